@@ -1,0 +1,1 @@
+"""What the agent side and the recorder must agree on. Only record.proto is public."""
