@@ -1,0 +1,3 @@
+from flight_recorder_processor.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Keeps checkpoints where the administrator of the log cannot change them."""

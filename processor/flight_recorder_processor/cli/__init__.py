@@ -1,0 +1,1 @@
+"""The `flight-recorder` command: thin wrappers over the rest of the package."""

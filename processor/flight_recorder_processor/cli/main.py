@@ -1,0 +1,77 @@
+"""The entry point. A command's module is imported only when it is used, so each starts quickly."""
+
+import importlib
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from flight_recorder_processor.cli.output import print_error
+from flight_recorder_processor.errors import RecorderError
+
+# A function is a command, and a `typer.Typer` a group. `--help` lists them in this order.
+COMMANDS = {
+    "serve": "serve:serve",
+}
+
+# Such a command passes everything after its first argument on.
+_WRAPPERS = {"run": {"allow_interspersed_args": False}}
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        module, _, attribute = COMMANDS[cmd_name].partition(":")
+        target = getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
+        parent = typer.Typer(rich_markup_mode=None)
+        if isinstance(target, typer.Typer):
+            parent.add_typer(target, name=cmd_name, no_args_is_help=True)
+        else:
+            parent.command(cmd_name, context_settings=_WRAPPERS.get(cmd_name))(target)
+        return typer.main.get_group(parent).commands[cmd_name]
+
+
+app = typer.Typer(
+    cls=_LazyGroup,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"flight-recorder {version('otel-flight-recorder')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A tamper-evident record of what AI agents read before they acted."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Always ends in SystemExit."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        app(arguments, prog_name="flight-recorder")
+    except (RecorderError, OSError) as error:
+        if os.environ.get("FLIGHT_RECORDER_DEBUG"):
+            raise
+        exit_code = error.exit_code if isinstance(error, RecorderError) else 2
+        own_arguments = arguments[: arguments.index("--")] if "--" in arguments else arguments
+        print_error(str(error), exit_code, as_json="--json" in own_arguments)
+        sys.exit(exit_code)

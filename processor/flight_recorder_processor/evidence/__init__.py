@@ -1,0 +1,1 @@
+"""Verifying, proving, backing up and retiring what a log holds."""

@@ -1,0 +1,1 @@
+"""Forwards records to other systems, each from its own durable cursor."""

@@ -1,0 +1,1 @@
+"""Turns OTLP requests and facts into filtered records."""

@@ -1,0 +1,61 @@
+"""What every section of the configuration is built from."""
+
+import ipaddress
+import os
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import msgspec
+
+from flight_recorder_processor.errors import BadInput
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of the TOML file. `__post_init__` may raise ValueError, which is reported with its key.
+
+    A field typed `Path` is read relative to the file.
+    """
+
+
+class Secret(Settings, frozen=True):
+    """`{ env = "NAME" }` or `{ file = "PATH" }`, so that the configuration itself holds no secret."""
+
+    env: str | None = None
+    file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if (self.env is None) == (self.file is None):
+            raise ValueError('a secret is either { env = "NAME" } or { file = "PATH" }')
+
+    def read(self) -> str:
+        try:
+            value = self.file.read_text("utf-8-sig") if self.file else os.environ.get(self.env or "", "")
+        except (OSError, UnicodeError) as error:
+            reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+            raise BadInput(f"The secret in {self.file} cannot be read: {reason}.") from None
+        if not value.strip():
+            raise BadInput(f"The secret in {self.file or f'the variable {self.env}'} is missing or empty.")
+        return value.strip()
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Raises ValueError."""
+        host, _, port = text.strip().rpartition(":")
+        if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+            raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:4318 or [::1]:4318")
+        return cls(host.strip("[]"), int(port))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"

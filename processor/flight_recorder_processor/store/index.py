@@ -1,0 +1,103 @@
+"""The index: for each term, the records that have it. Derived from the records, a segment at a time.
+
+A posting row holds one term's records in one segment, as little-endian 16-bit offsets from its start.
+"""
+
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from flight_recorder_processor.store.database import Database, chunks, insert_rows, placeholders
+from flight_recorder_processor.store.records import Log
+
+MAX_SEGMENT_RECORDS = 8192
+
+_POSTING = "SELECT term, log, first_seq, offsets FROM postings"
+_FIRST_PAGE, _LARGEST_PAGE = 64, 4096
+
+
+class Segment(NamedTuple):
+    first_seq: int
+    end_seq: int
+    version: int
+
+
+class Posting(NamedTuple):
+    term: bytes
+    log_id: int
+    first_seq: int
+    offsets: bytes
+
+    def seqs(self) -> list[int]:
+        offsets = struct.unpack_from(f"<{len(self.offsets) // 2}H", self.offsets)
+        return [self.first_seq + offset for offset in offsets]
+
+
+def make_postings(log: Log, first_seq: int, seqs_by_term: Mapping[bytes, Sequence[int]]) -> list[Posting]:
+    """In key order, which is the cheapest to insert."""
+    return [
+        Posting(term, log.id, first_seq, struct.pack(f"<{len(seqs)}H", *[seq - first_seq for seq in seqs]))
+        for term, seqs in sorted(seqs_by_term.items())
+    ]
+
+
+class IndexTables:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def last_segment(self, log: Log) -> Segment | None:
+        sql = "SELECT first_seq, end_seq, version FROM segments WHERE log = ? ORDER BY first_seq DESC LIMIT 1"
+        rows = self.database.query(sql, [log.id])
+        return Segment(*rows[0]) if rows else None
+
+    def indexed_size(self, log: Log, version: int) -> int:
+        """How many records are indexed. An index made by other rules counts for nothing."""
+        last = self.last_segment(log)
+        return last.end_seq if last and last.version == version else 0
+
+    def segments(self, log: Log) -> Iterator[Segment]:
+        sql = (
+            "SELECT first_seq, end_seq, version FROM segments WHERE log = ? AND first_seq > ?"
+            f" ORDER BY first_seq LIMIT {_LARGEST_PAGE}"
+        )
+        after = -1
+        while rows := self.database.query(sql, [log.id, after]):
+            yield from (Segment(*row) for row in rows)
+            after = rows[-1][0]
+
+    def add_segment(self, log: Log, segment: Segment, postings: Sequence[Posting]) -> None:
+        with self.database.transaction() as transaction:
+            insert_rows(transaction, "segments", [(log.id, *segment)])
+            insert_rows(transaction, "postings", postings)
+
+    def clear(self, log: Log) -> None:
+        with self.database.transaction() as transaction:
+            transaction.execute("DELETE FROM segments WHERE log = ?", [log.id])
+            transaction.execute("DELETE FROM postings WHERE log = ?", [log.id])
+
+    def lookup(self, terms: Sequence[bytes]) -> Iterator[Posting]:
+        for chunk in chunks(terms):
+            rows = self.database.query(f"{_POSTING} WHERE term IN {placeholders(len(chunk))}", chunk)
+            yield from map(Posting._make, rows)
+
+    def scan(
+        self, low: bytes, high: bytes, *, descending: bool = False, containing: bytes = b""
+    ) -> Iterator[Posting]:
+        """Streams the postings of the terms in [low, high), in key order."""
+        near, far, beyond = ("term < ?", "term >= ?", "<") if descending else ("term >= ?", "term < ?", ">")
+        start, stop = (high, low) if descending else (low, high)
+        direction = " DESC" if descending else ""
+        rest = f"{far} AND {self.database.contains('term')}" if containing else far
+        position: list[object] = [start]
+        page = _FIRST_PAGE
+        while True:
+            rows = self.database.query(
+                f"{_POSTING} WHERE {near} AND {rest}"
+                f" ORDER BY term{direction}, log{direction}, first_seq{direction} LIMIT {page}",
+                [*position, stop, *([containing] if containing else [])],
+            )
+            yield from map(Posting._make, rows)
+            if len(rows) < page:
+                return
+            near, position = f"(term, log, first_seq) {beyond} (?, ?, ?)", list(rows[-1][:3])
+            page = min(4 * page, _LARGEST_PAGE)

@@ -1,0 +1,42 @@
+"""The default store: three SQLite files in the data folder.
+
+Indexes have a file of their own so that writing them never delays a receipt, and erasable values
+so that erasing them can rewrite their whole file.
+"""
+
+from pathlib import Path
+
+from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.files import sync_directory
+from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.store.schema import ERASABLE_TABLES, INDEX_TABLES, RECORD_TABLES
+from flight_recorder_processor.store.sqlite_database import SqliteDatabase
+from flight_recorder_processor.store.store import Store
+
+RECORDS_FILE, INDEX_FILE, ERASABLE_FILE = "records.db", "index.db", "erasable.db"
+
+
+class SqliteStore(Store):
+    shared = False
+
+    def __init__(self, folder: Path, *, writable: bool, create: bool = False) -> None:
+        if not create and not (folder / RECORDS_FILE).exists():
+            raise BadInput(
+                f"There is no log in {folder}. Name the right folder with --data, "
+                "or start a log there with `flight-recorder serve`."
+            )
+        self.location = str(folder)
+        records = SqliteDatabase(folder / RECORDS_FILE, RECORD_TABLES, writable=writable)
+        index = SqliteDatabase(folder / INDEX_FILE, INDEX_TABLES, writable=writable, durable=False)
+        erasable = SqliteDatabase(folder / ERASABLE_FILE, ERASABLE_TABLES, writable=writable)
+        super().__init__(records, index, erasable)
+        # In this order, a copy's index is never ahead of its records, nor its records of their values.
+        self._files = {INDEX_FILE: index, RECORDS_FILE: records, ERASABLE_FILE: erasable}
+
+    def claim(self, log: Log) -> None:
+        """The lock on the data folder, which every writer takes first, already covers this."""
+
+    def copy_to(self, folder: Path) -> None:
+        for name, database in self._files.items():
+            database.copy_to(folder / name)
+        sync_directory(folder)

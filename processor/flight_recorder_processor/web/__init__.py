@@ -1,0 +1,1 @@
+"""The HTTP port: routes, access control and the console."""

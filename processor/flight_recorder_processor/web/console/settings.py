@@ -1,0 +1,7 @@
+"""The `[console]` table of the configuration."""
+
+from flight_recorder_processor.settings import Settings
+
+
+class ConsoleSettings(Settings, frozen=True):
+    pass

@@ -1,0 +1,1 @@
+"""Appending to a log: the one writer, its keys, resend detection and indexing."""

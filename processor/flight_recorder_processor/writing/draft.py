@@ -1,0 +1,55 @@
+"""Records that are chained but not yet durable."""
+
+import secrets
+
+from flight_recorder_processor.callers import Caller
+from flight_recorder_processor.ledger.chain import commit_to_erasable, encode_link
+from flight_recorder_processor.ledger.merkle import leaf_hash
+from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_proto.record_pb2 import Erasable, Record, Source
+
+_SALT_BYTES = 16
+_CONFLICT = Record(conflict=True).SerializeToString()
+_SPOOLED = Record(spooled=True).SerializeToString()
+
+
+class Draft:
+    def __init__(self, first_seq: int, prev_hash: bytes, time_unix_nano: int, caller: Caller) -> None:
+        self.first_seq = first_seq
+        self.raws: list[bytes] = []
+        self.hashes: list[bytes] = []
+        self.erasable: dict[int, bytes] = {}
+        self.claims: dict[bytes, int] = {}
+        self.last_hash = prev_hash
+        self._time = time_unix_nano
+        self._source = Source(token=caller.token, owner=caller.owner) if caller.token else None
+        self._stamps: dict[str, bytes] = {}
+
+    def add(self, entry: Entry, *, conflict: bool = False) -> int:
+        """Returns the entry's seq."""
+        seq = self.first_seq + len(self.raws)
+        stamp = self._stamps.get(entry.owner)
+        if stamp is None:
+            stamp = Record(owner=entry.owner, source=self._source).SerializeToString()
+            self._stamps[entry.owner] = stamp
+        if entry.erasable is not None:
+            self.erasable[seq] = _salted(entry.erasable)
+            stamp += Record(erasable_commitment=commit_to_erasable(self.erasable[seq])).SerializeToString()
+        if conflict:
+            stamp += _CONFLICT
+        if entry.spooled:
+            stamp += _SPOOLED
+        if entry.claim:
+            self.claims[entry.claim] = seq
+        raw = encode_link(seq, self._time, self.last_hash) + stamp + entry.body
+        self.last_hash = leaf_hash(raw)
+        self.raws.append(raw)
+        self.hashes.append(self.last_hash)
+        return seq
+
+
+def _salted(erasable: Erasable) -> bytes:
+    salted = Erasable()
+    salted.CopyFrom(erasable)
+    salted.salt = secrets.token_bytes(_SALT_BYTES)
+    return salted.SerializeToString()

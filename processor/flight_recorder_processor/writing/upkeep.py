@@ -1,0 +1,28 @@
+"""The writer's background work."""
+
+import time
+
+from flight_recorder_processor.jobs import Job
+from flight_recorder_processor.recorder import Recorder
+from flight_recorder_processor.store.index import MAX_SEGMENT_RECORDS
+
+# Large segments make a small index, so a short tail waits this long for company.
+_INDEX_DELAY_SECONDS = 1.0
+
+
+def jobs(recorder: Recorder) -> list[Job]:
+    writer = recorder.writer
+    waiting_since = time.monotonic()
+
+    def index_when_due() -> bool:
+        nonlocal waiting_since
+        waiting = writer.size - writer.indexer.indexed_size
+        if 0 < waiting < MAX_SEGMENT_RECORDS and time.monotonic() - waiting_since < _INDEX_DELAY_SECONDS:
+            return False
+        waiting_since = time.monotonic()
+        return waiting > 0 and writer.indexer.index_segment()
+
+    return [
+        Job("checkpoints", writer.checkpoint, recorder.config.checkpoint_seconds),
+        Job("indexing", index_when_due, 0.1),
+    ]

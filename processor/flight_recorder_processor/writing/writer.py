@@ -1,0 +1,217 @@
+"""A log's one writer. Whatever it returns a receipt for is durable."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from flight_recorder_processor.callers import OPERATOR, Caller
+from flight_recorder_processor.errors import Unavailable
+from flight_recorder_processor.ledger.chain import FORMAT_VERSION, genesis_hash
+from flight_recorder_processor.ledger.checkpoints import Checkpoint, rotation_text
+from flight_recorder_processor.ledger.notes import Signer, VerifierKey, sign_note
+from flight_recorder_processor.store.blocks import pack_blocks
+from flight_recorder_processor.store.records import ClaimTaken, Log
+from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.tree import LOWEST_STORED_LEVEL
+from flight_recorder_processor.terms import resend_term
+from flight_recorder_processor.times import utc_day
+from flight_recorder_processor.writing.draft import Draft
+from flight_recorder_processor.writing.earlier import EarlierReceipts
+from flight_recorder_processor.writing.entries import Entry, Receipt
+from flight_recorder_processor.writing.head import read_head
+from flight_recorder_processor.writing.indexer import Indexer
+from flight_recorder_processor.writing.keyring import Keyring
+from flight_recorder_processor.writing.resends import Resends, fingerprints
+from flight_recorder_proto import record_pb2
+from flight_recorder_proto.record_pb2 import DaySeal, KeyRotation, LogStart, Record
+
+Clock = Callable[[], int]
+
+# Past this, a bulk sender indexes before it appends, which bounds memory and the readers' work.
+MAX_UNINDEXED_RECORDS = 32_768
+_BULK_ENTRIES = 64
+
+
+def start_log(store: Store, key: VerifierKey, digest_key_id: str, clock: Clock) -> None:
+    start = LogStart(
+        format_version=FORMAT_VERSION, origin=key.name, verifier_key=str(key), digest_key_id=digest_key_id
+    )
+    draft = Draft(0, genesis_hash(key.name), clock(), OPERATOR)
+    draft.add(Entry(Record(kind=record_pb2.KIND_LOG_START, log_start=start).SerializeToString()))
+    store.records.append(Log.named(key.name), pack_blocks(0, draft.raws), [], {})
+
+
+class Writer:
+    """Safe to share between threads. After a failed write it starts again from what the store holds."""
+
+    _signer: Signer
+
+    def __init__(
+        self,
+        store: Store,
+        log: Log,
+        keyring: Keyring,
+        *,
+        keep_erasable: bool = True,
+        clock: Clock = time.time_ns,
+    ) -> None:
+        self.log = log
+        self.clock = clock
+        self.indexer = Indexer(store, log)
+        self._store = store
+        self._keyring = keyring
+        self._keep_erasable = keep_erasable
+        self._lock = threading.RLock()
+        self.size = 0
+        """How many records are durable."""
+        self.healthy = False
+        """False from a failed write until the store works again."""
+        self._load()
+
+    @property
+    def verifier_key(self) -> VerifierKey:
+        return self._signer.verifier
+
+    @property
+    def digest_key_id(self) -> str:
+        return self._head.start.digest_key_id
+
+    def append(self, entries: Sequence[Entry], caller: Caller = OPERATOR) -> list[Receipt]:
+        """One receipt for each entry; a resend gets the first one's. Raises Unavailable or DamagedLog."""
+        if len(entries) >= _BULK_ENTRIES and self.size - self.indexer.indexed_size > MAX_UNINDEXED_RECORDS:
+            self.indexer.index_segment()
+        while True:
+            with suppress(ClaimTaken), self._writing() as now:
+                return self._append(entries, caller, now)
+
+    def append_own(self, record: Record, caller: Caller = OPERATOR, owner: str | None = None) -> Receipt:
+        """Records one of the recorder's own acts, in a block of its own."""
+        return self.append([Entry(record.SerializeToString(), owner or caller.owner)], caller)[0]
+
+    def checkpoint(self) -> str:
+        """Seals a day that has ended, and returns a stored, signed checkpoint of the whole log."""
+        with self._writing():
+            return self._sign()
+
+    def rotate_key(self, caller: Caller = OPERATOR) -> VerifierKey:
+        with self._writing() as now:
+            self._sign()
+            new = self._keyring.prepare(self.log.origin)
+            rotation = KeyRotation(
+                old_verifier_key=str(self.verifier_key),
+                new_verifier_key=str(new.verifier),
+                endorsement=sign_note(
+                    rotation_text(self.log.origin, self.size, str(new.verifier)), self._signer
+                ),
+            )
+            self._commit_own(Record(kind=record_pb2.KIND_KEY_ROTATION, key_rotation=rotation), caller, now)
+            self._keyring.promote()
+            self._signer = new
+            self._sign()
+            return new.verifier
+
+    def rebuild_index(self) -> None:
+        """Appends wait meanwhile, because resends are recognised through the index."""
+        with self._lock:
+            self.healthy = False
+            self.indexer.rebuild()
+            self._load()
+
+    @contextmanager
+    def _writing(self) -> Iterator[int]:
+        with self._lock:
+            try:
+                if not self.healthy:
+                    self._load()
+                now = self.clock()
+                self._seal_ended_day(now)
+                yield now
+            except BaseException as error:
+                # A failed commit may or may not have reached the disk: only the store knows.
+                self.healthy = False
+                if isinstance(error, OSError):
+                    raise Unavailable(f"The data folder cannot be written: {error}.") from error
+                raise
+
+    def _load(self) -> None:
+        # A durable write first: it also flushes a commit that a killed writer left unsynced.
+        self._store.state.put("writers", self.log.origin, str(time.time_ns()).encode())
+        self.indexer.catch_up()
+        self._head = read_head(self._store, self.log, self._keyring.last_checkpoint())
+        self._signer = self._keyring.signer_for(self._head.verifier_key)
+        pending = self._keyring.pending()
+        if pending and pending.verifier == self._signer.verifier:
+            self._keyring.promote()
+        self.size = self._head.frontier.size
+        # Erasable values are written before their records, so a failed write can leave some behind.
+        if self._store.erasable.delete_range(self.log, self.size):
+            self._store.erasable.scrub()
+        self._resends = Resends(self._store, self.log)
+        self.healthy = True
+
+    def _append(self, entries: Sequence[Entry], caller: Caller, now: int) -> list[Receipt]:
+        records = [Record.FromString(entry.body) for entry in entries]
+        terms = [resend_term(record) for record in records]
+        groups = self._resends.groups(term for term in terms if term)
+        draft = Draft(self.size, self._head.last_hash, now, caller)
+        earlier = EarlierReceipts(self._store, self.log, draft)
+        receipts = []
+        remembered = 0
+        for entry, record, term in zip(entries, records, terms, strict=True):
+            group = groups[term] if term else None
+            fingerprint, identity = fingerprints(entry.owner, entry.body, record)
+            if group and fingerprint in group.seqs:
+                receipts.append(earlier.at(self.log, group.seqs[fingerprint]))
+            elif entry.claim and (holder := earlier.claiming(entry.claim)):
+                receipts.append(holder)
+            else:
+                kept = entry if self._keep_erasable else entry._replace(erasable=None)
+                seq = draft.add(kept, conflict=group is not None and identity in group.identities)
+                if group:
+                    group.add(fingerprint, identity, seq)
+                    remembered += 1
+                receipts.append(Receipt(self.log.origin, seq, draft.last_hash))
+        self._commit(draft)
+        self._resends.trim(remembered, self.indexer.indexed_size)
+        return receipts
+
+    def _commit(self, draft: Draft) -> None:
+        if not draft.raws:
+            return
+        if draft.erasable:
+            self._store.erasable.add(self.log, draft.erasable)
+        nodes = self._head.frontier.extend(draft.hashes, LOWEST_STORED_LEVEL)
+        self._store.records.append(self.log, pack_blocks(draft.first_seq, draft.raws), nodes, draft.claims)
+        self._head.last_hash = draft.last_hash
+        self.size = self._head.frontier.size
+
+    def _commit_own(self, record: Record, caller: Caller, now: int) -> None:
+        draft = Draft(self.size, self._head.last_hash, now, caller)
+        draft.add(Entry(record.SerializeToString(), caller.owner))
+        self._commit(draft)
+
+    def _seal_ended_day(self, now: int) -> None:
+        # Days only move forward: after a clock steps back, records join the day that is open.
+        head, today = self._head, utc_day(now)
+        if today <= head.open_day:
+            return
+        seal = DaySeal(
+            day=head.open_day,
+            first_seq=head.open_day_first_seq,
+            root_hash=head.frontier.root(),
+            next_day=today,
+        )
+        self._commit_own(Record(kind=record_pb2.KIND_DAY_SEAL, day_seal=seal), OPERATOR, now)
+        head.open_day, head.open_day_first_seq = today, self.size
+        self._sign()
+
+    def _sign(self) -> str:
+        note = sign_note(
+            Checkpoint(self.log.origin, self.size, self._head.frontier.root()).text(), self._signer
+        )
+        if self.size > self._head.signed_size:
+            self._store.records.add_checkpoint(self.log, self.size, note)
+            self._keyring.save_checkpoint(note)
+            self._head.signed_size = self.size
+        return note

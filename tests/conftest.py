@@ -1,0 +1,41 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.recorder import open_recorder
+from tests.support.server import Server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# The developer's own settings must not reach a test.
+for name in [name for name in os.environ if name.startswith(("OTEL_", "FLIGHT_RECORDER_"))]:
+    del os.environ[name]
+
+
+@pytest.fixture
+def data(tmp_path):
+    """A data folder that does not exist yet."""
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def recorder(data):
+    """An open log in this process, with no server."""
+    with open_recorder(load_config(data=data)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def server(data):
+    with Server(data) as started:
+        yield started
