@@ -1,0 +1,49 @@
+PYTHON ?= python3
+TOOLS ?= $(CURDIR)/.tools
+BIN := .venv/bin
+PIP := -m pip install --quiet --disable-pip-version-check
+PROTO := proto/flight_recorder_proto/record.proto
+
+.PHONY: demo test lint proto pins
+
+demo: .venv-demo/installed
+	@.venv-demo/bin/flight-recorder demo
+
+test: .venv/installed
+	$(BIN)/pytest -q -n auto --dist loadfile $(TESTS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+PROTO_OUT ?= proto
+proto: $(TOOLS)/protoc/installed
+	$(TOOLS)/protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=$(PROTO_OUT) --pyi_out=$(PROTO_OUT) $(PROTO)
+
+pins: $(TOOLS)/uv/bin/uv
+	$< pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml requirements/dev.in -o requirements/dev.txt
+
+.venv/installed: pyproject.toml requirements/dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP) -r requirements/dev.txt
+	$(BIN)/python $(PIP) --no-deps --no-build-isolation -e .
+	@touch $@
+
+.venv-demo/installed: pyproject.toml
+	@echo "Installing into .venv-demo (only this once)"
+	@$(PYTHON) -m venv .venv-demo
+	@.venv-demo/bin/python $(PIP) -e .
+	@touch $@
+
+# This release's output loads on protobuf 5 to 7; a later one's would not.
+$(TOOLS)/protoc/installed:
+	$(PYTHON) -m venv $(TOOLS)/protoc
+	$(TOOLS)/protoc/bin/python $(PIP) grpcio-tools==1.64.3
+	@touch $@
+
+$(TOOLS)/uv/bin/uv:
+	$(PYTHON) -m venv $(TOOLS)/uv
+	$(TOOLS)/uv/bin/python $(PIP) uv==0.13.15
