@@ -17,6 +17,7 @@ from flight_recorder_processor.evidence.settings import RetentionSettings
 from flight_recorder_processor.export.settings import DestinationSettings
 from flight_recorder_processor.ingest.settings import LimitSettings, PrivacySettings, ToolSettings
 from flight_recorder_processor.ledger.notes import check_key_name
+from flight_recorder_processor.logs import LogFormat, LogLevel
 from flight_recorder_processor.provenance.settings import ManifestSettings
 from flight_recorder_processor.settings import Address, Secret, Settings
 from flight_recorder_processor.web.console.settings import ConsoleSettings
@@ -36,6 +37,8 @@ class Config(Settings, frozen=True):
     grpc: str = "127.0.0.1:4317"
     http: str = "127.0.0.1:4318"
     checkpoint_seconds: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 2
+    log_format: LogFormat = "auto"
+    log_level: LogLevel = "info"
     tls: TlsSettings | None = None
     access: AccessSettings = AccessSettings()
     privacy: PrivacySettings = PrivacySettings()

@@ -60,7 +60,9 @@ def _repeat(job: Job, stopping: threading.Event, abandoned: threading.Event) -> 
             more = False
             delay = max(job.interval_seconds, min(2 * delay, _LONGEST_BACKOFF_SECONDS))
             if repr(error) != last_failure:
-                logger.error("%s failed: %s", job.name, error, exc_info=not isinstance(error, RecorderError))
+                expected = isinstance(error, RecorderError | OSError)
+                reason = error if expected else type(error).__name__
+                logger.error("%s failed: %s", job.name, reason, exc_info=not expected)
             last_failure = repr(error)
         else:
             delay = 0 if more else job.interval_seconds

@@ -1,5 +1,7 @@
 """The `[access]` and `[tls]` tables of the configuration."""
 
+from pathlib import Path
+
 from flight_recorder_processor.settings import Settings
 
 
@@ -8,4 +10,7 @@ class AccessSettings(Settings, frozen=True):
 
 
 class TlsSettings(Settings, frozen=True):
-    pass
+    cert: Path
+    key: Path
+    client_ca: Path | None = None
+    """If set, both ports require a client certificate that it signed."""

@@ -1,0 +1,31 @@
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from flight_recorder_processor.cli.options import ConfigFile, Data, StoreUrl
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.logs import start_logging
+
+
+def serve(
+    data: Data = None,
+    config: ConfigFile = None,
+    store: StoreUrl = None,
+    grpc: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="For OTLP/gRPC. Default: 127.0.0.1:4317.")
+    ] = None,
+    http: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="For OTLP/HTTP, facts and the console. Default: 127.0.0.1:4318."
+        ),
+    ] = None,
+) -> None:
+    """Run the recorder."""
+    # Imported here, so that `--help` does not wait for gRPC and the web server.
+    from flight_recorder_processor import server
+
+    settings = load_config(config, data, store=store, grpc=grpc, http=http)
+    start_logging(settings.log_format, settings.log_level)
+    server.serve(settings, partial(print, flush=True))

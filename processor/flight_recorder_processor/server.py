@@ -1,0 +1,108 @@
+"""The running recorder: its two ports and its background jobs, around one open log."""
+
+import logging
+import os
+import signal
+import ssl
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from types import FrameType
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from flight_recorder_processor.config import Config
+from flight_recorder_processor.control import running_server, serving_operations
+from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.jobs import DRAIN_SECONDS, Job, running
+from flight_recorder_processor.listeners import check_addresses, listen
+from flight_recorder_processor.recorder import Recorder, open_recorder
+from flight_recorder_processor.settings import Address
+from flight_recorder_processor.web.app import build_app
+from flight_recorder_processor.web.gate import Gate
+from flight_recorder_processor.web.settings import TlsSettings
+from flight_recorder_processor.writing import upkeep
+
+logger = logging.getLogger(__name__)
+
+# An intent waits this long for the interpreter each time a bulk batch holds it. The default is 5 ms.
+_SWITCH_SECONDS = 0.0005
+# Longer than the usual load balancer's, so that a sender never writes to a connection as we close it.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def all_jobs(recorder: Recorder) -> list[Job]:
+    return [
+        *upkeep.jobs(recorder),
+    ]
+
+
+def serve(config: Config, say: Callable[[str], None]) -> None:
+    """Runs until SIGTERM or SIGINT, then answers what is in flight, drains the jobs and signs the log."""
+    if other := running_server(config.data):
+        raise BadInput(
+            f"A recorder is already running on {config.data}: {other['http']}, pid {other['pid']}."
+        )
+    check_addresses(config)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    http, grpc = Address.parse(config.http), Address.parse(config.grpc)
+    with ExitStack() as stack:
+        recorder = stack.enter_context(open_recorder(config))
+        gate = Gate(recorder)
+        web = _web_server(build_app(recorder, gate), config.tls)
+        _stop_on_signals(web)
+        stack.enter_context(running(all_jobs(recorder)))
+        listener = stack.enter_context(listen(http))
+        grpc_port = grpc.port
+        secure = "s" if config.tls else ""
+        http_url = f"http{secure}://{_reachable(http, listener.getsockname()[1])}"
+        grpc_url = f"grpc{secure}://{_reachable(grpc, grpc_port)}"
+        say(f"Flight Recorder is recording to {recorder.store.location} ({recorder.writer.size:,} records).")
+        say(f"  OTLP/gRPC            {grpc_url}")
+        say(f"  OTLP/HTTP and facts  {http_url}")
+        for line in gate.sign_in_help(http_url):
+            say(line)
+        announcement = {"pid": os.getpid(), "http": http_url, "grpc": grpc_url}
+        stack.enter_context(serving_operations(recorder, announcement))
+        logger.info("Serving the log %s.", recorder.writer.log.origin)
+        web.run([listener])
+    logger.info("Stopped at %d records.", recorder.writer.size)
+
+
+def _web_server(app: ASGIApp, tls: TlsSettings | None) -> uvicorn.Server:
+    settings = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+        ssl_certfile=tls.cert if tls else None,
+        ssl_keyfile=tls.key if tls else None,
+        ssl_ca_certs=str(tls.client_ca) if tls and tls.client_ca else None,
+        ssl_cert_reqs=ssl.CERT_REQUIRED if tls and tls.client_ca else ssl.CERT_NONE,
+    )
+    try:
+        settings.load()
+    except OSError as error:
+        files = ", ".join(str(file) for file in (tls.cert, tls.key, tls.client_ca) if file) if tls else ""
+        raise BadInput(f"The files of [tls] ({files}) cannot be used: {error.strerror or error}.") from None
+    return uvicorn.Server(settings)
+
+
+def _stop_on_signals(web: uvicorn.Server) -> None:
+    # uvicorn raises the signal again once it has stopped, which by default would skip our own shutdown.
+    def stop(number: int, frame: FrameType | None) -> None:
+        web.should_exit = True
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+
+
+def _reachable(address: Address, port: int) -> Address:
+    """Where this machine reaches a listener, which may be bound to every interface or to port 0."""
+    return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address.host, address.host), port)
