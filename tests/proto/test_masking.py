@@ -1,0 +1,79 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flight_recorder_proto.masking import is_email, mask_identifier, mask_text, needs_masking
+from tests.support.secrets import CORE, EMAIL, SECRETS
+
+PIECES = [
+    *SECRETS.values(),
+    EMAIL,
+    "token",
+    "=",
+    ": ",
+    '"',
+    "'",
+    "@",
+    "://",
+    "\n",
+    " ",
+    "[masked:jwt]",
+    "\ud800",
+]
+MIXTURES = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=8).map("".join)
+
+
+@pytest.mark.parametrize("mask", [mask_text, mask_identifier])
+@pytest.mark.parametrize("kind", SECRETS)
+def test_a_secret_is_replaced_by_its_rules_name(mask, kind):
+    masked = mask(f"before {SECRETS[kind]}\nafter")
+    assert CORE not in masked
+    assert masked.startswith("before ") and masked.endswith("\nafter") and "[masked:" in masked
+
+
+def test_what_surrounds_a_secret_is_kept():
+    assert (
+        mask_text(SECRETS["url_credentials"]) == "postgres://[masked:url_credentials]@db.example.com/orders"
+    )
+    assert mask_text("Authorization: " + SECRETS["bearer"]) == "Authorization: Bearer [masked:bearer_token]"
+    assert mask_text(f"mail {EMAIL} today") == "mail [masked:email] today"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "assets/icon@2x.png",
+        "docs/risk-assessment-for-the-second-quarter.md",
+        "src/auth/token.py",
+        "claude-3-5-sonnet@20240620",
+        "node_modules/@scope/package@1.2.3/index.js",
+        "arn:aws:secretsmanager:eu-west-1:1:secret:orders",
+        "https://example.com/post?token=[masked:query]&page=2",
+        "max_tokens=100",
+        "sha256:" + "ab" * 32,
+    ],
+)
+def test_ordinary_text_is_untouched(text):
+    assert mask_text(text) == text
+
+
+def test_an_identifier_may_look_like_an_address():
+    assert mask_identifier("git@example.com:team/repo.git") == "git@example.com:team/repo.git"
+    assert is_email(EMAIL) and is_email("zoë@exämple.org")
+    assert not is_email("usr_42") and not is_email(f"see {EMAIL}")
+
+
+@given(MIXTURES)
+def test_masking_twice_changes_nothing(text):
+    for mask in (mask_text, mask_identifier):
+        assert mask(mask(text)) == mask(text)
+
+
+@given(MIXTURES, st.binary(max_size=3), st.binary(max_size=3))
+def test_the_screen_misses_nothing_whatever_surrounds_it(text, before, after):
+    assert mask_text(text) == text or needs_masking(before + text.encode("utf-8", "surrogatepass") + after)
+
+
+@pytest.mark.parametrize("unit", ["eyJ", "a", "://a:", "-----BEGIN "])
+def test_text_that_makes_a_backtracking_engine_hang_is_masked(unit):
+    assert CORE not in mask_text(unit * 300_000 + " " + SECRETS["github"])
