@@ -1,0 +1,140 @@
+"""The lines of a JSON Lines export, for whoever writes or verifies one. Nothing here does I/O.
+
+    {"range": {...}}                 opens a partial section: see `Range`
+    {"seq": 0, ..., "raw": "..."}    a record: see record_json.py
+    {"checkpoint": "<signed note>"}  signs the tree as it stands at this line
+
+A file is one or more sections, each about one log. A section opens with a range line or, if it leaves
+nothing out, with record 0. To verify one, grow an empty `Frontier`: before each record and each checkpoint,
+`skip` those of the range's stretches that begin at the tree's size and end at or before that record's seq or
+that checkpoint's size; then add the record's hash, or compare the checkpoint's root. Records after a
+section's last checkpoint were not signed yet when they were written out.
+"""
+
+import json
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from google.protobuf.message import DecodeError
+
+from flight_recorder_processor.ledger.merkle import Frontier, covering_nodes, node_hash
+from flight_recorder_processor.ledger.notes import decode_base64
+from flight_recorder_processor.record_json import Json, record_json
+
+RANGE_VERSION = 1
+
+_Seq = Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
+_Hash = Annotated[str, msgspec.Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")]
+
+
+class MalformedLine(ValueError):
+    pass
+
+
+class Stretch(msgspec.Struct, frozen=True):
+    """Records [start, end) that a section leaves out. The one from 0 is the tree's frontier."""
+
+    start: _Seq
+    end: _Seq
+    hashes: list[_Hash]
+    """Of the subtrees `covering_nodes(start, end)`."""
+
+
+class Range(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = RANGE_VERSION
+    log: str
+    start: _Seq
+    end: _Seq | None
+    """The section's records lie in [start, end). None in a day file, which grows."""
+    selection: dict[str, str]
+    """Why records are left out, as the writer claims: run, since, until, owner, kinds, day or pruned."""
+    skipped: list[Stretch]
+    """Ascending. With the section's records they make up the tree from 0, and none spans a checkpoint."""
+    keys: list[bytes]
+    """The bytes of the log_start record, then of each key_rotation record, up to the first checkpoint."""
+
+
+class RecordLine(NamedTuple):
+    raw: bytes
+    fields: Json
+
+
+class CheckpointLine(NamedTuple):
+    note: str
+
+
+def json_line(document: object) -> bytes:
+    """ASCII, so that no reader finds a line break or a terminal command in it."""
+    return json.dumps(document, separators=(",", ":")).replace("\x7f", "\\u007f").encode() + b"\n"
+
+
+def format_record(raw: bytes) -> bytes:
+    return json_line(record_json(raw))
+
+
+def format_checkpoint(note: str) -> bytes:
+    return json_line({"checkpoint": note})
+
+
+def format_range(stated: Range) -> bytes:
+    return json_line({"range": msgspec.to_builtins(stated)})
+
+
+def parse_line(line: str | bytes) -> Range | RecordLine | CheckpointLine:
+    """Raises MalformedLine."""
+    try:
+        match json.loads(line, object_pairs_hook=_without_repeated_keys):
+            case {"raw": str(raw)} as fields:
+                return RecordLine(decode_base64(raw, "`raw`"), fields)
+            case {"checkpoint": str(note), **rest} if not rest:
+                return CheckpointLine(note)
+            case {"range": {"version": int(version)}} if version > RANGE_VERSION:
+                raise ValueError("its range was written by a newer version of flight-recorder")
+            case {"range": dict(stated), **rest} if not rest:
+                return msgspec.convert(stated, Range)
+    except json.JSONDecodeError as error:
+        raise MalformedLine(f"it is not JSON: {error.msg} at column {error.colno}") from None
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise MalformedLine(str(error)) from None
+    raise MalformedLine("it is neither a record, a checkpoint nor a range")
+
+
+def disagreeing_keys(line: RecordLine) -> list[str]:
+    """The readable fields that were changed, added or removed. `raw`, if it is not a record at all."""
+    try:
+        expected = record_json(line.raw)
+    except DecodeError:
+        return ["raw"]
+    keys = expected.keys() | line.fields.keys()
+    return sorted(key for key in keys if not _same(expected.get(key, ...), line.fields.get(key, ...)))
+
+
+def skip(tree: Frontier, stretch: Stretch) -> None:
+    """Grows `tree` over records that are left out. Raises MalformedLine."""
+    nodes = list(covering_nodes(stretch.start, stretch.end))
+    if stretch.start != tree.size or not nodes or len(nodes) != len(stretch.hashes):
+        raise MalformedLine(f"the skipped stretch from {stretch.start} to {stretch.end} does not fit")
+    for (_, position), text in zip(nodes, stretch.hashes, strict=True):
+        subtree = bytes.fromhex(text.removeprefix("sha256:"))
+        while position & 1:
+            subtree = node_hash(tree.hashes.pop(), subtree)
+            position >>= 1
+        tree.hashes.append(subtree)
+    tree.size = stretch.end
+
+
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> Json:
+    # Readers differ on which of two values counts, so a second one could show what was never verified.
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError("it has the same key twice")
+    return fields
+
+
+def _same(expected: object, found: object) -> bool:
+    """Equality that tells `true` from 1, but not 1.0 from 1, which tools such as jq rewrite."""
+    if isinstance(expected, dict) and isinstance(found, dict):
+        return expected.keys() == found.keys() and all(_same(expected[key], found[key]) for key in expected)
+    if isinstance(expected, list) and isinstance(found, list):
+        return len(expected) == len(found) and all(map(_same, expected, found))
+    return expected == found and isinstance(expected, bool) == isinstance(found, bool)
