@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from flight_recorder_processor.config import load_config
 from flight_recorder_processor.recorder import open_recorder
+from tests.support.postgres import Postgres
 from tests.support.server import Server
 
 settings.register_profile(
@@ -39,3 +40,18 @@ def recorder(data):
 def server(data):
     with Server(data) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def any_config(request, data):
+    """Runs a test once on each store."""
+    shared = request.param == "postgresql"
+    return load_config(
+        data=data, store=request.getfixturevalue("postgres").new_database() if shared else None
+    )

@@ -1,8 +1,13 @@
-"""Private, durable file writes."""
+"""The data folder: its lock, and private, durable file writes."""
 
+import fcntl
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from flight_recorder_processor.errors import BadInput, LogInUse
 
 
 def make_private_directory(path: Path) -> None:
@@ -37,5 +42,26 @@ def sync_directory(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def locked_folder(folder: Path, *, create: bool) -> Iterator[None]:
+    try:
+        if create:
+            make_private_directory(folder)
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise BadInput(f"The data folder {folder} cannot be opened: {error.strerror}.") from None
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise LogInUse(
+                f"Another flight-recorder process is writing to {folder}. "
+                "Stop it, or give this one its own folder with --data."
+            ) from None
+        yield
     finally:
         os.close(descriptor)

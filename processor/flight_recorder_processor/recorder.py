@@ -1,18 +1,15 @@
 """An open log that this process may append to."""
 
-import fcntl
-import os
 import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from flight_recorder_processor.config import Config
 from flight_recorder_processor.digest_key import DigestKey, load_digest_key
-from flight_recorder_processor.errors import BadInput, DamagedLog, LogInUse, RecorderError
-from flight_recorder_processor.files import make_private_directory
+from flight_recorder_processor.errors import BadInput, DamagedLog, RecorderError
+from flight_recorder_processor.files import locked_folder
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.sqlite import RECORDS_FILE
@@ -34,7 +31,7 @@ def open_recorder(config: Config, *, create: bool = True, clock: Clock = time.ti
     """Becomes the log's writer, and signs and indexes the log on the way out. Raises LogInUse."""
     keyring = Keyring(config.data)
     with (
-        _locked_folder(config.data, create=create),
+        locked_folder(config.data, create=create),
         _open_store_beside(keyring, config, create=create) as store,
     ):
         log, is_new = _own_log(config, store, keyring)
@@ -90,24 +87,3 @@ def _missing_log(origin: str, location: str) -> DamagedLog:
         f"The data folder has the signing key of {origin}, but that log is missing from {location}. "
         "Restore it from a backup, or start a new log in another folder with --data."
     )
-
-
-@contextmanager
-def _locked_folder(folder: Path, *, create: bool) -> Iterator[None]:
-    try:
-        if create:
-            make_private_directory(folder)
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError as error:
-        raise BadInput(f"The data folder {folder} cannot be opened: {error.strerror}.") from None
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LogInUse(
-                f"Another flight-recorder process is writing to {folder}. "
-                "Stop it, or give this one its own folder with --data."
-            ) from None
-        yield
-    finally:
-        os.close(descriptor)

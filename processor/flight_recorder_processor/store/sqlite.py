@@ -4,10 +4,12 @@ Indexes have a file of their own so that writing them never delays a receipt, an
 so that erasing them can rewrite their whole file.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.files import sync_directory
+from flight_recorder_processor.store.database import Row
 from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.schema import ERASABLE_TABLES, INDEX_TABLES, RECORD_TABLES
 from flight_recorder_processor.store.sqlite_database import SqliteDatabase
@@ -35,6 +37,10 @@ class SqliteStore(Store):
 
     def claim(self, log: Log) -> None:
         """The lock on the data folder, which every writer takes first, already covers this."""
+
+    def rows(self, table: str) -> Iterator[Row]:
+        file = {"segments": INDEX_FILE, "postings": INDEX_FILE, "erasable": ERASABLE_FILE}.get(table)
+        return self._files[file or RECORDS_FILE].stream(f"SELECT * FROM {table}")
 
     def copy_to(self, folder: Path) -> None:
         for name, database in self._files.items():

@@ -57,6 +57,10 @@ class SqliteDatabase:
                 else:
                     connection.close()
 
+    def stream(self, sql: str) -> Iterator[Row]:
+        with self._translated_errors(), closing(self._connect_reader()) as connection:
+            yield from connection.execute(sql)
+
     @contextmanager
     def transaction(self) -> Iterator[_Transaction]:
         with self._writing() as connection:

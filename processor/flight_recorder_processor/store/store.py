@@ -30,6 +30,13 @@ class Store(ABC):
     def claim(self, log: Log) -> None:
         """Makes this store object the log's only writer until it is closed. Raises LogInUse."""
 
+    def check_claim(self) -> None:  # noqa: B027
+        """Raises Unavailable if the claim was lost. Claiming again is then needed."""
+
+    def weaknesses(self) -> list[str]:
+        """What is weaker about this store's set-up than it could be."""
+        return []
+
     def close(self) -> None:
         for tables in (self.erasable, self.index, self.records):
             tables.database.close()

@@ -92,6 +92,7 @@ class Writer:
     def checkpoint(self) -> str:
         """Seals a day that has ended, and returns a stored, signed checkpoint of the whole log."""
         with self._writing():
+            self._store.check_claim()
             return self._sign()
 
     def rotate_key(self, caller: Caller = OPERATOR) -> VerifierKey:
@@ -135,6 +136,7 @@ class Writer:
                 raise
 
     def _load(self) -> None:
+        self._store.claim(self.log)
         # A durable write first: it also flushes a commit that a killed writer left unsynced.
         self._store.state.put("writers", self.log.origin, str(time.time_ns()).encode())
         self.indexer.catch_up()

@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+set -euo pipefail
+
+apt_install postgresql
