@@ -39,6 +39,9 @@ SERVER_FILE = "server.json"
 OPERATIONS = {
     "rotate-key": "writing.operations:rotate_key",
     "rebuild-indexes": "writing.operations:rebuild_indexes",
+    "create-token": "web.token_changes:create_token",
+    "revoke-token": "web.token_changes:revoke_token",
+    "sign-in-link": "web.gate:make_sign_in_link",
 }
 
 # How long to wait for a writer that is starting, stopping, or another short command.

@@ -61,6 +61,7 @@ _DISTINCT_API_KEYS = (
     r"pypi-AgE[\w-]{20,}",
     r"(?:do[opr]_v1|shp(?:at|ss|ca)|dckr_pat|glsa|lin_api)_[\w-]{20,}",
     r"AGE-SECRET-KEY-1[A-Z0-9]{20,}",
+    r"frt_[\w.-]{1,64}_[0-9a-f]{48}",
     r"PRIVATE\+KEY\+\S{20,}",
 )
 

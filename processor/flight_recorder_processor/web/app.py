@@ -1,40 +1,50 @@
 """The application on the HTTP port."""
 
-import inspect
-
 from starlette import routing
-from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
-from flight_recorder_processor.errors import RecorderError, Unauthenticated
 from flight_recorder_processor.recorder import Recorder
+from flight_recorder_processor.web import monitoring, sign_in
 from flight_recorder_processor.web.gate import Gate
+from flight_recorder_processor.web.guarded import Guarded, error_response
 from flight_recorder_processor.web.routing import Route
 
 
 def all_routes(recorder: Recorder) -> list[Route]:
+    """The first that matches a request answers it."""
     return [
-        Route("GET", "/health", "public", lambda request: JSONResponse({"records": recorder.writer.healthy})),
+        *monitoring.routes(recorder),
     ]
 
 
-def build_app(recorder: Recorder, gate: Gate) -> ASGIApp:
-    return Starlette(routes=[_guarded(route, gate) for route in all_routes(recorder)])
+class App:
+    """It takes only `Route`s, so nothing is served that has no access rule."""
+
+    def __init__(self, routes: list[Route], gate: Gate) -> None:
+        self.routes = routes
+        self._served = [
+            routing.Route(route.path, Guarded(route, gate), methods=[route.method]) for route in routes
+        ]
+        self._no_route = Guarded(Route("GET", "(no route)", "public", self._explain_no_route), gate)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for route in self._served:
+            match, found = route.matches(scope)
+            if match is routing.Match.FULL:
+                return await route.app({**scope, **found}, receive, send)
+        return await self._no_route(scope, receive, send)
+
+    async def _explain_no_route(self, request: Request) -> Response:
+        near = [route for route in self._served if route.matches(request.scope)[0] is routing.Match.PARTIAL]
+        if not near:
+            return error_response(request, 404, "This recorder has no such route.")
+        allowed = ", ".join(sorted({method for route in near for method in route.methods or ()}))
+        response = error_response(request, 405, f"This route takes {allowed}.")
+        response.headers["Allow"] = allowed
+        return response
 
 
-def _guarded(route: Route, gate: Gate) -> routing.Route:
-    async def endpoint(request: Request) -> Response:
-        try:
-            if route.rule == "ingest":
-                request.state.caller = gate.authenticate_sender(request.headers.get("authorization"), "")
-            elif route.rule != "public":
-                raise Unauthenticated("This route needs a token.")
-            response = await run_in_threadpool(route.endpoint, request)
-            return await response if inspect.isawaitable(response) else response
-        except RecorderError as error:
-            return JSONResponse({"error": str(error)}, error.http_status)
-
-    return routing.Route(route.path, endpoint, methods=[route.method])
+def build_app(recorder: Recorder, gate: Gate) -> App:
+    return App([*all_routes(recorder), *sign_in.routes(gate)], gate)
