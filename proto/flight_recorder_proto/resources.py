@@ -1,0 +1,133 @@
+"""How a URL, a path, a remote and a range are written, so that everyone names a resource alike."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+from urllib.parse import quote, unquote_plus
+
+from flight_recorder_proto.masking import mask_identifier
+from flight_recorder_proto.record_pb2 import Range
+
+MASKED_VALUE = "REDACTED"
+
+# A one-letter scheme would be a Windows drive.
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/?#]*)([^?#]*)(?:\?([^#]*))?")
+_SCP_REMOTE = re.compile(r"(?:[^/]*@)?([^/:]{2,}):(.*)")
+_ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
+_UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
+_DEFAULT_PORTS = {"http": ":80", "https": ":443", "ws": ":80", "wss": ":443", "ftp": ":21"}
+_NO_END = 1 << 64
+
+
+def is_url(text: str) -> bool:
+    """True for `scheme://…`, which includes URIs such as `memory://42`."""
+    return _URL.match(text) is not None
+
+
+def split_url(url: str, keep_query_keys: Collection[str] = ()) -> tuple[str, str | None]:
+    """The URL as it is stored, and the whole normalised URL if masking altered it.
+
+    Neither has credentials or a fragment. Digest the second under "identity" to tell pages apart.
+    """
+    match = _URL.match(url.strip())
+    if match is None:
+        base, query = url, ""
+    else:
+        base, query = (
+            _normalise_base(match[1].lower(), match[2], match[3]),
+            _normalise_escapes(match[4] or ""),
+        )
+    whole = stored = base
+    if query:
+        whole += "?" + query
+        stored += "?" + "&".join(_mask_parameter(pair, keep_query_keys) for pair in query.split("&"))
+    stored = mask_identifier(stored)
+    return stored, None if stored == whole else whole
+
+
+def _normalise_base(scheme: str, authority: str, path: str) -> str:
+    host = authority.rpartition("@")[2]
+    # A servlet's session id rides in the path.
+    path = re.sub(r"(?i);jsessionid=[^/;]*", "", path)
+    if scheme not in _DEFAULT_PORTS:
+        return f"{scheme}://{host}{path}"
+    host = host.lower().removesuffix(_DEFAULT_PORTS[scheme])
+    if not host.isascii():
+        host = _punycode(host)
+    return f"{scheme}://{host}{_normalise_escapes(path) or '/'}"
+
+
+def _punycode(host: str) -> str:
+    name, colon, port = host.partition(":")
+    try:
+        return name.encode("idna").decode() + colon + port
+    except UnicodeError:
+        return host
+
+
+def _normalise_escapes(text: str) -> str:
+    """RFC 3986, 6.2.2. HTTP clients and browsers each escape a different set of characters."""
+
+    def settle(escape: re.Match[str]) -> str:
+        character = chr(int(escape[1], 16))
+        return character if _UNRESERVED.match(character) else escape[0].upper()
+
+    text = re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", text)
+    return quote(_ESCAPE.sub(settle, text), safe="%/?:@!$&'()*+,;=[]", errors="surrogatepass")
+
+
+def _mask_parameter(pair: str, keep_query_keys: Collection[str]) -> str:
+    key, equals, value = pair.partition("=")
+    if not pair or unquote_plus(key) in keep_query_keys:
+        return pair
+    # With no value, the key is the value: `?TOKEN`, or `?TOKEN==` in base64.
+    return f"{key}={MASKED_VALUE}" if equals and value.strip("=") else MASKED_VALUE
+
+
+def normalise_path(path: str) -> str:
+    """Drops `.`, `..` and repeated slashes without asking the file system. Relative stays relative."""
+    if not path:
+        return path
+    normal = posixpath.normpath(path)
+    return normal[1:] if normal.startswith("//") else normal
+
+
+def normalise_remote(remote: str) -> str:
+    """One name for every way to reach a repository: `github.com/acme/site`. A local remote is its path."""
+    remote = remote.strip()
+    if match := _URL.match(remote):
+        if match[1].lower() == "file":
+            return normalise_path(match[3])
+        host, path = re.sub(r":\d*$", "", match[2].rpartition("@")[2]), match[3]
+    elif match := _SCP_REMOTE.fullmatch(remote):
+        host, path = match[1], match[2]
+    elif remote.startswith(("/", ".")):
+        return normalise_path(remote)
+    else:
+        host, _, path = remote.partition("/")
+        if not path or "." not in host:
+            return remote
+    return f"{host.lower()}/{path.strip('/').removesuffix('.git')}"
+
+
+def merge_ranges(*reads: Iterable[Range]) -> list[Range]:
+    """The union of what several reads covered, sorted. Each argument is the ranges of one read.
+
+    A read with no ranges covered everything, and so does the empty list that is then returned.
+    """
+    spans: list[tuple[Range.Unit, int, int]] = []
+    for ranges in reads:
+        own = [(part.unit, part.start, part.end if part.HasField("end") else _NO_END) for part in ranges]
+        if not own:
+            return []
+        spans += own
+    merged: list[tuple[Range.Unit, int, int]] = []
+    for unit, start, end in sorted(spans):
+        # Lines are inclusive, so 1-4 and 5-9 touch.
+        if merged and merged[-1][0] == unit and start <= merged[-1][2] + (unit == Range.UNIT_LINE):
+            merged[-1] = (unit, merged[-1][1], max(merged[-1][2], end))
+        else:
+            merged.append((unit, start, end))
+    if any(end == _NO_END and start <= (unit == Range.UNIT_LINE) for unit, start, end in merged):
+        return []
+    return [Range(unit=unit, start=start, end=None if end == _NO_END else end) for unit, start, end in merged]
