@@ -1,0 +1,401 @@
+"""What the queries return. Each type is also the shape of `--json` and of the HTTP API.
+
+Times are RFC 3339 in UTC, and hashes are written `sha256:HEX`.
+"""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+Evidence = Literal["commit", "patch", "content", "record", "intent", "path", "trailer"]
+"""What ties a run to a change, strongest first."""
+Via = Literal["source", "content", "resource", "commit", "conversation", "parent", "child"]
+"""How influence passed. `resource` is the weak one: the same name, with a hash missing."""
+Status = Literal["ok", "failed", "refused", "unknown"]
+
+
+class Answer(Struct, kw_only=True):
+    scoped_to: str | None = None
+    """The one owner whose records were searched, or None if everyone's were."""
+
+
+class RecordId(Struct):
+    log: str
+    seq: int
+
+
+class Range(Struct):
+    unit: Literal["line", "byte"]
+    start: int
+    end: int | None
+
+
+class Entry(Struct, kw_only=True):
+    """One version of one resource that a run read."""
+
+    path: str
+    repo: str | None
+    commit: str | None
+    modified: bool | None
+    """Whether the file differed from `commit`."""
+    ranges: list[Range] | None
+    """None means all of it."""
+    sha256: str | None
+    result_sha256: str | None
+    origin: str
+    external: bool
+    sensitivity: str | None
+    first_read: str
+    count: int
+    late: bool
+    """It reached the recorder only after the change, or the seal, that it precedes."""
+    unhashed: str | None
+    record: RecordId
+
+
+class Gap(Struct):
+    reason: str
+    detail: str
+    time: str
+
+
+class Manifest(Answer, kw_only=True):
+    id: str
+    run: str
+    owner: str
+    as_of: str
+    complete: bool
+    gaps: list[Gap]
+    entries: list[Entry]
+    seal: RecordId | None = None
+    """The `manifest` record that seals exactly these reads."""
+
+
+class Taint(Struct, kw_only=True):
+    external: bool = False
+    sensitivity: str | None = None
+    inherited_from: list[str] = []
+    """The upstream runs that raised it above the run's own."""
+    partial: bool = False
+    """More runs lie upstream than were followed, so it may be higher."""
+
+
+class Actor(Struct, kw_only=True):
+    """A run, and what its sender claimed about it."""
+
+    run: str
+    owner: str
+    principal: str | None = None
+    on_behalf_of: str | None = None
+    purpose: str | None = None
+    agent: str | None = None
+    service: str | None = None
+    lease: str | None = None
+    started: str | None = None
+
+
+class RunSummary(Actor, kw_only=True):
+    last_active: str
+    ended: bool
+    taint: Taint
+    flags: list[str]
+    complete: bool
+    reads: int
+    """The number of manifest entries."""
+    writes: int
+    commits: list[str]
+    trace_ids: list[str]
+
+
+class RunPage(Answer, kw_only=True):
+    runs: list[RunSummary]
+    next: str | None = None
+    """The cursor of the next page. A filtered page may be short, or empty, and still have one."""
+
+
+class Write(Struct, kw_only=True):
+    path: str
+    repo: str | None
+    sha256: str | None
+    result_sha256: str | None
+    change: str
+    """write, remove, rename or derive."""
+    renamed_from: str | None
+    status: Status
+    tool: str | None
+    commit: str | None
+    """Set if this is a file of a commit."""
+    time: str
+    read_manifest: str
+    flags: list[str]
+    record: RecordId
+    intent: RecordId | None
+
+
+class Action(Struct, kw_only=True):
+    """A consequential call that wrote no file."""
+
+    tool: str
+    subject: str | None
+    status: Status
+    time: str
+    record: RecordId
+
+
+class Gate(Struct, kw_only=True):
+    gate: str
+    action: str | None
+    effect: str | None
+    """None while no decision is recorded."""
+    by: str | None
+    rule: str | None
+    time: str
+    record: RecordId
+
+
+class Denial(Struct, kw_only=True):
+    action: str
+    rule: str | None
+    by: str | None
+    time: str
+    record: RecordId
+
+
+class LeaseStatus(Struct, kw_only=True):
+    id: str
+    state: Literal["valid", "revoked", "expired", "not_yet_granted", "unknown"]
+    valid: bool | None
+    """None if the log holds neither a grant nor a revocation."""
+    scope: str | None = None
+    granted: str | None = None
+    revoked: str | None = None
+    expires: str | None = None
+
+
+class Step(Struct, kw_only=True):
+    """A line of a run's timeline."""
+
+    time: str
+    kind: str
+    """`call`, `intent`, or the kind of the record."""
+    title: str
+    detail: str | None = None
+    status: str | None = None
+    """A call's result, or a decision's effect."""
+    seconds: float | None = None
+    reads: list[str] = []
+    writes: list[str] = []
+    external: bool = False
+    flags: list[str] = []
+    record: RecordId
+
+
+class RunDetail(Answer, kw_only=True):
+    summary: RunSummary
+    lease_status: LeaseStatus | None
+    timeline: list[Step]
+    manifest: Manifest
+    writes: list[Write]
+    actions: list[Action]
+    gates: list[Gate]
+    denials: list[Denial]
+
+
+class Node(Struct, kw_only=True):
+    id: str
+    kind: Literal["source", "run", "write", "commit", "action", "more"]
+    label: str
+    target: str | None = None
+    """What to ask about next: a run's name, a commit id, a path or a URL."""
+    repo: str | None = None
+    owner: str | None = None
+    detail: str | None = None
+    tainted: bool = False
+
+
+class Edge(Struct, kw_only=True):
+    """Influence flows from `source` to `target`, which are node ids. Edges may form cycles."""
+
+    source: str
+    target: str
+    label: str = ""
+    tainted: bool = False
+    weak: bool = False
+
+
+class Graph(Struct):
+    nodes: list[Node] = []
+    edges: list[Edge] = []
+
+
+class Unknown(Struct):
+    """A run whose gaps could hide a match. `run` is empty where whole days were pruned."""
+
+    run: str
+    reason: str
+    detail: str = ""
+    owner: str = ""
+
+
+class Link(Struct, kw_only=True):
+    """One step of influence between a listed run and `run`, its neighbour nearer to the question."""
+
+    run: str
+    owner: str
+    via: Via
+    path: str | None = None
+    repo: str | None = None
+    sha256: str | None = None
+
+
+class ExplainedRun(Actor, kw_only=True):
+    evidence: Evidence
+    verified: bool
+    """False if only a commit message names the run."""
+    commits: list[str]
+    lease_status: LeaseStatus | None
+    gates: list[Gate]
+    denials: list[Denial]
+    taint: Taint
+    flags: list[str]
+    read_manifest: str
+    manifest: Manifest
+    writes: list[Write]
+    actions: list[Action]
+
+
+class UpstreamRun(Actor, kw_only=True):
+    via: Via
+    weak: bool
+    depth: int
+    feeds: list[Link]
+    taint: Taint
+    """Of its own reads."""
+    manifest: Manifest
+
+
+class ExplainedCommit(Struct):
+    id: str
+    runs: list[str]
+    """Empty if it has no recorded origin."""
+
+
+class EarlierWrite(Struct):
+    run: str
+    owner: str
+    write: Write
+
+
+class Explanation(Answer, kw_only=True):
+    target: str
+    runs: list[ExplainedRun]
+    upstream: list[UpstreamRun]
+    complete: bool
+    unknown: list[Unknown]
+    content: Literal["matches", "differs", "unchecked"] | None = None
+    """For a path: how the file's present content compares with the recorded writes."""
+    commits: list[ExplainedCommit] = []
+    other_writes: list[EarlierWrite] = []
+    """For a path: recorded writes of it that do not account for its present content."""
+    looked_for: list[str] = []
+    notes: list[str] = []
+    cut: list[str] = []
+    """The names of the lists that stop at a limit."""
+    graph: Graph
+
+
+class Version(Struct, kw_only=True):
+    """One version of a source, and when runs saw it."""
+
+    path: str
+    repo: str | None
+    sha256: str | None
+    result_sha256: str | None
+    external: bool
+    first_seen: str
+    last_seen: str
+    runs: list[str]
+
+
+class AffectedRun(Actor, kw_only=True):
+    depth: int
+    """0 if it read the source itself."""
+    via: Via
+    weak: bool
+    since: str
+    """When the influence reached it. Only what it did afterwards is listed."""
+    fed_by: list[Link]
+    writes: list[Write]
+    commits: list[str]
+    actions: list[Action]
+
+
+class Impact(Answer, kw_only=True):
+    target: str
+    runs: list[AffectedRun]
+    complete: bool
+    unknown: list[Unknown]
+    versions: list[Version]
+    first_seen: str | None
+    last_seen: str | None
+    users: list[str]
+    near_matches: list[str] = []
+    notes: list[str] = []
+    cut: list[str] = []
+    """The names of the lists that stop at a limit, and `depth` if runs lie beyond the one asked for."""
+    graph: Graph
+
+
+class Hit(Struct, kw_only=True):
+    id: str
+    title: str | None
+    score: float | None
+    class_name: str | None = field(name="class")
+    path: str
+    """Its name in a manifest, which `impact` takes."""
+
+
+class Lookup(Struct, kw_only=True):
+    """One search, recall or open."""
+
+    time: str
+    operation: str
+    tool: str
+    query: str
+    source: str | None
+    scope: str | None
+    class_name: str | None = field(name="class")
+    agent: str | None
+    run: str | None
+    result_count: int | None
+    """None if the call failed, or its result is unknown."""
+    failed: bool
+    hits: list[Hit]
+    record: RecordId
+
+
+class BlindSpot(Struct, kw_only=True):
+    query: str
+    count: int
+    """How often it came back empty."""
+    last_empty: str
+    resolved: bool
+    tools: list[str]
+
+
+class FrequentQuery(Struct, kw_only=True):
+    query: str
+    count: int
+    last_asked: str
+
+
+class Audit(Answer, kw_only=True):
+    blind_spots: list[BlindSpot]
+    frequent: list[FrequentQuery]
+    history: list[Lookup]
+    lookups: int
+    """How many were counted."""
+    counted_since: str | None = None
+    """Set if older lookups exist and were not counted."""
+    next: str | None = None
+    """The cursor of the next page of `history`."""

@@ -1,0 +1,119 @@
+"""What the queries take. Files and git are looked at on the caller's machine; these carry the results."""
+
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from flight_recorder_processor.errors import BadInput
+
+Flag = Literal["rule_of_two", "no_intent", "unknown_outcome", "spooled", "denied", "conflict", "incomplete"]
+TaintFilter = Literal["external", "none", "internal", "private", "secret"]
+Operation = Literal["search", "recall", "open"]
+
+_Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+_CommitId = Annotated[str, Meta(pattern="^[0-9a-f]{7,64}$")]
+
+MAX_COMMITS = 1000
+
+
+class Question(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Times are texts that `times.parse_time` reads."""
+
+
+class RunFilter(Question, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 20
+    cursor: str | None = None
+    search: str | None = None
+    """Part of a run's name, principal, user, agent or purpose, in any letter case."""
+    principal: str | None = None
+    user: str | None = None
+    owner: str | None = None
+    since: str | None = None
+    until: str | None = None
+    taint: TaintFilter | None = None
+    """A sensitivity means that level or a higher one."""
+    flag: Flag | None = None
+
+
+class Place(Question, kw_only=True):
+    """The names under which a file may have been recorded."""
+
+    path: str
+    """Relative to the repository, if there is one."""
+    repos: list[str] = []
+    """The repository's identities. With neither these nor `absolute`, any repository matches, weakly."""
+    absolute: list[str] = []
+
+
+class FileState(Question, kw_only=True):
+    place: Place
+    sha256: _Sha256 | None = None
+    """None if the file is absent, or was not looked at."""
+    trivial: bool = False
+
+
+class Trailer(Question, kw_only=True):
+    run: str
+    read_manifest: str | None = None
+
+
+class CommitFacts(Question, kw_only=True):
+    id: _CommitId
+    repos: list[str] = []
+    patch_id: str | None = None
+    committed: Annotated[int, Meta(ge=0, le=1 << 33)] | None = None
+    """In seconds since the Unix epoch."""
+    files: list[FileState] = []
+    trailers: list[Trailer] = []
+    optional: bool = False
+    """A merge that adds nothing of its own needs no origin."""
+
+
+class ExplainQuestion(Question, kw_only=True):
+    """About commits, else a file, else what `target` says alone: `seq:N`, a commit id, a hash or a path."""
+
+    target: Annotated[str, Meta(min_length=1)]
+    commits: Annotated[list[CommitFacts], Meta(max_length=MAX_COMMITS)] | None = None
+    file: FileState | None = None
+    limit: Annotated[int, Meta(ge=1, le=5000)] = 50
+    """Of upstream runs."""
+
+
+class ImpactQuestion(Question, kw_only=True):
+    target: str = ""
+    """A URL, a host, a prefix, a path or `sha256:HEX`."""
+    place: Place | None = None
+    match: str | None = None
+    since: str | None = None
+    depth: Annotated[int, Meta(ge=0)] | None = None
+    limit: Annotated[int, Meta(ge=1, le=100_000)] = 500
+    """Of runs."""
+
+
+class AuditFilter(Question, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 50
+    """Of each list."""
+    cursor: str | None = None
+    tool: str | None = None
+    agent: str | None = None
+    operation: Operation | None = None
+    since: str | None = None
+    until: str | None = None
+    window: Annotated[int, Meta(ge=1, le=1_000_000)] = 5000
+    """How many of the latest lookups are counted."""
+
+
+QuestionType = TypeVar("QuestionType", bound=Question)
+
+
+def make_question(kind: type[QuestionType], **fields: object) -> QuestionType:
+    """Checks the fields, which may be texts from a URL. None and "" mean not set. Raises BadInput."""
+    given = {name: value for name, value in fields.items() if value not in (None, "")}
+    try:
+        # Through JSON, which also refuses text that is not Unicode.
+        return msgspec.json.decode(msgspec.json.encode(given), type=kind, strict=False)
+    except UnicodeError:
+        raise BadInput("The question holds text that is not valid Unicode.") from None
+    except msgspec.ValidationError as error:
+        raise BadInput(f"The question is not valid: {str(error).replace('$.', '')}.") from None
