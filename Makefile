@@ -4,13 +4,19 @@ BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 PROTO := proto/flight_recorder_proto/record.proto
 
-.PHONY: demo test lint proto pins
+.PHONY: demo test bench soak lint proto pins
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/flight-recorder demo
 
 test: .venv/installed
 	$(BIN)/pytest -q -n auto --dist loadfile $(TESTS)
+
+bench: .venv/installed $(TOOLS)/tracekit/installed
+	$(BIN)/python -m tests.benchmarks $(PARTS)
+
+soak: .venv/installed
+	SOAK=1 $(BIN)/pytest -q --timeout 3600 tests/faults
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -42,6 +48,11 @@ pins: $(TOOLS)/uv/bin/uv
 $(TOOLS)/protoc/installed:
 	$(PYTHON) -m venv $(TOOLS)/protoc
 	$(TOOLS)/protoc/bin/python $(PIP) grpcio-tools==1.64.3
+	@touch $@
+
+$(TOOLS)/tracekit/installed:
+	$(PYTHON) -m venv $(TOOLS)/tracekit
+	$(TOOLS)/tracekit/bin/python $(PIP) tracekit-ai==1.4.2
 	@touch $@
 
 $(TOOLS)/uv/bin/uv:

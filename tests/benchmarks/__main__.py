@@ -1,0 +1,14 @@
+"""`python -m tests.benchmarks [PART...]` prints the table in docs/performance.md."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import agent, ingest, intents, postgresql, report
+
+PARTS = {"ingest": ingest, "intents": intents, "agent": agent, "postgresql": postgresql}
+
+report.begin()
+for name in sys.argv[1:] or PARTS:
+    with tempfile.TemporaryDirectory() as folder:
+        PARTS[name].measure(Path(folder))
