@@ -68,7 +68,6 @@ def load_config(file: Path | None = None, data: Path | None = None, **flags: obj
     document: dict[str, Any] = {"data": str(default_data)} | (_read_toml(file) if file else {})
     if data:
         document["data"] = str(data.expanduser().absolute())
-    document |= {name: value for name, value in flags.items() if value is not None}
     folder = (file.parent if file else Path()).absolute()
 
     def read_path(kind: type, value: object) -> Path:
@@ -76,10 +75,18 @@ def load_config(file: Path | None = None, data: Path | None = None, **flags: obj
             raise ValueError("Expected a path")
         return folder / os.path.expanduser(value)
 
-    try:
-        return msgspec.convert(document, Config, dec_hook=read_path)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"{file or 'The configuration'}: {_explain(str(error))}") from None
+    def convert(source: object) -> Config:
+        try:
+            return msgspec.convert(document, Config, dec_hook=read_path)
+        except msgspec.ValidationError as error:
+            raise BadInput(f"{source}: {_explain(str(error))}") from None
+
+    config = convert(file)
+    for name, value in flags.items():
+        if value is not None:
+            document[name] = value
+            config = convert(f"--{name}")
+    return config
 
 
 def _read_toml(file: Path) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import sqlite3
 import statistics
 import time
 from pathlib import Path
@@ -14,9 +13,7 @@ def begin():
     model = next(
         (line.partition(":")[2].strip() for line in lines if "model name" in line), platform.machine()
     )
-    print(
-        f"{os.cpu_count()} cores of {model}; Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}\n"
-    )
+    print(f"{os.cpu_count()} cores of {model}; Python {platform.python_version()}\n")
     print("| Measure | Flight Recorder | Compared with | Ratio | Target | Met |\n|---|---|---|---|---|---|")
 
 

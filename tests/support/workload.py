@@ -12,9 +12,7 @@ SPANS_PER_BATCH = SPANS_PER_RUN * RUNS_PER_BATCH
 
 _PATHS = 2000
 _RESULT_BYTES = 550
-_WORDS = (
-    "deploy rollback service config release owner alert queue retry budget cache index schema token".split()
-)  # noqa: SIM905
+_WORDS = "deploy rollback service config release owner alert queue retry budget cache index schema token"
 
 
 class Workload:
@@ -22,7 +20,7 @@ class Workload:
 
     def __init__(self, seed=0):
         self._random = random.Random(seed)
-        self._text = " ".join(self._random.choices(_WORDS, k=20_000))
+        self._text = " ".join(self._random.choices(_WORDS.split(), k=20_000))
         self._clock = time.time_ns() - 3600 * 10**9
         self.runs = 0
 

@@ -1,0 +1,50 @@
+import json
+import re
+import shlex
+import signal
+import socket
+
+import httpx
+import pytest
+
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.control import writer_for
+from tests.support.cli import cli
+from tests.support.environment import free_port
+from tests.support.server import Server
+
+
+def test_a_taken_port_gives_flags_that_run_beside_it(data):
+    with socket.create_server(("127.0.0.1", 0)) as collector:
+        taken = f"127.0.0.1:{collector.getsockname()[1]}"
+        result = cli("serve", "--data", data, "--grpc", taken, "--http", f"127.0.0.1:{free_port()}")
+
+    assert (result.code, data.exists()) == (2, False)
+    assert f"{taken} is already in use" in result.stderr
+    words = shlex.split(re.search(r"flight-recorder serve (.*)", result.stderr)[1])
+    flags = dict(zip(words[::2], words[1::2], strict=True))
+    assert flags["--forward"] == f"grpc://{taken}"
+    assert f"FLIGHT_RECORDER_URL=http://{flags['--http']}" in result.stderr
+    assert f"OTEL_EXPORTER_OTLP_ENDPOINT=http://{flags['--grpc']}" in result.stderr
+
+
+def test_a_running_server_is_the_one_writer(server, data):
+    second = cli("serve", "--data", data, "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0")
+    assert second.code == 2 and f"already running on {data}" in second.stderr
+
+    with writer_for(load_config(data=data)) as operate:
+        assert operate("rotate-key")["key"] == cli("key", "--data", data).stdout.strip()
+
+    port = json.loads((data / "server.json").read_text())["control_port"]
+    assert httpx.post(f"http://127.0.0.1:{port}/rotate-key", content=b"{}").status_code == 401
+
+
+@pytest.mark.parametrize("sign", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_stops_it_cleanly_with_structured_logs(data, sign):
+    server = Server(data).start()
+
+    assert server.stop(sign) == 0
+
+    last = json.loads(server.output.splitlines()[-1])
+    assert (last["level"], last["message"].split()[0]) == ("info", "Stopped")
+    assert not (data / "server.json").exists()
