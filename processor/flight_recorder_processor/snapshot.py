@@ -4,6 +4,7 @@ Every query reads through a Snapshot, so this is the one place that keeps owners
 """
 
 import heapq
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -59,8 +60,10 @@ class Snapshot:
             high = low + b"\xff" * MAX_TERM_BYTES
         postings = self.store.index.scan(low, high, descending=descending, containing=containing)
         indexed = ((posting.term, self._refs_of(posting)) for posting in postings)
-        tail = [item for item in self._tail.items() if low <= item[0] < high and containing in item[0]]
-        merged = heapq.merge(indexed, sorted(tail, reverse=descending), key=itemgetter(0), reverse=descending)
+        in_range = self._tail_terms[bisect_left(self._tail_terms, low) : bisect_left(self._tail_terms, high)]
+        in_order = reversed(in_range) if descending else in_range
+        tail = ((term, self._tail[term]) for term in in_order if containing in term)
+        merged = heapq.merge(indexed, tail, key=itemgetter(0), reverse=descending)
         for term, parts in groupby(merged, itemgetter(0)):
             if refs := sorted(ref for _, part in parts for ref in part):
                 yield term, refs
@@ -97,6 +100,10 @@ class Snapshot:
             for term, seqs in index_records((seq, parse_record(seq, raw)) for seq, raw in raws).items():
                 tail.setdefault(term, []).extend(Ref(log, seq) for seq in seqs)
         return tail
+
+    @cached_property
+    def _tail_terms(self) -> list[bytes]:
+        return sorted(self._tail)
 
     def _refs_of(self, posting: Posting) -> list[Ref]:
         # A segment written since this snapshot began is covered by the tail.

@@ -124,7 +124,7 @@ class Write(Struct, kw_only=True):
     status: Status
     tool: str | None
     commit: str | None
-    """Set if this is a file of a commit."""
+    """The run's commit that holds this version."""
     time: str
     read_manifest: str
     flags: list[str]

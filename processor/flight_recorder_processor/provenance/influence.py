@@ -1,0 +1,221 @@
+"""The edges between runs, followed upstream.
+
+Run B is downstream of run A when B read or committed what A wrote, when B is a later turn of A's
+conversation, or when one started the other. `spread.py` follows the same edges the other way.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from flight_recorder_processor import terms
+from flight_recorder_processor.provenance.answers import Link, Via
+from flight_recorder_processor.provenance.catalog import Catalog
+from flight_recorder_processor.provenance.changes import Written
+from flight_recorder_processor.provenance.membership import RunKey
+from flight_recorder_processor.provenance.names import format_hash, may_be_same_resource, telling_hashes
+from flight_recorder_processor.provenance.run import Run
+from flight_recorder_proto.record_pb2 import Access
+
+# Of the many runs that may have written one file or one content, the latest are followed.
+_WRITERS_PER_READ = 5
+
+
+class Feed(NamedTuple):
+    """`source` passed something to `target`."""
+
+    source: Run
+    cutoff: int
+    """What the source had read before this time is what it could pass on."""
+    target: Run
+    time: int
+    """When it reached the target."""
+    via: Via
+    access: Access | None = None
+    """As the source wrote it."""
+
+    def link_to(self, run: Run) -> Link:
+        access = self.access or Access()
+        return Link(
+            run=run.key.name,
+            owner=run.key.owner,
+            via=self.via,
+            path=access.path or None,
+            repo=access.repo or None,
+            sha256=format_hash(access.sha256),
+        )
+
+
+@dataclass
+class Reached:
+    run: Run
+    cutoff: int
+    depth: int
+    feeds: list[Feed] = field(default_factory=list)
+
+
+@dataclass
+class Walk:
+    reached: dict[RunKey, Reached]
+    """Nearest first, from the runs at which it began."""
+    cut: bool = False
+
+
+def how_passed(written: Written, access: Access) -> Via | None:
+    """How a later read of `access` may have seen the write, if it may."""
+    if written.access.change == Access.CHANGE_REMOVE:
+        return None
+    if telling_hashes(written.access) & telling_hashes(access):
+        return "content"
+    could_be_equal = not written.is_hashed or not access.sha256 or access.sha256 == written.access.sha256
+    return "resource" if could_be_equal and may_be_same_resource(written.access, access) else None
+
+
+def other_turns(catalog: Catalog, run: Run, *, later: bool) -> Iterator[Run]:
+    """The turns of the run's conversation on one side of it, nearest first."""
+    claims = run.claims
+    conversation = claims.conversation.hmac
+    if not conversation:
+        return
+    prefix = terms.conversation_prefix(conversation, run.key.owner)
+    here = prefix + terms.ordinal(run.started)
+    low, high = (here, prefix + b"\xff" * 9) if later else (prefix, here)
+    for _, refs in catalog.snapshot.terms(low, high, descending=not later):
+        for other in catalog.runs_at(refs):
+            theirs = other.claims
+            if (
+                (other.started > run.started if later else other.started < run.started)
+                and (other.key.owner, theirs.conversation.hmac) == (run.key.owner, conversation)
+                and (theirs.service, theirs.on_behalf_of) == (claims.service, claims.on_behalf_of)
+            ):
+                yield other
+
+
+def children_of(catalog: Catalog, run: Run) -> Iterator[Run]:
+    for child in catalog.runs_at(catalog.snapshot.refs(terms.children_term(run.key.name))):
+        if child is not run and RunKey(child.key.owner, child.claims.parent_run) == run.key:
+            yield child
+
+
+def parent_of(catalog: Catalog, run: Run) -> Run | None:
+    if run.claims.parent_run in ("", run.key.name):
+        return None
+    parent = catalog.run(RunKey(run.key.owner, run.claims.parent_run))
+    return parent if parent.records else None
+
+
+class Upstream:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._feeds: dict[RunKey, list[Feed]] = {}
+        self._cut_at: dict[RunKey, int] = {}
+
+    def walk(self, starts: Iterable[tuple[Run, int]], limit: int) -> Walk:
+        """From each run as of its cut-off, to at most `limit` others."""
+        walk = Walk({run.key: Reached(run, cutoff, 0) for run, cutoff in starts})
+        limit += len(walk.reached)
+        queue = deque(walk.reached.values())
+        followed_until: dict[RunKey, int] = {}
+        while queue:
+            here = queue.popleft()
+            key, cutoff = here.run.key, here.cutoff
+            already, followed_until[key] = followed_until.get(key, 0), cutoff
+            if len(walk.reached) >= limit and walk.cut:
+                break
+            for feed in self._feeds_of(here.run) if cutoff > already else ():
+                if feed.time < cutoff:
+                    queue.extend(_reach(walk, feed, here.depth + 1, limit, is_new=feed.time >= already))
+            walk.cut |= self._cut_at.get(key, cutoff) < cutoff
+        return walk
+
+    def _feeds_of(self, run: Run) -> list[Feed]:
+        if run.key not in self._feeds:
+            self._feeds[run.key] = [*self._relatives(run), *self._writers(run)]
+        return self._feeds[run.key]
+
+    def _relatives(self, run: Run) -> Iterator[Feed]:
+        if parent := parent_of(self._catalog, run):
+            yield Feed(parent, run.started + 1, run, run.started, "parent")
+        for child in children_of(self._catalog, run):
+            yield Feed(child, terms.LAST_ORDINAL, run, child.started, "child")
+        for earlier in islice(other_turns(self._catalog, run, later=False), 1):
+            yield Feed(earlier, terms.LAST_ORDINAL, run, run.started, "conversation")
+
+    def _writers(self, run: Run) -> Iterator[Feed]:
+        seen = set()
+        for read in run.reads:
+            access = read.access
+            # A version with a hash cannot change, so only its first read matters.
+            version = access.repo, access.path, access.identity.hmac, access.sha256 or read.until
+            if version not in seen:
+                seen.add(version)
+                yield from self._bounded(run, read.time, self._seen_by(run, access, read.time, read.until))
+        for written in run.writes:
+            if written.is_carried:
+                time = written.cutoff - 1
+                yield from self._bounded(run, time, self._carried_by(run, written, time))
+
+    def _bounded(self, run: Run, time: int, feeds: Iterator[Feed]) -> Iterator[Feed]:
+        sources: set[RunKey] = set()
+        for feed in feeds:
+            if feed.source is not run and feed.source.key not in sources:
+                if len(sources) == _WRITERS_PER_READ:
+                    self._cut_at[run.key] = min(time, self._cut_at.get(run.key, time))
+                    return
+                sources.add(feed.source.key)
+                yield feed
+
+    def _seen_by(self, run: Run, access: Access, time: int, until: int) -> Iterator[Feed]:
+        hashes = telling_hashes(access)
+        by_content = map(terms.write_hash_prefix, hashes)
+        settled = 0
+        for source, written in self._catalog.writes_under(by_content, until=until):
+            if how_passed(written, access) == "content":
+                yield Feed(source, written.cutoff, run, time, "content", written.access)
+                if may_be_same_resource(written.access, access):
+                    settled = max(settled, written.began)
+        # Writes of unknown content matter only if they came after the last one that is known to match.
+        by_name = [terms.write_name_prefix(access.path, hashed=False)]
+        if not access.sha256 or not hashes:
+            by_name.append(terms.write_name_prefix(access.path, hashed=True))
+        for source, written in self._catalog.writes_under(by_name, settled, until):
+            if how_passed(written, access) == "resource":
+                yield Feed(source, written.cutoff, run, time, "resource", written.access)
+
+    def _carried_by(self, run: Run, carried: Written, time: int) -> Iterator[Feed]:
+        prefixes = map(terms.write_hash_prefix, telling_hashes(carried.access))
+        for source, written in self._catalog.writes_under(prefixes, until=carried.began):
+            if carries(carried, written):
+                if source is run and not written.is_carried:
+                    return
+                via: Via = "commit" if carried.change.commit else "content"
+                yield Feed(source, written.cutoff, run, time, via, written.access)
+
+
+def carries(carried: Written, written: Written) -> bool:
+    """Whether a commit or a rename moved on what an earlier change wrote."""
+    ours, theirs = carried.access, written.access
+    return (
+        carried.is_carried
+        and bool(telling_hashes(ours) & telling_hashes(theirs))
+        and (ours.repo == theirs.repo or not ours.repo or not theirs.repo)
+    )
+
+
+def _reach(walk: Walk, feed: Feed, depth: int, limit: int, *, is_new: bool) -> Iterator[Reached]:
+    """Yields the source if there is now more of it to follow."""
+    # Nothing that the source read after the target's own cut-off can have come through.
+    cutoff = min(feed.cutoff, feed.source.cutoff, walk.reached[feed.target.key].cutoff)
+    known = walk.reached.get(feed.source.key)
+    if known is None:
+        if len(walk.reached) >= limit:
+            walk.cut = True
+            return
+        known = walk.reached[feed.source.key] = Reached(feed.source, 0, depth)
+    if is_new:
+        known.feeds.append(feed)
+    if cutoff > known.cutoff:
+        known.cutoff = cutoff
+        yield known

@@ -1,0 +1,196 @@
+"""A run, as its records show it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+from flight_recorder_processor.provenance.calls import Report, distinct_reports, end_of
+from flight_recorder_processor.provenance.changes import Change, Written, changes_of, cutoff_after, has_failed
+from flight_recorder_processor.provenance.gaps import Opening, find_gaps
+from flight_recorder_processor.provenance.membership import RunKey
+from flight_recorder_processor.stored import Ref, Stored
+from flight_recorder_processor.terms import LAST_ORDINAL, is_activity, read_terms, start_of, write_terms
+from flight_recorder_proto import record_pb2
+from flight_recorder_proto.record_pb2 import (
+    KIND_LOG,
+    KIND_LOG_START,
+    KIND_STATUS,
+    ORIGIN_INFERRED,
+    SENSITIVITY_UNSPECIFIED,
+    Access,
+    Provenance,
+    Record,
+    Sensitivity,
+)
+
+
+class Read(NamedTuple):
+    time: int
+    """When it first began."""
+    access: Access
+    stored: Stored
+
+    @property
+    def until(self) -> int:
+        """The latest time at which it may have seen the resource."""
+        if self.access.time_unix_nano and self.access.count <= 1:
+            return self.time
+        return max(self.time, end_of(self.stored.record) - 1)
+
+
+class Run:
+    def __init__(self, key: RunKey, records: list[Stored], pruned_until: int = 0) -> None:
+        self.key = key
+        self.records = records
+        """Every one, in order of arrival: repeats, status events and seals too."""
+        self.pruned_until = pruned_until
+
+    @cached_property
+    def reports(self) -> list[Report]:
+        return distinct_reports([stored for stored in self.records if stored.record.kind < KIND_LOG_START])
+
+    @cached_property
+    def seals(self) -> list[Stored]:
+        return [stored for stored in self.records if stored.record.kind == record_pb2.KIND_MANIFEST]
+
+    @cached_property
+    def _work(self) -> list[Record]:
+        records = [stored.record for stored in self.records]
+        work = [record for record in records if record.kind < KIND_LOG_START and record.kind != KIND_STATUS]
+        return work or records
+
+    @cached_property
+    def has_activity(self) -> bool:
+        return any(is_activity(stored.record) for stored in self.records)
+
+    @cached_property
+    def started(self) -> int:
+        return min(map(start_of, self._work), default=0)
+
+    @cached_property
+    def cutoff(self) -> int:
+        """Later than everything in the run."""
+        times = [max(map(cutoff_after, self._work), default=0)]
+        times += [things[-1].time for things in (self.reads, self.gaps) if things]
+        return min(max(times) + 1, LAST_ORDINAL)
+
+    @cached_property
+    def ended(self) -> bool:
+        if any(record.kind == record_pb2.KIND_RUN_START for record in self._work):
+            return all(gap.reason != "unfinished" for gap in self.gaps)
+        return any(record.ends_run or record.kind == record_pb2.KIND_RUN_END for record in self._work)
+
+    @cached_property
+    def trace_ids(self) -> list[bytes]:
+        return [trace_id for trace_id in dict.fromkeys(map(attrgetter("trace_id"), self._work)) if trace_id]
+
+    @cached_property
+    def claims(self) -> Provenance:
+        """For each field, the first value that the run gave. Facts and stamped spans come first."""
+        merged = Provenance()
+        ordered = sorted(
+            self._work, key=lambda record: (record.kind <= KIND_LOG, not record.run, start_of(record))
+        )
+        for serialised in reversed(
+            dict.fromkeys(record.provenance.SerializeToString() for record in ordered)
+        ):
+            merged.MergeFromString(serialised)
+        return merged
+
+    @cached_property
+    def reads(self) -> list[Read]:
+        """Oldest first."""
+        reads = (
+            read
+            for report in self.reports
+            if report.copies or report.stored.record.reads
+            for read in reads_of(report)
+        )
+        return sorted(reads, key=attrgetter("time"))
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        return changes_of(self.reports)
+
+    @cached_property
+    def writes(self) -> list[Written]:
+        return [written for change in self.changes for written in change.writes]
+
+    @cached_property
+    def gaps(self) -> list[Opening]:
+        return find_gaps(self.reports, self.pruned_until)
+
+    def gaps_before(self, cutoff: int) -> list[Opening]:
+        return [gap for gap in self.gaps if gap.time < cutoff]
+
+    def reads_before(self, cutoff: int) -> list[Read]:
+        return [read for read in self.reads if read.time < cutoff]
+
+    def taint_before(self, cutoff: int) -> tuple[bool, int]:
+        """Whether the run's own input was external, and its highest sensitivity."""
+        reached = [taint for taint, time in self._taint_times.items() if time < cutoff]
+        return any(external for external, _ in reached), max((level for _, level in reached), default=0)
+
+    @cached_property
+    def _taint_times(self) -> dict[tuple[bool, int], int]:
+        marks = [(read.time, read.access.external, read.access.sensitivity) for read in self.reads]
+        for report in self.reports:
+            record = report.stored.record
+            if record.HasField("taint"):
+                marks.append(_declared_taint(record))
+        return {(external, level): time for time, external, level in sorted(marks, reverse=True)}
+
+    @cached_property
+    def reads_by_term(self) -> dict[bytes, list[Read]]:
+        found = defaultdict(list)
+        for read in self.reads:
+            for term in set(read_terms(read.access, read.stored.record)):
+                found[term].append(read)
+        return dict(found)
+
+    @cached_property
+    def writes_by_term(self) -> dict[bytes, list[Written]]:
+        found = defaultdict(list)
+        for written in self.writes:
+            for term in write_terms(written.access, written.stored.record):
+                found[term].append(written)
+        return dict(found)
+
+    @cached_property
+    def changes_by_ref(self) -> dict[Ref, Change]:
+        """Under both its intent and its outcome."""
+        return {
+            stored.ref: change
+            for change in self.changes
+            for stored in (change.intent, change.stored)
+            if stored
+        }
+
+
+def reads_of(report: Report) -> Iterator[Read]:
+    """A second record of a call adds only what the first did not name."""
+    named: set[tuple[str, str, bytes]] = set()
+    for stored in (report.stored, *report.copies):
+        record = stored.record
+        nothing_inferred = report.covered or has_failed(record)
+        accesses = [
+            access
+            for access in record.reads
+            if not (nothing_inferred and access.origin <= ORIGIN_INFERRED)
+            and not (named and (access.repo, access.path, access.sha256) in named)
+        ]
+        if report.copies:
+            named.update((access.repo, access.path, access.sha256) for access in accesses)
+        for access in accesses:
+            yield Read(access.time_unix_nano or start_of(record), access, stored)
+
+
+def _declared_taint(record: Record) -> tuple[int, bool, Sensitivity]:
+    """What a record's taint says beyond its reads, which have times of their own."""
+    taint, reads = record.taint, record.reads
+    external = taint.external and not any(access.external for access in reads)
+    explained = any(access.sensitivity >= taint.sensitivity for access in reads)
+    # A span's attributes may have been set at any time until its end.
+    return cutoff_after(record) - 1, external, SENSITIVITY_UNSPECIFIED if explained else taint.sensitivity
