@@ -4,6 +4,7 @@ import ipaddress
 import os
 from pathlib import Path
 from typing import NamedTuple, Self
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -59,3 +60,20 @@ class Address(NamedTuple):
             return ipaddress.ip_address(self.host).is_loopback
         except ValueError:
             return self.host.lower() == "localhost"
+
+
+def check_url(url: str, schemes: tuple[str, ...]) -> None:
+    # The URL may hold a secret, so no message repeats it.
+    forms = " or ".join(f"{scheme}://" for scheme in schemes)
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+        (parts.hostname or "").encode("idna")
+    except ValueError:
+        raise ValueError("the URL's host or port is not valid") from None
+    if parts.scheme not in schemes or not parts.hostname or not url.isprintable() or " " in url:
+        raise ValueError(f"the URL must be {forms} and then HOST:PORT")
+    if "@" in parts.netloc:
+        raise ValueError("a URL must not hold credentials; give them as a secret in the configuration")
+    if not parts.scheme.startswith("http") and (port is None or parts.path.strip("/") or parts.query):
+        raise ValueError(f"a {parts.scheme}:// URL is HOST:PORT, with a port and no path")

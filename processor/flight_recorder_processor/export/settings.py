@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.settings import Secret, Settings
+from flight_recorder_processor.settings import Secret, Settings, check_url
 from flight_recorder_proto.kinds import FACT_KINDS, KINDS_BY_NAME
 
 HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
@@ -71,7 +71,7 @@ class NetworkDestination(Destination, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_url(self.url, self.schemes)
+        check_url(self.url, self.schemes)
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
         if (self.ca_file or self.cert_file) and not self.uses_tls:
@@ -156,7 +156,7 @@ DestinationSettings = (
 def forward_destination(url: str) -> OtlpDestination:
     """What `serve --forward URL` stands for. Raises BadInput."""
     try:
-        _check_url(url, OtlpDestination.schemes)
+        check_url(url, OtlpDestination.schemes)
     except ValueError as error:
         raise BadInput(f"--forward: {error}.") from None
     return OtlpDestination(name=url.partition("?")[0].rstrip("/"), url=url)
@@ -168,20 +168,3 @@ def check_names(destinations: Iterable[Destination]) -> None:
     for name in names:
         if names.count(name) > 1:
             raise ValueError(f"two destinations are named {name!r}; give each its own `name`")
-
-
-def _check_url(url: str, schemes: tuple[str, ...]) -> None:
-    # The URL may hold a secret, so no message repeats it.
-    forms = " or ".join(f"{scheme}://" for scheme in schemes)
-    try:
-        parts = urlsplit(url)
-        port = parts.port
-        (parts.hostname or "").encode("idna")
-    except ValueError:
-        raise ValueError("the URL's host or port is not valid") from None
-    if parts.scheme not in schemes or not parts.hostname or not url.isprintable() or " " in url:
-        raise ValueError(f"the URL must be {forms} and then HOST:PORT")
-    if "@" in parts.netloc:
-        raise ValueError("a URL must not hold credentials; give them as a secret in the configuration")
-    if not parts.scheme.startswith("http") and (port is None or parts.path.strip("/") or parts.query):
-        raise ValueError(f"a {parts.scheme}:// URL is HOST:PORT, with a port and no path")
