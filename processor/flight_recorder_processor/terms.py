@@ -14,7 +14,7 @@ from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_SPAN, KIND_STATUS, Access, Record
 
 # Raise this when the terms of any record change: indexes made by other rules are then rebuilt.
-INDEX_VERSION = 2
+INDEX_VERSION = 3
 
 # PostgreSQL limits the size of an index key.
 MAX_TERM_BYTES = 512
@@ -220,7 +220,7 @@ def _terms_of(record: Record) -> set[bytes]:
     if record.run:
         terms.add(run_term(record.run))
     if record.gaps:
-        terms.add(GAPPED + ordinal(start_of(record)))
+        terms.add(GAPPED + ordinal(start_of(record)) + tag(record.owner))
     if record.trace_id:
         terms.add(trace_term(record.trace_id))
     if record.kind != KIND_SPAN:
@@ -244,7 +244,7 @@ def _kind_terms(record: Record) -> Iterator[bytes]:
     elif kind == record_pb2.KIND_GATE_DECISION:
         yield gate_term(record.decision.gate)
     elif kind == record_pb2.KIND_MANIFEST and not record.manifest.complete:
-        yield GAPPED + ordinal(start_of(record))
+        yield GAPPED + ordinal(start_of(record)) + tag(record.owner)
 
 
 def _activity_terms(record: Record) -> Iterator[bytes]:

@@ -268,6 +268,7 @@ class UpstreamRun(Actor, kw_only=True):
     via: Via
     weak: bool
     depth: int
+    """0 if it is also one of the runs behind the change."""
     feeds: list[Link]
     taint: Taint
     """Of its own reads."""
@@ -276,8 +277,10 @@ class UpstreamRun(Actor, kw_only=True):
 
 class ExplainedCommit(Struct):
     id: str
-    runs: list[str]
+    runs: dict[str, Evidence]
     """Empty if it has no recorded origin."""
+    unmatched: list[str] = []
+    """Where only content ties it to runs: its files that match no recorded write."""
 
 
 class EarlierWrite(Struct):

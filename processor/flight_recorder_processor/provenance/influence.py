@@ -5,7 +5,7 @@ conversation, or when one started the other. `spread.py` follows the same edges 
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.changes import Written
 from flight_recorder_processor.provenance.membership import RunKey
 from flight_recorder_processor.provenance.names import format_hash, may_be_same_resource, telling_hashes
-from flight_recorder_processor.provenance.run import Run
+from flight_recorder_processor.provenance.run import Read, Run
 from flight_recorder_proto.record_pb2 import Access
 
 # Of the many runs that may have written one file or one content, the latest are followed.
@@ -61,6 +61,10 @@ class Walk:
     reached: dict[RunKey, Reached]
     """Nearest first, from the runs at which it began."""
     cut: bool = False
+
+
+def distinct_links(links: Iterable[Link]) -> list[Link]:
+    return list({(link.owner, link.run, link.via, link.repo, link.path): link for link in links}.values())
 
 
 def how_passed(written: Written, access: Access) -> Via | None:
@@ -144,16 +148,11 @@ class Upstream:
             yield Feed(earlier, terms.LAST_ORDINAL, run, run.started, "conversation")
 
     def _writers(self, run: Run) -> Iterator[Feed]:
-        seen = set()
+        searched: dict[Hashable, int] = {}
         for read in run.reads:
-            access = read.access
-            # A version with a hash cannot change, so only its first read matters.
-            version = access.repo, access.path, access.identity.hmac, access.sha256 or read.until
-            if version not in seen:
-                seen.add(version)
-                yield from self._bounded(run, read.time, self._seen_by(run, access, read.time, read.until))
+            yield from self._bounded(run, read.time, self._seen_by(run, read, searched))
         for written in run.writes:
-            if written.is_carried:
+            if written.is_carried and written.access.sha256 not in run.hashes_written:
                 time = written.cutoff - 1
                 yield from self._bounded(run, time, self._carried_by(run, written, time))
 
@@ -167,29 +166,33 @@ class Upstream:
                 sources.add(feed.source.key)
                 yield feed
 
-    def _seen_by(self, run: Run, access: Access, time: int, until: int) -> Iterator[Feed]:
+    def _seen_by(self, run: Run, read: Read, searched: dict[Hashable, int]) -> Iterator[Feed]:
+        """`searched` keeps the work linear: a second read looks only at the writes since the first."""
+        access, until = read.access, read.until
         hashes = telling_hashes(access)
-        by_content = map(terms.write_hash_prefix, hashes)
         settled = 0
-        for source, written in self._catalog.writes_under(by_content, until=until):
-            if how_passed(written, access) == "content":
-                yield Feed(source, written.cutoff, run, time, "content", written.access)
-                if may_be_same_resource(written.access, access):
-                    settled = max(settled, written.began)
+        # Reading the same content again adds nothing.
+        if new := [digest for digest in hashes if digest not in searched]:
+            searched.update(dict.fromkeys(new, until))
+            for source, written in self._catalog.writes_under(map(terms.write_hash_prefix, new), until=until):
+                if how_passed(written, access) == "content":
+                    yield Feed(source, written.cutoff, run, read.time, "content", written.access)
+                    if may_be_same_resource(written.access, access):
+                        settled = max(settled, written.began)
         # Writes of unknown content matter only if they came after the last one that is known to match.
-        by_name = [terms.write_name_prefix(access.path, hashed=False)]
-        if not access.sha256 or not hashes:
-            by_name.append(terms.write_name_prefix(access.path, hashed=True))
-        for source, written in self._catalog.writes_under(by_name, settled, until):
+        kinds = (False,) if access.sha256 and hashes else (False, True)
+        name = access.repo, access.path, access.identity.hmac, kinds
+        since = max(settled, searched.get(name, 0))
+        searched[name] = max(since, until + 1)
+        prefixes = [terms.write_name_prefix(access.path, hashed=hashed) for hashed in kinds]
+        for source, written in self._catalog.writes_under(prefixes, since, until) if since <= until else ():
             if how_passed(written, access) == "resource":
-                yield Feed(source, written.cutoff, run, time, "resource", written.access)
+                yield Feed(source, written.cutoff, run, read.time, "resource", written.access)
 
     def _carried_by(self, run: Run, carried: Written, time: int) -> Iterator[Feed]:
         prefixes = map(terms.write_hash_prefix, telling_hashes(carried.access))
         for source, written in self._catalog.writes_under(prefixes, until=carried.began):
             if carries(carried, written):
-                if source is run and not written.is_carried:
-                    return
                 via: Via = "commit" if carried.change.commit else "content"
                 yield Feed(source, written.cutoff, run, time, via, written.access)
 

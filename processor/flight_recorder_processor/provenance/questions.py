@@ -36,6 +36,11 @@ class RunFilter(Question, kw_only=True):
     flag: Flag | None = None
 
 
+class RunQuestion(Question, kw_only=True):
+    run: str
+    owner: str | None = None
+
+
 class Place(Question, kw_only=True):
     """The names under which a file may have been recorded."""
 
@@ -44,6 +49,8 @@ class Place(Question, kw_only=True):
     repos: list[str] = []
     """The repository's identities. With neither these nor `absolute`, any repository matches, weakly."""
     absolute: list[str] = []
+    relative: list[str] = []
+    """Other paths by which a tool may have named it. They match only weakly."""
 
 
 class FileState(Question, kw_only=True):

@@ -119,6 +119,13 @@ class Run:
         return [written for change in self.changes for written in change.writes]
 
     @cached_property
+    def hashes_written(self) -> set[bytes]:
+        """Of the content that the run made itself, rather than committed or renamed."""
+        return {
+            written.access.sha256 for written in self.writes if written.is_hashed and not written.is_carried
+        }
+
+    @cached_property
     def gaps(self) -> list[Opening]:
         return find_gaps(self.reports, self.pruned_until)
 

@@ -37,7 +37,7 @@ def run_records(snapshot: Snapshot, run: str, owner: str | None = None) -> list[
     return sorted(Catalog(snapshot).only_run(run, owner).records, key=lambda stored: stored.ref)
 
 
-def list_runs(snapshot: Snapshot, wanted: RunFilter, digest_key: DigestKey) -> RunPage:
+def list_runs(snapshot: Snapshot, wanted: RunFilter, digest_key: DigestKey | None) -> RunPage:
     """Pages neither repeat nor skip a run while new ones are recorded. Raises BadInput."""
     catalog = Catalog(snapshot)
     upstream = Upstream(catalog)
@@ -94,13 +94,13 @@ def time_range(prefix: bytes, since: str | None, until: str | None) -> tuple[byt
 
 
 class _ClaimFilter:
-    def __init__(self, wanted: RunFilter, digest_key: DigestKey, scoped_to: str | None) -> None:
+    def __init__(self, wanted: RunFilter, digest_key: DigestKey | None, scoped_to: str | None) -> None:
         self._wanted = wanted
         self._principals = _with_pseudonym(wanted.principal, digest_key)
         self._users = _with_pseudonym(wanted.user, digest_key)
         search = (wanted.search or "").strip()
-        self._search = (digest_key.pseudonym(search) if is_email(search) else search).casefold()
-        self._search_texts = {self._search, search.casefold()}
+        searched = _with_pseudonym(search, digest_key) if is_email(search) else {search}
+        self._search_texts = {text.casefold() for text in searched}
         owner = scoped_to or wanted.owner
         exact = self._users or self._principals or self._search_texts - {""}
         self.needles = [*map(terms.claim_text, exact)] or [terms.tag(owner) if owner else b""]
@@ -118,8 +118,10 @@ class _ClaimFilter:
         )
 
 
-def _with_pseudonym(person: str | None, digest_key: DigestKey) -> set[str]:
-    return {person, digest_key.pseudonym(person)} if person else set()
+def _with_pseudonym(person: str | None, digest_key: DigestKey | None) -> set[str]:
+    if not person:
+        return set()
+    return {person, digest_key.pseudonym(person)} if digest_key else {person}
 
 
 def _has_taint(summary: RunSummary, wanted: RunFilter) -> bool:

@@ -17,10 +17,9 @@ from flight_recorder_processor.provenance.manifests import (
 )
 from flight_recorder_processor.provenance.membership import RunKey
 from flight_recorder_processor.provenance.run import Run
+from flight_recorder_processor.provenance.sealer_cursor import save_sealed_until, sealed_until
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.store.records import Log
-from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.stored import Ref, Stored
 from flight_recorder_processor.terms import ACTIVE, is_activity, ordinal
 from flight_recorder_processor.times import SECOND
@@ -28,7 +27,6 @@ from flight_recorder_processor.writing.entries import Entry
 from flight_recorder_proto.manifest_ids import format_manifest_id
 from flight_recorder_proto.record_pb2 import KIND_MANIFEST, ManifestSeal, Record, SeqRanges
 
-_CURSORS = "sealer"
 _INTERVAL_SECONDS = 0.5
 _RUNS_PER_STEP = 500
 # A longer tail is left to the indexer, or its terms would be worked out twice.
@@ -37,12 +35,6 @@ _LONGEST_TAIL = 256
 
 def jobs(recorder: Recorder) -> list[Job]:
     return [Job("manifests", Sealer(recorder).step, _INTERVAL_SECONDS)]
-
-
-def sealed_until(store: Store, log: Log) -> int:
-    """Every run whose last record in the log is before this seq has been sealed."""
-    cursor = store.state.get(_CURSORS, log.origin) or b""
-    return int(cursor) if cursor.isdigit() else 0
 
 
 class Sealer:
@@ -106,7 +98,7 @@ class Sealer:
     def _save_cursor(self) -> None:
         cursor = min([self._position, *(seq for seq, _, _ in self._waiting.values())])
         if cursor != self._cursor:
-            self._store.state.put(_CURSORS, self._writer.log.origin, b"%d" % cursor)
+            save_sealed_until(self._store, self._writer.log, cursor)
             self._cursor = cursor
 
 

@@ -1,0 +1,221 @@
+"""The lineage of an answer, from sources through runs and writes to commits, kept small enough to read."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+
+from flight_recorder_processor.provenance.answers import (
+    Actor,
+    AffectedRun,
+    Edge,
+    Entry,
+    ExplainedCommit,
+    ExplainedRun,
+    Graph,
+    Link,
+    Node,
+    UpstreamRun,
+    Version,
+    Write,
+)
+
+_MAX_RUNS = 30
+_EXTERNAL_SOURCES_PER_RUN = 6
+_OTHER_SOURCES_PER_RUN = 3
+_WRITES_PER_RUN = 6
+_MAX_SOURCES = 12
+
+
+def explanation_graph(
+    runs: Sequence[ExplainedRun], upstream: Sequence[UpstreamRun], commits: Sequence[ExplainedCommit]
+) -> Graph:
+    drawing = _Drawing()
+    everyone: list[ExplainedRun | UpstreamRun] = [*runs, *(run for run in upstream if run.depth)]
+    shown = everyone[:_MAX_RUNS]
+    for run in shown:
+        drawing.add_run(run).tainted = run.taint.external
+    handed_over = set()
+    for earlier in upstream:
+        for link in earlier.feeds[:_WRITES_PER_RUN]:
+            drawing.add_link(_key(earlier), (link.owner, link.run), link)
+            handed_over.add((link.owner, link.run, link.path))
+    for run in shown:
+        entries = [entry for entry in run.manifest.entries if (*_key(run), entry.path) not in handed_over]
+        drawing.add_reads(_key(run), entries)
+    for run in runs[:_MAX_RUNS]:
+        written = drawing.add_writes(_key(run), run.writes)
+        for commit in [commit for commit in commits if run.run in commit.runs][:_WRITES_PER_RUN]:
+            evidence, node = commit.runs[run.run], drawing.add_commit(commit.id)
+            through = (
+                written
+                if written and len(run.commits) == 1 and evidence != "trailer"
+                else [_run_id(_key(run))]
+            )
+            for source in through:
+                drawing.add_edge(source, node.id, evidence, weak=evidence == "trailer")
+        drawing.add_actions(_key(run), [(action.tool, action.subject) for action in run.actions])
+    drawing.add_more("runs", len(everyone) - len(shown), "more runs")
+    return drawing.finish()
+
+
+def impact_graph(runs: Sequence[AffectedRun], versions: Sequence[Version]) -> Graph:
+    drawing = _Drawing()
+    shown = runs[:_MAX_RUNS]
+    for run in shown:
+        drawing.add_run(run)
+    direct = {run.run: _key(run) for run in shown if run.depth == 0}
+    names = list(
+        dict.fromkeys((version.repo, version.path) for version in versions if direct.keys() & version.runs)
+    )
+    for version in versions:
+        is_shown = (version.repo, version.path) in names[:_MAX_SOURCES]
+        for name in sorted(direct.keys() & version.runs):
+            source = (
+                drawing.add_source(version.path, version.repo, external=version.external)
+                if is_shown
+                else drawing.add_more("sources", len(names) - _MAX_SOURCES, "more sources")
+            )
+            drawing.add_edge(source, _run_id(direct[name]), "read")
+    for run in shown:
+        for link in run.fed_by[:_WRITES_PER_RUN]:
+            drawing.add_link((link.owner, link.run), _key(run), link)
+    for run in shown:
+        drawing.add_writes(_key(run), run.writes)
+        for commit in run.commits[:_WRITES_PER_RUN]:
+            held = [
+                _write_id(_key(run), write.repo, write.path) for write in run.writes if write.commit == commit
+            ]
+            drawn = [node for node in held if node in drawing.nodes]
+            for source in drawn or [_run_id(_key(run))]:
+                drawing.add_edge(source, drawing.add_commit(commit).id, "commit")
+        drawing.add_actions(_key(run), [(action.tool, action.subject) for action in run.actions])
+    drawing.add_more("runs", len(runs) - len(shown), "more runs")
+    return drawing.finish()
+
+
+def add_carrying_commit(graph: Graph, run: Actor, write: Write, commit: str) -> None:
+    """Draws a commit that git, not the log, shows to hold what a run wrote."""
+    drawing = _Drawing(graph)
+    for source in (_write_id(_key(run), write.repo, write.path), _run_id(_key(run))):
+        if source in drawing.nodes:
+            drawing.add_edge(source, drawing.add_commit(commit).id, "content")
+            break
+    drawn = drawing.finish()
+    graph.nodes, graph.edges = drawn.nodes, drawn.edges
+
+
+_Key = tuple[str, str]
+
+
+def _key(run: Actor) -> _Key:
+    return run.owner, run.run
+
+
+def _node_id(kind: str, *parts: object) -> str:
+    return f"{kind}_{blake2b(ascii(parts).encode(), digest_size=6).hexdigest()}"
+
+
+def _run_id(run: _Key) -> str:
+    return _node_id("run", run)
+
+
+def _write_id(run: _Key, repo: str | None, path: str) -> str:
+    return _node_id("write", run, repo, path)
+
+
+class _Drawing:
+    def __init__(self, graph: Graph | None = None) -> None:
+        self.nodes = {node.id: node for node in graph.nodes} if graph else {}
+        self._edges = {(edge.source, edge.target): edge for edge in graph.edges} if graph else {}
+
+    def add_run(self, run: Actor) -> Node:
+        detail = " · ".join(filter(None, (run.principal, run.purpose))) or None
+        node_id = _run_id(_key(run))
+        return self._add(
+            Node(id=node_id, kind="run", label=run.run, target=run.run, owner=run.owner, detail=detail)
+        )
+
+    def add_commit(self, commit: str) -> Node:
+        return self._add(Node(id=_node_id("commit", commit), kind="commit", label=commit[:10], target=commit))
+
+    def add_source(self, path: str, repo: str | None, *, external: bool) -> str:
+        node = self._add(
+            Node(id=_node_id("source", repo, path), kind="source", label=path, target=path, repo=repo)
+        )
+        if external:
+            node.tainted, node.detail = True, "external"
+        return node.id
+
+    def add_more(self, where: object, count: int, what: str) -> str:
+        node_id = _node_id("more", where, what)
+        if count > 0:
+            self._add(
+                Node(id=node_id, kind="more", label=f"{count:,} {what.removesuffix('s' * (count == 1))}")
+            )
+        return node_id
+
+    def add_edge(self, source: str, target: str, label: str, *, weak: bool = False) -> None:
+        if source in self.nodes and target in self.nodes:
+            self._edges.setdefault(
+                (source, target), Edge(source=source, target=target, label=label, weak=weak)
+            )
+
+    def add_reads(self, run: _Key, entries: Sequence[Entry]) -> None:
+        for external, room in ((True, _EXTERNAL_SOURCES_PER_RUN), (False, _OTHER_SOURCES_PER_RUN)):
+            names = list(
+                dict.fromkeys((entry.path, entry.repo) for entry in entries if entry.external == external)
+            )
+            for path, repo in names[:room]:
+                self.add_edge(self.add_source(path, repo, external=external), _run_id(run), "read")
+            more = self.add_more(run, len(names) - room, "more external reads" if external else "more reads")
+            if more in self.nodes:
+                self.nodes[more].tainted = external
+                self.add_edge(more, _run_id(run), "read")
+
+    def add_writes(self, run: _Key, writes: Sequence[Write]) -> list[str]:
+        by_name = {(write.repo, write.path): write for write in writes}
+        drawn = [
+            self._add_write(run, write.repo, write.path, write.change)
+            for position, write in enumerate(by_name.values())
+            if position < _WRITES_PER_RUN or _write_id(run, write.repo, write.path) in self.nodes
+        ]
+        self.add_edge(_run_id(run), self.add_more(run, len(by_name) - len(drawn), "more writes"), "write")
+        return drawn
+
+    def add_actions(self, run: _Key, actions: Iterable[tuple[str, str | None]]) -> None:
+        distinct = list(dict.fromkeys(actions))
+        for tool, subject in distinct[:_WRITES_PER_RUN]:
+            node = self._add(
+                Node(id=_node_id("action", run, tool, subject), kind="action", label=tool, detail=subject)
+            )
+            self.add_edge(_run_id(run), node.id, "call")
+        self.add_edge(
+            _run_id(run), self.add_more(run, len(distinct) - _WRITES_PER_RUN, "more actions"), "call"
+        )
+
+    def add_link(self, source: _Key, target: _Key, link: Link) -> None:
+        if _run_id(source) in self.nodes and _run_id(target) in self.nodes:
+            start = self._add_write(source, link.repo, link.path, "write") if link.path else _run_id(source)
+            label = "read" if link.via in ("content", "resource") else link.via
+            self.add_edge(start, _run_id(target), label, weak=link.via == "resource")
+
+    def finish(self) -> Graph:
+        onward = defaultdict(list)
+        for edge in self._edges.values():
+            onward[edge.source].append(edge)
+        pending = [node.id for node in self.nodes.values() if node.tainted]
+        while pending:
+            for edge in onward.pop(pending.pop(), ()):
+                edge.tainted = self.nodes[edge.target].tainted = True
+                pending.append(edge.target)
+        return Graph(list(self.nodes.values()), list(self._edges.values()))
+
+    def _add_write(self, run: _Key, repo: str | None, path: str, change: str) -> str:
+        node = self._add(
+            Node(id=_write_id(run, repo, path), kind="write", label=path, target=path, repo=repo)
+        )
+        self.add_edge(_run_id(run), node.id, change)
+        return node.id
+
+    def _add(self, node: Node) -> Node:
+        return self.nodes.setdefault(node.id, node)

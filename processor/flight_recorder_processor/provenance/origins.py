@@ -1,0 +1,150 @@
+"""Ties a file, a hash or a record to the runs behind it, by the best evidence there is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from flight_recorder_processor import terms
+from flight_recorder_processor.provenance.answers import Evidence
+from flight_recorder_processor.provenance.catalog import Catalog
+from flight_recorder_processor.provenance.changes import Change, Written, cutoff_after
+from flight_recorder_processor.provenance.names import is_trivial, telling_hashes
+from flight_recorder_processor.provenance.places import PlaceMatcher
+from flight_recorder_processor.provenance.questions import FileState
+from flight_recorder_processor.provenance.run import Run
+from flight_recorder_processor.stored import Stored
+from flight_recorder_proto.record_pb2 import Access
+
+MAX_WRITES_OF_A_FILE = 20
+
+_MAX_CANDIDATES = 100
+
+
+@dataclass
+class Origin:
+    run: Run
+    evidence: Evidence
+    cutoff: int
+    change: Change | None = None
+    writes: list[Written] = field(default_factory=list)
+    commit: str = ""
+    """The commit that was asked about."""
+
+
+class FileOrigins(NamedTuple):
+    origins: list[Origin]
+    content: Literal["matches", "differs", "unchecked"] | None
+    others: list[tuple[Run, Written]]
+    cut: bool
+
+
+def origins_of_record(catalog: Catalog, stored: Stored) -> list[Origin]:
+    key = catalog.key_of(stored)
+    if key is None:
+        return []
+    run = catalog.run(key)
+    if change := run.changes_by_ref.get(stored.ref):
+        return [Origin(run, "record", change.cutoff, change, change.writes, change.commit)]
+    return [Origin(run, "record", cutoff_after(stored.record))]
+
+
+def origins_of_content(catalog: Catalog, digest: bytes) -> list[Origin]:
+    writes = islice(_writes_of_content(catalog, digest, terms.LAST_ORDINAL), MAX_WRITES_OF_A_FILE)
+    return [origin_of(run, written, "content") for run, written in writes]
+
+
+def origins_of_file(catalog: Catalog, file: FileState) -> FileOrigins:
+    matcher = PlaceMatcher(file.place)
+    history = _writes_at(catalog, matcher)
+    cut, history = len(history) > MAX_WRITES_OF_A_FILE, history[:MAX_WRITES_OF_A_FILE]
+    present = bytes.fromhex(file.sha256 or "")
+    matching = best_matches(catalog, file, matcher, terms.LAST_ORDINAL)
+    unsettled = list(_unsettled(history, present, [written for _, written in matching]))
+    # A commit stands in only where no write of the file itself is recorded.
+    if any(not written.change.commit for _, written in [*matching, *unsettled]):
+        matching = [(run, written) for run, written in matching if not written.change.commit]
+    origins = [origin_of(run, written, "content") for run, written in matching]
+    origins += [origin_of(run, written, "path") for run, written in unsettled]
+    used = {id(written) for origin in origins for written in origin.writes}
+    others = [(run, written) for run, written in history if id(written) not in used]
+    if matching or (present and any(written.access.sha256 == present for _, written in unsettled)):
+        return FileOrigins(origins, "matches", others, cut)
+    return FileOrigins(origins, "unchecked" if origins else "differs" if history else None, others, cut)
+
+
+def _unsettled(
+    history: list[tuple[Run, Written]], present: bytes, matching: list[Written]
+) -> Iterator[tuple[Run, Written]]:
+    """The latest writes, as far back as nothing shows that their content is gone."""
+    is_first = True
+    for run, written in history:
+        is_settled = written.is_hashed or _is_removal(written)
+        if any(written is match for match in matching):
+            if written.change.commit:
+                continue
+            return
+        if not is_settled:
+            yield run, written
+        elif written.change.commit and (not present or written.access.sha256 == present):
+            if is_first and not any(other is run and not each.change.commit for other, each in history):
+                yield run, written
+                return
+            continue
+        else:
+            if is_first and (not present or written.access.sha256 == present):
+                yield run, written
+            return
+        is_first = False
+
+
+def _is_removal(written: Written) -> bool:
+    return written.access.change == Access.CHANGE_REMOVE and written.change.status != "unknown"
+
+
+def _writes_at(catalog: Catalog, matcher: PlaceMatcher) -> list[tuple[Run, Written]]:
+    """Latest first, and one more than can be listed."""
+    prefixes = [
+        terms.write_name_prefix(name, hashed=hashed) for name in matcher.names for hashed in (True, False)
+    ]
+    fitting = (
+        (run, written) for run, written in catalog.writes_under(prefixes) if matcher.fit(written.access)
+    )
+    found = list(islice(fitting, MAX_WRITES_OF_A_FILE + 1))
+    exact = [(run, written) for run, written in found if matcher.fit(written.access) == "exact"]
+    return sorted(exact or found, key=lambda item: item[1].cutoff, reverse=True)
+
+
+def _writes_of_content(catalog: Catalog, digest: bytes, until: int) -> Iterator[tuple[Run, Written]]:
+    for run, written in catalog.writes_under([terms.write_hash_prefix(digest)], until=until):
+        if digest in telling_hashes(written.access) and written.access.change != Access.CHANGE_REMOVE:
+            yield run, written
+
+
+def best_matches(
+    catalog: Catalog, file: FileState, matcher: PlaceMatcher, until: int
+) -> list[tuple[Run, Written]]:
+    """The latest write, and the latest commit, of the file's content: at its own path if there is one."""
+    digest = bytes.fromhex(file.sha256 or "")
+    if not digest or file.trivial or is_trivial(digest):
+        return []
+    best: dict[bool, tuple[bool, Run, Written]] = {}
+    # Outside any repository, a file may be a copy from one. Inside, another's files are not its own.
+    candidates = (
+        (run, written)
+        for run, written in _writes_of_content(catalog, digest, until)
+        if not written.access.repo or not file.place.repos or matcher.is_in_repository(written.access.repo)
+    )
+    for run, written in islice(candidates, _MAX_CANDIDATES):
+        is_commit, is_here = bool(written.change.commit), bool(matcher.fit(written.access))
+        if is_commit not in best or is_here > best[is_commit][0]:
+            best[is_commit] = is_here, run, written
+        if is_here and not is_commit:
+            break
+    return [(run, written) for _, run, written in best.values()]
+
+
+def origin_of(run: Run, written: Written, evidence: Evidence, commit: str = "") -> Origin:
+    if written.change.status == "unknown":
+        evidence = "intent"
+    return Origin(run, evidence, written.cutoff, written.change, [written], commit)
