@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from flight_recorder_processor.anchors.witness_client import refuse_to_fork
 from flight_recorder_processor.config import Config
 from flight_recorder_processor.digest_key import DigestKey, load_digest_key
 from flight_recorder_processor.errors import BadInput, DamagedLog, RecorderError
@@ -36,6 +37,7 @@ def open_recorder(config: Config, *, create: bool = True, clock: Clock = time.ti
     ):
         log, is_new = _own_log(config, store, keyring)
         store.claim(log)
+        refuse_to_fork(config, store, log)
         digest_key = load_digest_key(config, store, create=is_new)
         if is_new:
             start_log(store, keyring.prepare(log.origin).verifier, digest_key.id, clock)

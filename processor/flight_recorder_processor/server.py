@@ -12,6 +12,7 @@ from types import FrameType
 import uvicorn
 from starlette.types import ASGIApp
 
+from flight_recorder_processor.anchors import jobs as anchor_jobs
 from flight_recorder_processor.config import Config
 from flight_recorder_processor.control import running_server, serving_operations
 from flight_recorder_processor.errors import BadInput
@@ -35,6 +36,7 @@ _KEEP_ALIVE_SECONDS = 75
 def all_jobs(recorder: Recorder) -> list[Job]:
     return [
         *upkeep.jobs(recorder),
+        *anchor_jobs.jobs(recorder),
     ]
 
 

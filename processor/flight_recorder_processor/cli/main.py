@@ -18,6 +18,9 @@ COMMANDS = {
     "token": "token:token",
     "postgres": "postgres:app",
     "export": "export:export",
+    "verify": "verify:verify",
+    "key": "key:key",
+    "checkpoint": "checkpoint:checkpoint",
 }
 
 # Such a command passes everything after its first argument on.

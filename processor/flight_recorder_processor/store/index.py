@@ -80,6 +80,11 @@ class IndexTables:
             rows = self.database.query(f"{_POSTING} WHERE term IN {placeholders(len(chunk))}", chunk)
             yield from map(Posting._make, rows)
 
+    def in_segment(self, log: Log, first_seq: int, terms: Sequence[bytes]) -> Iterator[Posting]:
+        for chunk in chunks(terms):
+            sql = f"{_POSTING} WHERE term IN {placeholders(len(chunk))} AND log = ? AND first_seq = ?"
+            yield from map(Posting._make, self.database.query(sql, [*chunk, log.id, first_seq]))
+
     def scan(
         self, low: bytes, high: bytes, *, descending: bool = False, containing: bytes = b""
     ) -> Iterator[Posting]:

@@ -1,0 +1,130 @@
+"""An S3 bucket with Object Lock as an anchor.
+
+The lock protects a version, not a key: an overwrite and a delete both succeed, and only hide it.
+So every version is read.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import quote
+
+from flight_recorder_processor.anchors.anchor import MAX_REPLY_BYTES, require_extra
+from flight_recorder_processor.anchors.settings import BucketAnchor
+from flight_recorder_processor.errors import BadInput, Refused, Unavailable
+from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
+from flight_recorder_processor.ledger.notes import NoteError
+from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.store.store import Store
+
+_PARALLEL_READS = 8
+
+
+class LockedBucket:
+    def __init__(self, settings: BucketAnchor) -> None:
+        require_extra("boto3", "s3")
+        self._settings = settings
+        self._name = f"the bucket {settings.bucket}"
+        self._keys = [secret and secret.read() for secret in (settings.access_key, settings.secret_key)]
+        self._client: Any = None
+
+    def submit(self, store: Store, log: Log, claim: Claim, anchored_size: int) -> Claim:
+        body, now = str(claim.note).encode(), datetime.now(UTC)
+        with self._connected() as client:
+            client.put_object(
+                Bucket=self._settings.bucket,
+                Key=f"{self._settings.prefix}{quote(log.origin, safe='')}/{claim.size:020d}.checkpoint",
+                Body=body,
+                ContentType="text/plain; charset=utf-8",
+                ContentMD5=base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode(),
+                ObjectLockMode="COMPLIANCE",
+                ObjectLockRetainUntilDate=now + timedelta(days=self._settings.retain_days),
+            )
+        return claim._replace(source=self._name, outside=True, unix_seconds=int(now.timestamp()))
+
+    def fetch(self, store: Store | None, origins: Sequence[str], findings: Findings) -> list[Claim]:
+        """Of every log under the prefix, so that one that has vanished from the store is noticed."""
+        claims: dict[str, Claim] = {}
+        marked: set[str] = set()
+        strays = 0
+        with self._connected() as client, ThreadPoolExecutor(_PARALLEL_READS) as pool:
+            listing = client.get_paginator("list_object_versions")
+            for page in listing.paginate(Bucket=self._settings.bucket, Prefix=self._settings.prefix):
+                marked.update(marker["Key"] for marker in page.get("DeleteMarkers", ()))
+                versions = page.get("Versions", ())
+                for version, claim in zip(versions, pool.map(self._read, versions), strict=True):
+                    strays += claim is None
+                    if claim:
+                        claims[f"{version['Key']} {version['VersionId']}"] = claim
+        self._report(claims, marked, strays, findings)
+        return list(claims.values())
+
+    def _report(self, claims: dict[str, Claim], marked: set[str], strays: int, findings: Findings) -> None:
+        # Once a lock has run out, a lifecycle rule may honestly remove the object.
+        hidden = [
+            claim for name, claim in claims.items() if claim.outside and name.rpartition(" ")[0] in marked
+        ]
+        for origin in sorted({claim.checkpoint.origin for claim in hidden}):
+            size = max(claim.size for claim in hidden if claim.checkpoint.origin == origin)
+            reason = f"a delete marker in {self._name} hides the locked checkpoint of {size} records"
+            findings.add(Problem(None, reason, "anchor", origin))
+        if strays:
+            findings.warnings.append(f"Object versions in {self._name} that are not checkpoints: {strays}.")
+        if claims and not any(claim.outside for claim in claims.values()):
+            findings.warnings.append(
+                f"No checkpoint in {self._name} shows a compliance lock that still holds, so none counts as "
+                "outside proof. Reading a lock takes the permission s3:GetObjectRetention."
+            )
+
+    def _read(self, version: dict[str, Any]) -> Claim | None:
+        if version["Size"] > MAX_REPLY_BYTES:
+            return None
+        got = self._client.get_object(
+            Bucket=self._settings.bucket, Key=version["Key"], VersionId=version["VersionId"]
+        )
+        locked = got.get("ObjectLockMode") == "COMPLIANCE" and got[
+            "ObjectLockRetainUntilDate"
+        ] > datetime.now(UTC)
+        try:
+            claim = Claim.parse(got["Body"].read().decode(errors="replace"), self._name, outside=locked)
+        except NoteError:
+            return None
+        return claim._replace(unix_seconds=int(version["LastModified"].timestamp()))
+
+    @contextmanager
+    def _connected(self) -> Iterator[Any]:
+        from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
+
+        try:
+            self._client = self._client or self._connect()
+            yield self._client
+        except ParamValidationError as error:
+            raise BadInput(
+                f"The settings of {self._name} are not valid: {' '.join(str(error).split())}"
+            ) from None
+        except ClientError as error:
+            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+            if status >= 500 or status in (408, 429):
+                raise Unavailable(f"No answer from {self._name}: {error}") from None
+            raise Refused(
+                f"Refused by {self._name}, which must exist and have Object Lock: {error}"
+            ) from None
+        except BotoCoreError as error:
+            raise Unavailable(f"No answer from {self._name}: {error}") from None
+
+    def _connect(self) -> Any:
+        import boto3
+        from botocore.config import Config
+
+        settings, seconds = self._settings, self._settings.timeout_seconds
+        return boto3.session.Session(*self._keys).client(
+            "s3",
+            endpoint_url=settings.endpoint,
+            region_name=settings.region,
+            verify=str(settings.ca_file) if settings.ca_file else None,
+            config=Config(connect_timeout=seconds, read_timeout=seconds, retries={"total_max_attempts": 2}),
+        )

@@ -1,0 +1,79 @@
+"""Nodes that share a store witness each other through it.
+
+Each keeps what it cosigned in its own data folder, where the database's administrator cannot roll it back.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from flight_recorder_processor.anchors.anchor import Forked
+from flight_recorder_processor.anchors.witness import Witness
+from flight_recorder_processor.errors import DamagedLog
+from flight_recorder_processor.evidence.structure import key_records
+from flight_recorder_processor.files import make_private_directory, write_private_file
+from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
+from flight_recorder_processor.ledger.keys import KeyHistory
+from flight_recorder_processor.ledger.notes import NoteError
+from flight_recorder_processor.ledger.proofs import prove_consistency
+from flight_recorder_processor.ledger.witnessing import AddCheckpoint, Refusal, origin_hash
+from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.store.store import Store
+
+PEERS_FOLDER = "peers"
+
+_PUBLISHED = "peer-cosignatures"
+
+
+class FolderMemory:
+    """For one thread of the process that holds the data folder's lock."""
+
+    def __init__(self, data: Path) -> None:
+        self._folder = data / PEERS_FOLDER
+
+    def get(self, namespace: str, key: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return (self._folder / key).read_bytes()
+        return None
+
+    def swap(self, namespace: str, key: str, expected: bytes | None, value: bytes) -> bool:
+        make_private_directory(self._folder)
+        write_private_file(self._folder / key, value)
+        return True
+
+
+def witness_peer(witness: Witness, store: Store, log: Log) -> Claim | None:
+    """Cosigns the log's latest checkpoint, if it has one. Raises Forked, or DamagedLog."""
+    try:
+        held, note = witness.held(origin_hash(log.origin)), store.records.latest_checkpoint(log)
+        old_size = held.size if held else 0
+        claim = Claim.parse(note, "the store") if note else None
+        if old_size > (size := claim.size if claim else 0):
+            raise Forked(
+                f"{log.origin} is signed up to {size} records, but this node cosigned {old_size}", size
+            )
+        if claim is None or (held and held.checkpoint == claim.checkpoint):
+            return held
+        keys = KeyHistory(log.origin)
+        for stored in key_records(Snapshot(store), log):
+            keys.add(stored.record)
+        proof = prove_consistency(store.tree(log).range_hash, old_size, claim.size)
+        cosigned = witness.add_checkpoint(AddCheckpoint(old_size, proof, claim), [keys.key_at(claim.size)])
+    except Refusal as refusal:
+        raise Forked(f"{log.origin} was rewritten: {refusal}", 0) from None
+    except NoteError as error:
+        raise DamagedLog(f"A checkpoint or a key of {log.origin} cannot be read: {error}.") from None
+    store.state.put(_PUBLISHED, f"{log.origin} {witness.signer.verifier.name}", str(cosigned).encode())
+    return claim._replace(note=cosigned)
+
+
+def peer_claims(data: Path, store: Store | None, findings: Findings) -> Iterator[Claim]:
+    """What this node keeps is outside proof. What is in the store is not, without its witness's key."""
+    kept = [(path.read_bytes(), "this node's witness", True) for path in (data / PEERS_FOLDER).glob("[!.]*")]
+    published = store.state.items(_PUBLISHED).values() if store else ()
+    for note, source, outside in [*kept, *((note, "another node's witness", False) for note in published)]:
+        try:
+            yield Claim.parse(note.decode(errors="replace"), source, outside=outside)
+        except NoteError as error:
+            findings.add(Problem(None, f"a checkpoint of {source} cannot be read: {error}", "anchor"))

@@ -1,0 +1,148 @@
+"""The outcome of a verification, and the copy of the last one that the console shows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from flight_recorder_processor.files import write_private_file
+from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
+from flight_recorder_processor.ledger.keys import KeyHistory
+from flight_recorder_processor.ledger.notes import VerifierKey
+from flight_recorder_processor.ledger.walk import LogWalk
+from flight_recorder_processor.times import SECOND, format_time
+
+LAST_VERIFICATION_FILE = "last-verification.json"
+
+_LAST_PRINTABLE_SECOND = 253_402_300_799
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the person who verifies brings, and asks for."""
+
+    keys: Sequence[VerifierKey] = ()
+    claims: Sequence[Claim] = ()
+    day: str | None = None
+    chain_only: bool = False
+    require_anchor: bool = False
+    progress: Callable[[int, int], None] = lambda done, total: None
+
+    def claims_for(self, origin: str) -> list[Claim]:
+        own = [claim for claim in self.claims if claim.checkpoint.origin == origin]
+        return sorted(own, key=lambda claim: claim.size)
+
+
+@dataclass(frozen=True)
+class OutsideProof:
+    source: str
+    size: int
+    time: str | None
+
+
+@dataclass(frozen=True)
+class LogReport:
+    origin: str
+    key: str | None
+    first_seq: int
+    end_seq: int
+    """With `first_seq`, the half-open range that was checked."""
+    records: int
+    pruned: int
+    signed_size: int
+    anchored_size: int
+    outside_proof: list[OutsideProof]
+
+
+@dataclass
+class Report:
+    ok: bool
+    subject: Literal["store", "export", "bundle", "proof"]
+    records: int
+    anchored_size: int
+    """How many records outside proof reaches; over several logs, the sum."""
+    problems: list[Problem]
+    omitted_problems: int
+    warnings: list[str]
+    logs: list[LogReport]
+    key_given: bool
+    day: str | None
+    chain_only: bool
+    run: str | None = None
+    unreachable_anchors: list[str] = field(default_factory=list)
+    does_not_prove: list[str] = field(default_factory=list)
+    time: str = ""
+
+
+def report_log(
+    keys: KeyHistory, span: range, records: int, signed_size: int, anchors: Iterable[Claim], pruned: int = 0
+) -> LogReport:
+    proof = [OutsideProof(claim.source, claim.size, _time_of(claim)) for claim in anchors]
+    return LogReport(
+        origin=keys.origin,
+        key=str(keys.tenures[-1].key) if keys.tenures else None,
+        first_seq=span.start,
+        end_seq=span.stop,
+        records=records,
+        pruned=pruned,
+        signed_size=signed_size,
+        anchored_size=max((item.size for item in proof), default=0),
+        outside_proof=proof,
+    )
+
+
+def report_walk(walk: LogWalk, span: range, records: int, pruned: int) -> LogReport:
+    return report_log(walk.keys, span, records, walk.signed_size, walk.anchors.values(), pruned)
+
+
+def conclude(
+    subject: Literal["store", "export", "bundle", "proof"],
+    request: Request,
+    findings: Findings,
+    logs: list[LogReport],
+) -> Report:
+    if request.require_anchor and not findings.problems:
+        for log in logs:
+            # A growing log always has a tail that no anchor has seen. A bundle or a proof has none.
+            needed = log.end_seq if subject in ("bundle", "proof") else log.first_seq + 1
+            if log.anchored_size < needed:
+                reason = f"no outside proof reaches record {needed - 1}, and --require-anchor was given"
+                findings.add(Problem(log.anchored_size, reason, "unanchored", log.origin))
+    return Report(
+        ok=not findings.problems,
+        subject=subject,
+        records=sum(log.records for log in logs),
+        anchored_size=sum(log.anchored_size for log in logs),
+        problems=sorted(
+            findings.problems, key=lambda problem: (problem.seq is None, problem.log, problem.seq)
+        ),
+        omitted_problems=findings.omitted,
+        warnings=findings.warnings,
+        logs=logs,
+        key_given=bool(logs) and all(any(key.name == log.origin for key in request.keys) for log in logs),
+        day=request.day,
+        chain_only=request.chain_only,
+    )
+
+
+def remember(report: Report, data: Path) -> None:
+    """Best effort: evidence is often verified on a copy that cannot be written."""
+    with suppress(OSError):
+        write_private_file(data / LAST_VERIFICATION_FILE, msgspec.json.encode(report))
+
+
+def last_verification(data: Path) -> Report | None:
+    """The last `verify` of the whole store from this data folder. It is a convenience, not evidence."""
+    try:
+        return msgspec.json.decode((data / LAST_VERIFICATION_FILE).read_bytes(), type=Report)
+    except (OSError, ValueError, msgspec.MsgspecError):
+        return None
+
+
+def _time_of(claim: Claim) -> str | None:
+    if claim.unix_seconds is None:
+        return None
+    return format_time(min(claim.unix_seconds, _LAST_PRINTABLE_SECOND) * SECOND)

@@ -1,0 +1,61 @@
+"""The recorder's own records in a stored log, found through the index: seals, keys and prunes."""
+
+from flight_recorder_processor.errors import BadInput, DamagedLog, NotFound
+from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.stored import Ref, Stored
+from flight_recorder_processor.terms import kind_term
+from flight_recorder_processor.times import utc_day
+from flight_recorder_processor.writing.keyring import Keyring
+from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_KEY_ROTATION, KIND_LOG_START
+
+
+def own_records(snapshot: Snapshot, log: Log, *kinds: int, start: int = 0) -> list[Stored]:
+    """The log's records of these kinds, in order."""
+    refs = [ref for ref in snapshot.refs(*map(kind_term, kinds)) if ref.log == log and ref.seq >= start]
+    return [stored for stored in snapshot.load(refs) if stored.record.kind in kinds]
+
+
+def key_records(snapshot: Snapshot, log: Log) -> list[Stored]:
+    """Record 0 and every key rotation. Raises DamagedLog."""
+    found = own_records(snapshot, log, KIND_LOG_START, KIND_KEY_ROTATION)
+    if not found or found[0].seq:
+        raise DamagedLog(
+            f"{log.origin} has lost its first record, or its index has. Run `flight-recorder verify`."
+        )
+    return found
+
+
+def verifier_keys(snapshot: Snapshot, log: Log) -> list[str]:
+    """Oldest first."""
+    return [
+        stored.record.log_start.verifier_key or stored.record.key_rotation.new_verifier_key
+        for stored in key_records(snapshot, log)
+    ]
+
+
+def day_span(snapshot: Snapshot, log: Log, day: str) -> range | None:
+    """The records of a UTC day, its seal included."""
+    first = snapshot.load([Ref(log, 0)])
+    open_day, start = utc_day(first[0].record.time_unix_nano) if first else None, 0
+    for seal in own_records(snapshot, log, KIND_DAY_SEAL):
+        if seal.record.day_seal.day == day:
+            return range(start, seal.seq + 1)
+        open_day, start = seal.record.day_seal.next_day, seal.seq + 1
+    return range(start, snapshot.sizes[log]) if open_day == day else None
+
+
+def choose_log(logs: list[Log], keyring: Keyring, origin: str | None) -> Log:
+    """The named log; else the only one; else the one that this data folder writes."""
+    by_origin = {log.origin: log for log in logs}
+    if not logs:
+        raise DamagedLog("The store holds no log. Run `flight-recorder verify`.")
+    if origin is None and len(logs) == 1:
+        return logs[0]
+    if origin is None and (signer := keyring.current()):
+        origin = signer.verifier.name
+    if origin is None:
+        raise BadInput(f"The store holds several logs. Name one with --log: {', '.join(by_origin)}.")
+    if origin not in by_origin:
+        raise NotFound(f"The store has no log {origin}. It holds: {', '.join(by_origin)}.")
+    return by_origin[origin]
