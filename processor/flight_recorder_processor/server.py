@@ -16,6 +16,7 @@ from flight_recorder_processor.anchors import jobs as anchor_jobs
 from flight_recorder_processor.config import Config
 from flight_recorder_processor.control import running_server, serving_operations
 from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.ingest.grpc_receiver import serving_grpc
 from flight_recorder_processor.jobs import DRAIN_SECONDS, Job, running
 from flight_recorder_processor.listeners import check_addresses, listen
 from flight_recorder_processor.recorder import Recorder, open_recorder
@@ -56,7 +57,7 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
         _stop_on_signals(web)
         stack.enter_context(running(all_jobs(recorder)))
         listener = stack.enter_context(listen(http))
-        grpc_port = grpc.port
+        grpc_port = stack.enter_context(serving_grpc(recorder, gate.authenticate_sender))
         secure = "s" if config.tls else ""
         http_url = f"http{secure}://{_reachable(http, listener.getsockname()[1])}"
         grpc_url = f"grpc{secure}://{_reachable(grpc, grpc_port)}"

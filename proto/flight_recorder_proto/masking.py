@@ -45,7 +45,6 @@ _API_KEYS = (
     r"SG\.[\w-]{16,}\.[\w-]{16,}",
     r"hv[sb]\.[\w-]{20,}",
     r"dapi[0-9a-f]{32}",
-    r"fr(?:[a-z]|_[a-z]{1,8})?_[\w-]{40,}",
 )
 # These prefixes are in no ordinary word, so they match anywhere.
 _DISTINCT_API_KEYS = (
@@ -62,6 +61,7 @@ _DISTINCT_API_KEYS = (
     r"(?:do[opr]_v1|shp(?:at|ss|ca)|dckr_pat|glsa|lin_api)_[\w-]{20,}",
     r"AGE-SECRET-KEY-1[A-Z0-9]{20,}",
     r"frt_[\w.-]{1,64}_[0-9a-f]{48}",
+    r"frt_[\w.-]{1,80}_[0-9a-f]{48}",
     r"PRIVATE\+KEY\+\S{20,}",
 )
 

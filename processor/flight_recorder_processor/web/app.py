@@ -6,6 +6,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from flight_recorder_processor.anchors import routes as anchor_routes
+from flight_recorder_processor.ingest import http_receiver
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.web import monitoring, sign_in
 from flight_recorder_processor.web.gate import Gate
@@ -16,6 +17,7 @@ from flight_recorder_processor.web.routing import Route
 def all_routes(recorder: Recorder) -> list[Route]:
     """The first that matches a request answers it."""
     return [
+        *http_receiver.routes(recorder),
         *monitoring.routes(recorder),
         *anchor_routes.routes(recorder),
     ]

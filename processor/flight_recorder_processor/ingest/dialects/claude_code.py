@@ -1,0 +1,32 @@
+"""Claude Code's log events. It sends a tool's input only with OTEL_LOG_TOOL_DETAILS=1, and never its result."""
+
+from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Other, Permission, Step, ToolCall
+from flight_recorder_processor.ingest.values import first, structured, text_of
+
+_PREFIX = "claude_code."
+_CUT_AT = 512
+
+
+def _read(item: Item) -> Step | None:
+    values = item.values
+    # `event.name` omits the prefix, which only the body has.
+    bare = item.name in ("tool_result", "tool_decision") and {"session.id", "tool_name"} <= values.keys()
+    if not (item.name.startswith(_PREFIX) or bare):
+        return None
+    event = item.name.removeprefix(_PREFIX)
+    tool, call_id = text_of(values.get("tool_name")), text_of(values.get("tool_use_id"))
+    if event == "tool_decision":
+        return Permission(tool, call_id, values.get("decision") != "reject", text_of(values.get("source")))
+    if event != "tool_result":
+        return Other()
+    remote = tool.startswith("mcp_")
+    if remote and isinstance(parameters := structured(values.get("tool_parameters")), dict):
+        tool = text_of(parameters.get("mcp_tool_name")) or tool
+    failed = (
+        values.get("success") in ("false", False) or first(values, "decision_type", "decision") == "reject"
+    )
+    arguments = first(values, "tool_input", "tool_parameters")
+    return ToolCall(tool, call_id, arguments, failed=failed, remote=remote, cut_at=_CUT_AT)
+
+
+DIALECT = Dialect("claude-code", 1, _read)

@@ -1,0 +1,24 @@
+"""Codex's log events."""
+
+from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Other, Permission, Step, ToolCall
+from flight_recorder_processor.ingest.values import text_of
+
+
+def _read(item: Item) -> Step | None:
+    values = item.values
+    # The record's own event name is the place in Codex's source that logged it.
+    event = text_of(values.get("event.name")) or item.name
+    if not event.startswith("codex."):
+        return None
+    tool, call_id = text_of(values.get("tool_name")), text_of(values.get("call_id"))
+    if event == "codex.tool_decision":
+        allowed = text_of(values.get("decision")).lower().startswith("approved")
+        return Permission(tool, call_id, allowed, text_of(values.get("source")))
+    if event != "codex.tool_result":
+        return Other()
+    failed = values.get("success") in ("false", False)
+    remote = tool.startswith("mcp_") or bool(values.get("mcp_server"))
+    return ToolCall(tool, call_id, values.get("arguments"), values.get("output"), failed, remote)
+
+
+DIALECT = Dialect("codex", 1, _read)

@@ -1,0 +1,80 @@
+"""What a dialect reads, and what it finds there. None of it is filtered yet."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from flight_recorder_proto.record_pb2 import Retrieval
+
+
+class Event(NamedTuple):
+    name: str
+    values: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Item:
+    """A span or a log record, as it was sent."""
+
+    name: str
+    values: dict[str, Any]
+    dropped: int = 0
+    failed: bool = False
+    events: Sequence[Event] = ()
+
+
+@dataclass(slots=True)
+class ToolCall:
+    tool: str
+    id: str = ""
+    arguments: Any = None
+    """None if they were not recorded. Like the result, they may be structured or text."""
+    result: Any = None
+    failed: bool = False
+    remote: bool = False
+    """An MCP server's tool, whose content is external."""
+    cut_at: int | None = None
+    """The length at which this emitter cuts an argument."""
+
+
+@dataclass(slots=True)
+class Search:
+    query: Any
+    documents: Any
+    source: str = ""
+    count: int | None = None
+    operation: Retrieval.Operation = Retrieval.OPERATION_SEARCH
+
+
+@dataclass(slots=True)
+class ResourceRead:
+    uri: str
+
+
+@dataclass(slots=True)
+class MemoryChange:
+    store: str
+    records: Any
+    removed: bool
+
+
+@dataclass(slots=True)
+class Permission:
+    tool: str
+    id: str
+    allowed: bool
+    source: str
+
+
+class Other:
+    """The dialect's own, but it neither reads nor writes."""
+
+
+Step = ToolCall | Search | ResourceRead | MemoryChange | Permission | Other
+
+
+class Dialect(NamedTuple):
+    name: str
+    version: int
+    """Raise it when the same input would give another record."""
+    read: Callable[[Item], Step | None]

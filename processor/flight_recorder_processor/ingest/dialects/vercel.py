@@ -1,0 +1,19 @@
+"""The Vercel AI SDK."""
+
+from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Step, ToolCall
+from flight_recorder_processor.ingest.values import first, text_of
+
+
+def _read(item: Item) -> Step | None:
+    values = item.values
+    if "ai.toolCall.name" not in values:
+        return None
+    return ToolCall(
+        text_of(values["ai.toolCall.name"]),
+        text_of(values.get("ai.toolCall.id")),
+        first(values, "ai.toolCall.args", "ai.toolCall.input"),
+        first(values, "ai.toolCall.result", "ai.toolCall.output"),
+    )
+
+
+DIALECT = Dialect("vercel-ai", 1, _read)

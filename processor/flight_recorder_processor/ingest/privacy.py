@@ -1,0 +1,143 @@
+"""What is kept of one piece of text. Spans, logs and facts all go through here, so they name things alike."""
+
+import re
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
+
+from flight_recorder_processor.digest_key import PSEUDONYM_PREFIX, DigestKey
+from flight_recorder_processor.ingest.cache import Cache
+from flight_recorder_processor.ingest.settings import PrivacySettings
+from flight_recorder_processor.ingest.wire import REPLACEMENT
+from flight_recorder_proto.digests import Domain, domain_hash, encode_text, parse_unkeyed
+from flight_recorder_proto.masking import mask_identifier, mask_text
+from flight_recorder_proto.record_pb2 import Access, Digest, Erasable
+from flight_recorder_proto.resources import is_url, normalise_path, split_url
+
+# In characters.
+MAX_NAME = 256
+MAX_PROSE = 2048
+MAX_PATH = 4096
+MAX_CAPTURED = 256 << 10
+
+_PSEUDONYM = re.compile(PSEUDONYM_PREFIX + "[0-9a-f]{32}")
+_WITHHELD = re.compile(r"\[withheld:(\d{1,18}):([0-9a-f]{8}):([0-9a-f]{32})\]")
+_QUERY = re.compile(r"\?\S+")
+_QUOTED = re.compile(r"""(?<!\w)(["']).*\1""", re.DOTALL)
+_DIGEST_PREFIXES = ("fr-digest:", "[withheld:")
+
+
+def is_withheld(text: str) -> bool:
+    """Whether this stands for a value that its sender, or an earlier recorder, left out."""
+    return text.startswith(_DIGEST_PREFIXES)
+
+
+class Privacy:
+    def __init__(self, settings: PrivacySettings, key: DigestKey) -> None:
+        self.settings = settings
+        self.key = key
+        self._names: Cache[str, str] = Cache(2 << 20)
+        self._paths: Cache[str, tuple[str, Digest | None]] = Cache(4 << 20)
+
+    def prose(self, text: str, limit: int = MAX_PROSE) -> str:
+        # Masked before it is cut: half a secret would no longer be recognised.
+        return _cut(mask_text(text), limit)
+
+    def name(self, text: str) -> str:
+        """For ids and names. Two that differ stay different, even if masking or cutting alters them."""
+        return self._names.get(text) or self._names.put(text, self.unique_name(text), len(text))
+
+    def unique_name(self, text: str) -> str:
+        """As `name`, for one that is seen too seldom to be worth caching."""
+        return self._distinct(text, self.prose(text, MAX_NAME))
+
+    def identifier(self, text: str) -> str:
+        """As `name`, for what may be a URL, or may only look like an address."""
+        if not is_url(text):
+            return self._distinct(text, _cut(mask_identifier(text), MAX_PATH))
+        kept, identity = self._resource(text)
+        return kept if identity is None else self._distinct(text, kept)
+
+    def label(self, text: str) -> str:
+        """For a span's name, which may be a whole request line or statement."""
+        label = _QUERY.sub(lambda query: "?" + self.query(query[0][1:]), self.prose(text, MAX_PROSE))
+        return _cut(_QUOTED.sub(r"\1?\1", label[: MAX_NAME * 2]), MAX_NAME)
+
+    def query(self, text: str) -> str:
+        return _cut(
+            split_url(f"http://host/?{text}", self.settings.keep_query_keys)[0].partition("?")[2], MAX_PATH
+        )
+
+    def location(self, text: str) -> str:
+        """For a URL or a path under an attribute."""
+        if is_url(text.strip()):
+            return self._resource(text)[0]
+        path, mark, query = text.partition("#")[0].partition("?")
+        return _cut(mask_identifier(path), MAX_PATH) + mark + (query and self.query(query))
+
+    def name_resource(self, access: Access, name: str) -> None:
+        """Sets `path`, and `identity` if it has none and the path is not the whole name."""
+        access.path, identity = self._resource(name)
+        if identity is not None and not access.HasField("identity"):
+            access.identity.CopyFrom(identity)
+
+    def is_trusted(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.settings.trusted_sources)
+
+    def person(self, text: str, erasable: Erasable) -> str:
+        """The id as given, or a pseudonym, whose name is then added to `erasable`."""
+        everyone = self.settings.pseudonymise == "everyone" and not _PSEUDONYM.fullmatch(text)
+        return self._pseudonym(text, erasable) if everyone and text else self.principal(text, erasable)
+
+    def principal(self, text: str, erasable: Erasable) -> str:
+        return self._pseudonym(text, erasable) if is_withheld(text) or self.name(text) != text else text
+
+    def digest(self, domain: Domain, text: str) -> Digest:
+        if is_withheld(text):
+            if (unkeyed := parse_unkeyed(text)) and unkeyed.length < 1 << 63:
+                return self.key.keyed(unkeyed)
+            if marker := _WITHHELD.fullmatch(text):
+                return Digest(length=int(marker[1]), key_id=marker[2], hmac=bytes.fromhex(marker[3]))
+        return self.key.digest(domain, text)
+
+    def withheld(self, text: str, domain: Domain = "content") -> str:
+        """What stands in for content: `[withheld:LENGTH:KEY ID:DIGEST]`."""
+        if text.startswith(_DIGEST_PREFIXES):
+            digest = self.digest(domain, text)
+            return f"[withheld:{digest.length}:{digest.key_id}:{digest.hmac.hex()}]"
+        data = encode_text(text)
+        return f"[withheld:{len(data)}:{self.key.id}:{self.key.hmac(domain_hash(domain, data)).hex()}]"
+
+    def capture(self, key: str, text: str, erasable: Erasable) -> None:
+        if self.settings.capture_content and not is_withheld(text):
+            erasable.content.add(key=self.name(key), value=self.prose(text, MAX_CAPTURED))
+
+    def _pseudonym(self, text: str, erasable: Erasable) -> str:
+        pseudonym = PSEUDONYM_PREFIX + self.digest("person", text).hmac.hex()
+        if not is_withheld(text) and all(name.key != pseudonym for name in erasable.names):
+            erasable.names.add(key=pseudonym, value=_cut(mask_identifier(text), MAX_NAME))
+        return pseudonym
+
+    def _distinct(self, text: str, kept: str) -> str:
+        return kept if kept == text else f"{kept}~{self.key.digest('identity', text).hmac[:8].hex()}"
+
+    def _resource(self, name: str) -> tuple[str, Digest | None]:
+        if cached := self._paths.get(name):
+            return cached
+        if name.startswith("file:///"):
+            return self._resource(unquote(name.removeprefix("file://").partition("?")[0]))
+        if is_url(name.strip()):
+            masked, whole = split_url(name, self.settings.keep_query_keys)
+            whole = whole or masked
+        else:
+            whole = normalise_path(name)
+            masked = mask_identifier(whole)
+        kept = _cut(masked, MAX_PATH)
+        identity = None if kept == whole else self.key.digest("identity", whole)
+        return self._paths.put(name, (kept, identity), 2 * len(name))
+
+
+def _cut(text: str, limit: int) -> str:
+    """Bounded, and free of NUL, which PostgreSQL and many backends refuse."""
+    if len(text) > limit:
+        text = text[: limit - 1] + "…"
+    return text.replace("\0", REPLACEMENT) if "\0" in text else text

@@ -1,0 +1,217 @@
+"""Finds the paths, URLs, ranges and queries in a tool's arguments.
+
+A path goes into the chain for good, so text is taken for one only if its key or its shape says that it is.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from flight_recorder_processor.ingest.privacy import MAX_PATH
+from flight_recorder_processor.ingest.values import structured
+from flight_recorder_processor.ingest.wire import REPLACEMENT
+from flight_recorder_proto.record_pb2 import Range
+from flight_recorder_proto.resources import is_url
+
+# The key of an argument that was passed without a name.
+BARE = ""
+
+_MAX_ENVELOPES = 4
+_MAX_NUMBER = 1 << 62
+_WRAPPERS = frozenset(
+    {"arguments", "args", "input", "inputs", "params", "parameters", "request", "querybundle"}
+)
+_PATH_ENDINGS = ("path", "paths", "filename", "filenames", "directory")
+_URL_ENDINGS = ("url", "urls", "uri", "uris", "link", "links", "href")
+_PATH_KEYS = frozenset({"file", "files", "dir", "folder", "targetfile", "fname", "pathname"})
+_NOT_PATHS = frozenset({"xpath", "jsonpath", "keypath", "fieldpath", "classpath", "workingdirectory"})
+# These may hold a path or any text.
+_LOOSE_KEYS = frozenset(
+    {BARE, "source", "src", "target", "name", "document", "doc", "resource", "location", "page"}
+)
+_PATH_SHAPE = re.compile(r"(?:[A-Za-z]:)?[\w@+~./\\-]+")
+_EXTENSION = re.compile(r"\.[A-Za-z]\w{0,9}$")
+_CUT_ENDING = re.compile(
+    rf"(?:{REPLACEMENT}|…|[\[<(][^\[<(]*(?:truncated|\d chars)[^\[<(]*[\]>)])\s*$", re.IGNORECASE
+)
+_WHOLE_PAIR = re.compile(r'"(\w{1,40})"\s?:\s?("(?:[^"\\]|\\.){0,4096}"|\d{1,18}(?=\s?,))')
+_SALVAGED_LENGTH = 16 << 10
+
+
+class Arguments(NamedTuple):
+    named: dict[str, Any]
+    """By key in lower case, without `_` or `-`."""
+    original: Any
+    """Out of its envelopes, but otherwise as sent."""
+    cut: bool
+    """The text ended before its JSON did."""
+
+
+@lru_cache(maxsize=4096)
+def plain_key(key: str) -> str:
+    return key.lower().replace("_", "").replace("-", "")
+
+
+def read_arguments(sent: Any) -> Arguments:
+    value = structured(sent)
+    for _ in range(_MAX_ENVELOPES):
+        if (inner := _unwrap(value)) is value:
+            break
+        value = inner
+    if isinstance(value, dict):
+        return Arguments({plain_key(key[:64]) or "?": item for key, item in value.items()}, value, False)
+    if isinstance(value, str) and value.lstrip().startswith(("{", '["')):
+        pairs = _WHOLE_PAIR.findall(value[:_SALVAGED_LENGTH])
+        return Arguments({plain_key(key): structured(item) for key, item in reversed(pairs)}, value, True)
+    # By position: the resource comes first, and what is written to it second.
+    positions = value if isinstance(value, list) else [value]
+    return Arguments(dict(zip((BARE, "second"), positions, strict=False)), value, False)
+
+
+def _unwrap(value: Any) -> Any:
+    if isinstance(value, str):
+        return structured(value)
+    if not isinstance(value, dict):
+        return value
+    if "input_str" in value:  # LangChain's callback
+        return value["inputs"] if isinstance(value.get("inputs"), dict) else value["input_str"]
+    if isinstance(keywords := value.get("kwargs"), dict) and "query" not in value:
+        match value.get("args"):
+            case [dict() as only] if not keywords:
+                return only
+            case [_, *_] as positions:
+                return dict(zip(("source", "second"), positions, strict=False)) | keywords
+        return keywords
+    if len(value) == 1 or value.keys() - {"_meta"} in ({"name", "arguments"}, {"tool_name", "arguments"}):
+        for key, inner in value.items():
+            if plain_key(key[:64]) in _WRAPPERS and isinstance(inner := structured(inner), dict):
+                return inner
+    return value
+
+
+def is_cut(text: str, cut_at: int | None) -> bool:
+    return (cut_at is not None and len(text) >= cut_at) or _CUT_ENDING.search(text[-60:]) is not None
+
+
+def looks_like_resource(text: str) -> bool:
+    if len(text) > MAX_PATH:
+        return False
+    if is_url(text):
+        return len(text.split()) == 1
+    return bool(
+        _PATH_SHAPE.fullmatch(text) and ("/" in text or ("@" not in text and _EXTENSION.search(text)))
+    )
+
+
+def could_be_path(text: object) -> bool:
+    return isinstance(text, str) and 0 < len(text) <= MAX_PATH and "\n" not in text
+
+
+def resources_in(named: dict[str, Any], *, of_files: bool) -> list[str]:
+    """The paths and URLs. `of_files` says that the tool's name promises one."""
+    found: list[str] = []
+    for key, value in named.items():
+        if key.endswith(_URL_ENDINGS):
+            found += [url for text in _texts(value) if (url := _as_url(text.strip()))]
+        elif key in _PATH_KEYS or (key.endswith(_PATH_ENDINGS) and key not in _NOT_PATHS):
+            found += filter(could_be_path, _texts(value))
+    if found:
+        return found
+    for key, value in named.items():
+        if key in _LOOSE_KEYS or key == "input" or (of_files and len(named) == 1):
+            found += [
+                text for text in _texts(value) if looks_like_resource(text) or (of_files and _is_file(text))
+            ]
+    return found
+
+
+def _is_file(text: str) -> bool:
+    return could_be_path(text) and bool(_PATH_SHAPE.fullmatch(text) or _EXTENSION.search(text))
+
+
+def _as_url(text: str) -> str | None:
+    if is_url(text):
+        return text if "\n" not in text else None
+    if re.match(r"[\w-]+(?:\.[\w-]+)+(?:[:/?]\S*)?$", text[: MAX_PATH + 1]):
+        return f"https://{text}"
+    return text if looks_like_resource(text) else None
+
+
+def _texts(value: Any) -> Iterable[str]:
+    if isinstance(value, str):
+        return (value,)
+    elements = value if isinstance(value, list) else ()
+    texts = (item.get("path", item.get("url")) if isinstance(item, dict) else item for item in elements)
+    return [text for text in texts if isinstance(text, str)]
+
+
+def text_under(named: dict[str, Any], *keys: str) -> str | None:
+    for key in keys:
+        if isinstance(value := named.get(key), str):
+            return value
+    return None
+
+
+def query_in(named: dict[str, Any]) -> str | None:
+    keys = ("query", "q", "querystr", "querytext", "searchquery", "searchterm", "pattern", "question")
+    query = text_under(named, *keys, "term", "keyword", "keywords", "search", "text", "input", BARE)
+    if query is None:
+        query = next((text for key, text in named.items() if "query" in key and isinstance(text, str)), None)
+    if query is None and len(texts := [text for text in named.values() if isinstance(text, str)]) == 1:
+        query = texts[0]
+    return query and query.strip()
+
+
+def configured(arguments: Arguments, dotted_key: str) -> list[str]:
+    """The texts under a key that the operator named."""
+    value = arguments.original
+    if not isinstance(value, dict):
+        value = arguments.named.get(plain_key(dotted_key), arguments.named.get(BARE))
+    else:
+        for key in dotted_key.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+    return [str(value)] if type(value) is int else list(_texts(value))
+
+
+def ranges_in(named: dict[str, Any]) -> list[Range]:
+    """`offset` counts lines from 1, unless it comes with a length in bytes."""
+    if len(named) < 2:
+        return []
+    match named.get("viewrange") or named.get("linerange") or named.get("lines"):
+        case [first_line, last_line]:
+            return _lines(_number(first_line), _number(last_line))
+    offset = _number_under(named, "offset")
+    byte_start = _number_under(named, "byteoffset", "startbyte")
+    byte_count = _number_under(named, "length", "maxbytes", "numbytes", "bytecount")
+    if byte_start is not None or byte_count:
+        start = byte_start or offset or 0
+        end = start + byte_count if byte_count else _number_under(named, "endbyte")
+        return [Range(unit=Range.UNIT_BYTE, start=start, end=end)] if end is None or end > start else []
+    start_line = (
+        _number_under(named, "startline", "linestart", "fromline", "firstline", "lineoffset") or offset
+    )
+    end_line = _number_under(named, "endline", "lineend", "toline", "lastline")
+    if end_line is None and (
+        count := _number_under(named, "limit", "maxlines", "numlines", "nlines", "head")
+    ):
+        end_line = max(start_line or 1, 1) + count - 1
+    return _lines(start_line, end_line)
+
+
+def _lines(start: int | None, end: int | None) -> list[Range]:
+    start = max(start or 1, 1)
+    whole_or_backwards = start == 1 if end is None else end < start
+    return [] if whole_or_backwards else [Range(unit=Range.UNIT_LINE, start=start, end=end)]
+
+
+def _number_under(named: dict[str, Any], *keys: str) -> int | None:
+    return next(
+        (number for key in keys if key in named and (number := _number(named[key])) is not None), None
+    )
+
+
+def _number(value: Any) -> int | None:
+    if isinstance(value, str) and value.isdecimal() and len(value) < 19:
+        return int(value)
+    return int(value) if type(value) in (int, float) and 0 <= value < _MAX_NUMBER else None
