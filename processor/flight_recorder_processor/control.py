@@ -37,6 +37,7 @@ SERVER_FILE = "server.json"
 # Each is `function(recorder, **arguments)`, with arguments and a result that JSON can carry.
 # One argument may be bytes: `payload`.
 OPERATIONS = {
+    "import": "ingest.importing:import_batch",
     "rotate-key": "writing.operations:rotate_key",
     "rebuild-indexes": "writing.operations:rebuild_indexes",
     "create-token": "web.token_changes:create_token",

@@ -51,7 +51,8 @@ network.{protocol.name,protocol.version,transport,type,peer.address,local.addres
 net.{peer.name,host.name,transport,protocol.name,protocol.version,sock.peer.addr}
 db.{system,system.name,name,namespace,operation,operation.name,collection.name,sql.table,query.summary}
 db.{response.status_code,stored_procedure.name,mongodb.collection}
-rpc.{system,system.name,service,method,response.status_code,message.type} jsonrpc.{protocol.version,request.id}
+rpc.{system,system.name,service,method,response.status_code,message.type}
+jsonrpc.{protocol.version,request.id}
 messaging.{system,operation,operation.name,operation.type,destination.name,consumer.group.name,message.id}
 graphql.operation.{name,type} mcp.{method.name,protocol.version} event.{name,timestamp,kind}
 """

@@ -15,6 +15,7 @@ from flight_recorder_processor.errors import RecorderError
 # A function is a command, and a `typer.Typer` a group. `--help` lists them in this order.
 COMMANDS = {
     "serve": "serve:serve",
+    "import": "import_files:import_files",
     "token": "token:token",
     "postgres": "postgres:app",
     "export": "export:export",

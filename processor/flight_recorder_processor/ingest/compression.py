@@ -44,11 +44,11 @@ def decompress(data: bytes, encoding: str, limit: int) -> bytes:
     return plain
 
 
-def decompressing(source: IO[bytes], encoding: str) -> io.BufferedIOBase:
+def decompressing(source: IO[bytes], encoding: str) -> io.BufferedReader:
     """Reads every gzip member or zstd frame in `source`. Reading raises one of DAMAGED."""
     if encoding == "zstd":
         return io.BufferedReader(_ChunkReader(_zstd_chunks(source)))
-    return gzip.GzipFile(fileobj=source, mode="rb")
+    return io.BufferedReader(_ChunkReader(iter(gzip.GzipFile(fileobj=source, mode="rb").read1, b"")))
 
 
 def read_up_to(source: io.BufferedIOBase, size: int) -> bytes:

@@ -42,7 +42,7 @@ def serving_grpc(recorder: Recorder, authenticate: Authenticate) -> Iterator[int
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.min_ping_interval_without_data_ms", 5000),
     ]
-    # Declared as streams, which are the same on the wire: a caller is then checked before its message is read.
+    # Declared as streams, which are the same on the wire: a caller is checked before its message is read.
     handlers = [
         grpc.method_handlers_generic_handler(
             service,

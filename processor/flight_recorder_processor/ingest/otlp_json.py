@@ -178,7 +178,7 @@ def _base64(value: object) -> bytes:
 
 def _id(value: object) -> bytes:
     text = _typed(value, str)
-    # Protobuf's stock JSON writer gives base64. For 8 and 16 bytes that ends in padding, which hex never does.
+    # Protobuf's stock JSON writer gives base64. For an id that ends in padding, which hex never does.
     return _base64(text) if text.endswith("=") else bytes.fromhex(text)
 
 

@@ -1,4 +1,4 @@
-"""Claude Code's log events. It sends a tool's input only with OTEL_LOG_TOOL_DETAILS=1, and never its result."""
+"""Claude Code's log events. They hold a tool's input only with OTEL_LOG_TOOL_DETAILS=1, and no result."""
 
 from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Other, Permission, Step, ToolCall
 from flight_recorder_processor.ingest.values import first, structured, text_of

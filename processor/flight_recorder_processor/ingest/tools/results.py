@@ -25,8 +25,8 @@ _LIST_KEYS = (
 _LOCATION_KEYS = ("url", "link", "uri", "href", "path", "file_path", "filePath", "file", "filename", "source")
 _MAX_ID_LENGTH = 256
 _NO_HITS = re.compile(
-    r"(?:(?:found )?(?:no|0) (?:\w+ ){0,3}?(?:results?|match(?:es)?|hits|documents?|files|memories)\b[^\n]{0,200}"
-    r"|nothing (?:was )?found\.?|none|null|)",
+    r"(?:(?:found )?(?:no|0) (?:\w+ ){0,3}?(?:results?|match(?:es)?|hits|documents?|files|memories)\b"
+    r"[^\n]{0,200}|nothing (?:was )?found\.?|none|null|)",
     re.IGNORECASE,
 )
 _ERROR_TEXT = re.compile(r"(?:\w{0,40}(?:Error|Exception)|error|ERROR|Failed|An error occurred)\b[: ]")
