@@ -1,0 +1,231 @@
+"""The functions of `fr`.
+
+A wrong argument raises ValueError at once. Beyond that, only `instrument` and `intent` ever raise.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from datetime import datetime
+
+from flight_recorder import _events
+from flight_recorder._accesses import Trust
+from flight_recorder._configuration import load_configuration, use_configuration
+from flight_recorder._errors import ConfigurationError
+from flight_recorder._harmless import harmless
+from flight_recorder._inheritance import SENSITIVITIES
+from flight_recorder._instrumentor import FlightRecorderInstrumentor
+from flight_recorder._retrievals import OPERATIONS, Operation
+from flight_recorder._rules import SensitivityName
+from flight_recorder._run_scope import ExplicitRun, RunScope
+from flight_recorder._sender import sender
+from flight_recorder._text import as_text, identifier, person, prose
+from flight_recorder._tool_call import ToolCall
+from flight_recorder_proto import record_pb2
+from flight_recorder_proto.digests import unkeyed_digest
+from flight_recorder_proto.record_pb2 import Lease, Provenance, Range, Record
+
+Resource = str | os.PathLike[str]
+
+
+def instrument() -> None:
+    """Does what `opentelemetry-instrument` does for us, but raises ConfigurationError on a bad setting.
+
+    It sets no tracer provider: facts are recorded without one.
+    """
+    loaded = load_configuration()
+    use_configuration(loaded)
+    instrumentor = FlightRecorderInstrumentor()
+    if not instrumentor.is_instrumented_by_opentelemetry:
+        instrumentor.instrument()
+    if loaded.settings.problems:
+        raise ConfigurationError("; ".join(loaded.settings.problems))
+
+
+def uninstrument() -> None:
+    """Sends what is pending and undoes every patch."""
+    instrumentor = FlightRecorderInstrumentor()
+    # `fr.run` alone also starts the observer.
+    if instrumentor.is_instrumented_by_opentelemetry:
+        instrumentor.uninstrument()
+    else:
+        instrumentor._uninstrument()
+
+
+def flush(timeout: float = 10.0) -> bool:
+    """Sends every pending fact and replays the spool. True if the recorder now has them all."""
+    return bool(harmless(sender.flush)(timeout))
+
+
+def run(
+    *,
+    principal: str | None = None,
+    on_behalf_of: str | None = None,
+    lease: str | None = None,
+    purpose: str | None = None,
+    conversation: str | None = None,
+    id: str | None = None,
+) -> RunScope:
+    """Opens a run, for `with` or `async with`. Agents inside join it; a nested `fr.run` is its child."""
+    given = Provenance(
+        principal=identifier(principal),
+        on_behalf_of=person(on_behalf_of),
+        lease=identifier(lease),
+        purpose=prose(purpose),
+    )
+    if text := as_text(conversation):
+        given.conversation.CopyFrom(unkeyed_digest("session", text))
+    return ExplicitRun(identifier(id), given)
+
+
+def intent(action: str, *, subject: Resource | None = None) -> ToolCall:
+    """Announces a consequential action, for `with` or `async with`.
+
+    Entering raises IntentNotRecorded unless it was recorded. The body is observed as a tool call is.
+    """
+    call = ToolCall(action, layer="fr.intent")
+    call.profile = call.profile._replace(effect="consequential", is_guessed=False, action=None)
+    call.subject, call.anchor = harmless(_events.subject_access)(_name(subject)), sys._getframe(1)
+    return call
+
+
+def read(
+    resource: Resource,
+    *,
+    lines: tuple[int, int | None] | None = None,
+    byte_range: tuple[int, int | None] | None = None,
+    content: str | bytes | None = None,
+    sha256: str | None = None,
+    external: bool | None = None,
+    sensitivity: SensitivityName | None = None,
+) -> None:
+    """Declares a read of a path, a URL or a URI. A local file is hashed, unless a hash is given.
+
+    `lines` counts from 1 and includes its end; `byte_range` counts from 0 and does not.
+    `content` is hashed and dropped: as the whole resource, or with a range as what was returned.
+    """
+    if sha256 is not None and not re.fullmatch(r"(sha256:)?[0-9a-fA-F]{64}", sha256):
+        raise ValueError("sha256 must be 64 hexadecimal digits, with or without `sha256:` before them")
+    _events.record_read(
+        _name(resource, required=True),
+        content=content,
+        sha256=bytes.fromhex(sha256[-64:]) if sha256 else b"",
+        ranges=[
+            *_ranges("lines", lines, Range.UNIT_LINE, 1),
+            *_ranges("byte_range", byte_range, Range.UNIT_BYTE, 0),
+        ],
+        trust=_trust(external, sensitivity),
+    )
+
+
+def retrieval(
+    operation: Operation,
+    *,
+    query: str | None = None,
+    hits: Iterable[object] | None = (),
+    scope: str | None = None,
+    source: str | None = None,
+    class_name: str | None = None,
+    tool: str | None = None,
+    external: bool | None = None,
+    sensitivity: SensitivityName | None = None,
+) -> None:
+    """Records one "search", "recall" or "open". Its hits are reads.
+
+    Each hit is an id, or a dictionary or object with `id`, `title`, `score` and `class`. None means that
+    the call failed.
+    """
+    _check("operation", operation, OPERATIONS)
+    _events.record_retrieval(
+        operation,
+        source=source,
+        query=query,
+        hits=[hits] if isinstance(hits, str | dict) else hits,
+        scope=scope,
+        class_name=class_name,
+        tool=tool,
+        trust=_trust(external, sensitivity),
+    )
+
+
+def lease_grant(lease: str, *, scope: str | None = None, expires: datetime | None = None) -> None:
+    """Records that a lease was granted. The recorder does not enforce it."""
+    granted = Lease(id=identifier(lease), scope=identifier(scope))
+    if expires is not None:
+        granted.expires_unix_nano = max(1, min(round(expires.timestamp() * 1e6) * 1000, (1 << 63) - 1))
+    harmless(_events.record_fact)(Record(kind=record_pb2.KIND_LEASE_GRANT, lease=granted))
+
+
+def lease_revoke(lease: str) -> None:
+    harmless(_events.record_fact)(
+        Record(kind=record_pb2.KIND_LEASE_REVOKE, lease=Lease(id=identifier(lease)))
+    )
+
+
+def gate_request(action: str, *, subject: Resource | None = None) -> str:
+    """Records that approval was asked for, and returns the gate's id for `gate_decision`."""
+    return _events.record_gate_request(action, subject=_name(subject))
+
+
+def gate_decision(gate: str, *, effect: str, by: str | None = None, rule: str | None = None) -> None:
+    """`effect` is "allow" or "deny"."""
+    _check("effect", effect, ("allow", "deny"))
+    _events.record_gate_decision(gate, effect=effect, by=by, rule=rule)
+
+
+def policy_denial(
+    action: str, *, rule: str | None = None, by: str | None = None, subject: Resource | None = None
+) -> None:
+    _events.record_denial(action, rule=rule, by=by, subject=_name(subject))
+
+
+def derivation(resource: Resource, *, sources: Iterable[Resource]) -> None:
+    """Records that a resource was made from others, so that `impact` follows the link."""
+    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
+    _derivation(_name(resource, required=True), [_name(source, required=True) for source in listed])
+
+
+def forget(resource: Resource) -> None:
+    """Records that the application forgot something, such as a memory. It erases nothing from the log."""
+    _forget(_name(resource, required=True))
+
+
+@harmless
+def _derivation(resource: str, sources: list[str]) -> None:
+    reads = map(_events.declared_access, sources)
+    _events.record_fact(
+        Record(kind=record_pb2.KIND_DERIVATION, subject=_events.declared_access(resource), reads=reads)
+    )
+
+
+@harmless
+def _forget(resource: str) -> None:
+    _events.record_fact(Record(kind=record_pb2.KIND_FORGET, subject=_events.subject_access(resource)))
+
+
+def _name(resource: object, *, required: bool = False) -> str:
+    name = os.fsdecode(resource) if isinstance(resource, os.PathLike | bytes | str) else as_text(resource)
+    if required and not name:
+        raise ValueError(f"a path, a URL or a URI is needed, not this {type(resource).__name__}")
+    return name
+
+
+def _ranges(argument: str, pair: tuple[int, int | None] | None, unit: Range.Unit, first: int) -> list[Range]:
+    if pair is None:
+        return []
+    start, end = pair
+    if start < first or (end is not None and end < start):
+        raise ValueError(f"{argument} must be (start, end) with {first} <= start <= end, not {pair}")
+    return [Range(unit=unit, start=start, end=end)]
+
+
+def _trust(external: bool | None, sensitivity: SensitivityName | None) -> Trust:
+    if sensitivity is not None:
+        _check("sensitivity", sensitivity, SENSITIVITIES)
+    return Trust(external, sensitivity)
+
+
+def _check(argument: str, value: str, allowed: Iterable[str]) -> None:
+    if value not in allowed:
+        raise ValueError(f"{argument} must be one of {', '.join(allowed)}, not {value!r}")

@@ -1,0 +1,154 @@
+"""Finds the path, URL, query, command or line range among a tool's arguments."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import PurePath
+
+from flight_recorder._harmless import harmless
+from flight_recorder_proto.record_pb2 import Range
+from flight_recorder_proto.resources import is_url
+
+MAX_NAME_LENGTH = 4096
+_MAX_NUMBER = 1 << 62
+_LONE = "\0"
+
+_PATHS = (
+    "path",
+    "filepath",
+    "filename",
+    "file",
+    "absolutepath",
+    "relativepath",
+    "targetfile",
+    "notebookpath",
+)
+_URLS = ("url", "uri", "link", "href")
+_QUERIES = ("query", "q", "searchquery", "querytext", "question", "searchterm", "term", "keywords", "pattern")
+_QUERIES += ("topic", "text", "input")
+_COMMANDS = ("command", "cmd", "script")
+_CONTENTS = ("content", "contents", "text", "filetext", "data")
+
+
+class Arguments:
+    """Takes a mapping, JSON text, one bare value, or a function that gives one of those when needed."""
+
+    __slots__ = ("_given", "_named", "_target")
+
+    def __init__(self, given: object, target: str | None = None) -> None:
+        self._given, self._target = given, target
+        self._named: dict[str, object] | None = None
+
+    @property
+    def given(self) -> object:
+        if callable(self._given):
+            self._given = harmless(self._given)()
+        return self._given
+
+    @property
+    def named(self) -> dict[str, object]:
+        if self._named is None:
+            self._named = _by_name(self.given) or {}
+        return self._named
+
+    def resource(self) -> str:
+        """The path or URL that the tool was given, or ""."""
+        value = self._find(_PATHS + _URLS, _is_name)
+        return "" if value is None else str(value)
+
+    def query(self) -> str | None:
+        texts = [value for key, value in self.named.items() if isinstance(value, str) and key not in _PATHS]
+        value = self._find(_QUERIES, _is_text)
+        return value if isinstance(value, str) else texts[0] if len(texts) == 1 else None
+
+    def command(self) -> str | list[str] | None:
+        value = self._find(_COMMANDS, lambda value: isinstance(value, str | list))
+        if isinstance(value, list):
+            return value if all(isinstance(word, str) for word in value) else None
+        return value if isinstance(value, str) else None
+
+    def content(self) -> str | bytes | None:
+        values = (self.named.get(key) for key in _CONTENTS)
+        return next((value for value in values if isinstance(value, str | bytes)), None)
+
+    def text(self, *keys: str) -> str:
+        return next((value for value in map(self.named.get, keys) if isinstance(value, str)), "")
+
+    def ranges(self) -> list[Range]:
+        if len(self.named) < 2:
+            return []
+        number = self._number
+        first, last = number("startline", "linestart", "fromline"), number("endline", "lineend", "toline")
+        pair = self.named.get("viewrange", self.named.get("linerange", self.named.get("lines")))
+        if isinstance(pair, list | tuple) and len(pair) == 2:
+            first, last = map(_as_number, pair)
+        if first is not None or last is not None:
+            return _lines(first, last)
+        first_byte, end_byte = number("startbyte", "byteoffset"), number("endbyte")
+        offset, limit, length = number("offset"), number("limit"), number("length", "maxbytes")
+        if first_byte is not None or end_byte is not None or (offset is not None and length and not limit):
+            start = first_byte or offset or 0
+            end = end_byte or (start + length if length else None)
+            return [Range(unit=Range.UNIT_BYTE, start=start, end=end)] if end is None or end > start else []
+        # Tools count an offset from 0 or from 1. This covers the lines under either reading.
+        return _lines(offset, (offset or 0) + limit if limit else None)
+
+    def _find(self, keys: tuple[str, ...], fits: Callable[[object], bool]) -> object:
+        named = self.named
+        for key in (_key(self._target),) if self._target else keys:
+            if key in named and fits(named[key]):
+                return named[key]
+        lone = named.get(_LONE)
+        # A bare value could be anything, so it is a resource only if it looks like one.
+        if fits is _is_name and not (isinstance(lone, str) and looks_like_resource(lone)):
+            return None
+        return lone if fits(lone) else None
+
+    def _number(self, *keys: str) -> int | None:
+        return next((n for key in keys if (n := _as_number(self.named.get(key))) is not None), None)
+
+
+def looks_like_resource(text: str) -> bool:
+    """A URL, or one word with a slash or a file extension: unlike prose, safe to keep as a name."""
+    if len(text) > MAX_NAME_LENGTH or len(text.split()) != 1:
+        return False
+    stem, dot, extension = text.rpartition(".")
+    return is_url(text) or "/" in text or bool(stem and dot and extension.isalnum() and len(extension) <= 8)
+
+
+@harmless
+def _by_name(given: object) -> dict[str, object]:
+    if isinstance(given, str) and given.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            given = json.loads(given)
+    if not isinstance(given, Mapping):
+        return {_LONE: given}
+    return {_key(name): value for name, value in given.items() if isinstance(name, str)}
+
+
+@lru_cache(maxsize=1024)
+def _key(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
+
+
+def _is_name(value: object) -> bool:
+    if isinstance(value, str):
+        return 0 < len(value) <= MAX_NAME_LENGTH and "\n" not in value and not value.startswith("data:")
+    return isinstance(value, PurePath)
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)
+
+
+def _as_number(value: object) -> int | None:
+    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 18:
+        return int(value)
+    return value if type(value) is int and 0 <= value < _MAX_NUMBER else None
+
+
+def _lines(first: int | None, last: int | None) -> list[Range]:
+    start = max(first or 1, 1)
+    end = last if last and last >= start else None
+    return [] if start == 1 and end is None else [Range(start=start, end=end)]

@@ -1,0 +1,65 @@
+"""Switches the observer, the span stamps and the framework adapters on and off."""
+
+import os
+import threading
+
+from flight_recorder._harmless import harmless, own_work
+from flight_recorder._patches import Patches
+
+_patches = Patches()
+_lock = threading.RLock()
+_is_observing = False
+_was_uninstalled = False
+
+
+def is_observing() -> bool:
+    return _is_observing
+
+
+def ensure_observing() -> None:
+    """`fr.run` and `fr.tool` work without instrumenting, but do not undo an `uninstrument`."""
+    if not _is_observing and not _was_uninstalled:
+        _observe()
+
+
+def install() -> None:
+    """Never raises. A second call does nothing."""
+    from flight_recorder import frameworks
+
+    global _was_uninstalled
+    _was_uninstalled = False
+    _observe()
+    harmless(frameworks.install)()
+
+
+def uninstall() -> None:
+    from flight_recorder import frameworks
+
+    global _is_observing, _was_uninstalled
+    with _lock:
+        harmless(frameworks.uninstall)()
+        _patches.undo()
+        _is_observing, _was_uninstalled = False, True
+
+
+def _observe() -> None:
+    global _is_observing
+    with own_work:
+        # Imported here, because they in turn need the run scope, which needs this module.
+        from flight_recorder import _spans
+        from flight_recorder._observer import files, processes, urls, workers
+
+        with _lock:
+            if not _is_observing:
+                harmless(files.install)(_patches, processes.audit_handlers())
+                for part in (_spans, processes, urls, workers):
+                    harmless(part.install)(_patches)
+                _is_observing = True
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)

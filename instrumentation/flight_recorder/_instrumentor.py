@@ -1,0 +1,39 @@
+"""The entry point that `opentelemetry-instrument` loads."""
+
+from collections.abc import Collection
+from typing import Any
+
+from opentelemetry.instrumentation.instrumentor import BaseInstrumentor  # type: ignore[attr-defined]
+
+from flight_recorder import _installation
+from flight_recorder._configuration import configuration, use_configuration
+from flight_recorder._harmless import harmless
+from flight_recorder._run_scope import forget_ambient_runs
+from flight_recorder._sender import MAX_EXIT_SECONDS, sender
+from flight_recorder._spool import list_spool
+
+
+class FlightRecorderInstrumentor(BaseInstrumentor):  # type: ignore[misc]
+    """Never raises, because `opentelemetry-instrument` would then run the agent unrecorded.
+
+    With a bad configuration it still patches, and consequential tools are refused.
+    """
+
+    def instrumentation_dependencies(self) -> Collection[str]:
+        return ()
+
+    def _instrument(self, **kwargs: Any) -> None:
+        harmless(_installation.install)()
+        harmless(_replay_what_waits)()
+
+    @harmless
+    def _uninstrument(self, **kwargs: Any) -> None:
+        _installation.uninstall()
+        forget_ambient_runs()
+        sender.flush(min(configuration().settings.intent_timeout, MAX_EXIT_SECONDS))
+        use_configuration(None)
+
+
+def _replay_what_waits() -> None:
+    if list_spool(configuration().settings.spool):
+        sender.start()

@@ -1,0 +1,167 @@
+"""The audit hook, which sees a file opened by any route, and can stop a change before it happens."""
+
+import fcntl
+import os
+import stat
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from flight_recorder._accesses import local_path
+from flight_recorder._errors import IntentNotRecorded
+from flight_recorder._file_hashes import status_of
+from flight_recorder._harmless import own_work, report_fault
+from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
+from flight_recorder._observer.observation import Observation
+from flight_recorder._patches import Patches
+from flight_recorder._scope import current_observation
+from flight_recorder_proto.record_pb2 import Access, Gap
+
+Handler = Callable[..., None]
+
+_ACCESS_MODES = os.O_RDONLY | os.O_WRONLY | os.O_RDWR
+_NO_CONTENT = os.O_DIRECTORY | getattr(os, "O_PATH", 0)
+_MAX_PATH_BYTES = 1024
+
+# Empty while we are uninstalled: an audit hook cannot be removed.
+_handlers: dict[str, Handler] = {}
+_is_hooked = False
+
+
+class _Opening(threading.local):
+    folder: int | None = None
+    """The `dir_fd` of the `os.open` in progress, which its audit event leaves out."""
+
+
+_opening = _Opening()
+
+
+def install(patches: Patches, more_handlers: dict[str, Handler]) -> None:
+    global _is_hooked
+    if not _is_hooked:
+        sys.addaudithook(_audit)
+        _is_hooked = True
+    _handlers.update(_FILE_HANDLERS | more_handlers)
+    patches.on_undo(_handlers.clear)
+    patches.wrap(os, "open", _open_with_folder)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in _handlers or own_work.depth or (observation := current_observation()) is None:
+        return
+    own_work.depth += 1
+    try:
+        _handlers[event](observation, *arguments)
+    except IntentNotRecorded:
+        raise
+    except Exception as error:
+        report_fault(f"observing {event}", error)
+        observation.call.run.note_gap(Gap.REASON_UNOBSERVED, observation.call.name)
+    finally:
+        own_work.depth -= 1
+
+
+def _open_with_folder(wrapped: Callable[..., int], _: object, args: Any, kwargs: Any) -> int:
+    if kwargs.get("dir_fd") is None:
+        return wrapped(*args, **kwargs)
+    _opening.folder = kwargs["dir_fd"]
+    try:
+        return wrapped(*args, **kwargs)
+    finally:
+        _opening.folder = None
+
+
+def _on_open(observation: Observation, name: object, mode: object, flags: int) -> None:
+    if flags & _NO_CONTENT:
+        return
+    access_mode = flags & _ACCESS_MODES
+    is_write = access_mode != os.O_RDONLY or bool(flags & (os.O_CREAT | os.O_TRUNC))
+    path = _tool_path(observation, name, _opening.folder, is_write)
+    if path is None:
+        return
+    if access_mode != os.O_WRONLY and not flags & (os.O_TRUNC | os.O_EXCL):
+        observation.file_read(path)
+    if is_write:
+        status = status_of(path)
+        if (flags & os.O_CREAT) if status is None else stat.S_ISREG(status.st_mode):
+            observation.about_to_change(path).writing(path)
+
+
+def _on_truncate(observation: Observation, name: object, length: int) -> None:
+    if path := _tool_path(observation, name, None, is_write=True):
+        observation.about_to_change(path).writing(path)
+
+
+def _on_remove(observation: Observation, name: object, folder: int | None) -> None:
+    if (path := _tool_path(observation, name, folder, is_write=True)) and os.path.lexists(path):
+        observation.about_to_change(path, Access.CHANGE_REMOVE).changing_entry(path)
+
+
+def _on_link(observation: Observation, source: object, name: object, *folders: int | None) -> None:
+    if path := _tool_path(observation, name, folders[-1], is_write=True):
+        observation.about_to_change(path).changing_entry(path)
+
+
+def _on_rename(observation: Observation, old: object, new: object, old_folder: int, new_folder: int) -> None:
+    source = _tool_path(observation, old, old_folder, is_write=True)
+    destination = _tool_path(observation, new, new_folder, is_write=True)
+    moved = _absolute(old, old_folder)
+    if (changed := destination or source) and moved and os.path.lexists(moved):
+        change = (
+            Access.CHANGE_REMOVE
+            if not destination
+            else Access.CHANGE_RENAME
+            if source
+            else Access.CHANGE_WRITE
+        )
+        observation.about_to_change(changed, change).renaming(source, destination, moved)
+
+
+def _on_temporary(observation: Observation, name: str | bytes) -> None:
+    observation.made_temporary(os.fsdecode(name))
+
+
+def _on_database(observation: Observation, name: object) -> None:
+    """SQLite opens its files from C: the database counts as read, but its changes are not seen."""
+    if name != ":memory:" and (path := _tool_path(observation, name, None, is_write=False)):
+        observation.file_read(path)
+
+
+def _tool_path(observation: Observation, name: object, folder: int | None, is_write: bool) -> str | None:
+    """The absolute path, or None if the access is no business of ours."""
+    path = _absolute(name, folder)
+    if path is None or is_ignored_path(path, is_write) or observation.is_temporary(path):
+        return None
+    return None if is_runtime_at_work(observation.call.anchor) else path
+
+
+def _absolute(name: object, folder: int | None) -> str | None:
+    if not isinstance(name, str | bytes | os.PathLike):  # a descriptor, which is open already
+        return None
+    path = os.fsdecode(name)
+    if path.startswith("/"):
+        return path
+    if folder is not None and folder >= 0:
+        return os.path.join(_folder_path(folder), path)
+    # The prefix keeps a folder called "http:" from being taken for a URL.
+    return local_path(f"./{path}") if path else None
+
+
+def _folder_path(descriptor: int) -> str:
+    if sys.platform == "darwin":
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(_MAX_PATH_BYTES)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
+_FILE_HANDLERS: dict[str, Handler] = {
+    "open": _on_open,
+    "os.truncate": _on_truncate,
+    "os.remove": _on_remove,
+    "os.link": _on_link,
+    "os.symlink": _on_link,
+    "os.rename": _on_rename,
+    "tempfile.mkstemp": _on_temporary,
+    "tempfile.mkdtemp": _on_temporary,
+    "sqlite3.connect": _on_database,
+}

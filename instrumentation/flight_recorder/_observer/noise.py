@@ -1,0 +1,66 @@
+"""Tells the runtime's own file traffic from a tool's: imports, logging, temporary files, system data."""
+
+import re
+import sys
+import sysconfig
+from functools import lru_cache
+from types import FrameType
+
+_DEVICES = re.compile(r"/(?:dev/(?!shm/)|proc/|sys/)")
+_SYSTEM_DATA = re.compile(
+    r"/(?:site|dist)-packages/|/__pycache__/|\.pyc$|/zoneinfo/|/mime\.types$"
+    r"|^/etc/(?:localtime|timezone|os-release|resolv\.conf|hosts|ssl/certs/|pki/tls/certs/)"
+)
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
+
+_NOISY_MODULES = (
+    *("importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "pkg_resources"),
+    *("logging", "loguru", "structlog", "warnings", "linecache", "traceback", "opentelemetry.sdk"),
+    *(
+        "tempfile",
+        "mimetypes",
+        "zoneinfo",
+        "gettext",
+        "netrc",
+        "platform",
+        "ctypes.util",
+        "uuid",
+        "sysconfig",
+    ),
+    *("coverage", "_pytest.assertion"),
+)
+# Below a frame of these is whoever called the tool, which may well be an import.
+_BOUNDARIES = ("flight_recorder._activity", "flight_recorder.frameworks", "asyncio.events")
+_NEUTRAL, _NOISE, _BOUNDARY = range(3)
+
+_verdicts: dict[object, int] = {}
+
+
+@lru_cache(maxsize=4096)
+def is_ignored_path(path: str, is_write: bool) -> bool:
+    """Changing an installed package is consequential, although reading one is not worth recording."""
+    if _DEVICES.match(path):
+        return True
+    if is_write:
+        return "/__pycache__/" in path
+    return path.startswith(_STANDARD_LIBRARY) or _SYSTEM_DATA.search(path) is not None
+
+
+def is_runtime_at_work(anchor: FrameType | None) -> bool:
+    """Whether the code between the tool call and here includes an import, a log handler or the like."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and frame is not anchor:
+        module = frame.f_globals.get("__name__")
+        verdict = _verdicts.get(module)
+        if verdict is None:
+            verdict = _verdicts[module] = _judge(f"{module}.")
+        if verdict:
+            return verdict == _NOISE
+        frame = frame.f_back
+    return False
+
+
+def _judge(module: str) -> int:
+    if any(module.startswith(f"{name}.") for name in _BOUNDARIES):
+        return _BOUNDARY
+    return _NOISE if any(module.startswith(f"{name}.") for name in _NOISY_MODULES) else _NEUTRAL

@@ -1,0 +1,173 @@
+"""Subprocesses: they inherit the run, leave a gap in its manifest, and their plain reads are inferred."""
+
+import functools
+import inspect
+import os
+import shlex
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from flight_recorder._accesses import Read, file_access, named_access
+from flight_recorder._configuration import configuration
+from flight_recorder._errors import DeliveryError
+from flight_recorder._harmless import harmless, own_work
+from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
+from flight_recorder._observer.observation import Observation
+from flight_recorder._patches import Patches
+from flight_recorder._run_scope import current_context
+from flight_recorder._scope import Scope, current_observation, current_scope
+from flight_recorder._sender import sender
+from flight_recorder._settings import PREFIX
+from flight_recorder._streams import is_hanging
+from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED
+from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.shell import shell_reads
+
+# All that a read-only tool waits for its run's reads to be recorded before it starts a process.
+BRIEF_WAIT_SECONDS = 0.25
+
+_POPEN_PARAMETERS = list(inspect.signature(subprocess.Popen).parameters)
+# The token is not among them: a child that was given a clean environment is meant to have no secrets.
+_PASSED_SETTINGS = ("URL", "INTENT", "INTENT_TIMEOUT", "SPOOL", "CONFIG")
+
+
+def install(patches: Patches) -> None:
+    patches.wrap(subprocess.Popen, "__init__", _popen)
+    # Plain functions, which can be pickled for a pool as the originals can.
+    for name, replace in (("system", _system), ("_exit", _exit)):
+        replacement = functools.wraps(getattr(os, name))(replace(getattr(os, name)))
+        replacement.__module__ = "os"
+        patches.replace(os, name, replacement)
+
+
+def audit_handlers() -> dict[str, Callable[..., None]]:
+    """For the ways to start a process that are not wrapped."""
+
+    def on_spawn(observation: Observation, program: Any, argv: Any, environment: object) -> None:
+        if not is_runtime_at_work(observation.call.anchor):
+            _observe(observation, _words(argv) or [os.fsdecode(program)], os.getcwd())
+
+    def on_fork(observation: Observation) -> None:
+        observation.process_starting("fork", None)
+
+    return {"os.posix_spawn": on_spawn, "os.exec": on_spawn, "os.fork": on_fork, "os.forkpty": on_fork}
+
+
+def _popen(wrapped: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
+    scope = _active_scope()
+    if scope is None or len(args) > len(_POPEN_PARAMETERS):
+        return wrapped(*args, **kwargs)
+    positional = dict(zip(_POPEN_PARAMETERS, args, strict=False))
+    given = positional | kwargs
+    environment = _prepare(
+        scope, given.get("args"), bool(given.get("shell")), given.get("cwd"), given.get("env")
+    )
+    if environment is not None:
+        (positional if "env" in positional else kwargs)["env"] = environment
+    with own_work:
+        return wrapped(*positional.values(), **kwargs)
+
+
+def _system(original: Callable[[Any], int]) -> Callable[[Any], int]:
+    def system(command: Any) -> int:
+        scope = _active_scope() if os.system is system else None
+        environment = scope and _prepare(scope, command, True, None, None)
+        if not environment or not isinstance(command, str):
+            return original(command)
+        changed = (f"{name}={shlex.quote(value)}" for name, value in environment.items() - os.environ.items())
+        return original(f"export {' '.join(changed) or 'TRACEPARENT'}; {command}")
+
+    return system
+
+
+def _exit(original: Callable[[int], object]) -> Callable[[int], object]:
+    def exit_now(status: int) -> object:
+        """multiprocessing ends its children this way, which skips `atexit`."""
+        try:
+            sender.finish()
+        finally:
+            original(status)
+
+    return exit_now
+
+
+def _active_scope() -> Scope | None:
+    scope = None if own_work.depth else current_scope()
+    is_noise = scope and scope.call and is_runtime_at_work(scope.call.anchor)
+    return None if is_noise else scope
+
+
+@harmless
+def _prepare(scope: Scope, command: object, shell: bool, folder: Any, given: Any) -> dict[str, str] | None:
+    """Records the start, and returns the child's environment."""
+    with own_work:
+        if observation := current_observation():
+            words = _words(command)
+            where = os.path.abspath(os.fsdecode(folder) if folder else ".")
+            harmless(_observe)(observation, ["sh", "-c", *words[:1]] if shell else words, where)
+        _send_reads(scope)
+        return _child_environment(given)
+
+
+def _observe(observation: Observation, words: list[str], folder: str) -> None:
+    # Only the program's name: the rest of a command line is content.
+    program = os.path.basename(words[0]) if words else ""
+    observation.process_starting(program if len(program.split()) == 1 else "", folder)
+    trust, began = observation.call.profile.trust, time.time_ns()
+    for read in shell_reads(words):
+        path = os.path.join(folder, read.target)
+        if is_url(read.target):
+            access = named_access(read.target, ORIGIN_INFERRED, trust)
+        elif os.path.exists(path) and not is_ignored_path(path, False) and not observation.is_temporary(path):
+            access = file_access(path, ORIGIN_INFERRED, trust)
+            access.ranges.extend(read.ranges)
+        else:
+            continue
+        observation.has_read = True
+        observation.has_read_files |= not is_url(read.target)
+        observation.note(Read.of(access), began)
+
+
+def _send_reads(scope: Scope) -> None:
+    """The child may act in the run's name, as a git hook does, so the reads so far must get there first."""
+    stream = scope.run.seal()
+    if stream.settings.intent == "off" or is_hanging(stream.settings):
+        sender.wake()
+    elif scope.call is None or scope.call.has_intent:
+        stream.secure()
+    else:
+        with suppress(DeliveryError):
+            stream.deliver(BRIEF_WAIT_SECONDS)
+
+
+def _child_environment(given: Mapping[Any, Any] | None) -> dict[str, str] | None:
+    context = current_context()
+    if context is None:
+        return None
+    environment = {
+        os.fsdecode(k): os.fsdecode(v) for k, v in (os.environ if given is None else given).items()
+    }
+    ours = context.to_environment()
+    ours |= {
+        PREFIX + name: os.environ[PREFIX + name] for name in _PASSED_SETTINGS if PREFIX + name in os.environ
+    }
+    settings = configuration().settings
+    # Made absolute, because the child may run in another folder.
+    ours |= {
+        name: path
+        for name, path in ((PREFIX + "SPOOL", str(settings.spool)), (PREFIX + "CONFIG", settings.config))
+        if name in ours
+    }
+    chosen = {name for name in ours.keys() & environment.keys() if environment[name] != os.environ.get(name)}
+    if PREFIX + "RUN" in chosen:
+        ours[PREFIX + "PARENT_RUN"] = context.run
+    return environment | {name: value for name, value in ours.items() if name not in chosen}
+
+
+def _words(command: object) -> list[str]:
+    # An iterator would be used up by reading it.
+    words = command if isinstance(command, list | tuple) else [command]
+    return [os.fsdecode(word) for word in words if isinstance(word, str | bytes | os.PathLike)]

@@ -1,0 +1,89 @@
+"""Infers a subprocess's writes, by comparing its work tree before and after."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from flight_recorder._file_hashes import Signature, hash_file, is_fresh, signature
+from flight_recorder._observer.changes import claims, removal, written
+from flight_recorder._work_trees import list_with_git, repository_of
+from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access
+
+MAX_TRACKED_FILES = 200_000
+MAX_WALKED_FILES = 20_000
+_SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
+
+
+class TreeWatch:
+    """Covers the git work tree around a folder, less what git ignores; without git, the folder itself."""
+
+    def __init__(self, folder: str) -> None:
+        real = os.path.realpath(folder)
+        self._repository = repository_of(real)
+        self.root = self._repository.root if self._repository else real
+        self.is_truncated = False
+        self._before: dict[str, Signature] = {}
+        self._fresh_hashes: dict[str, bytes] = {}
+
+    def begin(self) -> None:
+        self._began, self._began_on_disk = time.monotonic_ns(), time.time_ns()
+        for path, status in self._statuses(self._list()):
+            self._before[path] = signature(status)
+            if is_fresh(status) and (found := hash_file(path, status)):
+                self._fresh_hashes[path] = found.sha256
+
+    def accesses(self, skip: Callable[[str], bool]) -> list[Access]:
+        now = dict(self._statuses({*self._list(), *self._before}))
+        changed = [path for path, status in now.items() if self._has_changed(path, status)]
+        gone = {self._before[path][:4]: path for path in self._before.keys() - now.keys()}
+        writes = []
+        for path in sorted([*changed, *(self._before.keys() - now.keys())]):
+            if skip(path) or claims.get(path, 0) > self._began:
+                continue
+            writes.append((written if path in now else removal)(path, ORIGIN_INFERRED))
+            if path in now and (old := gone.get(signature(now[path])[:4])):
+                writes[-1].change = Access.CHANGE_RENAME
+                writes[-1].renamed_from = removal(old, ORIGIN_INFERRED).path
+        return writes
+
+    def _has_changed(self, path: str, status: os.stat_result) -> bool:
+        before = self._before.get(path)
+        if before is None:
+            # An old file can come into view without being written, as when it is no longer ignored.
+            return status.st_ctime_ns > self._began_on_disk - 2_000_000_000
+        if before != signature(status):
+            return True
+        found = hash_file(path, status) if path in self._fresh_hashes else None
+        return found is not None and found.sha256 != self._fresh_hashes[path]
+
+    def _list(self) -> list[str]:
+        listed = self._repository and list_with_git(
+            self._repository, "ls-files", "-zco", "--exclude-standard"
+        )
+        if listed is None:
+            paths, limit = self._walk(), MAX_WALKED_FILES
+        else:
+            paths, limit = (os.path.join(self.root, os.fsdecode(name)) for name in listed), MAX_TRACKED_FILES
+        found = list(islice(paths, limit + 1))
+        self.is_truncated |= len(found) > limit
+        return found
+
+    def _walk(self) -> Iterator[str]:
+        if self.root == "/":  # a service's default folder, and no work tree
+            return
+        for parent, folders, names in os.walk(self.root):
+            folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS)
+            yield from (os.path.join(parent, name) for name in names)
+
+    @staticmethod
+    def _statuses(paths: list[str] | set[str]) -> Iterator[tuple[str, os.stat_result]]:
+        for path in paths:
+            try:
+                status = os.lstat(path)
+            except OSError:
+                continue
+            is_ours = path.endswith((".pyc", ".facts", ".partial"))
+            if (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)) and not is_ours:
+                yield path, status

@@ -1,0 +1,138 @@
+"""Sees the URLs that a tool fetches with urllib, requests, httpx and aiohttp."""
+
+import time
+import weakref
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from opentelemetry.instrumentation.utils import is_instrumentation_enabled
+
+from flight_recorder._accesses import WEB_SCHEMES
+from flight_recorder._harmless import harmless, own_work
+from flight_recorder._observer.fetches import Fetch
+from flight_recorder._observer.noise import is_runtime_at_work
+from flight_recorder._observer.observation import Observation
+from flight_recorder._patches import Patches, Wrapper
+from flight_recorder._scope import current_observation
+
+# Given what was asked for and the response: the URLs, the status, and the body if it has been read.
+Describe = Callable[[Any, Any], tuple[list[object], int | None, object]]
+
+# Responses whose bodies the tool has yet to read.
+_unread: "weakref.WeakKeyDictionary[Any, Fetch]" = weakref.WeakKeyDictionary()
+
+
+def install(patches: Patches) -> None:
+    def patch_urllib(module: ModuleType) -> None:
+        patches.wrap(module, "OpenerDirector.open", _sending(_describe_urllib))
+        for name in ("read", "read1", "readline"):
+            patches.wrap(module.http.client.HTTPResponse, name, _reading_urllib)
+        patches.wrap(module.http.client.HTTPResponse, "readinto", _reading_urllib)
+
+    def patch_httpx(module: ModuleType) -> None:
+        patches.wrap(module, "Client.send", _sending(_describe_response))
+        patches.wrap(module, "AsyncClient.send", _sending_async(_describe_response))
+
+    def patch_aiohttp(module: ModuleType) -> None:
+        patches.wrap(module, "ClientSession._request", _sending_async(_describe_aiohttp))
+        patches.wrap(module, "ClientResponse.read", _reading_aiohttp)
+
+    patches.when_imported("urllib.request", patch_urllib)
+    patches.when_imported(
+        "requests", lambda module: patches.wrap(module, "Session.send", _sending(_describe_response))
+    )
+    patches.when_imported("httpx", patch_httpx)
+    patches.when_imported("httpx2", patch_httpx)
+    patches.when_imported("aiohttp", patch_aiohttp)
+
+
+def _observer() -> Observation | None:
+    observation = current_observation()
+    # Exporters suppress instrumentation around their own requests.
+    if observation is None or own_work.depth or not is_instrumentation_enabled():
+        return None
+    return None if is_runtime_at_work(observation.call.anchor) else observation
+
+
+def _sending(describe: Describe) -> Wrapper:
+    def send(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+        observation, began = _observer(), time.time_ns()
+        if observation is None:
+            return wrapped(*args, **kwargs)
+        try:
+            response = wrapped(*args, **kwargs)
+        except OSError as error:
+            if hasattr(error, "hdrs"):  # urllib raises an error page, and the tool can read it
+                _note(observation, describe, args, error, began)
+            raise
+        _note(observation, describe, args, response, began)
+        return response
+
+    return send
+
+
+def _sending_async(describe: Describe) -> Wrapper:
+    async def send(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+        observation, began = _observer(), time.time_ns()
+        response = await wrapped(*args, **kwargs)
+        if observation:
+            _note(observation, describe, args, response, began)
+        return response
+
+    return send
+
+
+@harmless
+def _note(observation: Observation, describe: Describe, args: Any, response: Any, began: int) -> None:
+    urls, status, body = describe(args[0] if args else None, response)
+    fetch = Fetch([text for url in urls if (text := str(url)).lower().startswith(WEB_SCHEMES)], status, began)
+    if isinstance(body, bytes):
+        fetch.add(body, is_last=True)
+    elif status == 200:
+        _unread[response] = fetch
+    observation.fetched(fetch)
+
+
+def _describe_urllib(asked: Any, response: Any) -> tuple[list[object], int | None, object]:
+    urls = [getattr(asked, "full_url", asked), getattr(response, "url", "")]
+    is_head = getattr(response, "_method", "") == "HEAD"
+    return urls, 204 if is_head else getattr(response, "status", None), None
+
+
+def _describe_response(request: Any, response: Any) -> tuple[list[object], int | None, object]:
+    """requests and httpx agree on all of this."""
+    body = None if response.request.method == "HEAD" else getattr(response, "_content", None)
+    first = response.history[0] if response.history else response
+    return [first.url, response.url], response.status_code, body
+
+
+def _describe_aiohttp(method: Any, response: Any) -> tuple[list[object], int | None, object]:
+    first = response.history[0] if response.history else response
+    return [first.url, response.url], 204 if response.method == "HEAD" else response.status, None
+
+
+def _reading_urllib(wrapped: Callable[..., Any], response: Any, args: Any, kwargs: Any) -> Any:
+    # Taken out meanwhile, because these methods call each other, and for good if one fails.
+    fetch = _unread.pop(response, None) if _unread else None
+    result = wrapped(*args, **kwargs)
+    if fetch is not None:
+        chunk = (
+            result
+            if isinstance(result, bytes)
+            else bytes(memoryview(args[0]).cast("B")[:result])
+            if args
+            else None
+        )
+        if chunk is not None and not response.closed:
+            fetch.add(chunk, is_last=response.isclosed() and not response.length)
+            _unread[response] = fetch
+    return result
+
+
+async def _reading_aiohttp(wrapped: Callable[..., Any], response: Any, args: Any, kwargs: Any) -> Any:
+    body = await wrapped(*args, **kwargs)
+    # If the tool has also read from the stream, this is only the rest.
+    if (fetch := _unread.pop(response, None)) and getattr(response.content, "total_bytes", None) == len(body):
+        fetch.add(body, is_last=True)
+    return body

@@ -1,0 +1,31 @@
+"""Which run and tool call the current code belongs to."""
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from flight_recorder._observer.observation import Observation
+    from flight_recorder._run import Run
+    from flight_recorder._tool_call import ToolCall
+
+
+class Scope(NamedTuple):
+    run: "Run"
+    call: "ToolCall | None" = None
+    agent: str = ""
+    borrowed: bool = False
+    """A thread took it from its starter. Such a thread may go on to serve others, so it lapses."""
+
+
+SCOPE: ContextVar[Scope | None] = ContextVar("flight_recorder_scope", default=None)
+
+
+def current_scope() -> Scope | None:
+    scope = SCOPE.get()
+    return None if scope and scope.borrowed and scope.run.is_over else scope
+
+
+def current_observation() -> "Observation | None":
+    """What the observer reports to: the tool call in progress, if there is one."""
+    scope = SCOPE.get()
+    return scope.call.observation if scope and scope.call else None

@@ -1,0 +1,338 @@
+"""One tool call: its span, its intent before it acts, what it read, and its outcome."""
+
+import threading
+import time
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from opentelemetry import trace
+
+from flight_recorder import _inference, _installation, _spans
+from flight_recorder._accesses import Read, local_path
+from flight_recorder._activity import Activity, off_loop
+from flight_recorder._arguments import Arguments
+from flight_recorder._errors import IntentNotRecorded
+from flight_recorder._file_hashes import status_of
+from flight_recorder._harmless import harmless, own_work, report_fault
+from flight_recorder._intents import Action, Intent
+from flight_recorder._observer.observation import Observation
+from flight_recorder._run import Attributes, Run, taint_of
+from flight_recorder._run_scope import error_type, scope_or_ambient
+from flight_recorder._scope import Scope
+from flight_recorder._text import as_text, content_bytes, identifier
+from flight_recorder._tool_profile import Effect, annotated_effect, tool_profile
+from flight_recorder_proto import attributes
+from flight_recorder_proto.digests import unkeyed_digest
+from flight_recorder_proto.manifest_ids import format_manifest_id
+from flight_recorder_proto.record_pb2 import Access, Call, Gap, Record
+
+MAX_REMEMBERED_ITEMS = 10_000
+
+
+class ToolCall(Activity):
+    """Wraps one call of a tool. See `Activity` for the ways to use it.
+
+    A consequential call raises IntentNotRecorded as it begins unless its intent was recorded. An open
+    span of the same call is reused. A call that is already wrapped further out is not recorded twice.
+    """
+
+    observation: Observation | None = None
+    """Set while the call is in progress."""
+    subject: Access | None = None
+    anchor: FrameType | None = None
+    """The frame of a `with` block that stays on the stack. What called it is no part of the call."""
+    stream_id = ""
+    run: Run
+    _outer: "ToolCall | None" = None
+    _intent: Intent | None = None
+    _refusal: IntentNotRecorded | None = None
+    _failure = ""
+    _owns_span = False
+    _span: trace.Span = trace.INVALID_SPAN
+
+    def __init__(
+        self,
+        name: object,
+        arguments: object = None,
+        *,
+        call_id: object = None,
+        effect: Effect | None = None,
+        annotations: object = None,
+        external: bool = False,
+        source: object = "",
+        failed: Callable[[Any], object] | None = None,
+        unwrap: Callable[[Any], object] | None = None,
+        span: trace.Span | None = None,
+        layer: str = "",
+    ) -> None:
+        """
+        arguments: a mapping, JSON text, one bare value, or a function that gives one of those.
+        call_id: the framework's own id, never an invented one.
+        effect, annotations: what the tool declares, directly or as MCP annotations.
+        external: it runs outside this process, as an MCP client's tools do. Its result is then an
+            external read, and its paths are not taken for this machine's.
+        source: the server or data source behind it, such as "mcp://wiki".
+        failed: given the result, says whether it reports a failure. A string is taken as the error's type.
+        unwrap: given the result, returns the tool's own value from inside the framework's envelope.
+        span: the framework's open span for this call, if it cannot be recognised as the current one.
+        layer: who wraps. Two layers around a tool of one name are one call, whatever their arguments.
+        """
+        declared = effect or (None if annotations is None else harmless(annotated_effect)(annotations))
+        self.profile = tool_profile(as_text(name) or "unnamed", declared)
+        self.name = self.profile.name
+        self.arguments = Arguments(arguments, self.profile.rule.target)
+        self._call_id = identifier(call_id) if call_id else ""
+        self._is_external, self._source = external, as_text(source)
+        self._failed, self._unwrap, self._given_span, self._layer = failed, unwrap, span, layer
+        self._lock = threading.RLock()
+
+    @property
+    def has_intent(self) -> bool:
+        return self._intent is not None and self._refusal is None
+
+    def mark_failed(self, error_type: str = "tool_error") -> None:
+        """For a failure that is returned rather than raised. `error_type` must not be the error's text."""
+        self._failure = identifier(error_type) or "tool_error"
+
+    def begin(self) -> None:
+        try:
+            if intent := self._start():
+                intent.confirm()
+        except BaseException as error:
+            self._refuse(error)
+            raise
+
+    async def begin_async(self) -> None:
+        try:
+            if (intent := self._start()) and intent.needs_waiting:
+                await off_loop(intent.confirm)
+        except BaseException as error:
+            self._refuse(error)
+            raise
+
+    def finish(self, error: BaseException | None = None) -> None:
+        """Raises IntentNotRecorded if the tool swallowed a refusal."""
+        if observation := self._take_observation(error):
+            self._finish(observation, error, wait=not own_work.depth)
+            self._raise_swallowed(error)
+
+    async def finish_async(self, error: BaseException | None = None) -> None:
+        if observation := self._take_observation(error):
+            if error is not None and not isinstance(error, Exception):  # cancelled or closed: no awaiting
+                self._finish(observation, error, wait=False)
+            elif self._intent or observation.has_changes:
+                await off_loop(lambda: self._finish(observation, error, wait=True))
+            else:
+                self._finish(observation, error, wait=False)
+            self._raise_swallowed(error)
+
+    def yielded(self, item: object) -> None:
+        if self.profile.action in ("search", "recall"):
+            self.result = self.result or []
+            self.result += [item][: MAX_REMEMBERED_ITEMS - len(self.result)]
+
+    def require_intent(self, write: Access) -> None:
+        """Before a tool that was only guessed read-only changes a file. Raises IntentNotRecorded."""
+        with self._lock:
+            if self._refusal:
+                raise IntentNotRecorded(*self._refusal.args)
+            if self._intent is None:
+                try:
+                    self._announce(write).confirm()
+                except IntentNotRecorded as refusal:
+                    self._refusal = refusal
+                    raise
+
+    def _start(self) -> Intent | None:
+        try:
+            self._open()
+        except Exception as error:
+            report_fault("starting a tool call", error)
+            if self.profile.effect != "read":
+                raise IntentNotRecorded(
+                    f"{self.name} did not run, because it could not be recorded."
+                ) from error
+        if self._outer or self.profile.effect == "read":
+            return None
+        expected = harmless(_inference.expected_write)(
+            self.profile, self.arguments, is_local=not self._is_external
+        )
+        return self._announce(expected)
+
+    def _open(self) -> None:
+        scope = scope_or_ambient()
+        run = self.run = scope.run
+        if (outer := scope.call) and outer.observation and outer.run is run and self._is_same_call(outer):
+            self._outer = outer
+            outer._is_external |= self._is_external
+            outer._source = outer._source or self._source
+            return
+        self._began = time.time_ns()
+        self.stream_id = run.hold(self)
+        self.observation = Observation(self)
+        self._scope = Scope(run, self, scope.agent, scope.borrowed)
+        self._stamp = run.span_attributes()
+        self._open_span(scope.agent)
+        if not _installation.is_observing():
+            run.note_gap(Gap.REASON_UNOBSERVED, self.name)
+
+    def _is_same_call(self, outer: "ToolCall") -> bool:
+        if outer.name != self.name or (self.profile.effect != "read" and not outer.has_intent):
+            return False
+        if self._call_id and outer._call_id:
+            return self._call_id == outer._call_id
+        if self._layer != outer._layer or self._is_external > outer._is_external:
+            return True
+        return not self._layer and content_bytes(self.arguments.named) == content_bytes(outer.arguments.named)
+
+    def _open_span(self, agent: str) -> None:
+        values: Attributes = {
+            **self._stamp,
+            attributes.FACTS: self.stream_id,
+            attributes.EFFECT: self.profile.effect,
+            attributes.READ_MANIFEST: format_manifest_id(self.run.id, self._began),
+        }
+        current = self._given_span or trace.get_current_span()
+        if self._given_span or _spans.is_span_of_tool(current, self.name):
+            self._span = current
+            current.set_attributes(values)
+            return
+        values[_spans.OPERATION], values[_spans.TOOL_NAME] = "execute_tool", self.name
+        if self._call_id:
+            values[_spans.TOOL_CALL_ID] = self._call_id
+        if agent:
+            values[_spans.AGENT_NAME] = agent
+        self._span, self._owns_span = _spans.start_span(f"execute_tool {self.name}", values), True
+        if self._span is not trace.INVALID_SPAN:
+            self._context = trace.set_span_in_context(self._span)
+
+    def _announce(self, expected: Access | None) -> Intent:
+        try:
+            self._intent = Intent(self.run, self._fact(), self.subject, expected)
+        except Exception as error:
+            raise IntentNotRecorded(f"{self.name} did not run, because it could not be recorded.") from error
+        return self._intent
+
+    def _fact(self) -> Record:
+        """What every fact about this call starts from."""
+        record = Record(call=self.profile.as_call(), start_time_unix_nano=self._began)
+        record.call.id = self._call_id
+        record.trace_id, record.span_id = _spans.span_ids(self._span)
+        if self._scope and self._scope.agent:
+            record.provenance.agent = self._scope.agent
+        given = self.arguments.given
+        if given is not None and (content := content_bytes(given)) is not None:
+            record.call.arguments.CopyFrom(unkeyed_digest("content", content))
+        return record
+
+    def _refuse(self, error: BaseException) -> None:
+        self._refusal = error if isinstance(error, IntentNotRecorded) else IntentNotRecorded()
+        if observation := self._take_observation(error):
+            self._finish(observation, error, wait=False, ran=False)
+
+    def _raise_swallowed(self, error: BaseException | None) -> None:
+        if self._refusal and error is None:
+            raise self._refusal
+
+    def _take_observation(self, error: BaseException | None) -> Observation | None:
+        if self._outer and (failure := self._failure_type(error)) and error is None:
+            self._outer.mark_failed(failure)
+        elif self._outer and error is None and self._outer.observation:
+            # The innermost layer has the tool's own value, with no envelope around it.
+            value = self._value()
+            self._outer._unwrap = lambda _: value
+        with self._lock:
+            observation, self.observation = self.observation, None
+        return observation
+
+    def _failure_type(self, error: BaseException | None) -> str:
+        failure = error_type(error or self._refusal) or self._failure
+        if (
+            not failure
+            and self._failed
+            and error is None
+            and (verdict := harmless(self._failed)(self.result))
+        ):
+            return identifier(verdict) if isinstance(verdict, str) else "tool_error"
+        return failure
+
+    def _value(self) -> object:
+        return (
+            harmless(self._unwrap)(self.result) if self._unwrap and self.result is not None else self.result
+        )
+
+    def _finish(
+        self, observation: Observation, error: BaseException | None, *, wait: bool, ran: bool = True
+    ) -> None:
+        failure, run = self._failure_type(error), self.run
+        try:
+            writes = observation.close()
+            if ran:
+                writes += self._infer(
+                    observation, failed=bool(failure) or error is not None, has_writes=bool(writes)
+                )
+            if self._intent or writes:
+                self._record_outcome(writes, failure, wait=wait)
+            if run.span_attributes() is not self._stamp:
+                self._span.set_attributes(run.span_attributes())
+        except Exception as fault:
+            report_fault("finishing a tool call", fault)
+            run.note_gap(Gap.REASON_LOST_FACTS, self.name)
+        finally:
+            if self._owns_span:
+                _spans.end_span(self._span, failure)
+            self.result = self.anchor = self._scope = None
+            harmless(run.release)(self)
+
+    def _infer(self, observation: Observation, *, failed: bool, has_writes: bool) -> list[Access]:
+        """Notes the reads that only the arguments and the result show, and returns such writes."""
+        profile, arguments, action = self.profile, self.arguments, self.profile.action
+        if action == "read" and observation.has_read and not self._is_external and not profile.rule.reads:
+            return []
+        value = None if failed else self._value()
+        reads = _inference.configured_reads(profile)
+        retrieval = None
+        if not observation.has_retrieved:
+            retrieval = _inference.tool_retrieval(
+                profile, arguments, self._source, value, failed=failed, saw_files=observation.has_read_files
+            )
+        if retrieval:
+            self._record_retrieval(*retrieval, failed=failed)
+        if action == "shell" and not observation.has_started_process:
+            self.run.note_gap(Gap.REASON_UNOBSERVED, self.name)
+            reads += (
+                []
+                if failed
+                else _inference.remote_shell_reads(profile, arguments, is_external=self._is_external)
+            )
+        is_unseen = not observation.has_read or self._is_external
+        if not failed and action in ("read", "fetch", "open") and is_unseen and arguments.resource():
+            reads.append(_inference.inferred_read(profile, arguments, value, is_external=self._is_external))
+        elif not failed and not retrieval and (self._is_external or profile.trust.external):
+            reads.append(_inference.result_read(profile, profile.rule.source or self._source, value))
+        elif not failed and action == "fetch" and is_unseen:
+            self.run.note_gap(Gap.REASON_UNOBSERVED, self.name)
+        for access in reads:
+            self.run.note_read(Read.of(access), self._began)
+        if failed or has_writes or not self._intent or self._left_file_alone(observation):
+            return []
+        return [write] if (write := _inference.inferred_write(profile, arguments)) else []
+
+    def _left_file_alone(self, observation: Observation) -> bool:
+        """The tool was given a file of this machine, and returned without changing it."""
+        path = None if self._is_external else local_path(self.arguments.resource())
+        return bool(path) and (observation.has_changes or status_of(path or "") is not None)
+
+    def _record_retrieval(self, record: Record, erasable: Any, *, failed: bool) -> None:
+        record.MergeFrom(self._fact())
+        record.call.result = Call.RESULT_FAILED if failed else Call.RESULT_OK
+        record.end_time_unix_nano = time.time_ns()
+        record.taint.CopyFrom(taint_of(record.reads))
+        self.run.add(record, erasable)
+
+    def _record_outcome(self, writes: list[Access], failure: str, *, wait: bool) -> None:
+        result = Call.RESULT_REFUSED if self._refusal else Call.RESULT_FAILED if failure else Call.RESULT_OK
+        intent = self._intent or Action(self.run, self._fact())
+        manifest = intent.conclude(result, failure, writes, wait=wait)
+        self._span.set_attribute(attributes.READ_MANIFEST, manifest)
