@@ -1,1 +1,42 @@
-"""The recorder. The names in `__all__` are public; every submodule is private."""
+"""The recorder. The names in `__all__` are public; every submodule is private.
+
+They are imported on first use, so that a command which needs none of them starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from flight_recorder_processor.errors import NotFound, RecorderError
+    from flight_recorder_processor.provenance.answers import (
+        Audit,
+        Explanation,
+        Impact,
+        Manifest,
+        RunDetail,
+        RunPage,
+    )
+    from flight_recorder_processor.provenance.investigator import Investigator
+
+__all__ = [
+    "Audit",
+    "Explanation",
+    "Impact",
+    "Investigator",
+    "Manifest",
+    "NotFound",
+    "RecorderError",
+    "RunDetail",
+    "RunPage",
+]
+
+_MODULES = {"Investigator": "provenance.investigator", "NotFound": "errors", "RecorderError": "errors"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(
+            importlib.import_module(f"{__name__}.{_MODULES.get(name, 'provenance.answers')}"), name
+        )

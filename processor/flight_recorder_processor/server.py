@@ -17,8 +17,10 @@ from flight_recorder_processor.config import Config
 from flight_recorder_processor.control import running_server, serving_operations
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.ingest.grpc_receiver import serving_grpc
+from flight_recorder_processor.export import forwarding
 from flight_recorder_processor.jobs import DRAIN_SECONDS, Job, running
 from flight_recorder_processor.listeners import check_addresses, listen
+from flight_recorder_processor.provenance import sealing
 from flight_recorder_processor.recorder import Recorder, open_recorder
 from flight_recorder_processor.settings import Address
 from flight_recorder_processor.web.app import build_app
@@ -37,7 +39,9 @@ _KEEP_ALIVE_SECONDS = 75
 def all_jobs(recorder: Recorder) -> list[Job]:
     return [
         *upkeep.jobs(recorder),
+        *sealing.jobs(recorder),
         *anchor_jobs.jobs(recorder),
+        *forwarding.jobs(recorder),
     ]
 
 

@@ -16,9 +16,15 @@ from flight_recorder_processor.errors import RecorderError
 COMMANDS = {
     "serve": "serve:serve",
     "import": "import_files:import_files",
+    "runs": "runs:runs",
+    "manifest": "manifest:manifest",
+    "explain": "explain:explain",
+    "impact": "impact:impact",
+    "audit": "audit:audit",
     "token": "token:token",
     "postgres": "postgres:app",
     "export": "export:export",
+    "destinations": "destinations:app",
     "verify": "verify:verify",
     "key": "key:key",
     "checkpoint": "checkpoint:checkpoint",
@@ -39,7 +45,7 @@ class _LazyGroup(TyperGroup):
         target = getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
         parent = typer.Typer(rich_markup_mode=None)
         if isinstance(target, typer.Typer):
-            parent.add_typer(target, name=cmd_name, no_args_is_help=True)
+            parent.add_typer(target, name=cmd_name, no_args_is_help=not target.registered_callback)
         else:
             parent.command(cmd_name, context_settings=_WRAPPERS.get(cmd_name))(target)
         return typer.main.get_group(parent).commands[cmd_name]

@@ -1,6 +1,6 @@
 """What the queries take. Files and git are looked at on the caller's machine; these carry the results."""
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -11,10 +11,12 @@ Flag = Literal["rule_of_two", "no_intent", "unknown_outcome", "spooled", "denied
 TaintFilter = Literal["external", "none", "internal", "private", "secret"]
 Operation = Literal["search", "recall", "open"]
 
-_Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
-_CommitId = Annotated[str, Meta(pattern="^[0-9a-f]{7,64}$")]
+_CHOICES = {"flag": Flag, "taint": TaintFilter, "operation": Operation}
+_Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}\\Z")]
+_CommitId = Annotated[str, Meta(pattern="^[0-9a-f]{7,64}\\Z")]
 
 MAX_COMMITS = 1000
+MAX_PAGE = 1000
 
 
 class Question(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -22,7 +24,7 @@ class Question(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=T
 
 
 class RunFilter(Question, kw_only=True):
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 20
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 20
     cursor: str | None = None
     search: str | None = None
     """Part of a run's name, principal, user, agent or purpose, in any letter case."""
@@ -114,13 +116,23 @@ class AuditFilter(Question, kw_only=True):
 QuestionType = TypeVar("QuestionType", bound=Question)
 
 
-def make_question(kind: type[QuestionType], **fields: object) -> QuestionType:
+def make_question(kind: type[QuestionType], /, **fields: object) -> QuestionType:
     """Checks the fields, which may be texts from a URL. None and "" mean not set. Raises BadInput."""
     given = {name: value for name, value in fields.items() if value not in (None, "")}
     try:
         # Through JSON, which also refuses text that is not Unicode.
-        return msgspec.json.decode(msgspec.json.encode(given), type=kind, strict=False)
+        return parse_question(kind, msgspec.json.encode(given))
     except UnicodeError:
         raise BadInput("The question holds text that is not valid Unicode.") from None
-    except msgspec.ValidationError as error:
-        raise BadInput(f"The question is not valid: {str(error).replace('$.', '')}.") from None
+
+
+def parse_question(kind: type[QuestionType], document: bytes) -> QuestionType:
+    """Raises BadInput."""
+    try:
+        return msgspec.json.decode(document, type=kind, strict=False)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        message = str(error).replace("$.", "")
+    for name, choices in _CHOICES.items():
+        if message.endswith(f"`{name}`"):
+            raise BadInput(f"The {name} must be one of: {', '.join(get_args(choices))}.")
+    raise BadInput(f"The question is not valid: {message}.")

@@ -6,9 +6,10 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from flight_recorder_processor.anchors import routes as anchor_routes
+from flight_recorder_processor.export import routes as export_routes
 from flight_recorder_processor.ingest import http_receiver
 from flight_recorder_processor.recorder import Recorder
-from flight_recorder_processor.web import monitoring, sign_in
+from flight_recorder_processor.web import monitoring, query_routes, sign_in
 from flight_recorder_processor.web.gate import Gate
 from flight_recorder_processor.web.guarded import Guarded, error_response
 from flight_recorder_processor.web.routing import Route
@@ -19,7 +20,9 @@ def all_routes(recorder: Recorder) -> list[Route]:
     return [
         *http_receiver.routes(recorder),
         *monitoring.routes(recorder),
+        *query_routes.routes(recorder),
         *anchor_routes.routes(recorder),
+        *export_routes.routes(recorder),
     ]
 
 

@@ -1,0 +1,198 @@
+from functools import partial
+from typing import Annotated
+
+import typer
+from rich.console import RenderableType
+from rich.text import Text
+from rich.tree import Tree
+
+from flight_recorder_processor.cli import trees
+from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
+from flight_recorder_processor.cli.query_options import Everything, Format, Repo, chosen_form, finish
+from flight_recorder_processor.cli.trees import ALERT, CAUTION, GOOD, QUIET, STRONG, line
+from flight_recorder_processor.provenance.answers import (
+    EarlierWrite,
+    ExplainedCommit,
+    ExplainedRun,
+    Explanation,
+    Gate,
+    Manifest,
+    UpstreamRun,
+)
+from flight_recorder_processor.provenance.investigator import Investigator
+
+_EVIDENCE = {
+    "commit": "its id is in the log",
+    "patch": "a recorded commit has the same patch",
+    "content": "a recorded write has the same hash",
+    "record": "the record is this run's",
+    "intent": "it announced the write, and no outcome is recorded",
+    "path": "it wrote to that name",
+    "trailer": "UNVERIFIED: only the commit message says so",
+}
+_UPSTREAM_SHOWN = 10
+
+
+def explain(
+    target: Annotated[
+        str,
+        typer.Argument(metavar="TARGET", help="A revision, a range, a path, path:line, sha256:HEX or seq:N."),
+    ],
+    repo: Repo = None,
+    limit: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Follow at most this many upstream runs.")
+    ] = 50,
+    everything: Everything = False,
+    form: Format = "tree",
+    as_json: Json = False,
+    data: Data = None,
+    config: ConfigFile = None,
+    store: StoreUrl = None,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Show what could have influenced a change.
+
+    Exits with 3 if it has no recorded origin, and with 5 if gaps in the records could hide one.
+    """
+    chosen = chosen_form(form, as_json)
+    with Investigator(data, config=config, store=store, url=url, token=token) as investigator:
+        answer = investigator.explain(target, repo=repo, limit=limit)
+    finish(answer, chosen, partial(_show, everything=everything))
+
+
+def _show(answer: Explanation, *, everything: bool) -> None:
+    tree = Tree(
+        line((answer.target, STRONG), (None if answer.runs else "no recorded origin", CAUTION)),
+        guide_style=QUIET,
+    )
+    for run in answer.runs:
+        _add_run(tree, run, answer, everything)
+    upstream = [run for run in answer.upstream if run.depth]
+    shown = (
+        upstream if everything else sorted(upstream, key=lambda run: not run.taint.external)[:_UPSTREAM_SHOWN]
+    )
+    for earlier in sorted(shown, key=lambda run: run.depth):
+        _add_upstream(tree, earlier, everything)
+    if len(shown) < len(upstream):
+        tree.add(line((f"… and {len(upstream) - len(shown)} more upstream runs (--all lists them)", QUIET)))
+    if doubtful := [commit for commit in answer.commits if answer.runs and _is_doubtful(commit)]:
+        trees.add_some(tree, doubtful, _commit_line, everything=everything)
+    if answer.other_writes:
+        branch = tree.add(line(("other recorded writes of it", QUIET)))
+        trees.add_some(branch, answer.other_writes, _other_write_line, everything=everything)
+    if not answer.runs:
+        for searched in answer.looked_for:
+            tree.add(line(f"looked for {searched}"))
+    trees.show(tree, *_closing(answer, everything), *trees.scope_note(answer))
+
+
+def _closing(answer: Explanation, everything: bool) -> list[RenderableType]:
+    closing: list[RenderableType] = [line(note) for note in answer.notes]
+    if "upstream" in answer.cut:
+        closing.append(
+            line(
+                (
+                    "More runs lie upstream than were followed. Raise --limit, or explain one of these.",
+                    CAUTION,
+                )
+            )
+        )
+    # The gaps of the listed runs are in the tree already.
+    listed = {(run.owner, run.run) for run in (*answer.runs, *answer.upstream)}
+    others = [unknown for unknown in answer.unknown if (unknown.owner, unknown.run) not in listed]
+    if others or "unknown" in answer.cut:
+        closing.append(trees.unknown_tree(others, is_cut="unknown" in answer.cut, everything=everything))
+    return closing
+
+
+def _add_run(tree: Tree, run: ExplainedRun, answer: Explanation, everything: bool) -> None:
+    branch = tree.add(line((run.run, STRONG), trees.who(run), run.purpose and f'"{run.purpose}"'))
+    commits = " ".join(commit[:10] for commit in run.commits) if len(answer.commits) > 1 else None
+    branch.add(
+        line(
+            (f"evidence: {run.evidence} ({_EVIDENCE[run.evidence]})", "" if run.verified else ALERT), commits
+        )
+    )
+    trees.add_some(branch, run.writes, trees.write_line, everything=everything)
+    for action in run.actions:
+        branch.add(line(f"called {action.tool}", action.subject, (action.status, QUIET)))
+    if lease := run.lease_status:
+        state = "no grant is recorded" if lease.valid is None else lease.state.replace("_", " ")
+        branch.add(
+            line(
+                f"lease {lease.id}",
+                (state, {True: GOOD, False: ALERT, None: QUIET}[lease.valid]),
+                (lease.scope, QUIET),
+            )
+        )
+    trees.add_some(branch, run.gates, _gate_line, everything=everything)
+    trees.add_some(
+        branch,
+        run.denials,
+        lambda denial: line(
+            (f"denied {denial.action}", CAUTION), (denial.rule and f"rule {denial.rule}", QUIET)
+        ),
+        everything=everything,
+    )
+    flags = [flag for flag in run.flags if flag not in ("incomplete", "after_the_fact", "denied")]
+    if marks := line(*trees.taint_parts(run.taint), *trees.flag_parts(flags)):
+        inherited = ", ".join(run.taint.inherited_from[:3]) + ", …" * (len(run.taint.inherited_from) > 3)
+        branch.add(
+            Text.assemble("taint and flags: ", marks, line((inherited and f"  (through {inherited})", QUIET)))
+        )
+    handed = [link.path for earlier in answer.upstream for link in earlier.feeds if link.run == run.run]
+    _add_reads(branch, run.manifest, handed, everything)
+
+
+def _add_upstream(tree: Tree, run: UpstreamRun, everything: bool) -> None:
+    branch = tree.add(line("upstream", (run.run, STRONG), trees.who(run), run.purpose and f'"{run.purpose}"'))
+    trees.add_some(
+        branch,
+        run.feeds,
+        lambda link: line(f"reached {link.run} through {trees.link_text(link)}"),
+        everything=everything,
+    )
+    _add_reads(branch, run.manifest, [], everything)
+
+
+def _add_reads(tree: Tree, manifest: Manifest, first: list[str | None], everything: bool) -> None:
+    title = line(
+        f"{trees.counted(len(manifest.entries), 'read')} before it",
+        trees.completeness(manifest.complete),
+        (manifest.id, QUIET),
+    )
+    trees.add_manifest(tree.add(title), manifest, everything=everything, first=first)
+
+
+def _gate_line(gate: Gate) -> Text:
+    return line(
+        f"gate {gate.action or gate.gate}:",
+        (gate.effect or "undecided", GOOD if gate.effect == "allow" else ALERT),
+        gate.by and f"by {gate.by}",
+        (gate.rule and f"(rule {gate.rule})", QUIET),
+        gap=" ",
+    )
+
+
+def _is_doubtful(commit: ExplainedCommit) -> bool:
+    return not commit.runs or bool(commit.unmatched) or "trailer" in commit.runs.values()
+
+
+def _commit_line(commit: ExplainedCommit) -> Text:
+    named = [run for run, evidence in commit.runs.items() if evidence == "trailer"]
+    files = ", ".join(commit.unmatched[:3]) + f" and {len(commit.unmatched) - 3:,} more" * (
+        len(commit.unmatched) > 3
+    )
+    return line(
+        f"commit {commit.id[:10]}",
+        (None if commit.runs else "no recorded origin", CAUTION),
+        (f"unverified trailer for {', '.join(named)}" if named else None, CAUTION),
+        (f"no recorded write matches {files}" if commit.runs and files else None, CAUTION),
+    )
+
+
+def _other_write_line(other: EarlierWrite) -> Text:
+    return Text.assemble(
+        line((trees.short_time(other.write.time), QUIET), other.run), "  ", trees.write_line(other.write)
+    )

@@ -1,0 +1,141 @@
+from functools import partial
+from typing import Annotated
+
+import typer
+from rich.console import RenderableType
+from rich.text import Text
+from rich.tree import Tree
+
+from flight_recorder_processor.cli import trees
+from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
+from flight_recorder_processor.cli.query_options import Everything, Format, Repo, Since, chosen_form, finish
+from flight_recorder_processor.cli.trees import ALERT, CAUTION, QUIET, STRONG, counted, line
+from flight_recorder_processor.provenance.answers import Action, AffectedRun, Impact, Version
+from flight_recorder_processor.provenance.investigator import Investigator
+
+_RUNS_SHOWN = 25
+# Deeper runs are drawn beside their source, so that a long chain stays on the screen.
+_DEEPEST_NESTING = 6
+_CUTS = {
+    "runs": "It reached more runs than are listed. Raise --limit, or narrow it with --since.",
+    "depth": "It reached further than --depth.",
+    "versions": "More versions were seen than are listed.",
+}
+
+
+def impact(
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="[TARGET]", show_default=False, help="A URL, a host, a prefix, a path or sha256:HEX."
+        ),
+    ] = "",
+    match: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="In place of TARGET: every source whose name holds this."),
+    ] = None,
+    repo: Repo = None,
+    since: Since = None,
+    depth: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="How far to follow it. 0 lists only its readers.")
+    ] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="Follow at most this many runs.")] = 500,
+    everything: Everything = False,
+    form: Format = "tree",
+    as_json: Json = False,
+    data: Data = None,
+    config: ConfigFile = None,
+    store: StoreUrl = None,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Show everything that a source reached.
+
+    Exits with 3 if no run read it, and with 5 if gaps in the records could hide one that did.
+    """
+    chosen = chosen_form(form, as_json)
+    with Investigator(data, config=config, store=store, url=url, token=token) as investigator:
+        answer = investigator.impact(target, match=match, repo=repo, since=since, depth=depth, limit=limit)
+    finish(answer, chosen, partial(_show, everything=everything))
+
+
+def _show(answer: Impact, *, everything: bool) -> None:
+    tree = Tree(line((answer.target, STRONG), _totals(answer)), guide_style=QUIET)
+    trees.add_some(tree, answer.versions, _version_line, everything=everything)
+    if answer.users:
+        tree.add(line("users:", ", ".join(answer.users), gap=" "))
+    branches: dict[tuple[str, str], Tree] = {}
+    shown = answer.runs if everything else answer.runs[:_RUNS_SHOWN]
+    for run in shown:
+        sources = (branches.get((link.owner, link.run)) for link in run.fed_by)
+        parent = next(filter(None, sources), tree) if 0 < run.depth <= _DEEPEST_NESTING else tree
+        branches[run.owner, run.run] = _add_run(parent, run, everything)
+    if len(shown) < len(answer.runs):
+        tree.add(line((f"… and {len(answer.runs) - len(shown):,} more runs (--all lists them)", QUIET)))
+    if answer.near_matches:
+        near = tree.add(line("near matches (--match TEXT searches names)"))
+        trees.add_some(near, answer.near_matches, line, everything=True)
+    closing: list[RenderableType] = [
+        *map(line, answer.notes),
+        *(line((_CUTS[cut], CAUTION)) for cut in answer.cut if cut in _CUTS),
+    ]
+    if answer.unknown or "unknown" in answer.cut:
+        closing.append(
+            trees.unknown_tree(answer.unknown, is_cut="unknown" in answer.cut, everything=everything)
+        )
+    trees.show(tree, *closing, *trees.scope_note(answer))
+
+
+def _totals(answer: Impact) -> trees.Part:
+    if not answer.runs:
+        return "no recorded run read it", CAUTION
+    files = {(write.repo, write.path) for run in answer.runs for write in run.writes}
+    commits = {commit for run in answer.runs for commit in run.commits}
+    counts = {
+        "run": len(answer.runs),
+        "file": len(files),
+        "commit": len(commits),
+        "other action": sum(len(run.actions) for run in answer.runs),
+    }
+    return "reached " + ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+
+
+def _version_line(version: Version) -> Text:
+    times = " to ".join(dict.fromkeys(map(trees.short_time, (version.first_seen, version.last_seen))))
+    return line(
+        f"seen {times}",
+        (version.path, ALERT if version.external else ""),
+        ("EXTERNAL" if version.external else None, ALERT),
+        (trees.short_hash(version.sha256, version.result_sha256), QUIET),
+        (f"by {counted(len(version.runs), 'run')}", QUIET),
+    )
+
+
+def _add_run(tree: Tree, run: AffectedRun, everything: bool) -> Tree:
+    branch = tree.add(
+        line(
+            (run.run, STRONG),
+            trees.who(run),
+            run.purpose and f'"{run.purpose}"',
+            (f"depth {run.depth}", QUIET),
+        )
+    )
+    if run.depth:
+        trees.add_some(
+            branch,
+            run.fed_by,
+            lambda link: line((f"from {link.run} through {trees.link_text(link)}", QUIET)),
+            everything=everything,
+        )
+    trees.add_some(branch, run.writes, trees.write_line, everything=everything)
+    trees.add_some(
+        branch, run.commits, lambda commit: line((f"commit {commit[:10]}", CAUTION)), everything=everything
+    )
+    trees.add_some(branch, run.actions, _action_line, everything=everything)
+    return branch
+
+
+def _action_line(action: Action) -> Text:
+    return line(
+        f"called {action.tool}", action.subject, (action.status, QUIET if action.status == "ok" else CAUTION)
+    )

@@ -1,0 +1,202 @@
+"""Trees and tables for people. Recorded text enters only through `line`, which escapes it."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from rich.cells import cell_len
+from rich.console import Console, RenderableType
+from rich.text import Text
+from rich.tree import Tree
+
+from flight_recorder_processor.cli.output import printable
+from flight_recorder_processor.provenance.answers import (
+    Actor,
+    Answer,
+    Entry,
+    Link,
+    Manifest,
+    Taint,
+    Unknown,
+    Write,
+)
+
+ALERT, CAUTION, GOOD, QUIET, STRONG = "bold red", "yellow", "green", "dim", "bold"
+
+Part = str | tuple[str | None, str] | None
+
+_SHOWN = 10
+_UNWRAPPED = 100_000
+_Item = TypeVar("_Item")
+
+
+def line(*parts: Part, gap: str = "  ") -> Text:
+    """Joins texts and (text, style) pairs, leaving out the empty ones."""
+    pairs = (part if isinstance(part, tuple) else (part, "") for part in parts)
+    return Text(gap).join(Text(printable(text), style) for text, style in pairs if text)
+
+
+def show(*items: RenderableType) -> None:
+    """Lines are wrapped only on a terminal, so that a pipe gets whole paths."""
+    console = Console(
+        highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else _UNWRAPPED
+    )
+    with console.capture() as captured:
+        for item in items:
+            console.print(item)
+    encoding = sys.stdout.encoding or "utf-8"
+    for text in captured.get().splitlines():
+        print(text.rstrip().encode(encoding, "backslashreplace").decode(encoding))
+
+
+def table(rows: Sequence[Sequence[Text]]) -> Text:
+    """Aligns the columns, and never cuts a cell short: ids are for copying."""
+    widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*rows, strict=True)]
+    padded = (
+        Text("  ").join(
+            [
+                *(
+                    cell + " " * (width - cell_len(cell.plain))
+                    for cell, width in zip(row[:-1], widths, strict=False)
+                ),
+                row[-1],
+            ]
+        )
+        for row in rows
+    )
+    return Text("\n").join(padded)
+
+
+def add_some(
+    tree: Tree, items: Sequence[_Item], describe: Callable[[_Item], Text], *, everything: bool
+) -> None:
+    shown = items if everything or len(items) <= _SHOWN + 1 else items[:_SHOWN]
+    for item in shown:
+        tree.add(describe(item))
+    if len(shown) < len(items):
+        tree.add(line((f"… and {len(items) - len(shown):,} more (--all lists them)", QUIET)))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def short_time(time: str | None) -> str:
+    return f"{time[:19].replace('T', ' ')}Z" if time else ""
+
+
+def short_hash(sha256: str | None, result_sha256: str | None = None) -> str:
+    return sha256[:19] if sha256 else f"result {result_sha256[:19]}" if result_sha256 else "no hash"
+
+
+def who(actor: Actor) -> str:
+    return " ".join(filter(None, (actor.principal, actor.on_behalf_of and f"for {actor.on_behalf_of}")))
+
+
+def taint_parts(taint: Taint) -> list[Part]:
+    is_sensitive = taint.sensitivity in ("private", "secret")
+    return [
+        ("external" if taint.external else None, ALERT),
+        (taint.sensitivity, CAUTION if is_sensitive else ""),
+        (
+            "or more"
+            if taint.partial and (taint.external or taint.sensitivity)
+            else "not all traced"
+            if taint.partial
+            else None,
+            QUIET,
+        ),
+    ]
+
+
+def flag_parts(flags: Sequence[str]) -> list[Part]:
+    return [(flag, ALERT if flag in ("rule_of_two", "no_intent", "conflict") else CAUTION) for flag in flags]
+
+
+def link_text(link: Link) -> str:
+    reasons = {
+        "content": f"{link.path} (same content)",
+        "resource": f"{link.path} (same name only: weaker)",
+        "commit": f"{link.path} (committed)",
+        "conversation": "an earlier turn of the conversation",
+        "parent": "one run starting the other",
+        "child": "a run that it started",
+    }
+    return reasons.get(link.via, link.via)
+
+
+def write_line(write: Write) -> Text:
+    verbs = {"remove": "removed", "rename": f"renamed {write.renamed_from} to", "derive": "derived"}
+    verb = "was about to write" if write.status == "unknown" else verbs.get(write.change, "wrote")
+    return line(
+        f"{verb} {write.path}",
+        (short_hash(write.sha256, write.result_sha256) if write.change != "remove" else None, QUIET),
+        (write.tool, QUIET),
+        (f"seq:{write.record.seq}", QUIET),
+        ("the call failed" if write.status == "failed" else None, CAUTION),
+        *flag_parts([flag for flag in write.flags if flag != "after_the_fact"]),
+    )
+
+
+def entry_line(entry: Entry) -> Text:
+    ranges = ",".join(f"{part.start}-{'' if part.end is None else part.end}" for part in entry.ranges or ())
+    version = f"at {entry.commit[:10]}{', modified' * bool(entry.modified)}" if entry.commit else None
+    return line(
+        (entry.path, ALERT if entry.external else ""),
+        f"{entry.ranges[0].unit}s {ranges}" if entry.ranges else None,
+        ("EXTERNAL" if entry.external else None, ALERT),
+        (entry.sensitivity if entry.sensitivity in ("private", "secret") else None, CAUTION),
+        ("late" if entry.late else None, CAUTION),
+        (short_hash(entry.sha256, entry.result_sha256), QUIET),
+        (version, QUIET),
+        (entry.origin if entry.origin != "observed" else None, QUIET),
+        (f"×{entry.count:,}" if entry.count > 1 else None, QUIET),
+    )
+
+
+def add_manifest(
+    tree: Tree, manifest: Manifest, *, everything: bool, first: Sequence[str | None] = ()
+) -> None:
+    """What needs attention comes first, and the plain entries of a long manifest are counted by folder."""
+    for gap in manifest.gaps:
+        tree.add(line((f"GAP {gap.reason}", CAUTION), gap.detail))
+    notable, plain = [], []
+    for entry in manifest.entries:
+        is_notable = (
+            entry.external or entry.late or entry.sensitivity in ("private", "secret") or entry.path in first
+        )
+        (notable if is_notable else plain).append(entry)
+    add_some(tree, sorted(notable, key=lambda entry: not entry.external), entry_line, everything=everything)
+    if everything or len(plain) <= _SHOWN:
+        add_some(tree, plain, entry_line, everything=True)
+        return
+    folders = Counter(entry.path.rpartition("/")[0] + "/" if "/" in entry.path else "./" for entry in plain)
+    summary = tree.add(line(f"{len(plain):,} {'other ' * bool(notable)}reads", ("(--all lists them)", QUIET)))
+    add_some(
+        summary, folders.most_common(), lambda item: line(item[0], (f"{item[1]:,}", QUIET)), everything=False
+    )
+
+
+def completeness(complete: bool) -> Part:
+    return ("complete", GOOD) if complete else ("INCOMPLETE", CAUTION)
+
+
+def unknown_tree(unknown: Sequence[Unknown], *, is_cut: bool, everything: bool) -> Tree:
+    tree = Tree(
+        line(("Gaps could hide more" + " (and there are other such runs)" * is_cut, CAUTION)),
+        guide_style=QUIET,
+    )
+    add_some(
+        tree,
+        unknown,
+        lambda each: line(each.run, (each.reason, CAUTION), (each.detail, QUIET)),
+        everything=everything,
+    )
+    return tree
+
+
+def scope_note(answer: Answer) -> list[Text]:
+    return (
+        [line((f"Only the records of {answer.scoped_to} were searched.", QUIET))] if answer.scoped_to else []
+    )
