@@ -40,6 +40,8 @@ OPERATIONS = {
     "import": "ingest.importing:import_batch",
     "rotate-key": "writing.operations:rotate_key",
     "rebuild-indexes": "writing.operations:rebuild_indexes",
+    "forget": "evidence.forgetting:forget",
+    "prune": "evidence.pruning:prune",
     "create-token": "web.token_changes:create_token",
     "revoke-token": "web.token_changes:revoke_token",
     "sign-in-link": "web.gate:make_sign_in_link",

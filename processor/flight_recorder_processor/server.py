@@ -16,8 +16,9 @@ from flight_recorder_processor.anchors import jobs as anchor_jobs
 from flight_recorder_processor.config import Config
 from flight_recorder_processor.control import running_server, serving_operations
 from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.ingest.grpc_receiver import serving_grpc
+from flight_recorder_processor.evidence import jobs as retention_jobs
 from flight_recorder_processor.export import forwarding
+from flight_recorder_processor.ingest.grpc_receiver import serving_grpc
 from flight_recorder_processor.jobs import DRAIN_SECONDS, Job, running
 from flight_recorder_processor.listeners import check_addresses, listen
 from flight_recorder_processor.provenance import sealing
@@ -41,6 +42,7 @@ def all_jobs(recorder: Recorder) -> list[Job]:
         *upkeep.jobs(recorder),
         *sealing.jobs(recorder),
         *anchor_jobs.jobs(recorder),
+        *retention_jobs.jobs(recorder),
         *forwarding.jobs(recorder),
     ]
 

@@ -10,10 +10,9 @@ from pathlib import Path
 from flight_recorder_processor.anchors.anchor import Forked
 from flight_recorder_processor.anchors.witness import Witness
 from flight_recorder_processor.errors import DamagedLog
-from flight_recorder_processor.evidence.structure import key_records
+from flight_recorder_processor.evidence.structure import key_history
 from flight_recorder_processor.files import make_private_directory, write_private_file
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
-from flight_recorder_processor.ledger.keys import KeyHistory
 from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.ledger.proofs import prove_consistency
 from flight_recorder_processor.ledger.witnessing import AddCheckpoint, Refusal, origin_hash
@@ -55,9 +54,7 @@ def witness_peer(witness: Witness, store: Store, log: Log) -> Claim | None:
             )
         if claim is None or (held and held.checkpoint == claim.checkpoint):
             return held
-        keys = KeyHistory(log.origin)
-        for stored in key_records(Snapshot(store), log):
-            keys.add(stored.record)
+        keys = key_history(Snapshot(store), log)
         proof = prove_consistency(store.tree(log).range_hash, old_size, claim.size)
         cosigned = witness.add_checkpoint(AddCheckpoint(old_size, proof, claim), [keys.key_at(claim.size)])
     except Refusal as refusal:

@@ -12,7 +12,7 @@ from flight_recorder_processor.cli.output import print_json, printable
 from flight_recorder_processor.config import load_config
 from flight_recorder_processor.control import writer_for
 from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.evidence.structure import choose_log, verifier_keys
+from flight_recorder_processor.evidence.structure import choose_log, key_history
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.writing.keyring import Keyring
@@ -47,7 +47,8 @@ def key(
             keys = [str(load_witness_signer(settings, opened).verifier)]
         else:
             snapshot = Snapshot(opened)
-            keys = verifier_keys(snapshot, choose_log(snapshot.logs, Keyring(settings.data), log))
+            history = key_history(snapshot, choose_log(snapshot.logs, Keyring(settings.data), log))
+            keys = [str(tenure.key) for tenure in history.tenures]
     if as_json:
         print_json({"key": keys[-1], "earlier_keys": keys[:-1]})
     else:

@@ -21,13 +21,21 @@ COMMANDS = {
     "explain": "explain:explain",
     "impact": "impact:impact",
     "audit": "audit:audit",
+    "git": "git:app",
     "token": "token:token",
+    "doctor": "doctor:doctor",
     "postgres": "postgres:app",
     "export": "export:export",
     "destinations": "destinations:app",
     "verify": "verify:verify",
     "key": "key:key",
     "checkpoint": "checkpoint:checkpoint",
+    "prove": "prove:prove",
+    "bundle": "bundle:bundle",
+    "backup": "backup:backup",
+    "forget": "retention:forget",
+    "prune": "retention:prune",
+    "reindex": "retention:reindex",
 }
 
 # Such a command passes everything after its first argument on.

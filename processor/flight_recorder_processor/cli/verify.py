@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from flight_recorder_processor.config import load_config
 from flight_recorder_processor.errors import BadInput, DamagedLog, Unavailable
 from flight_recorder_processor.evidence.given_files import read_checkpoints, read_keys
 from flight_recorder_processor.evidence.report import LogReport, Report, Request
+from flight_recorder_processor.evidence.verify_file import verify_file
 from flight_recorder_processor.evidence.verify_store import verify_store
 from flight_recorder_processor.ledger.findings import name_records
 from flight_recorder_processor.times import parse_day
@@ -54,7 +56,8 @@ def verify(
             require_anchor=require_anchor,
             progress=progress,
         )
-        report = verify_store(load_config(config, data, store=store), request)
+        settings = partial(load_config, config, data, store=store)
+        report = verify_file(file, request, settings) if file else verify_store(settings(), request)
     if as_json:
         print_json(report)
     else:

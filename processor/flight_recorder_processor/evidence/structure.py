@@ -1,6 +1,8 @@
 """The recorder's own records in a stored log, found through the index: seals, keys and prunes."""
 
 from flight_recorder_processor.errors import BadInput, DamagedLog, NotFound
+from flight_recorder_processor.ledger.keys import KeyHistory
+from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.stored import Ref, Stored
@@ -16,7 +18,7 @@ def own_records(snapshot: Snapshot, log: Log, *kinds: int, start: int = 0) -> li
     return [stored for stored in snapshot.load(refs) if stored.record.kind in kinds]
 
 
-def key_records(snapshot: Snapshot, log: Log) -> list[Stored]:
+def _key_records(snapshot: Snapshot, log: Log) -> list[Stored]:
     """Record 0 and every key rotation. Raises DamagedLog."""
     found = own_records(snapshot, log, KIND_LOG_START, KIND_KEY_ROTATION)
     if not found or found[0].seq:
@@ -26,23 +28,32 @@ def key_records(snapshot: Snapshot, log: Log) -> list[Stored]:
     return found
 
 
-def verifier_keys(snapshot: Snapshot, log: Log) -> list[str]:
-    """Oldest first."""
-    return [
-        stored.record.log_start.verifier_key or stored.record.key_rotation.new_verifier_key
-        for stored in key_records(snapshot, log)
-    ]
+def key_history(snapshot: Snapshot, log: Log) -> KeyHistory:
+    """Raises DamagedLog."""
+    keys = KeyHistory(log.origin)
+    try:
+        for stored in _key_records(snapshot, log):
+            keys.add(stored.record)
+    except NoteError as error:
+        raise DamagedLog(
+            f"A key of {log.origin} is not valid: {error}. Run `flight-recorder verify`."
+        ) from None
+    return keys
 
 
-def day_span(snapshot: Snapshot, log: Log, day: str) -> range | None:
-    """The records of a UTC day, its seal included."""
+def days_of(snapshot: Snapshot, log: Log) -> dict[str, range]:
+    """The records of each UTC day, its seal included. The last day is still open."""
     first = snapshot.load([Ref(log, 0)])
-    open_day, start = utc_day(first[0].record.time_unix_nano) if first else None, 0
+    open_day, start = utc_day(first[0].record.time_unix_nano if first else 0), 0
+    days = {}
     for seal in own_records(snapshot, log, KIND_DAY_SEAL):
-        if seal.record.day_seal.day == day:
-            return range(start, seal.seq + 1)
+        days[seal.record.day_seal.day] = range(start, seal.seq + 1)
         open_day, start = seal.record.day_seal.next_day, seal.seq + 1
-    return range(start, snapshot.sizes[log]) if open_day == day else None
+    return days | {open_day: range(start, snapshot.sizes[log])}
+
+
+def end_of_days_before(snapshot: Snapshot, log: Log, before: str) -> int:
+    return max((span.stop for day, span in days_of(snapshot, log).items() if day < before), default=0)
 
 
 def choose_log(logs: list[Log], keyring: Keyring, origin: str | None) -> Log:

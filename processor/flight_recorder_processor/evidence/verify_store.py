@@ -12,7 +12,7 @@ from flight_recorder_processor.errors import BadInput, DamagedLog, NotFound
 from flight_recorder_processor.evidence.index_check import subtract_stored_rows
 from flight_recorder_processor.evidence.report import LogReport, Report, Request, conclude, remember
 from flight_recorder_processor.evidence.stored_log import Erasures, StoredLog
-from flight_recorder_processor.evidence.structure import day_span, own_records
+from flight_recorder_processor.evidence.structure import days_of, own_records
 from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
 from flight_recorder_processor.ledger.notes import ED25519, NoteError
@@ -141,7 +141,7 @@ def _verify_logs(store: Store, logs: list[Log], request: Request, findings: Find
 def _narrow_to_day(store: Store, checks: list[StoredLog], day: str) -> dict[Log, list[int]]:
     """Sets each span, and returns the records outside it that the day's own depend on."""
     snapshot = Snapshot(store)
-    spans = [day_span(snapshot, check.log, day) for check in checks]
+    spans = [days_of(snapshot, check.log).get(day) for check in checks]
     if all(span is None for span in spans):
         raise NotFound(f"The log has no day {day}. Days are in UTC, by the recorder's clock.")
     for check, span in zip(checks, spans, strict=True):

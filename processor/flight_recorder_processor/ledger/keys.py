@@ -29,6 +29,10 @@ class KeyHistory:
 
     def add(self, record: Record) -> None:
         """Takes a log's records in order, and ignores those that name no key. Raises NoteError."""
+        named = record.log_start.verifier_key or record.key_rotation.new_verifier_key
+        # A partial export states the keys first, and may then hold their records too.
+        if any(tenure.seq == record.seq and str(tenure.key) == named for tenure in self.tenures):
+            return
         if record.kind == KIND_LOG_START:
             self._start(record)
         elif record.kind == KIND_KEY_ROTATION:
@@ -70,6 +74,8 @@ class KeyHistory:
 
     def _rotate(self, record: Record) -> None:
         rotation, old = record.key_rotation, self.key_at(record.seq)
+        if record.seq <= self.tenures[-1].seq:
+            raise NoteError("it does not come after the last change of key")
         endorsement = parse_note(rotation.endorsement)
         expected = rotation_text(self.origin, record.seq, rotation.new_verifier_key)
         if rotation.old_verifier_key != str(old) or endorsement.text != expected:

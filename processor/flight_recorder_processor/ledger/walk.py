@@ -40,6 +40,8 @@ class LogWalk:
         self.size = self.records = self.pruned = self.signed_size = 0
         self.anchors: dict[str, Claim] = {}
         """For each outside source, its largest checkpoint that the log agrees with."""
+        self.passed_over: list[Claim] = []
+        """Checkpoints whose size lies inside a subtree that was not seen."""
         self._findings = findings
         self._trusted = trusted
         self._node_level = node_level
@@ -239,7 +241,7 @@ class LogWalk:
             if self._claim.size == self._frontier.size:
                 self.check(self._claim)
             else:
-                self._warn_once(self._claim, "falls among records that are not here")
+                self.passed_over.append(self._claim)
             self._claim = next(self._claims, None)
 
     def _mismatch(self, source: str, start: int, end: int) -> None:
@@ -265,13 +267,6 @@ class LogWalk:
                 f"{claim.size}: its tail was cut off, or it was rolled back"
             )
             self._report_once(claim.source, Problem(self.size, reason, "truncated", self.origin))
-        else:
-            self._warn_once(claim, "is newer than this file")
-
-    def _warn_once(self, claim: Claim, why: str) -> None:
-        warning = f"The checkpoint from {claim.source} {why}, so it could not be compared."
-        if warning not in self._findings.warnings:
-            self._findings.warnings.append(warning)
 
     def _report_once(self, source: str, problem: Problem) -> None:
         if f"{problem.fault} {source}" not in self._reported:

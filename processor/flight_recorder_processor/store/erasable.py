@@ -39,5 +39,12 @@ class ErasableTable:
             sql = "DELETE FROM erasable WHERE log = ? AND seq >= ? AND seq < ?"
             return transaction.execute(sql, [log.id, start, end])
 
+    def delete_ranges(self, log: Log, ranges: Sequence[tuple[int, int]]) -> None:
+        for chunk in chunks(ranges):
+            with self.database.transaction() as transaction:
+                for start, end in chunk:
+                    sql = "DELETE FROM erasable WHERE log = ? AND seq >= ? AND seq < ?"
+                    transaction.execute(sql, [log.id, start, end])
+
     def scrub(self) -> None:
         self.database.scrub("erasable")

@@ -78,6 +78,11 @@ class SqliteDatabase:
     def scrub(self, table: str) -> None:
         with self._writing() as connection:
             connection.execute("VACUUM")
+        self.empty_write_ahead_log()
+
+    def empty_write_ahead_log(self) -> None:
+        """Deleted rows are zeroed in the file itself, so this removes their last copies."""
+        with self._writing() as connection:
             busy = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
         if busy:
             raise Unavailable(
@@ -111,7 +116,7 @@ class SqliteDatabase:
                 connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
                 # On macOS, a plain fsync stops at the drive's cache.
                 connection.execute("PRAGMA fullfsync = ON")
-                connection.execute("PRAGMA secure_delete = FAST")
+                connection.execute("PRAGMA secure_delete = ON")
                 self._writer = connection
             yield self._writer
 

@@ -1,0 +1,68 @@
+"""`flight-recorder bundle`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flight_recorder_processor.cli.evidence_options import print_exactly
+from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
+from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.evidence.bundle import DOES_NOT_PROVE, make_bundle
+from flight_recorder_processor.evidence.given_files import read_checkpoints
+from flight_recorder_processor.files import write_private_file
+from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.store.opening import open_store
+
+
+def bundle(
+    run: Annotated[str, typer.Argument(metavar="RUN")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+    ] = None,
+    owner: Annotated[
+        str | None, typer.Option(metavar="USER", help="Whose, if several have such a run.")
+    ] = None,
+    checkpoint: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="Let the bundle be compared with this earlier checkpoint. May repeat."
+        ),
+    ] = None,
+    data: Data = None,
+    config: ConfigFile = None,
+    store: StoreUrl = None,
+    as_json: Json = False,
+) -> None:
+    """Write a run's records and their proof to one file, which verifies offline."""
+    if as_json and not output:
+        raise BadInput("--json describes a file that was written. Name it with -o.")
+    earlier = [claim for path in checkpoint or () for claim in read_checkpoints(path)]
+    settings = load_config(config, data, store=store)
+    with open_store(settings) as opened:
+        made = make_bundle(Snapshot(opened), settings.data, run, owner, earlier)
+    if output is None or str(output) == "-":
+        print_exactly(made.content.decode())
+        return
+    _write(output, made.content)
+    if as_json:
+        print_json(
+            {"run": run, "file": str(output), "records": made.records, "does_not_prove": DOES_NOT_PROVE}
+        )
+    else:
+        print(printable(f"Wrote {made.records:,} records of {run} to {output}."))
+        print("Hand over the output of `flight-recorder key` by another way. Then, on any machine:")
+        print(printable(f"  flight-recorder verify {output} --key VKEY"))
+
+
+def _write(output: Path, content: bytes) -> None:
+    try:
+        # A device or a pipe must be written to, not replaced.
+        if output.exists() and not output.is_file():
+            output.write_bytes(content)
+        else:
+            write_private_file(output.resolve(), content)
+    except OSError as error:
+        raise BadInput(f"{output} cannot be written: {error.strerror}.") from None
