@@ -84,7 +84,8 @@ class Activity:
             self.finish(error)
             raise
         if type(result) in _LAZY_TYPES:
-            return self.follow(result)
+            followed: T = self.follow(result)
+            return followed
         self.result = result
         self.finish()
         return result

@@ -15,7 +15,7 @@ from flight_recorder._configuration import load_configuration, use_configuration
 from flight_recorder._errors import ConfigurationError
 from flight_recorder._harmless import harmless
 from flight_recorder._inheritance import SENSITIVITIES
-from flight_recorder._instrumentor import FlightRecorderInstrumentor
+from flight_recorder._instrumentor import instrumentor
 from flight_recorder._retrievals import OPERATIONS, Operation
 from flight_recorder._rules import SensitivityName
 from flight_recorder._run_scope import ExplicitRun, RunScope
@@ -36,21 +36,19 @@ def instrument() -> None:
     """
     loaded = load_configuration()
     use_configuration(loaded)
-    instrumentor = FlightRecorderInstrumentor()
-    if not instrumentor.is_instrumented_by_opentelemetry:
-        instrumentor.instrument()
+    if not instrumentor().is_instrumented_by_opentelemetry:
+        instrumentor().instrument()
     if loaded.settings.problems:
         raise ConfigurationError("; ".join(loaded.settings.problems))
 
 
 def uninstrument() -> None:
     """Sends what is pending and undoes every patch."""
-    instrumentor = FlightRecorderInstrumentor()
-    # `fr.run` alone also starts the observer.
-    if instrumentor.is_instrumented_by_opentelemetry:
-        instrumentor.uninstrument()
+    if instrumentor().is_instrumented_by_opentelemetry:
+        instrumentor().uninstrument()
     else:
-        instrumentor._uninstrument()
+        # `fr.run` alone also starts the observer.
+        instrumentor()._uninstrument()
 
 
 def flush(timeout: float = 10.0) -> bool:

@@ -25,8 +25,14 @@ _PATHS = (
     "notebookpath",
 )
 _URLS = ("url", "uri", "link", "href")
-_QUERIES = ("query", "q", "searchquery", "querytext", "question", "searchterm", "term", "keywords", "pattern")
-_QUERIES += ("topic", "text", "input")
+_QUERIES = (
+    *("query", "q", "searchquery", "querytext", "question", "searchterm", "term", "keywords", "pattern"),
+    *("topic", "text", "input"),
+)
+_RANGE_KEYS = frozenset(
+    {"startline", "linestart", "fromline", "endline", "lineend", "toline", "viewrange", "linerange", "lines"}
+    | {"startbyte", "byteoffset", "endbyte", "offset", "limit"}
+)
 _COMMANDS = ("command", "cmd", "script")
 _CONTENTS = ("content", "contents", "text", "filetext", "data")
 
@@ -76,7 +82,8 @@ class Arguments:
         return next((value for value in map(self.named.get, keys) if isinstance(value, str)), "")
 
     def ranges(self) -> list[Range]:
-        if len(self.named) < 2:
+        given = self.given
+        if (type(given) is dict and len(given) < 2) or _RANGE_KEYS.isdisjoint(self.named):
             return []
         number = self._number
         first, last = number("startline", "linestart", "fromline"), number("endline", "lineend", "toline")
@@ -91,8 +98,7 @@ class Arguments:
             start = first_byte or offset or 0
             end = end_byte or (start + length if length else None)
             return [Range(unit=Range.UNIT_BYTE, start=start, end=end)] if end is None or end > start else []
-        # Tools count an offset from 0 or from 1. This covers the lines under either reading.
-        return _lines(offset, (offset or 0) + limit if limit else None)
+        return _lines(offset, (offset or 1) + limit - 1 if limit else None)
 
     def _find(self, keys: tuple[str, ...], fits: Callable[[object], bool]) -> object:
         named = self.named

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from urllib.parse import quote
 
 from flight_recorder._accesses import file_access, local_path, located_access, named_access
@@ -14,6 +15,7 @@ from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, ORIGIN_INFERRED, A
 from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.shell import shell_reads
 
+_ERROR_TEXT = re.compile(r"(?i)\s*(?:\w{0,40}(?:error|exception)|failed|denied|cannot|could not|refused)\b")
 _WHOLE_WRITES = frozenset({"write", "save", "create", "overwrite", "put"})
 
 
@@ -41,6 +43,11 @@ def inferred_write(profile: ToolProfile, arguments: Arguments) -> Access | None:
         else:
             access.result_sha256 = digest
     return access
+
+
+def reads_as_error(result: object) -> bool:
+    """Many tools return their refusal as text. No write is inferred from such a call."""
+    return isinstance(result, str) and _ERROR_TEXT.match(result) is not None
 
 
 def inferred_read(profile: ToolProfile, arguments: Arguments, result: object, *, is_external: bool) -> Access:
@@ -107,7 +114,7 @@ def tool_retrieval(
         hits_are_reads=are_reads,
     )
     if hits is None and not failed and are_reads:
-        record.reads.append(source_access(record.retrieval.source, ORIGIN_INFERRED, profile.trust))
+        record.reads.append(source_access(record.retrieval, ORIGIN_INFERRED, profile.trust))
         record.reads[-1].result_sha256 = _digest(result)
     return record, erasable
 

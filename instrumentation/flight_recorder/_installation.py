@@ -42,6 +42,12 @@ def uninstall() -> None:
         _is_observing, _was_uninstalled = False, True
 
 
+def reset() -> None:
+    """After `uninstall`: as if we had never been installed."""
+    global _was_uninstalled
+    _was_uninstalled = False
+
+
 def _observe() -> None:
     global _is_observing
     with own_work:

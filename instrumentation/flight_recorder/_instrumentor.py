@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from opentelemetry.instrumentation.instrumentor import BaseInstrumentor  # type: ignore[attr-defined]
+from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
 from flight_recorder import _installation
 from flight_recorder._configuration import configuration, use_configuration
@@ -13,7 +13,7 @@ from flight_recorder._sender import MAX_EXIT_SECONDS, sender
 from flight_recorder._spool import list_spool
 
 
-class FlightRecorderInstrumentor(BaseInstrumentor):  # type: ignore[misc]
+class FlightRecorderInstrumentor(BaseInstrumentor):
     """Never raises, because `opentelemetry-instrument` would then run the agent unrecorded.
 
     With a bad configuration it still patches, and consequential tools are refused.
@@ -32,6 +32,11 @@ class FlightRecorderInstrumentor(BaseInstrumentor):  # type: ignore[misc]
         forget_ambient_runs()
         sender.flush(min(configuration().settings.intent_timeout, MAX_EXIT_SECONDS))
         use_configuration(None)
+
+
+def instrumentor() -> FlightRecorderInstrumentor:
+    """Always the same object."""
+    return FlightRecorderInstrumentor()  # type: ignore[no-untyped-call]
 
 
 def _replay_what_waits() -> None:

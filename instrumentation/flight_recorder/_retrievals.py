@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 from urllib.parse import quote
@@ -22,6 +23,9 @@ OPERATIONS = {
 MAX_LISTED_HITS = 20
 MAX_TITLE_LENGTH = 300
 _MAX_DEPTH = 4
+_NOTHING = re.compile(
+    r"(?i)|none|nothing\b.*|(?:found )?(?:no|0) (?:\w+ ){0,3}(?:result|match|hit|document|file|memor|note).*"
+)
 
 _ENVELOPES = (
     "results",
@@ -48,7 +52,7 @@ class Hit(NamedTuple):
 def hits_in(result: object, depth: int = 0) -> list[Hit] | None:
     """One Hit for each item of a list, a JSON text or an envelope. None if the count cannot be told."""
     if isinstance(result, str):
-        if not result.strip():
+        if len(result) < 300 and _NOTHING.fullmatch(result.strip()):
             return []
         try:
             result = json.loads(result) if result.lstrip().startswith(("[", "{")) else result
@@ -102,9 +106,7 @@ def retrieval_fact(
         result_count=None if hits is None else len(hits),
     )
     erasable = Erasable(query=prose(query))
-    known = [
-        (hit, _hit_access(retrieval.source, hit, origin, trust)) for hit in hits or () if as_text(hit.id)
-    ]
+    known = [(hit, _hit_access(retrieval, hit, origin, trust)) for hit in hits or () if as_text(hit.id)]
     for hit, access in known[:MAX_LISTED_HITS]:
         shown = access.path if is_url(as_text(hit.id)) else identifier(hit.id)
         retrieval.hits.add(id=shown, score=_score(hit.score), class_name=identifier(hit.class_name))
@@ -113,26 +115,28 @@ def retrieval_fact(
     if hits_are_reads:
         record.reads.extend(access for _, access in known)
         if hits is not None and len(known) < len(hits):
-            record.reads.append(source_access(retrieval.source, origin, trust))
+            record.reads.append(source_access(retrieval, origin, trust))
     return record, erasable
 
 
-def source_access(source: str, origin: Origin, trust: Trust) -> Access:
+def source_access(retrieval: Retrieval, origin: Origin, trust: Trust) -> Access:
     """Stands for what came from a source without an id, so that it still taints the run."""
-    access = named_access(_source_uri(source), origin, trust, external=True)
+    access = named_access(_source_uri(retrieval), origin, trust, external=True)
     access.unhashed = "its results have no ids"
     return access
 
 
-def _hit_access(source: str, hit: Hit, origin: Origin, trust: Trust) -> Access:
+def _hit_access(retrieval: Retrieval, hit: Hit, origin: Origin, trust: Trust) -> Access:
     name = as_text(hit.id)
     if not looks_like_resource(name):
-        name = f"{_source_uri(source)}/{quote(identifier(name), safe='')}"
+        name = f"{_source_uri(retrieval)}/{quote(identifier(name), safe='/:@')}"
     return named_access(name, origin, trust, external=True)
 
 
-def _source_uri(source: str) -> str:
-    return source.rstrip("/") if is_url(source) else f"retrieval://{quote(source, safe='')}"
+def _source_uri(retrieval: Retrieval) -> str:
+    source = retrieval.source
+    scheme = "memory" if retrieval.operation == Retrieval.OPERATION_RECALL else "retrieval"
+    return source.rstrip("/") if is_url(source) else f"{scheme}://{quote(source, safe='/:@')}"
 
 
 def _field(holder: object, key: str) -> object:

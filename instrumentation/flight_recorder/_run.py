@@ -51,6 +51,8 @@ class Run:
         self.trace_id, self.span_id = os.urandom(16), b""
         self.has_own_user = False
         """Its user came from `fr.run` or a request, not from the environment."""
+        self.has_fixed_user = False
+        """Its user came from `fr.run`, which wins over a request's."""
         self.has_own_principal = bool(provenance.principal)
         self.is_over = False
         self.lasts_until_exit = False
@@ -80,6 +82,7 @@ class Run:
             self._open()
             return self._stream_id
 
+    @harmless
     def release(self, user: object) -> None:
         with self._lock:
             self._users.discard(user)

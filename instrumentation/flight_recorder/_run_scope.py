@@ -99,12 +99,14 @@ class ExplicitRun(RunScope):
 
     def _choose(self, outer: Scope | None) -> Scope:
         if outer:
-            run = _child_run(outer.run, self._id, self._given)
-            return Scope(run, outer.call, outer.agent)
-        context = RunContext.from_environment()
-        if context.inherited and self._id != context.run:
-            context = context._replace(run="", parent_run=context.run, inherited=False)
-        return Scope(_new_run(context._replace(run=self._id or context.run), self._given))
+            scope = Scope(_child_run(outer.run, self._id, self._given), outer.call, outer.agent)
+        else:
+            context = RunContext.from_environment()
+            if context.inherited and self._id != context.run:
+                context = context._replace(run="", parent_run=context.run, inherited=False)
+            scope = Scope(_new_run(context._replace(run=self._id or context.run), self._given))
+        scope.run.has_fixed_user |= bool(self._given.on_behalf_of)
+        return scope
 
 
 class AgentRun(RunScope):
@@ -119,8 +121,11 @@ class AgentRun(RunScope):
         given = self._given = Provenance(agent=identifier(agent), on_behalf_of=person(user))
         if conversation := as_text(conversation):
             given.conversation.CopyFrom(unkeyed_digest("session", conversation))
-        if outer is None:
+        # A task can outlive the run that created it, and go on to serve others.
+        if outer is None or outer.run.is_over:
             return Scope(_new_run(RunContext.from_environment(), given), agent=given.agent)
+        if not outer.agent and not outer.call and _is_for_another_user(outer.run, given):
+            return Scope(_child_run(outer.run, "", given), agent=given.agent)
         _complete(outer.run, given)
         return Scope(outer.run, outer.call, given.agent or outer.agent, outer.borrowed)
 
@@ -244,8 +249,16 @@ def _child_run(parent: Run, run_id: str, given: Provenance) -> Run:
     run = Run(run_id or new_id("run"), provenance, parent.taint(), owned=run_id != parent.id)
     run.has_own_user = parent.has_own_user or bool(given.on_behalf_of)
     run.has_own_principal = parent.has_own_principal or bool(given.principal)
-    run.trace_id = parent.trace_id
+    run.has_fixed_user, run.trace_id = parent.has_fixed_user, parent.trace_id
     return run
+
+
+def _is_for_another_user(run: Run, given: Provenance) -> bool:
+    """One `fr.run` may serve several requests. Fills in the request's user, if it differs."""
+    if run.has_fixed_user or not run.has_own_user:
+        return False
+    given.on_behalf_of = given.on_behalf_of or _spans.request_user() or ""
+    return given.on_behalf_of not in ("", run.provenance.on_behalf_of)
 
 
 def _complete(run: Run, given: Provenance) -> None:

@@ -5,7 +5,6 @@ import os
 import sys
 import threading
 import time
-from contextlib import suppress
 from typing import Protocol
 
 from flight_recorder._configuration import configuration
@@ -44,6 +43,7 @@ class Sender:
         self._wake = threading.Event()
         self._thread: threading.Thread | None = None
         self._replay_at = 0.0
+        self._is_failing = False
         self._pid = os.getpid()
         self.is_exiting = False
         self.has_children = False
@@ -59,7 +59,8 @@ class Sender:
         elif is_worker_process():
             # A pool ends its workers with SIGTERM, so their facts wait on disk, where the parent finds them.
             stream.try_spill(durable=False)
-            self._replay_at = 0.0
+            if not self._is_failing:
+                self._replay_at = 0.0
         self._streams[stream] = None
         self.wake()
 
@@ -129,10 +130,14 @@ class Sender:
         self._replay_at = time.monotonic() + REPLAY_SECONDS
         settings = configuration().settings
         waiting = len(list_spool(settings.spool))
-        with suppress(DeliveryError):
+        try:
             replay_spool(settings, time.monotonic() + REQUEST_SECONDS / 2)
-        if 0 < len(list_spool(settings.spool)) < waiting:
-            self._replay_at = 0.0
+            self._is_failing = False
+        except DeliveryError:
+            # If it only ran out of time, it goes on once the newest facts have had their turn.
+            self._is_failing = len(list_spool(settings.spool)) >= waiting
+            if not self._is_failing:
+                self._replay_at = 0.0
 
     def _gather(self) -> set[Settings]:
         """Turns gathered reads into facts, and says where facts are waiting to go."""

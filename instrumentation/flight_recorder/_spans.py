@@ -31,7 +31,8 @@ _TOOL_MARKS = (
     ("mcp.method.name", "tools/call"),
 )
 
-_tracer = trace.get_tracer("flight_recorder")
+_TRACER_NAME = "flight_recorder"
+_tracer = trace.get_tracer(_TRACER_NAME)
 # Of spans outside any run: a request's user is often on an ancestor of the current span.
 _parents: "weakref.WeakKeyDictionary[trace.Span, trace.Span]" = weakref.WeakKeyDictionary()
 
@@ -105,7 +106,8 @@ class _Stamper(SpanProcessor):
     is_on = False
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if self.is_on and attributes.RUN not in (span.attributes or ()):
+        # Our own spans start with their stamp.
+        if self.is_on and getattr(span.instrumentation_scope, "name", "") != _TRACER_NAME:
             self._stamp(span, parent_context)
 
     def on_end(self, span: ReadableSpan) -> None:
@@ -122,7 +124,8 @@ class _Stamper(SpanProcessor):
             if isinstance(parent := trace.get_current_span(parent_context), Span):
                 _parents[span] = parent
             return
-        span.set_attributes(scope.run.span_attributes())
+        if attributes.RUN not in _attributes_of(span):
+            span.set_attributes(scope.run.span_attributes())
         if scope.call and scope.call.observation and is_span_of_tool(span, scope.call.name):
             span.set_attribute(attributes.FACTS, scope.call.stream_id)
 

@@ -14,6 +14,8 @@ MAX_TEXT_LENGTH = 4096
 
 def as_text(value: object) -> str:
     """Valid UTF-8 for a name or an id. Other objects give "": their `__str__` is the agent's code."""
+    if type(value) is str and value.isascii():
+        return value
     if isinstance(value, Enum):
         value = value.value
     if not isinstance(value, str | int | PurePath | UUID):

@@ -1,5 +1,6 @@
 """One tool call: its span, its intent before it acts, what it read, and its outcome."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -20,12 +21,13 @@ from flight_recorder._observer.observation import Observation
 from flight_recorder._run import Attributes, Run, taint_of
 from flight_recorder._run_scope import error_type, scope_or_ambient
 from flight_recorder._scope import Scope
+from flight_recorder._streams import FactStream
 from flight_recorder._text import as_text, content_bytes, identifier
 from flight_recorder._tool_profile import Effect, annotated_effect, tool_profile
 from flight_recorder_proto import attributes
 from flight_recorder_proto.digests import unkeyed_digest
 from flight_recorder_proto.manifest_ids import format_manifest_id
-from flight_recorder_proto.record_pb2 import Access, Call, Gap, Record
+from flight_recorder_proto.record_pb2 import KIND_READS, Access, Call, Erasable, Gap, Record
 
 MAX_REMEMBERED_ITEMS = 10_000
 
@@ -48,6 +50,7 @@ class ToolCall(Activity):
     _intent: Intent | None = None
     _refusal: IntentNotRecorded | None = None
     _failure = ""
+    _span_id = b""
     _owns_span = False
     _span: trace.Span = trace.INVALID_SPAN
 
@@ -144,6 +147,12 @@ class ToolCall(Activity):
                     self._refusal = refusal
                     raise
 
+    def note_progress(self) -> FactStream:
+        """Says that the call got this far, in case the process dies before its outcome."""
+        record = self._fact()
+        record.kind, record.end_time_unix_nano = KIND_READS, time.time_ns()
+        return self.run.add(record)[0]
+
     def _start(self) -> Intent | None:
         try:
             self._open()
@@ -218,7 +227,9 @@ class ToolCall(Activity):
         """What every fact about this call starts from."""
         record = Record(call=self.profile.as_call(), start_time_unix_nano=self._began)
         record.call.id = self._call_id
-        record.trace_id, record.span_id = _spans.span_ids(self._span)
+        record.trace_id, span_id = _spans.span_ids(self._span)
+        # With no tracer there is no span, but the facts of one call still need a common id.
+        record.span_id = self._span_id = span_id or self._span_id or os.urandom(8)
         if self._scope and self._scope.agent:
             record.provenance.agent = self._scope.agent
         given = self.arguments.given
@@ -282,8 +293,8 @@ class ToolCall(Activity):
         finally:
             if self._owns_span:
                 _spans.end_span(self._span, failure)
-            self.result = self.anchor = self._scope = None
-            harmless(run.release)(self)
+            self.anchor = self._scope = None
+            run.release(self)
 
     def _infer(self, observation: Observation, *, failed: bool, has_writes: bool) -> list[Access]:
         """Notes the reads that only the arguments and the result show, and returns such writes."""
@@ -317,6 +328,8 @@ class ToolCall(Activity):
             self.run.note_read(Read.of(access), self._began)
         if failed or has_writes or not self._intent or self._left_file_alone(observation):
             return []
+        if _inference.reads_as_error(value):
+            return []
         return [write] if (write := _inference.inferred_write(profile, arguments)) else []
 
     def _left_file_alone(self, observation: Observation) -> bool:
@@ -324,7 +337,7 @@ class ToolCall(Activity):
         path = None if self._is_external else local_path(self.arguments.resource())
         return bool(path) and (observation.has_changes or status_of(path or "") is not None)
 
-    def _record_retrieval(self, record: Record, erasable: Any, *, failed: bool) -> None:
+    def _record_retrieval(self, record: Record, erasable: Erasable, *, failed: bool) -> None:
         record.MergeFrom(self._fact())
         record.call.result = Call.RESULT_FAILED if failed else Call.RESULT_OK
         record.end_time_unix_nano = time.time_ns()

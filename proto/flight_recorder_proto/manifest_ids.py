@@ -4,6 +4,7 @@ An id holds all that is needed to rebuild the manifest, so a sender can compute 
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -16,7 +17,13 @@ class ManifestId(NamedTuple):
 
 
 def format_manifest_id(run: str, cutoff_unix_nano: int) -> str:
-    return f"rm_{cutoff_unix_nano:016x}_{quote(run, safe='')}"
+    return f"rm_{cutoff_unix_nano:016x}_{_quoted(run)}"
+
+
+@lru_cache(maxsize=1024)
+def _quoted(run: str) -> str:
+    # An agent forms an id for every tool call.
+    return quote(run, safe="")
 
 
 def parse_manifest_id(text: str) -> ManifestId | None:

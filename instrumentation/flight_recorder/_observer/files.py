@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from flight_recorder._accesses import local_path
 from flight_recorder._errors import IntentNotRecorded
 from flight_recorder._file_hashes import status_of
 from flight_recorder._harmless import own_work, report_fault
@@ -137,15 +136,20 @@ def _tool_path(observation: Observation, name: object, folder: int | None, is_wr
 
 
 def _absolute(name: object, folder: int | None) -> str | None:
-    if not isinstance(name, str | bytes | os.PathLike):  # a descriptor, which is open already
+    if isinstance(name, str):
+        path = name
+    elif isinstance(name, bytes | os.PathLike):
+        path = os.fsdecode(name)
+    else:  # a descriptor, which is open already
         return None
-    path = os.fsdecode(name)
     if path.startswith("/"):
         return path
     if folder is not None and folder >= 0:
         return os.path.join(_folder_path(folder), path)
-    # The prefix keeps a folder called "http:" from being taken for a URL.
-    return local_path(f"./{path}") if path else None
+    try:
+        return f"{os.getcwd().rstrip('/')}/{path}" if path else None
+    except FileNotFoundError:  # the working folder is gone
+        return None
 
 
 def _folder_path(descriptor: int) -> str:

@@ -122,7 +122,7 @@ class Observation:
         return writes
 
     def _send_reads(self) -> None:
-        stream = self.call.run.seal()
+        stream = self.call.note_progress()
         if on_event_loop() or stream.settings.intent == "off":
             sender.wake()
         else:

@@ -83,8 +83,8 @@ def _system(original: Callable[[Any], int]) -> Callable[[Any], int]:
     return system
 
 
-def _exit(original: Callable[[int], object]) -> Callable[[int], object]:
-    def exit_now(status: int) -> object:
+def _exit(original: Callable[[int], object]) -> Callable[[int], None]:
+    def exit_now(status: int) -> None:
         """multiprocessing ends its children this way, which skips `atexit`."""
         try:
             sender.finish()

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from flight_recorder._configuration import configuration
 from flight_recorder._file_hashes import Signature, hash_file, is_fresh, signature
 from flight_recorder._observer.changes import claims, removal, written
 from flight_recorder._work_trees import list_with_git, repository_of
@@ -79,11 +80,12 @@ class TreeWatch:
 
     @staticmethod
     def _statuses(paths: list[str] | set[str]) -> Iterator[tuple[str, os.stat_result]]:
+        spool = os.path.realpath(configuration().settings.spool) + "/"
         for path in paths:
             try:
                 status = os.lstat(path)
             except OSError:
                 continue
-            is_ours = path.endswith((".pyc", ".facts", ".partial"))
-            if (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)) and not is_ours:
+            is_noise = path.endswith(".pyc") or path.startswith(spool)
+            if (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)) and not is_noise:
                 yield path, status

@@ -17,6 +17,7 @@ from flight_recorder._patches import Patches
 from flight_recorder._run_scope import ContinuedRun, current_context
 from flight_recorder._scope import SCOPE, Scope, current_observation, current_scope
 from flight_recorder._sender import sender
+from flight_recorder._spans import request_user
 
 _POOL_METHODS = ("apply_async", "_map_async", "imap", "imap_unordered")
 
@@ -42,7 +43,7 @@ def install(patches: Patches) -> None:
 class _InScope:
     """Work for a thread."""
 
-    def __init__(self, function: Callable[..., Any], scope: Scope) -> None:
+    def __init__(self, function: Callable[..., Any], scope: Scope | None) -> None:
         self._function, self._scope, self._context = function, scope, otel_context.get_current()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -89,7 +90,8 @@ def _outside_any_run(wrapped: Callable[..., Any], _: object, args: Any, kwargs: 
 
 def _submit(wrapped: Callable[..., Any], pool: Any, args: Any, kwargs: Any) -> Any:
     scope = current_scope()
-    if scope is None or own_work.depth:
+    # Outside any run, a request's user must still reach the tools that it calls through a pool.
+    if own_work.depth or not (scope or request_user()):
         return wrapped(*args, **kwargs)
     uses_threads = any(kind.__name__ in ("ThreadPool", "ThreadPoolExecutor") for kind in type(pool).__mro__)
 
