@@ -143,7 +143,11 @@ def _writes(report: Report, change: Change) -> Iterator[Written]:
         accesses = [
             access
             for access in written_by(stored.record)
-            if (access.origin == ORIGIN_OBSERVED or not has_failed(stored.record))
+            if (
+                access.origin == ORIGIN_OBSERVED
+                or stored.record.fact_id.stream
+                or not has_failed(stored.record)
+            )
             and not (report.covered and access.origin == ORIGIN_INFERRED)
             and (access.repo, access.path) not in seen
         ]
