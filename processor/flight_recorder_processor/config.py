@@ -14,7 +14,7 @@ import platformdirs
 from flight_recorder_processor.anchors.settings import AnchorSettings, WitnessSettings
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.evidence.settings import RetentionSettings
-from flight_recorder_processor.export.settings import DestinationSettings
+from flight_recorder_processor.export.settings import DestinationSettings, check_names
 from flight_recorder_processor.ingest.settings import LimitSettings, PrivacySettings, ToolSettings
 from flight_recorder_processor.ledger.notes import check_key_name
 from flight_recorder_processor.logs import LogFormat, LogLevel
@@ -54,6 +54,7 @@ class Config(Settings, frozen=True):
     def __post_init__(self) -> None:
         Address.parse(self.grpc)
         Address.parse(self.http)
+        check_names(self.destinations)
         if self.origin is not None:
             check_key_name(self.origin)
 

@@ -61,7 +61,7 @@ def readable_fields(record: Record) -> Json:
     line |= fields.pop("provenance", {})
     if record.kind == KIND_COMMIT and "subject" not in fields:
         path = record.writes[0].path if len(record.writes) == 1 else ""
-        fields["subject"] = _present(path=path, commit=record.commit.id)
+        fields["subject"] = present(path=path, commit=record.commit.id)
     if "otlp" in fields:
         line |= {key: fields["otlp"].pop(key) for key in ("name", "attributes") if key in fields["otlp"]}
     if "prev_hash" in fields:
@@ -138,25 +138,26 @@ def _float(value: float) -> float | str:
     return value if math.isfinite(value) else str(value)
 
 
-def _present(**fields: Any) -> Json:
+def present(**fields: Any) -> Json:
+    """Without those that are empty."""
     return {key: value for key, value in fields.items() if value}
 
 
 # OTLP's messages are spelled out field by field: their schema grows with the installed library.
 def _otlp_json(otlp: Otlp) -> Json:
     own = _span_json(otlp.span) if otlp.span else _log_json(otlp.log)
-    return own | _present(resource=_resource_json(otlp.resource), scope=_scope_json(otlp.scope))
+    return own | present(resource=_resource_json(otlp.resource), scope=_scope_json(otlp.scope))
 
 
 def _span_json(serialised: bytes) -> Json:
     span = Span.FromString(serialised)
-    return _present(
+    return present(
         name=span.name,
         attributes=attributes_json(span.attributes),
         span_kind=_SPAN_KINDS.get(span.kind),
-        status=_present(code=_STATUS_CODES.get(span.status.code), message=span.status.message),
+        status=present(code=_STATUS_CODES.get(span.status.code), message=span.status.message),
         events=[
-            _present(
+            present(
                 time=format_time(event.time_unix_nano),
                 name=event.name,
                 attributes=attributes_json(event.attributes),
@@ -164,7 +165,7 @@ def _span_json(serialised: bytes) -> Json:
             for event in span.events
         ],
         links=[
-            _present(
+            present(
                 trace_id=link.trace_id.hex(),
                 span_id=link.span_id.hex(),
                 attributes=attributes_json(link.attributes),
@@ -176,7 +177,7 @@ def _span_json(serialised: bytes) -> Json:
 
 def _log_json(serialised: bytes) -> Json:
     log = LogRecord.FromString(serialised)
-    return _present(
+    return present(
         name=log.event_name,
         attributes=attributes_json(log.attributes),
         severity_number=log.severity_number,
@@ -193,4 +194,4 @@ def _resource_json(serialised: bytes) -> Json:
 @lru_cache(maxsize=256)
 def _scope_json(serialised: bytes) -> Json:
     scope = InstrumentationScope.FromString(serialised)
-    return _present(name=scope.name, version=scope.version, attributes=attributes_json(scope.attributes))
+    return present(name=scope.name, version=scope.version, attributes=attributes_json(scope.attributes))

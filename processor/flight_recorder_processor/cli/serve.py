@@ -21,11 +21,16 @@ def serve(
             metavar="HOST:PORT", help="For OTLP/HTTP, facts and the console. Default: 127.0.0.1:4318."
         ),
     ] = None,
+    forward: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="Forward as OTLP to http(s):// or grpc(s)://. May be repeated."),
+    ] = None,
 ) -> None:
     """Run the recorder."""
     # Imported here, so that `--help` does not wait for gRPC and the web server.
     from flight_recorder_processor import server
+    from flight_recorder_processor.export.operations import with_forwards
 
-    settings = load_config(config, data, store=store, grpc=grpc, http=http)
+    settings = with_forwards(load_config(config, data, store=store, grpc=grpc, http=http), forward or [])
     start_logging(settings.log_format, settings.log_level)
     server.serve(settings, partial(print, flush=True))

@@ -70,6 +70,9 @@ class Cursor:
     def put_aside(self, entry: SetAside) -> None:
         self._state.put(self._aside_namespace, f"{entry.first_seq:020d}", msgspec.json.encode(entry))
 
+    def has_set_aside(self, first_seq: int) -> bool:
+        return self._state.get(self._aside_namespace, f"{first_seq:020d}") is not None
+
     def forget_set_aside(self) -> None:
         for key in self._state.items(self._aside_namespace):
             self._state.delete(self._aside_namespace, key)

@@ -1,43 +1,66 @@
 """`export`: a selection of the store as one stream of bytes."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import chain
 
 from flight_recorder_processor.callers import Caller
 from flight_recorder_processor.config import Config
 from flight_recorder_processor.errors import BadInput, DamagedLog
+from flight_recorder_processor.evidence.signing import current_checkpoint
+from flight_recorder_processor.export.cef import cef_line
 from flight_recorder_processor.export.jsonl import section, signed_size
+from flight_recorder_processor.export.ocsf import ocsf_json
+from flight_recorder_processor.export.outgoing import prepare
 from flight_recorder_processor.export.selection import Selected, Selection
-from flight_recorder_processor.ledger.checkpoints import Checkpoint
-from flight_recorder_processor.ledger.notes import sign_note
+from flight_recorder_processor.export.spreadsheet import COLUMNS, csv_row, csv_rows
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.writing.head import read_head
-from flight_recorder_processor.writing.keyring import Keyring
+
+MEDIA_TYPES = {
+    "jsonl": "application/x-ndjson",
+    "ocsf": "application/x-ndjson",
+    "cef": "text/plain; charset=utf-8",
+    "csv": "text/csv; charset=utf-8",
+}
+
+
+def check_format(format: str) -> None:
+    if format not in MEDIA_TYPES:
+        raise BadInput(f"{format!r} is not a format. Choose from {', '.join(MEDIA_TYPES)}.")
 
 
 def export(
     config: Config, store: Store, caller: Caller, selection: Selection, format: str
 ) -> Iterator[bytes]:
     """Raises NotFound for an unknown run before it returns; the records are read as the stream is."""
-    # Signed before the snapshot is taken, so that no checkpoint covers more than it holds.
-    logs = store.records.logs()
-    fresh = {log: note for log in logs if (note := _sign_now(config, store, log))}
-    notes = {log: fresh.get(log) or store.records.latest_checkpoint(log) for log in logs}
+    check_format(format)
+    if format == "jsonl":
+        return _verifiable(config, store, caller, selection)
+    selected = Selected(Snapshot(store, caller), selection)
+    snapshot = selected.snapshot
+    documents = (
+        prepare(snapshot, stored).document() for log in snapshot.logs for stored in selected.records(log)
+    )
+    if format == "csv":
+        return chain([csv_row(COLUMNS)], chain.from_iterable(map(csv_rows, documents)))
+    render = cef_line if format == "cef" else ocsf_json
+    return (render(document) + b"\n" for document in documents)
+
+
+def _verifiable(config: Config, store: Store, caller: Caller, selection: Selection) -> Iterator[bytes]:
+    sizes = {log: store.records.size(log) for log in store.records.logs()}
+    notes = {log: _checkpoint(config, store, log) for log in sizes}
     snapshot = Snapshot(store, caller)
-    snapshot.sizes |= {log: signed_size(note) for log, note in fresh.items()}
+    # What arrived after both was not there when the export began, and would only be an unsigned tail.
+    snapshot.sizes |= {log: max(sizes[log], signed_size(note)) for log, note in notes.items() if note}
     selected = Selected(snapshot, selection)
     return (line for log, note in notes.items() for line in section(selected, log, note))
 
 
-def _sign_now(config: Config, store: Store, log: Log) -> str | None:
-    """None without the log's key, or if the log is damaged: it can still be exported, to be looked into."""
-    keyring = Keyring(config.data)
-    with suppress(BadInput, DamagedLog, OSError):
-        signer = keyring.current()
-        if signer and signer.verifier.name == log.origin:
-            head = read_head(store, log, keyring.last_checkpoint())
-            checkpoint = Checkpoint(log.origin, head.frontier.size, head.frontier.root())
-            return sign_note(checkpoint.text(), keyring.signer_for(head.verifier_key))
-    return None
+def _checkpoint(config: Config, store: Store, log: Log) -> str | None:
+    try:
+        return str(current_checkpoint(store, log, config.data).note)
+    except DamagedLog:
+        # A damaged log is not signed again, but it can still be exported, to be looked into.
+        return store.records.latest_checkpoint(log)

@@ -36,7 +36,7 @@ def section(selected: Selected, log: Log, note: str | None) -> Iterator[bytes]:
     stated = selected.selection.stated()
     if snapshot.scoped:
         stated["owner"] = snapshot.caller.owner
-    if pruned := [s.record.prune for s in _of_kinds(snapshot.store, log, KIND_PRUNE)]:
+    if pruned := [s.record.prune for s in of_kinds(snapshot.store, log, KIND_PRUNE)]:
         stated["pruned"] = f"before {pruned[-1].before_day}"
     if not stated:
         yield from _lines(selected.records(log), note, signed)
@@ -60,7 +60,7 @@ def describe(store: Store, log: Log, held: list[range], signed: int, selection: 
         for low, high in ((start, min(stop, signed)), (max(start, signed), stop))
         if low < high
     ]
-    keys = _of_kinds(store, log, KIND_LOG_START, KIND_KEY_ROTATION)
+    keys = of_kinds(store, log, KIND_LOG_START, KIND_KEY_ROTATION)
     return Range(
         log=log.origin,
         start=held[0].start,
@@ -113,7 +113,7 @@ def _exactly(held: list[range], records: Iterator[Stored]) -> Iterator[Stored]:
         yield stored
 
 
-def _of_kinds(store: Store, log: Log, *kinds: int) -> list[Stored]:
+def of_kinds(store: Store, log: Log, *kinds: int) -> list[Stored]:
     found = Snapshot(store).find(*map(kind_term, kinds))
     return [stored for stored in found if stored.log == log and stored.record.kind in kinds]
 

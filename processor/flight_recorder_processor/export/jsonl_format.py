@@ -63,9 +63,13 @@ class CheckpointLine(NamedTuple):
     note: str
 
 
-def json_line(document: object) -> bytes:
+def compact_json(document: object) -> str:
     """ASCII, so that no reader finds a line break or a terminal command in it."""
-    return json.dumps(document, separators=(",", ":")).replace("\x7f", "\\u007f").encode() + b"\n"
+    return json.dumps(document, separators=(",", ":")).replace("\x7f", "\\u007f")
+
+
+def json_line(document: object) -> bytes:
+    return compact_json(document).encode() + b"\n"
 
 
 def format_record(raw: bytes) -> bytes:

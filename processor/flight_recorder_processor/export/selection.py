@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from flight_recorder_processor.errors import BadInput, NotFound
+from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.stored import Stored
-from flight_recorder_processor.terms import kind_term, run_term
+from flight_recorder_processor.terms import kind_term
 from flight_recorder_processor.times import format_time, parse_time, utc_day
 from flight_recorder_proto.kinds import KINDS_BY_NAME, kind_name
 from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL
@@ -52,10 +53,6 @@ class Selected:
         self.selection = selection
         self._of_run = None if selection.run is None else _records_of_run(snapshot, selection.run)
 
-    @property
-    def is_everything(self) -> bool:
-        return not self.snapshot.scoped and not self.selection.stated()
-
     def records(self, log: Log) -> Iterator[Stored]:
         """Streams in seq order."""
         since, until, kinds = self.selection.since, self.selection.until, self.selection.kinds
@@ -80,8 +77,8 @@ class Selected:
         return max((s.seq for s in seals if s.log == log and s.record.day_seal.day < day), default=0)
 
 
-def _records_of_run(snapshot: Snapshot, run: str) -> list[Stored]:
-    records = [stored for stored in snapshot.find(run_term(run)) if stored.record.run == run]
-    if not records:
-        raise NotFound(f"There is no run {run}. `flight-recorder runs` lists them.")
-    return records
+def _records_of_run(snapshot: Snapshot, name: str) -> list[Stored]:
+    """Of each visible owner who has a run of that name."""
+    catalog = Catalog(snapshot)
+    runs = catalog.runs_named(name) or [catalog.only_run(name)]
+    return sorted((stored for run in runs for stored in run.records), key=lambda stored: stored.ref)
