@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from zlib import crc32
 
+from flight_recorder_processor.events.terms import event_terms
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_SPAN, KIND_STATUS, Access, Record
 
 # Raise this when the terms of any record change: indexes made by other rules are then rebuilt.
-INDEX_VERSION = 3
+INDEX_VERSION = 4
 
 # PostgreSQL limits the size of an index key.
 MAX_TERM_BYTES = 512
@@ -98,9 +99,12 @@ def is_activity(record: Record) -> bool:
 
 def written_by(record: Record) -> Sequence[Access]:
     """What a record says was written, derived or about to be written."""
-    if record.kind == record_pb2.KIND_DERIVATION and not record.writes and record.subject.path:
-        return [record.subject]
-    return record.writes
+    writes, kind = record.writes, record.kind
+    if writes or kind not in (record_pb2.KIND_DERIVATION, record_pb2.KIND_INTENT):
+        return writes
+    subject = record.subject
+    is_file = subject.repo or subject.path.startswith("/")
+    return [subject] if is_file or (subject.path and kind == record_pb2.KIND_DERIVATION) else writes
 
 
 def listing_term(record: Record) -> bytes:
@@ -204,35 +208,31 @@ def index_records(records: Iterable[tuple[int, Record]]) -> dict[bytes, list[int
     seqs_by_term: dict[bytes, list[int]] = defaultdict(list)
     runs = _RunTerms()
     for seq, record in records:
-        terms = _terms_of(record)
+        kind = record.kind
+        terms = [trace_term(record.trace_id)] if kind == KIND_SPAN else [*_kind_terms(record)]
+        if run := record.run:
+            terms.append(run_term(run))
+        if record.gaps:
+            terms.append(GAPPED + ordinal(start_of(record)) + tag(record.owner))
         if is_activity(record):
-            terms.update(_activity_terms(record))
-            runs.add(seq, record)
+            _add_activity_terms(record, terms)
+            runs.add(seq, record, kind, run or record.trace_id)
         for term in terms:
-            seqs_by_term[term].append(seq)
+            seqs = seqs_by_term[term]
+            if not seqs or seqs[-1] != seq:
+                seqs.append(seq)
     for seq, term in sorted(set(runs.terms())):
         seqs_by_term[term].append(seq)
     return seqs_by_term
 
 
-def _terms_of(record: Record) -> set[bytes]:
-    terms = set()
-    if record.run:
-        terms.add(run_term(record.run))
-    if record.gaps:
-        terms.add(GAPPED + ordinal(start_of(record)) + tag(record.owner))
-    if record.trace_id:
-        terms.add(trace_term(record.trace_id))
-    if record.kind != KIND_SPAN:
-        terms.update(_kind_terms(record))
-    elif not record.trace_id:
-        terms.add(trace_term(b""))
-    return terms
-
-
 def _kind_terms(record: Record) -> Iterator[bytes]:
     kind = record.kind
+    if kind == KIND_STATUS:
+        yield from event_terms(record)
     yield kind_term(kind)
+    if record.trace_id:
+        yield trace_term(record.trace_id)
     if resend := resend_term(record):
         yield resend
     if kind == record_pb2.KIND_COMMIT:
@@ -247,13 +247,14 @@ def _kind_terms(record: Record) -> Iterator[bytes]:
         yield GAPPED + ordinal(start_of(record)) + tag(record.owner)
 
 
-def _activity_terms(record: Record) -> Iterator[bytes]:
-    for access in record.reads:
-        yield from read_terms(access, record)
-    for access in written_by(record):
-        yield from write_terms(access, record)
+def _add_activity_terms(record: Record, terms: list[bytes]) -> None:
+    # Slicing a repeated field is quicker than iterating over it, which ends in an exception.
+    for access in record.reads[:]:
+        terms += read_terms(access, record)
+    for access in written_by(record)[:]:
+        terms += write_terms(access, record)
     if record.erasable_commitment and record.HasField("retrieval"):
-        yield lookup_prefix(record.owner) + ordinal(start_of(record)) + tag(record.call.tool)
+        terms.append(lookup_prefix(record.owner) + ordinal(start_of(record)) + tag(record.call.tool))
 
 
 def _short_hash(text: str) -> bytes:
@@ -276,20 +277,20 @@ class _RunTerms:
         self._streams: dict[tuple[str, str | bytes, bytes], _Stream] = {}
         self._pointing_at_facts: dict[tuple[str, str | bytes], int] = {}
 
-    def add(self, seq: int, record: Record) -> None:
-        owner, name = record.owner, record.run or record.trace_id
+    def add(self, seq: int, record: Record, kind: int, name: str | bytes) -> None:
         if not name:
             return
+        owner = record.owner
         self._last_seqs[owner, name] = seq
         key, start = (owner, name, record.provenance.SerializeToString()), start_of(record)
         earliest = self._earliest.get(key)
         if earliest is None or start < earliest[0]:
             self._earliest[key] = start, seq, record
-        if record.kind > KIND_LOG:
+        if kind > KIND_LOG:
             stream = self._streams.setdefault((owner, name, record.fact_id.stream), _Stream(set(), seq))
             stream.counters.add(record.fact_id.counter)
             stream.seq = seq
-            stream.ended |= record.kind == record_pb2.KIND_RUN_END
+            stream.ended |= kind == record_pb2.KIND_RUN_END
         elif record.call.has_facts:
             self._pointing_at_facts[owner, name] = seq
 

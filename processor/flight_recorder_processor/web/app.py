@@ -6,6 +6,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from flight_recorder_processor.anchors import routes as anchor_routes
+from flight_recorder_processor.events import routes as event_routes
 from flight_recorder_processor.evidence import routes as evidence_routes
 from flight_recorder_processor.export import routes as export_routes
 from flight_recorder_processor.ingest import http_receiver
@@ -21,6 +22,7 @@ def all_routes(recorder: Recorder) -> list[Route]:
     return [
         *http_receiver.routes(recorder),
         *monitoring.routes(recorder),
+        *event_routes.routes(recorder),
         *query_routes.routes(recorder),
         *anchor_routes.routes(recorder),
         *evidence_routes.routes(recorder),

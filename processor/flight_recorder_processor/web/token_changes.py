@@ -7,12 +7,13 @@ import msgspec
 
 from flight_recorder_processor.callers import LOCAL_OWNER, Role
 from flight_recorder_processor.errors import BadInput, NotFound, Unavailable
+from flight_recorder_processor.ingest.privacy import Privacy
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.times import format_time
 from flight_recorder_processor.web.tokens import NAME, Token, TokenTable, hash_secret, new_secret
 from flight_recorder_processor.writing.entries import Entry
-from flight_recorder_proto.masking import is_email, mask_identifier
+from flight_recorder_proto.masking import mask_identifier
 from flight_recorder_proto.record_pb2 import KIND_ACCESS, AccessEvent, Erasable, Record
 
 ADMIN_NAME = "admin"
@@ -33,7 +34,10 @@ def create_token(
     check_new_token(name, role, owner, delegates, expires, now)
     if name == ADMIN_NAME and set_by_environment(recorder.store):
         raise BadInput(f"The token named {name} is the one that {ADMIN_VARIABLE} sets. Choose another name.")
-    chained_owner = recorder.digest_key.pseudonym(owner) if is_email(owner) else owner
+    chained_owner = owner
+    if owner != LOCAL_OWNER:
+        # As ingest names an `on_behalf_of`, so that a delegating collector's records reach this owner.
+        chained_owner = Privacy(recorder.config.privacy, recorder.digest_key).person(owner, Erasable())
     secret = new_secret(name)
     token = Token(name, role, hash_secret(secret), chained_owner, delegates, created=now, expires=expires)
     add_token(recorder, token, owner)

@@ -1,0 +1,1 @@
+"""Status events: short notes of state from agents and scripts."""
