@@ -1,0 +1,25 @@
+"""`python -I -m flight_recorder._git HOOK ARGUMENT...`, as the installed stubs run it."""
+
+import os
+import subprocess
+import sys
+
+from flight_recorder._errors import IntentNotRecorded
+from flight_recorder._git.hooks import run_hook
+
+
+def main() -> str | None:
+    """Returns the reason for failing. A failure before the commit stops it: no receipt, no commit."""
+    try:
+        run_hook(*sys.argv[1:])
+    except IntentNotRecorded as error:
+        return f"flight-recorder: {error}"
+    except subprocess.CalledProcessError as error:
+        return f"flight-recorder: git {error.cmd[1]} failed in the hook: {os.fsdecode(error.stderr).strip()}"
+    except OSError as error:
+        return f"flight-recorder: the hook failed: {error}"
+    return None
+
+
+if __name__ == "__main__":
+    sys.exit(main())
