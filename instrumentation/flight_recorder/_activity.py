@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from opentelemetry import context as otel_context
 
 from flight_recorder._scope import SCOPE, Scope
-from flight_recorder._transport import in_thread
+from flight_recorder_proto.sending.transport import in_thread
 
 T = TypeVar("T")
 

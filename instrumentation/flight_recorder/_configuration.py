@@ -5,7 +5,7 @@ from typing import NamedTuple
 from flight_recorder._errors import ConfigurationError
 from flight_recorder._harmless import own_work, warn_once
 from flight_recorder._rules import Rules, load_rules
-from flight_recorder._settings import Settings, load_settings
+from flight_recorder_proto.sending.settings import Settings, load_settings
 
 
 class Configuration(NamedTuple):

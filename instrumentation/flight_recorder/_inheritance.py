@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from flight_recorder._settings import PREFIX
 from flight_recorder._text import identifier, person, prose
 from flight_recorder_proto import attributes
 from flight_recorder_proto.masking import is_email
 from flight_recorder_proto.record_pb2 import SENSITIVITY_UNSPECIFIED, Provenance, Sensitivity, Taint
+from flight_recorder_proto.sending.settings import PREFIX
 
 _FIELDS = ("run", "principal", "on_behalf_of", "lease", "purpose", "parent_run", "taint")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}")

@@ -10,7 +10,7 @@ from flight_recorder._configuration import configuration, use_configuration
 from flight_recorder._harmless import harmless
 from flight_recorder._run_scope import forget_ambient_runs
 from flight_recorder._sender import MAX_EXIT_SECONDS, sender
-from flight_recorder._spool import list_spool
+from flight_recorder_proto.sending.spool import list_spool
 
 
 class FlightRecorderInstrumentor(BaseInstrumentor):

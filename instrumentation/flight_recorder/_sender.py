@@ -8,13 +8,13 @@ import time
 from typing import Protocol
 
 from flight_recorder._configuration import configuration
-from flight_recorder._delivery import replay_spool
-from flight_recorder._errors import DeliveryError
 from flight_recorder._harmless import harmless, own_work, warn_once
-from flight_recorder._settings import Settings
-from flight_recorder._spool import list_spool
 from flight_recorder._streams import FactStream, Pending, deliver_pending, is_hanging
-from flight_recorder._transport import with_retries
+from flight_recorder_proto.sending.delivery import replay_spool
+from flight_recorder_proto.sending.errors import DeliveryError
+from flight_recorder_proto.sending.settings import Settings
+from flight_recorder_proto.sending.spool import list_spool
+from flight_recorder_proto.sending.transport import with_retries
 
 BATCH_SECONDS = 0.2
 REPLAY_SECONDS = 10.0

@@ -16,12 +16,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from flight_recorder._delivery import replay_file, send_facts
-from flight_recorder._errors import DeliveryError, DeliveryTimeout, IntentNotRecorded
+from flight_recorder._errors import IntentNotRecorded
 from flight_recorder._harmless import warn_once
-from flight_recorder._settings import Settings
-from flight_recorder._spool import write_spool
 from flight_recorder_proto.record_pb2 import KIND_INTENT, Erasable, Fact, FactBatch, FactId, Record
+from flight_recorder_proto.sending.delivery import replay_file, send_facts
+from flight_recorder_proto.sending.errors import DeliveryError, DeliveryTimeout
+from flight_recorder_proto.sending.settings import Settings
+from flight_recorder_proto.sending.spool import write_spool
 
 MAX_BATCH_BYTES = 512 << 10
 MAX_BATCH_FACTS = 500

@@ -12,7 +12,6 @@ from typing import Any
 
 from flight_recorder._accesses import Read, file_access, named_access
 from flight_recorder._configuration import configuration
-from flight_recorder._errors import DeliveryError
 from flight_recorder._harmless import harmless, own_work
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._observer.observation import Observation
@@ -20,10 +19,11 @@ from flight_recorder._patches import Patches
 from flight_recorder._run_scope import current_context
 from flight_recorder._scope import Scope, current_observation, current_scope
 from flight_recorder._sender import sender
-from flight_recorder._settings import PREFIX
 from flight_recorder._streams import is_hanging
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED
 from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.sending.errors import DeliveryError
+from flight_recorder_proto.sending.settings import PREFIX
 from flight_recorder_proto.shell import shell_reads
 
 # All that a read-only tool waits for its run's reads to be recorded before it starts a process.

@@ -14,6 +14,7 @@ from flight_recorder_processor.errors import RecorderError
 
 # A function is a command, and a `typer.Typer` a group. `--help` lists them in this order.
 COMMANDS = {
+    "demo": "demo:demo",
     "serve": "serve:serve",
     "import": "import_files:import_files",
     "runs": "runs:runs",
@@ -23,6 +24,7 @@ COMMANDS = {
     "audit": "audit:audit",
     "git": "git:app",
     "token": "token:token",
+    "event": "event:event",
     "doctor": "doctor:doctor",
     "postgres": "postgres:app",
     "export": "export:export",

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from flight_recorder._harmless import own_work
+from flight_recorder_proto.sending.quiet import own_work
 
 Kind = Literal["facts", "event"]
 

@@ -1,25 +1,24 @@
 """Sends fact batches and checks their receipts, and replays the spool."""
 
-import fcntl
 import json
 import time
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from flight_recorder._errors import DeliveryError, DeliveryTimeout
-from flight_recorder._harmless import own_work, warn_once
-from flight_recorder._settings import Settings
-from flight_recorder._spool import list_spool, set_aside
-from flight_recorder._transport import post
 from flight_recorder_proto.record_pb2 import FactBatch, FactReceipts
+from flight_recorder_proto.sending.errors import DeliveryError, DeliveryTimeout
+from flight_recorder_proto.sending.quiet import own_work, warn_once
+from flight_recorder_proto.sending.settings import Settings
+from flight_recorder_proto.sending.spool import Kind, list_spool, set_aside
+from flight_recorder_proto.sending.transport import post
 
 FACTS_PATH = "/api/v1/facts"
 EVENTS_PATH = "/events"
 PROTOBUF = "application/x-protobuf"
 
 # These say that the payload itself is at fault, so sending it again cannot help.
-_BAD_PAYLOAD_STATUSES = (400, 413, 422)
+BAD_PAYLOAD_STATUSES = (400, 413, 422)
 
 FactKey = tuple[bytes, int]
 
@@ -45,18 +44,19 @@ def send_facts(settings: Settings, batch: bytes, deadline: float) -> dict[FactKe
     return refused
 
 
-def send_event(settings: Settings, event: bytes, deadline: float) -> None:
-    """Sends one status event, as JSON, once. Raises DeliveryError unless the recorder gave it an id."""
+def send_event(settings: Settings, event: bytes, deadline: float) -> tuple[str, bool]:
+    """Sends one status event, as JSON, once. Returns its id, and whether it is a repeat."""
     answer = post(settings, EVENTS_PATH, event, "application/json", deadline - time.monotonic())
     try:
-        json.loads(answer.body)["id"]
+        receipt = json.loads(answer.body)
+        return str(receipt["id"]), bool(receipt["duplicate"])
     except (ValueError, LookupError, TypeError):
         raise DeliveryError(
             "its answer is not a receipt; is it a Flight Recorder?", retryable=False
         ) from None
 
 
-def replay_spool(settings: Settings, deadline: float) -> int:
+def replay_spool(settings: Settings, deadline: float, only: Kind | None = None) -> int:
     """Sends what waits in the spool, oldest first, and returns how many files that was.
 
     Raises DeliveryError if some remain.
@@ -64,7 +64,7 @@ def replay_spool(settings: Settings, deadline: float) -> int:
     sent = 0
     denied: dict[str, DeliveryError] = {}
     for path in list_spool(settings.spool):
-        if path.suffix in denied:
+        if path.suffix in denied or (only and path.suffix != f".{only}"):
             continue
         try:
             sent += replay_file(settings, path, deadline)
@@ -84,12 +84,8 @@ def replay_file(settings: Settings, path: Path, deadline: float) -> bool:
         raise DeliveryTimeout
     try:
         with own_work, path.open("rb") as file:
-            if path.suffix == ".event":
-                # The recorder recognises a resent fact, but not every resent event.
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                path.stat()
             return _replay(settings, path, file.read(), deadline)
-    except (FileNotFoundError, BlockingIOError):
+    except FileNotFoundError:
         return False
     except OSError as error:
         raise DeliveryError(f"cannot use {path}: {error.strerror}", retryable=False) from None
@@ -99,7 +95,7 @@ def _replay(settings: Settings, path: Path, payload: bytes, deadline: float) -> 
     try:
         (send_event if path.suffix == ".event" else send_facts)(settings, payload, deadline)
     except (DecodeError, DeliveryError) as error:
-        if isinstance(error, DeliveryError) and error.status not in _BAD_PAYLOAD_STATUSES:
+        if isinstance(error, DeliveryError) and error.status not in BAD_PAYLOAD_STATUSES:
             raise
         set_aside(path)
         warn_once(f"{path} is damaged or was rejected ({error}); it is kept as {path.name}.rejected")

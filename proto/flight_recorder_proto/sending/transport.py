@@ -17,9 +17,9 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
-from flight_recorder._errors import DeliveryError, DeliveryTimeout
-from flight_recorder._harmless import own_work
-from flight_recorder._settings import Settings
+from flight_recorder_proto.sending.errors import DeliveryError, DeliveryTimeout
+from flight_recorder_proto.sending.quiet import own_work
+from flight_recorder_proto.sending.settings import Settings
 
 T = TypeVar("T")
 
