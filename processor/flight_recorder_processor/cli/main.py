@@ -16,6 +16,7 @@ from flight_recorder_processor.errors import RecorderError
 COMMANDS = {
     "demo": "demo:demo",
     "serve": "serve:serve",
+    "run": "run:run",
     "import": "import_files:import_files",
     "runs": "runs:runs",
     "manifest": "manifest:manifest",

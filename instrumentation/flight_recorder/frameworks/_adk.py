@@ -1,0 +1,80 @@
+"""Google's Agent Development Kit. It makes its own agent and tool spans."""
+
+from flight_recorder._adapter_api import (
+    Hit,
+    RunScope,
+    ToolCall,
+    agent_run,
+    declared_effect,
+    record_gate_decision,
+    record_gate_request,
+)
+from flight_recorder.frameworks._facts import as_retrieval, current_tool_name, effect_of
+from flight_recorder.frameworks._hooks import Adapter, Hook
+from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting
+
+_FLOW = "google.adk.flows.llm_flows.tools"
+# The kit's own tools that only steer the conversation.
+_STEERING = ("transfer_to_agent", "set_model_response", "exit_loop")
+
+
+def _run(call: Invocation) -> RunScope:
+    return agent_run(
+        dig(call.instance, "agent.name"),
+        conversation_id=dig(call.kwargs, "session_id", "session.id"),
+        user_id=dig(call.kwargs, "user_id", "session.user_id"),
+        span=False,
+    )
+
+
+def _tool_call(call: Invocation) -> ToolCall | None:
+    tool = call.argument(0, "tool")
+    if tool.name in _STEERING and dig(tool, "func.__module__", "__module__").startswith("google.adk."):
+        return None
+    return ToolCall(
+        tool.name,
+        call.argument(1, "args"),
+        call_id=dig(call.argument(2, "tool_context"), "function_call_id"),
+        effect=declared_effect(dig(tool, "func")),
+        annotations=dig(tool, "raw_mcp_tool.annotations"),
+        failed=lambda result: isinstance(result, dict) and bool(result.get("error")),
+        layer="adk",
+    )
+
+
+def _note_own_request(call: Invocation) -> None:
+    """A tool that asks from inside. The kit's own asking is seen in `_note_confirmation`."""
+    if action := current_tool_name():
+        call_id = call.instance.function_call_id
+        record_gate_request(action, gate=call_id, call_id=call_id)
+
+
+def _note_confirmation(call: Invocation) -> None:
+    action, context = call.argument(0, "tool").name, call.argument(2, "tool_context")
+    call_id = context.function_call_id
+    if (answer := context.tool_confirmation) is not None:
+        record_gate_decision(call_id, effect=effect_of(answer.confirmed), action=action, call_id=call_id)
+    elif call_id in context.actions.requested_tool_confirmations and not current_tool_name():
+        record_gate_request(action, gate=call_id, call_id=call_id)
+
+
+_recall = as_retrieval(
+    "recall",
+    source=lambda call: dig(call.instance, "_invocation_context.memory_service.__class__.__name__"),
+    query=lambda call: call.argument(0, "query"),
+    hits=lambda response: [Hit(memory.id) for memory in response.memories],
+)
+
+ADAPTER = Adapter(
+    "google-adk",
+    "google.adk",
+    (
+        Hook("google.adk.runners", "Runner.run_async", as_run(_run, "iterate_async")),
+        Hook("google.adk.runners", "Runner.run_live", as_run(_run, "iterate_async")),
+        Hook(f"{_FLOW}._caller", "_call_tool_async", as_tool(_tool_call, "call_async")),
+        Hook(f"{_FLOW}._thread_pool", "_call_tool_in_thread_pool", as_tool(_tool_call, "call_async")),
+        Hook(f"{_FLOW}._caller", "apply_confirmation_gate", noting(after=_note_confirmation)),
+        Hook("google.adk.agents.context", "Context.request_confirmation", noting(after=_note_own_request)),
+        Hook("google.adk.agents.context", "Context.search_memory", _recall),
+    ),
+)

@@ -1,0 +1,57 @@
+"""Approvals and memories, as several frameworks have them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from flight_recorder._adapter_api import Hit, current_tool_call, record_retrieval
+from flight_recorder._patches import Wrapper
+from flight_recorder._retrievals import Operation
+from flight_recorder.frameworks._wrappers import Invocation, dig, noting
+
+_EFFECTS = {
+    **dict.fromkeys(("y", "yes", "ok", "allow", "approve", "approved", "accept", "edit"), "allow"),
+    **dict.fromkeys(
+        ("n", "no", "deny", "denied", "reject", "rejected", "decline", "cancel", "respond"), "deny"
+    ),
+}
+
+
+def effect_of(answer: object) -> str:
+    """What a person's answer means. One that is not plainly yes or no is only "answered"."""
+    if isinstance(answer, Mapping):
+        answer = dig(answer, "approved", "approve", "confirmed", "decision", "type", "action")
+    if isinstance(answer, bool):
+        return "allow" if answer else "deny"
+    return _EFFECTS.get(answer.strip().lower(), "answered") if isinstance(answer, str) else "answered"
+
+
+def current_tool_name() -> str:
+    call = current_tool_call()
+    return call.name if call else ""
+
+
+def as_retrieval(
+    operation: Operation,
+    *,
+    source: Callable[[Invocation], object],
+    query: Callable[[Invocation], object],
+    hits: Callable[[Any], Iterable[object]] = list,
+) -> Wrapper:
+    """`hits` is given the result, unless the call failed."""
+
+    def record(call: Invocation) -> None:
+        found = None if call.error else hits(call.result)
+        record_retrieval(operation, source=source(call), query=query(call), hits=found, began=call.began)
+
+    return noting(after=record)
+
+
+def record_history(messages: int, began: int = 0) -> None:
+    """Earlier turns were loaded. They have no ids, and the session's own id is never kept."""
+    if messages > 0:
+        source = "conversation-history"
+        record_retrieval("recall", source=source, tool=source, hits=[Hit()] * messages, began=began)
+
+
+def class_name(call: Invocation) -> str:
+    return type(call.instance).__name__

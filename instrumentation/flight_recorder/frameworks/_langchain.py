@@ -1,0 +1,109 @@
+"""LangChain's tools and retrievers.
+
+A call is wrapped at the tool's `_run`, not at `BaseTool.run`. By then its arguments are valid and a
+callback-based instrumentor has opened its span, and what callbacks read or write is not the tool's doing.
+"""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+from opentelemetry import trace
+
+from flight_recorder._adapter_api import ToolCall, declared_effect, harmless
+from flight_recorder.frameworks._facts import as_retrieval, class_name
+from flight_recorder.frameworks._hooks import Adapter, Hook, patches
+from flight_recorder.frameworks._wrappers import Invocation, as_tool, dig, text_of
+
+# The `run` in progress, until its `_run` takes it.
+_waiting: ContextVar[list[Invocation] | None] = ContextVar("flight_recorder_langchain_call", default=None)
+_hooked_classes: set[type] = set()
+
+
+def _run(wrapped: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
+    if not _hook_class(tool):
+        return _whole_run(wrapped, tool, args, kwargs)
+    token = _waiting.set([Invocation(tool, args, kwargs)])
+    try:
+        return wrapped(*args, **kwargs)
+    finally:
+        _waiting.reset(token)
+
+
+async def _arun(wrapped: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
+    if not _hook_class(tool):
+        return await _whole_arun(wrapped, tool, args, kwargs)
+    token = _waiting.set([Invocation(tool, args, kwargs)])
+    try:
+        return await wrapped(*args, **kwargs)
+    finally:
+        with suppress(ValueError):  # closed from another task
+            _waiting.reset(token)
+
+
+@harmless
+def _hook_class(tool: Any) -> bool:
+    """False for a tool whose `_run` is not its class's."""
+    kind = type(tool)
+    if kind not in _hooked_classes:
+        patches.wrap(kind, "_run", as_tool(_take_waiting, "call"))
+        patches.wrap(kind, "_arun", as_tool(_take_waiting, "call_async"))
+        patches.on_undo(_hooked_classes.clear)
+        _hooked_classes.add(kind)
+    return not {"_run", "_arun"} & vars(tool).keys()
+
+
+def _take_waiting(inner: Invocation) -> ToolCall | None:
+    waiting = _waiting.get()
+    if not waiting or waiting[0].instance is not inner.instance:
+        return None
+    return _tool_call(waiting.pop(), _callback_span())
+
+
+def _tool_call(run: Invocation, span: trace.Span | None = None) -> ToolCall:
+    tool, given = run.instance, run.argument(0, "tool_input")
+    has_artifact = dig(tool, "response_format") == "content_and_artifact"
+    return ToolCall(
+        tool.name,
+        # Injected arguments hold the whole state of the graph.
+        lambda: (dig(tool, "_filter_injected_args") or dict)(given) if isinstance(given, dict) else given,
+        call_id=run.kwargs.get("tool_call_id"),
+        effect=declared_effect(dig(tool, "func", "coroutine")),
+        annotations=dig(tool, "metadata.mcp.tool.annotations", "metadata"),
+        failed=lambda result: dig(result, "type") == "tool" and dig(result, "status") == "error",
+        unwrap=lambda result: text_of(result[0]) if has_artifact else result,
+        span=span,
+        layer="langchain",
+    )
+
+
+@harmless
+def _callback_span() -> trace.Span | None:
+    """OpenInference never makes its spans current, but its handler finds them by LangChain's run id."""
+    config = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get()
+    for handler in dig(config, "callbacks.handlers") or ():
+        if type(handler).__module__.startswith("openinference."):
+            span: trace.Span | None = handler.get_span(config["callbacks"].parent_run_id)
+            return span
+    return None
+
+
+_whole_run, _whole_arun = as_tool(_tool_call, "call"), as_tool(_tool_call, "call_async")
+_retrieve = as_retrieval(
+    "search",
+    source=lambda call: dig(call.instance, "name", "vectorstore.__class__.__name__") or class_name(call),
+    query=lambda call: call.argument(0, "input"),
+)
+
+ADAPTER = Adapter(
+    "langchain-core",
+    "langchain_core",
+    (
+        Hook("langchain_core.tools.base", "BaseTool.run", _run),
+        Hook("langchain_core.tools.base", "BaseTool.arun", _arun),
+        Hook("langchain_core.retrievers", "BaseRetriever.invoke", _retrieve),
+        Hook("langchain_core.retrievers", "BaseRetriever.ainvoke", _retrieve),
+    ),
+)

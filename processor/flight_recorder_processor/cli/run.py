@@ -1,0 +1,166 @@
+"""`opentelemetry-instrument` runs a program unrecorded when anything is amiss. This checks first."""
+
+import json
+import os
+import re
+import shutil
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote
+
+import httpx
+import typer
+
+from flight_recorder_processor.cli.options import ConfigFile, Data
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.control import running_server
+from flight_recorder_processor.errors import BadInput, Refused, Unavailable
+
+_PROTOBUF = "application/x-protobuf"
+_ANSWER_SECONDS = 10
+_PYTHON_NAME = re.compile(r"(python|pypy)[\d.]*t?")
+# Options that keep Python from loading sitecustomize, alone or after other one-letter options.
+_ISOLATING_OPTION = re.compile(r"-[bBdiOPqRsuvx]*[EIS].*")
+
+# `opentelemetry-instrument` itself, from the environment of whichever Python runs this.
+# Python ignores SIGPIPE and SIGXFSZ, and the command would inherit that.
+_INSTRUMENT = (
+    "import signal;"
+    "from opentelemetry.instrumentation.auto_instrumentation import run;"
+    "[signal.signal(number, signal.SIG_DFL) for number in (signal.SIGPIPE, signal.SIGXFSZ)];"
+    "run()"
+)
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The agent to start.")],
+    data: Data = None,
+    config: ConfigFile = None,
+) -> None:
+    """Check that an agent can be recorded, then start it."""
+    python = _python_of(command)
+    url = os.environ.get("FLIGHT_RECORDER_URL", "").rstrip("/") or _local_recorder(config, data)
+    token = os.environ.get("FLIGHT_RECORDER_TOKEN", "").strip()
+    environment = {**os.environ, "FLIGHT_RECORDER_URL": url, **_span_variables(url, token)}
+    _check_agent_side(python, environment)
+    _check_recorder(url, token)
+    # The command takes this process's place, so signals, the terminal and the exit code are its own.
+    os.execve(python, _instrumented(python, command), environment)
+
+
+def _instrumented(python: str, command: list[str]) -> list[str]:
+    return [python, "-P", "-c", _INSTRUMENT, *command]
+
+
+def _python_of(command: list[str]) -> str:
+    """The Python that the command is, or names in its first line. Otherwise ours."""
+    program = shutil.which(command[0])
+    if program is None:
+        raise BadInput(f"Cannot run {command[0]}: it is not on PATH, or not executable.")
+    words = [program, *command[1:]] if _is_python(program) else _shebang(program)
+    if not words or not _is_python(words[0]):
+        return sys.executable
+    for option in words[1:]:
+        if not option.startswith("-") or option[:2] in ("-c", "-m"):
+            break
+        if _ISOLATING_OPTION.fullmatch(option):
+            raise BadInput(f"Python's {option} option keeps the recorder from loading. Leave it out.")
+    if python := shutil.which(words[0]):
+        return python
+    raise BadInput(f"Cannot run {command[0]}: its interpreter, {words[0]}, was not found.")
+
+
+def _is_python(program: str) -> bool:
+    return bool(_PYTHON_NAME.fullmatch(os.path.basename(program)))
+
+
+def _shebang(program: str) -> list[str]:
+    try:
+        with open(program, "rb") as file:
+            line = os.fsdecode(file.readline(512))
+    except OSError:
+        return []
+    words = line[2:].split() if line.startswith("#!") else []
+    if words and os.path.basename(words[0]) == "env":
+        return words[2:] if words[1:2] == ["-S"] else words[1:]
+    return words
+
+
+def _local_recorder(config: Path | None, data: Path | None) -> str:
+    folder = load_config(config, data).data
+    if server := running_server(folder):
+        return str(server["http"])
+    raise Unavailable(
+        f"No recorder is running on {folder}. Start one with `flight-recorder serve`, "
+        "or name another with --data or FLIGHT_RECORDER_URL."
+    )
+
+
+def _span_variables(url: str, token: str) -> dict[str, str]:
+    """Spans go to the recorder, unless they have a collector, which must not be sent the token."""
+    if os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
+        return {}
+    variables = {}
+    for signal in ("TRACES", "METRICS", "LOGS"):
+        prefix = f"OTEL_EXPORTER_OTLP_{signal}"
+        if not os.environ.get(f"{prefix}_ENDPOINT"):
+            variables[f"{prefix}_ENDPOINT"] = f"{url}/v1/{signal.lower()}"
+            # Unlike gRPC, HTTP survives a fork.
+            variables[f"{prefix}_PROTOCOL"] = "http/protobuf"
+            if token:
+                variables[f"{prefix}_HEADERS"] = f"authorization={quote(f'Bearer {token}')}"
+    return variables
+
+
+def _check_agent_side(python: str, environment: dict[str, str]) -> None:
+    probe = [python, "-m", "flight_recorder.frameworks", "--start-up"]
+    finished = subprocess.run(
+        _instrumented(python, probe), env=environment, stdin=subprocess.DEVNULL, capture_output=True
+    )
+    last_words = finished.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    try:
+        report = json.loads(finished.stdout.splitlines()[-1])
+        problems, recording = report["problems"], report["recording"]
+    except (IndexError, ValueError, KeyError, TypeError):
+        raise BadInput(
+            f"{python} cannot load the recorder ({last_words or 'it gave no reason'}). "
+            f"It needs Python 3.11 or later and: {python} -m pip install otel-flight-recorder"
+        ) from None
+    if problems:
+        raise BadInput("The agent's settings are wrong:\n" + "\n".join(problems))
+    if not recording:
+        raise BadInput(
+            "OpenTelemetry did not load the recorder, so the agent would run unrecorded. Check the OTEL_* "
+            f"variables, OTEL_PYTHON_DISABLED_INSTRUMENTATIONS among them. {last_words}".strip()
+        )
+
+
+def _check_recorder(url: str, token: str) -> None:
+    """An empty batch passes the same checks as facts do, and appends nothing."""
+    headers = {"Content-Type": _PROTOBUF} | ({"Authorization": f"Bearer {token}"} if token else {})
+    try:
+        # As the agent will: with no proxy, and with the system's certificates.
+        with httpx.Client(
+            timeout=_ANSWER_SECONDS, trust_env=False, verify=ssl.create_default_context()
+        ) as client:
+            answer = client.post(f"{url}/api/v1/facts", content=b"", headers=headers)
+            ready = client.get(f"{url}/ready")
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise Unavailable(
+            f"The recorder at {url} does not answer: {error}. Start it, or correct FLIGHT_RECORDER_URL."
+        ) from None
+    if answer.status_code in (401, 403):
+        raise Refused(
+            f"The recorder at {url} {'refuses this token' if token else 'needs a token'}. Set "
+            "FLIGHT_RECORDER_TOKEN to one from `flight-recorder token create NAME --role ingest`."
+        )
+    if 503 in (answer.status_code, ready.status_code):
+        raise Unavailable(f"The recorder at {url} cannot record now. `flight-recorder doctor` says why.")
+    if answer.status_code != 200 or not answer.headers.get("Content-Type", "").startswith(_PROTOBUF):
+        raise Unavailable(
+            f"{url} does not take facts (HTTP {answer.status_code}). FLIGHT_RECORDER_URL must name the "
+            "recorder's own HTTP port, not a collector."
+        )
