@@ -31,7 +31,7 @@ _LARGEST_EXACT_INTEGER = 1 << 53
 _TIME_SUFFIX = "_unix_nano"
 _HASH_SUFFIXES = ("sha256", "hash", "commitment")
 # Fields whose zero value says something, and so is written out.
-_SHOWN_WHEN_ZERO = {
+_SHOWN_WHEN_ZERO: dict[str, Json] = {
     "Range": {"unit": "line", "start": 0},
     "Retrieval": {"operation": "search"},
     "Taint": {"external": False},

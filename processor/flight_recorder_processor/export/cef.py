@@ -21,7 +21,7 @@ _ESCAPE_TABLE = str.maketrans(_ESCAPES)
 
 def cef_line(document: Json) -> bytes:
     kind = document["kind"]
-    subject = document.get("subject") or next(iter(document.get("writes", ())), {})
+    subject: Json = document.get("subject") or next(iter(document.get("writes", ())), {})
     fields = {
         "rt": milliseconds(document["time"]),
         "externalId": document["seq"],

@@ -5,8 +5,8 @@
     {"checkpoint": "<signed note>"}  signs the tree as it stands at this line
 
 A file is one or more sections, each about one log. A section opens with a range line or, if it leaves
-nothing out, with record 0. To verify one, grow an empty `Frontier`: before each record and each checkpoint,
-`skip` those of the range's stretches that begin at the tree's size and end at or before that record's seq or
+nothing out, with record 0. To verify one, grow an empty Merkle tree: before each record and each checkpoint,
+add those of the range's stretches that begin at the tree's size and end at or before that record's seq or
 that checkpoint's size; then add the record's hash, or compare the checkpoint's root. Records after a
 section's last checkpoint were not signed yet when they were written out.
 """
@@ -17,7 +17,6 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from google.protobuf.message import DecodeError
 
-from flight_recorder_processor.ledger.merkle import Frontier, covering_nodes, node_hash
 from flight_recorder_processor.ledger.notes import decode_base64
 from flight_recorder_processor.record_json import Json, record_json
 
@@ -111,20 +110,6 @@ def disagreeing_keys(line: RecordLine) -> list[str]:
         return ["raw"]
     keys = expected.keys() | line.fields.keys()
     return sorted(key for key in keys if not _same(expected.get(key, ...), line.fields.get(key, ...)))
-
-
-def skip(tree: Frontier, stretch: Stretch) -> None:
-    """Grows `tree` over records that are left out. Raises MalformedLine."""
-    nodes = list(covering_nodes(stretch.start, stretch.end))
-    if stretch.start != tree.size or not nodes or len(nodes) != len(stretch.hashes):
-        raise MalformedLine(f"the skipped stretch from {stretch.start} to {stretch.end} does not fit")
-    for (_, position), text in zip(nodes, stretch.hashes, strict=True):
-        subtree = bytes.fromhex(text.removeprefix("sha256:"))
-        while position & 1:
-            subtree = node_hash(tree.hashes.pop(), subtree)
-            position >>= 1
-        tree.hashes.append(subtree)
-    tree.size = stretch.end
 
 
 def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> Json:

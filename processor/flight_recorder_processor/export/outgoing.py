@@ -25,7 +25,7 @@ class Outgoing(NamedTuple):
     def document(self) -> Json:
         """The record's readable JSON, which every format but JSON Lines is made from."""
         stored = self.stored
-        document = readable_fields(stored.record) | {
+        document: Json = readable_fields(stored.record) | {
             "hash": format_hash(stored.hash),
             "log": stored.log.origin,
         }

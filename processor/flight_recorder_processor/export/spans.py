@@ -22,7 +22,6 @@ from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_MANI
 
 TRACES, LOGS = "traces", "logs"
 
-_STAMP = {attributes.SEQ, attributes.HASH, attributes.PREV_HASH, attributes.LOG}
 _IN_THE_SPAN_ITSELF = {
     "trace_id",
     "span_id",
@@ -55,11 +54,6 @@ def _original(outgoing: Outgoing) -> list[Item]:
     otlp = stored.record.otlp
     is_span = stored.record.kind == KIND_SPAN
     message = Span.FromString(otlp.span) if is_span else LogRecord.FromString(otlp.log)
-    for index in reversed([i for i, attribute in enumerate(message.attributes) if attribute.key in _STAMP]):
-        # It came back through a collector. Sending it again would go round for ever.
-        if message.attributes[index].value.string_value == stored.log.origin:
-            return []
-        del message.attributes[index]
     add = message.attributes.add
     add(key=attributes.SEQ).value.int_value = stored.seq
     add(key=attributes.HASH).value.string_value = format_hash(stored.hash)

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import grpc
@@ -34,8 +35,9 @@ class OtlpGrpc(OtlpSender):
 
     def export(self, signal: str, request: bytes) -> bytes:
         self._channel = self._channel or self._connect()
+        call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(_METHODS[signal])
         try:
-            response: bytes = self._channel.unary_unary(_METHODS[signal])(
+            return call(
                 request,
                 timeout=self.settings.timeout_seconds,
                 metadata=tuple(self.credentials.headers({}).items()),
@@ -43,7 +45,6 @@ class OtlpGrpc(OtlpSender):
             )
         except grpc.RpcError as error:
             raise self._failure(error) from None
-        return response
 
     def close(self) -> None:
         if self._channel:
@@ -75,11 +76,10 @@ class OtlpGrpc(OtlpSender):
 
 
 def _retry_delay(error: grpc.RpcError) -> float | None:
+    trailers: Any = error.trailing_metadata() or ()
     info = RetryInfo()
-    for key, value in error.trailing_metadata() or ():
-        with suppress(DecodeError):
-            if key == "grpc-status-details-bin" and any(
-                d.Unpack(info) for d in Status.FromString(value).details
-            ):
-                return float(info.retry_delay.seconds + info.retry_delay.nanos / 1e9)
+    with suppress(DecodeError):
+        status = Status.FromString(dict(trailers).get("grpc-status-details-bin", b""))
+        if any(detail.Unpack(info) for detail in status.details):
+            return float(info.retry_delay.seconds + info.retry_delay.nanos / 1e9)
     return None

@@ -1,0 +1,141 @@
+import csv
+import io
+import json
+import re
+
+import jsonschema
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from flight_recorder_processor.export.cef import cef_line
+from flight_recorder_processor.export.ocsf import OCSF_VERSION, ocsf_json
+from flight_recorder_processor.export.parts import fit
+from flight_recorder_processor.export.spreadsheet import csv_row
+from flight_recorder_proto.kinds import KINDS_BY_NAME
+from tests.support import otlp
+from tests.support.cli import cli
+from tests.support.destinations import QUERY, RUN, recorded_run
+from tests.support.environment import shared_data
+
+STAMP = {
+    "seq": 1,
+    "time": "2026-12-01T16:02:45.000000000Z",
+    "kind": "outcome",
+    "log": "log",
+    "hash": "sha256:00",
+}
+awkward = st.lists(
+    st.sampled_from([*'\\=|\n\r n";,+-@\t\0\x1b\u2028é', " suser=", "CEF:0|"]), min_size=1
+).map("".join)
+
+
+@pytest.fixture(scope="module")
+def validate():
+    schema = OcsfJsonSchemaEmbedded(get_ocsf_schema(version=OCSF_VERSION))
+    return jsonschema.Draft202012Validator(schema.get_class_schema("api_activity", profiles=[])).validate
+
+
+def events_of(data):
+    return [
+        json.loads(line) for line in cli("export", "--format", "ocsf", "--data", data).stdout.splitlines()
+    ]
+
+
+def test_a_run_in_ocsf_passes_the_schema(run, data, validate):
+    events = {event["metadata"]["event_code"]: event for event in events_of(data)}
+    for event in events.values():
+        validate(event)
+    assert [events[kind]["activity_name"] for kind in ("reads", "intent", "outcome")] == [
+        "Read",
+        "intent",
+        "Update",
+    ]
+    assert events["outcome"]["actor"] == {"app_name": "agt_release", "user": {"uid": "usr_42"}}
+    assert (events["policy_denial"]["status_id"], events["policy_denial"]["severity"]) == (2, "Medium")
+    assert events["manifest"]["resources"][1]["uid"] == "sha256:" + "11" * 32
+    assert QUERY not in json.dumps(events)
+    with pytest.raises(jsonschema.ValidationError):
+        validate(events["outcome"] | {"not_ocsf": 1})
+
+
+def test_every_kind_passes_the_schema_with_no_optional_field(validate):
+    for kind in KINDS_BY_NAME:
+        validate(json.loads(ocsf_json(STAMP | {"kind": kind})))
+
+
+def test_real_spans_pass_the_schema(recorder, data, validate):
+    otlp.ingest(
+        recorder, ExportTraceServiceRequest.FromString(shared_data("corpus/pydantic-ai.pb").read_bytes())
+    )
+    events = events_of(data)
+    assert any("resources" in event for event in events)
+    for event in events:
+        validate(event)
+
+
+def parse_cef(line):
+    """As the CEF standard reads a line: a key is the word before an equals sign that is not escaped."""
+    *header, extension = line.split("|", 7)
+    pieces = [""]
+    for token in re.findall(r"\\.|.", extension, re.S):
+        if token == "=":
+            pieces.append("")
+        else:
+            pieces[-1] += {"\\n": "\n", "\\r": "\r"}.get(token, token[-1])
+    keys = [piece.rpartition(" ")[2] for piece in pieces[:-1]]
+    values = [piece.rpartition(" ")[0] for piece in pieces[1:-1]] + pieces[-1:]
+    return header, list(zip(keys, values, strict=True))
+
+
+@given(awkward)
+@example("x\\")
+def test_recorded_text_forges_no_cef_field(text):
+    def line_with(value):
+        fields = {"purpose": value, "call": {"tool": value}, "writes": [{"path": value}]}
+        return cef_line(STAMP | fields).decode()
+
+    (header, fields), (honest_header, honest_fields) = parse_cef(line_with(text)), parse_cef(line_with("x"))
+    assert line_with(text).isprintable()
+    assert (header, [key for key, _ in fields]) == (honest_header, [key for key, _ in honest_fields])
+    assert json.loads(dict(fields)["frRecord"])["writes"] == [{"path": text}]
+    if text.replace("\n", "").replace("\r", "").isprintable():
+        assert dict(fields)["cs3"] == text
+
+
+@given(st.lists(awkward, min_size=1, max_size=3), st.sampled_from(",;\t"))
+@example(["=1+1", " @x", "a;=1"], ";")
+def test_no_csv_cell_can_become_a_formula(cells, delimiter):
+    text = csv_row(["1", *cells]).decode()
+    assert len(text.splitlines()) == 1 and len(next(csv.reader([text]))) == len(cells) + 1
+    for cell in next(csv.reader([text], delimiter=delimiter)):
+        assert not cell.lstrip().startswith(("=", "+", "-", "@"))
+
+
+def test_csv_has_a_row_for_each_resource(data):
+    with recorded_run(data, paths=["=cmd()", "b.md"]):
+        text = cli("export", "--format", "csv", "--run", RUN, "--kind", "reads", "--data", data).stdout
+    rows = [(row["path"], row["external"], row["principal"]) for row in csv.DictReader(io.StringIO(text))]
+    assert rows == [
+        ("https://example.com/page", "true", "agt_release"),
+        ("'=cmd()", "false", "agt_release"),
+        ("b.md", "false", "agt_release"),
+    ]
+
+
+@given(
+    st.lists(st.sampled_from([1, 40, 700, 9000]), max_size=30),
+    st.sampled_from([0, 100, 20_000]),
+    st.sampled_from([2048, 8000]),
+)
+def test_every_part_fits_and_no_entry_is_lost(lengths, purpose, limit):
+    reads = [{"path": f"{number}:" + "é" * length} for number, length in enumerate(lengths)]
+    parts = fit(STAMP | {"reads": reads, "purpose": "p" * purpose}, ocsf_json, limit)
+    events = [json.loads(part) for part in parts]
+    assert all(len(part) <= limit for part in parts)
+    assert len({event["metadata"]["uid"] for event in events}) == len(events)
+    found = [(resource["name"], event) for event in events for resource in event.get("resources", ())]
+    for read, (name, event) in zip(reads, found, strict=True):
+        assert name == read["path"] or (event["unmapped"]["truncated"] and read["path"].startswith(name[:-1]))

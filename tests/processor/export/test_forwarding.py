@@ -1,0 +1,304 @@
+"""The shared loop and OTLP, against destinations that misbehave on request."""
+
+import logging
+import time
+from unittest import mock
+
+import grpc
+import pytest
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.export.checks import checks
+from flight_recorder_processor.export.cursors import lowest_cursor
+from flight_recorder_processor.export.sending import Hold
+from tests.support import otlp
+from tests.support.cli import cli
+from tests.support.destinations import (
+    QUERY,
+    ROOT_SPAN,
+    TRACE,
+    GrpcStub,
+    HttpStub,
+    configure,
+    forward,
+    forwarder_for,
+    recorded_run,
+    seqs_of,
+    spans_in,
+)
+from tests.support.environment import free_port, shared_data
+
+EVERY_SPAN = list(range(1, 11))
+PROTOBUF = otlp.PROTOBUF
+
+
+def to(stub, extra=""):
+    return f'type = "otlp"\nurl = "{stub.url}"\n{extra}'
+
+
+@pytest.mark.parametrize("kind", [HttpStub, GrpcStub])
+def test_a_span_keeps_its_ids_resource_and_scope_and_gains_its_place_in_the_log(recorder, kind):
+    sent = otlp.request(otlp.span("work", {"gen_ai.usage.input_tokens": 7}, parent_span_id=b"p" * 8))
+    sent.resource_spans[0].scope_spans[0].scope.name = "their.library"
+    [stored] = otlp.ingest(recorder, sent)
+    with kind() as stub:
+        forward(recorder, to(stub))
+    received = ExportTraceServiceRequest.FromString(getattr(stub.taken[0], "body", stub.taken[0]))
+    span = received.resource_spans[0].scope_spans[0].spans[0]
+    assert otlp.plain(span.attributes[1:]) == {
+        "flight_recorder.seq": 1,
+        "flight_recorder.hash": f"sha256:{stored.hash.hex()}",
+        "flight_recorder.prev_hash": f"sha256:{stored.record.prev_hash.hex()}",
+        "flight_recorder.log": stored.log.origin,
+    }
+    del span.attributes[1:]
+    assert received == sent
+
+
+def test_facts_and_the_manifest_are_spans_of_the_runs_trace(run):
+    with HttpStub() as stub:
+        forward(run, to(stub, 'kinds = ["facts", "manifest"]'))
+    assert seqs_of(stub.spans) == EVERY_SPAN[1:]
+    assert {(span.trace_id, span.parent_span_id) for span in stub.spans} == {(TRACE, ROOT_SPAN)}
+    assert len({span.span_id for span in stub.spans} - {ROOT_SPAN}) == 9
+    assert stub.spans[-1].name == "read_manifest"
+    assert otlp.plain(stub.spans[-1].attributes)["flight_recorder.complete"] is True
+
+
+def test_a_large_manifest_is_split_into_spans_that_fit(data):
+    paths = [f"src/{number}.py" for number in range(300)]
+    with recorded_run(data, paths=paths) as run, HttpStub() as stub:
+        forward(run, to(stub, 'kinds = ["manifest"]\nmax_record_bytes = 8000'))
+    assert len({span.span_id for span in stub.spans}) == len(stub.spans) > 5
+    assert all(span.ByteSize() <= 8000 for span in stub.spans)
+    listed = "".join(otlp.plain(span.attributes)["flight_recorder.reads"] for span in stub.spans)
+    assert all(listed.count(f'"{path}"') == 1 for path in paths)
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_erasable_text_goes_only_where_it_is_asked_for(run, asks):
+    with HttpStub() as stub:
+        forward(run, to(stub, f"erasable = {str(asks).lower()}"))
+    assert (QUERY.encode() in stub.taken[0].body) is asks
+
+
+@pytest.mark.parametrize("name", ["otel-genai-langchain.pb", "pydantic-ai.pb"])
+def test_no_canary_of_the_corpus_is_forwarded(recorder, name):
+    sent = shared_data(f"corpus/{name}").read_bytes()
+    otlp.ingest(recorder, ExportTraceServiceRequest.FromString(sent))
+    with HttpStub() as stub:
+        forward(recorder, to(stub))
+    assert b"canary" in sent.lower() and len(stub.spans) == len(spans_in([sent]))
+    assert b"canary" not in b"".join(request.body for request in stub.taken).lower()
+
+
+def test_log_events_go_as_logs(recorder):
+    otlp.ingest(recorder, otlp.log("text", severity_number=9))
+    with HttpStub() as stub:
+        forward(recorder, f'type = "otlp"\nurl = "{stub.url}/otlp/v1/traces"')
+    [request] = stub.taken
+    [log] = ExportLogsServiceRequest.FromString(request.body).resource_logs[0].scope_logs[0].log_records
+    assert (request.path, log.severity_number, seqs_of([log])) == ("/otlp/v1/logs", 9, [1])
+
+
+def test_a_backend_without_logs_still_gets_the_traces(recorder):
+    for item in (otlp.span(), otlp.log("text"), otlp.span()):
+        otlp.ingest(recorder, item)
+    with GrpcStub() as stub:
+        [entry] = forward(recorder, to(stub)).set_aside()
+    assert seqs_of(stub.spans) == [1, 3]
+    assert entry[:3] == (2, 2, 1) and "no logs" in entry.reason
+
+
+def test_spans_that_a_collector_sends_back_do_not_go_round_for_ever(run):
+    with HttpStub() as stub:
+        for _ in range(4):
+            forward(run, to(stub))
+            chained = otlp.ingest(run, ExportTraceServiceRequest.FromString(stub.taken[-1].body))
+    assert chained == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ((401, b"", {}), "credentials"),
+        ((404, b"", {}), "address"),
+        ((302, b"", {"Location": "/login"}), "Redirects"),
+        ((500, b"", {}), "500"),
+        ((400, b"Client sent an HTTP request to an HTTPS server.", {}), "empty request too"),
+        ((413, b"", {}), "empty request too"),
+        ((200, b"<!DOCTYPE html><p>Sign in", {"Content-Type": "text/html"}), "HTML page"),
+        ((200, b"<html></html>", PROTOBUF), "HTML page"),
+        ((200, b"welcome", {"Content-Type": "text/plain"}), "not a delivery"),
+        ((200, b"\xff\xff", PROTOBUF), "not OTLP"),
+    ],
+)
+def test_a_fault_of_the_destination_holds_the_cursor(run, reply, reason):
+    with HttpStub(lambda request: reply) as stub:
+        with pytest.raises(Hold, match=reason):
+            forward(run, to(stub))
+        [status] = cli("destinations", "--data", run.config.data, "--json").json["destinations"]
+        assert status["cursor"] <= 1 and reason in status["error"] and not status["set_aside"]
+        stub.answer, stub.taken = lambda request: None, []
+        assert forward(run, to(stub)).failure() is None
+    assert seqs_of(stub.spans) == EVERY_SPAN
+
+
+@pytest.mark.parametrize(
+    "code", ["UNAVAILABLE", "UNAUTHENTICATED", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "INTERNAL"]
+)
+def test_a_grpc_fault_holds_the_cursor(run, code):
+    stub = GrpcStub(lambda body, context: context.abort(grpc.StatusCode[code], "not now"))
+    with stub, pytest.raises(Hold, match=code):
+        forward(run, to(stub))
+
+
+def test_the_wait_that_a_destination_asks_for_is_kept(run):
+    def slow_down(body, context):
+        status = Status()
+        status.details.add().Pack(RetryInfo(retry_delay={"seconds": 200}))
+        context.set_trailing_metadata([("grpc-status-details-bin", status.SerializeToString())])
+        context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "message too large for now")
+
+    with GrpcStub(slow_down) as stub, pytest.raises(Hold) as held:
+        forward(run, to(stub))
+    assert held.value.retry_after_seconds == 200
+
+    stub = HttpStub(lambda request: (429, b"", {"Retry-After": "200"}))
+    with stub, forwarder_for(run, to(stub)) as forwarder:
+        forwarder.step()
+        for seconds, attempts in ((100, 1), (201, 2)):
+            with mock.patch("time.monotonic", return_value=time.monotonic() + seconds):
+                forwarder.step()
+            assert stub.attempts == attempts
+
+
+def test_a_refused_record_is_set_aside_visibly_and_can_be_replayed(run):
+    data, refusal = run.config.data, (400, Status(message="no denials").SerializeToString(), PROTOBUF)
+    with HttpStub(lambda request: refusal if b"no-deletes" in request.body else None) as stub:
+        forward(run, to(stub))
+        assert seqs_of(stub.spans) == [seq for seq in EVERY_SPAN if seq != 6]
+        assert "set aside seq 6: " in (shown := cli("destinations", "--data", data).stdout)
+        assert "no denials" in shown and "up to date" in shown
+        [check] = checks(configure(run, to(stub)), run.store)
+        assert check.level == "warning" and "replay otlp --from 6" in check.fix
+
+        stub.answer, stub.taken = lambda request: None, []
+        assert cli("destinations", "replay", "otlp", "--from", 6, "--data", data).code == 0
+        assert forward(run, to(stub)).set_aside() == []
+    assert seqs_of(stub.spans) == [6, 7, 8, 9, 10]
+
+
+def test_a_partial_success_is_noted_and_never_sent_again(run):
+    partial = ExportTraceServiceResponse(partial_success={"rejected_spans": 2, "error_message": "too old"})
+    with HttpStub(lambda request: (200, partial.SerializeToString(), PROTOBUF)) as stub:
+        cursor = forward(run, to(stub))
+    assert stub.attempts == 1 and cursor.set_aside()[0][:4] == (1, 10, 2, "too old")
+    assert cli("destinations", "dismiss", "otlp", "--data", run.config.data).code == 0
+    assert cursor.set_aside() == []
+
+
+def test_batches_are_cut_by_bytes(recorder):
+    otlp.ingest(recorder, *(otlp.span() for _ in range(200)))
+    with HttpStub() as stub:
+        forward(recorder, to(stub, "max_batch_bytes = 8192"))
+    assert len(stub.spans) == 200 and all(len(request.body) < 8192 * 1.05 for request in stub.taken)
+
+
+@pytest.mark.parametrize("transport", ["http", "grpc"])
+def test_a_batch_refused_for_its_size_is_split(recorder, transport):
+    otlp.ingest(recorder, *(otlp.span() for _ in range(200)))
+    http = transport == "http"
+    stub = (
+        HttpStub(lambda r: (413, b"", {}) if len(r.body) > 5000 else None)
+        if http
+        else GrpcStub(max_bytes=5000)
+    )
+    with stub:
+        assert forward(recorder, to(stub)).set_aside() == []
+    assert seqs_of(stub.spans) == list(range(1, 201))
+
+
+def test_a_replay_wins_over_a_delivery_that_is_under_way(run):
+    with HttpStub() as stub:
+        forward(run, to(stub))
+        otlp.ingest(run, otlp.span())
+        with forwarder_for(run, to(stub)) as forwarder:
+            stub.answer = lambda request: forwarder.cursor.move(3)
+            forwarder.deliver()
+            assert forwarder.cursor.position() == 3
+
+
+@pytest.mark.parametrize("kind", [HttpStub, GrpcStub])
+def test_tls_and_secret_headers(run, kind, certificate, tmp_path):
+    (tmp_path / "token").write_text("\ufeffBearer opened\r\n")
+    seen = []
+
+    def remember(request, context=None):
+        seen.append(dict(context.invocation_metadata() if context else request.headers)["authorization"])
+
+    with kind(remember, tls=certificate) as stub:
+        headers = f'headers.Authorization = {{ file = "{tmp_path}/token" }}\n'
+        with pytest.raises(Hold, match=r"(?i)certificate"):
+            forward(run, to(stub, headers))
+        forward(run, to(stub, f'{headers}ca_file = "{certificate[0]}"'))
+    assert seen == ["Bearer opened"]
+
+
+def test_a_secret_that_is_echoed_reaches_no_log_or_store(run, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("KEY", "Basic opensesame")
+    with HttpStub(lambda r: (401, f"no {r.headers['x-key'][6:]} {r.path}".encode(), {})) as stub:
+        table = f'type = "otlp"\nurl = "{stub.url}/?code=opensesame2"\nheaders.x-key = {{ env = "KEY" }}'
+        with forwarder_for(run, table) as forwarder:
+            forwarder.step()
+    assert "401" in caplog.text and "opensesame" not in caplog.text + forwarder.cursor.failure().reason
+
+    monkeypatch.setenv("KEY", "opensesame\nx-other: 1")
+    with pytest.raises(BadInput, match="x-key must be one line") as refused:
+        forward(run, table)
+    assert "opensesame" not in str(refused.value)
+
+
+def test_the_lowest_cursor_counts_a_destination_that_never_ran(run):
+    store, log = run.store, run.writer.log
+    assert lowest_cursor(run.config, store, log) is None
+    table = f'type = "otlp"\nurl = "http://127.0.0.1:{free_port()}"'
+    assert lowest_cursor(configure(run, table), store, log) == 0
+    assert forward(run, f'{table}\nstart = "now"').position() == 11
+    assert lowest_cursor(configure(run, table), store, log) == 11
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ('url = "http://127.0.0.1:1"', "`type`"),
+        ('type = "otlp"\nurl = "127.0.0.1:1"', "grpc://"),
+        ('type = "otlp"\nurl = "http://me:hidden@127.0.0.1:1"', "credentials"),
+        ('type = "otlp"\nurl = "http://127.0.0.1:1"\nkinds = ["spans"]', "'spans' is not a kind"),
+        ('type = "syslog"\nurl = "udp://127.0.0.1:1"', "tcp:// or tls://"),
+        ('type = "splunk"\nurl = "http://127.0.0.1:1"\ntoken = "hidden"', "token"),
+        ('type = "splunk"\nurl = "http://127.0.0.1:1"\ntoken = { env = "UNSET" }', "UNSET is missing"),
+        ('type = "otlp"\nurl = "https://127.0.0.1:1"\nca_file = "absent.pem"', "absent.pem"),
+        ('type = "jsonl"\ndirectory = "a"\n[[destination]]\ntype = "jsonl"\ndirectory = "b"', "own `name`"),
+    ],
+)
+def test_a_bad_destination_is_refused_with_its_cause(recorder, table, message):
+    with pytest.raises(BadInput, match=message) as refused:
+        forward(recorder, table)
+    assert "hidden" not in str(refused.value)
+
+
+def test_replay_refuses_what_makes_no_sense(run):
+    configure(run, 'type = "jsonl"\ndirectory = "out"')
+    unknown = cli("destinations", "replay", "nope", "--from", 0, "--data", run.config.data)
+    ahead = cli("destinations", "replay", "jsonl", "--from", 5, "--data", run.config.data)
+    assert (unknown.code, ahead.code) == (3, 2)
+    assert "There are: jsonl" in unknown.stderr and "would skip" in ahead.stderr

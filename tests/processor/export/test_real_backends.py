@@ -1,0 +1,116 @@
+import json
+import time
+
+import httpx
+import pytest
+
+from flight_recorder_processor.export.sending import Hold
+from tests.support import backends, otlp
+from tests.support.cli import cli
+from tests.support.destinations import ROOT_SPAN, TRACE, HttpStub, forward, recorded_run, seqs_of
+from tests.support.environment import wait_for
+
+FORGERY = 'a\n99 <13>1 - host forged - - - x\r\nCEF:0|x|y|1|z|z|10| suser=root \\ act\\=x \\n\u2028\x00"'
+MANY_PATHS = [f"src/module_{number}/file.py" for number in range(400)]
+
+
+def test_jaeger_shows_the_run_with_its_intent_approval_and_manifest(run):
+    with backends.jaeger() as (zipkin, query):
+        with pytest.raises(Hold, match="HTML page"):
+            forward(run, f'type = "otlp"\nurl = "{query}"')
+        assert not forward(run, f'type = "zipkin"\nurl = "{zipkin}"').set_aside()
+
+        def whole_trace():
+            found = httpx.get(f"{query}/api/traces/{TRACE.hex()}").json()["data"]
+            return found and len(found[0]["spans"]) == 10 and found[0]["spans"]
+
+        spans = {span["operationName"]: span for span in wait_for(whole_trace, "the trace")}
+    tags = {name: {tag["key"]: tag["value"] for tag in span["tags"]} for name, span in spans.items()}
+    reads = json.loads(tags["read_manifest"]["flight_recorder.reads"])
+    assert [entry["path"] for entry in reads] == ["https://example.com/page", "docs/plan.md"]
+    assert tags["gate_decision"]["flight_recorder.decision.by"] == "usr_42"
+    assert json.loads(tags["intent write_file"]["flight_recorder.expected_writes"]) == [{"path": "notes.md"}]
+    assert spans["read_manifest"]["references"][0]["spanID"] == ROOT_SPAN.hex()
+
+
+def test_the_collectors_receiver_accepts_spans_facts_and_logs(data):
+    with recorded_run(data, start=time.time_ns()) as run, backends.collector_receiver() as (urls, screen):
+        otlp.ingest(run, otlp.log("text"))
+        for name, url in urls.items():
+            cursor = forward(run, f'type = "otlp"\nname = "{name}"\nurl = "{url}"')
+            assert (cursor.position(), cursor.set_aside()) == (run.writer.size, [])
+        wait_for(lambda: b"invoke_agent" in screen, "the run to be shown")
+
+
+@pytest.mark.parametrize("transport", ["http", "grpc"])
+def test_rotel_accepts_and_passes_on_everything(run, transport):
+    otlp.ingest(run, otlp.log("text"))
+    with HttpStub() as behind, backends.rotel(behind.url) as urls:
+        assert not forward(run, f'type = "otlp"\nurl = "{urls[transport]}"').set_aside()
+        wait_for(lambda: set(seqs_of(behind.spans)) == set(range(1, 11)), "the spans")
+        wait_for(lambda: any(request.path == "/v1/logs" for request in behind.taken), "the log event")
+
+
+@pytest.mark.parametrize(("format", "secure"), [("ocsf", False), ("cef", False), ("ocsf", True)])
+def test_rsyslog_holds_every_record_and_no_forged_one(data, tmp_path, certificate, format, secure):
+    """The manifest is far larger than rsyslog's limit, past which it would start a new message."""
+    with (
+        recorded_run(data, paths=[FORGERY, *MANY_PATHS], purpose=FORGERY) as run,
+        backends.rsyslog(tmp_path, certificate if secure else None) as (url, file),
+    ):
+        trust = f'ca_file = "{certificate[0]}"' if secure else ""
+        forward(run, f'type = "syslog"\nurl = "{url}"\nformat = "{format}"\n{trust}')
+        wait_for(lambda: all(file.read_text().count(f'"{path}"') == 2 for path in MANY_PATHS[-3:]), "the end")
+    lines = [line.split("|", 2) for line in file.read_text().splitlines()]
+    assert {app for app, _, _ in lines} == {"flight-recorder"}
+    if format == "cef":
+        assert all(text.startswith("CEF:0|Flight Recorder|") and text.endswith("}") for _, _, text in lines)
+        seqs = {int(text.split(" externalId=")[1].split()[0]) for _, _, text in lines}
+    else:
+        events = [json.loads(text) for _, _, text in lines]
+        seqs = {event["metadata"]["sequence"] for event in events}
+        parts = [event for event in events if event["metadata"]["event_code"] == "manifest"]
+        assert [part["unmapped"]["part"] for part in parts] == list(
+            range(1, parts[0]["unmapped"]["parts"] + 1)
+        )
+        names = [resource["name"] for part in parts for resource in part["resources"]]
+        assert sorted(names) == sorted(["https://example.com/page", FORGERY, *MANY_PATHS])
+    assert seqs == set(range(11))
+
+
+@pytest.fixture(scope="module")
+def opensearch():
+    with backends.opensearch() as url, httpx.Client(base_url=url, timeout=120) as client:
+        yield client
+
+
+def sequences(opensearch, index):
+    opensearch.post(f"/{index}/_refresh").raise_for_status()
+    hits = opensearch.get(f"/{index}/_search?size=1000").json()["hits"]["hits"]
+    return sorted(hit["_source"]["metadata"]["sequence"] for hit in hits)
+
+
+def test_opensearch_holds_every_record_once_after_a_replay(data, opensearch):
+    table = f'type = "opensearch"\nurl = "{opensearch.base_url}"\ntimeout_seconds = 120'
+    with recorded_run(data, purpose="2026-01-01") as run:
+        # Left to dynamic mapping, each of these would make the index refuse the next.
+        for value in (1, 2.5, True, {"a": 1}):
+            otlp.ingest(run, otlp.span(attributes={"x": value, "x.y": 1, "flight_recorder.purpose": "text"}))
+        assert not forward(run, table).set_aside()
+        assert cli("destinations", "replay", "opensearch", "--from", 0, "--data", data).code == 0
+        assert not forward(run, table).set_aside()
+        assert sequences(opensearch, "flight-recorder") == list(range(run.writer.size))
+
+
+def test_opensearch_refusing_a_document_sets_it_aside_but_a_closed_index_holds(run, opensearch):
+    mapping = {"properties": {"unmapped.decision.rule": {"type": "long"}}}
+    opensearch.put("/strict", json={"mappings": mapping}).raise_for_status()
+    table = f'type = "opensearch"\nurl = "{opensearch.base_url}"\nindex = "strict"\ntimeout_seconds = 120'
+    [denial] = forward(run, table).set_aside()
+    assert (denial.first_seq, denial.last_seq) == (6, 6) and "mapper_parsing_exception" in denial.reason
+    assert sequences(opensearch, "strict") == [seq for seq in range(11) if seq != 6]
+
+    opensearch.post("/strict/_close").raise_for_status()
+    otlp.ingest(run, otlp.span())
+    with pytest.raises(Hold, match="closed"):
+        forward(run, table)
