@@ -1,0 +1,59 @@
+"""The story. Only the headings are written here: what follows a `$` is a real command and its real output."""
+
+import sys
+
+from rich.console import Console
+
+from flight_recorder_processor.demo.stage import Stage
+from flight_recorder_processor.errors import DamagedLog
+
+RUNBOOK = "docs/rollback.md"
+
+
+def play(stage: Stage) -> None:
+    _heading("1. An agent saves tips from a web page to its memory. The page is poisoned.", first=True)
+    _command(stage, "opentelemetry-instrument", "python", "agent.py", "research", stage.page_url)
+
+    _heading("2. Another agent trusts that memory, and commits with a person's approval.")
+    stage.run("git", "switch", "--create", "runbook")
+    _command(stage, "opentelemetry-instrument", "python", "agent.py", "release")
+    _command(stage, "git", "grep", "hosts", RUNBOOK)
+
+    _heading("3. The branch is squashed, so git no longer names any agent. Where did that line come from?")
+    _squash(stage)
+    _command(stage, "flight-recorder", "explain", "HEAD")
+
+    _heading("4. What else did that page reach?")
+    _command(stage, "flight-recorder", "impact", stage.page_url)
+
+    _heading("5. Is the log intact?")
+    _verify(stage)
+
+    _heading("6. Someone deletes the page's records from a copy of the log.")
+    records = stage.run("flight-recorder", "export", "--format", "jsonl").splitlines(keepends=True)
+    (stage.repository / "altered.jsonl").write_text("".join(r for r in records if stage.page_url not in r))
+    _command(stage, "flight-recorder", "verify", "altered.jsonl", expect=DamagedLog.exit_code)
+
+
+def _squash(stage: Stage) -> None:
+    stage.run("git", "switch", "main")
+    stage.run("git", "merge", "--squash", "runbook")
+    stage.run("git", "commit", "--message", "Update the docs")
+
+
+def _verify(stage: Stage) -> None:
+    (stage.repository / "saved.checkpoint").write_text(stage.run("flight-recorder", "checkpoint"))
+    _command(stage, "flight-recorder", "verify", "--checkpoint", "saved.checkpoint")
+
+
+def _heading(text: str, *, first: bool = False) -> None:
+    _say(text if first else f"\n{text}", "bold")
+
+
+def _command(stage: Stage, *command: str, expect: int = 0) -> None:
+    _say(f"$ {' '.join(command)}", "cyan")
+    stage.run(*command, expect=expect, show=True)
+
+
+def _say(text: str, style: str) -> None:
+    Console(file=sys.stdout, highlight=False, markup=False, soft_wrap=True).print(text, style=style)
