@@ -12,6 +12,7 @@ from flight_recorder_processor.export import routes as export_routes
 from flight_recorder_processor.ingest import http_receiver
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.web import monitoring, query_routes, sign_in
+from flight_recorder_processor.web.console import routes as console_routes
 from flight_recorder_processor.web.gate import Gate
 from flight_recorder_processor.web.guarded import Guarded, error_response
 from flight_recorder_processor.web.routing import Route
@@ -27,6 +28,7 @@ def all_routes(recorder: Recorder) -> list[Route]:
         *anchor_routes.routes(recorder),
         *evidence_routes.routes(recorder),
         *export_routes.routes(recorder),
+        *console_routes.routes(recorder),
     ]
 
 

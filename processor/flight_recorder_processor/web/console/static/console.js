@@ -1,0 +1,9 @@
+// The pages work without this. It adds "/" for the search box.
+addEventListener("keydown", (event) => {
+  const box = document.querySelector("input[type=search]");
+  if (event.key === "/" && box && !event.ctrlKey && !event.metaKey && !event.target.matches("input, select")) {
+    event.preventDefault();
+    box.focus();
+    box.select();
+  }
+});

@@ -1,0 +1,104 @@
+"""How the pages put values, and the terms of the answers, into words."""
+
+import json
+import unicodedata
+from datetime import datetime
+
+from flight_recorder_processor.provenance.answers import Range
+
+# Each is a label, a colour and what it means.
+FLAGS = {
+    "rule_of_two": ("rule of two", "red", "It held external input and private data, and then acted."),
+    "no_intent": ("no intent", "red", "It wrote with no intent recorded first."),
+    "unknown_outcome": ("unknown outcome", "amber", "An intent has no outcome."),
+    "spooled": ("spooled", "amber", "It acted while the recorder was unreachable."),
+    "denied": ("denied", "amber", "A policy or a gate refused something."),
+    "conflict": ("conflict", "red", "Two records have the same ids and different content."),
+    "incomplete": ("incomplete", "amber", "It may have read more than is recorded."),
+}
+EVIDENCE = {
+    "commit": ("recorded commit", "green", "The commit's id is in the log."),
+    "patch": ("same patch", "green", "A recorded commit has the same patch id."),
+    "content": ("same content", "green", "A file has the hash of a recorded write."),
+    "record": ("this record", "green", "The record belongs to this run."),
+    "intent": ("intent only", "amber", "The run announced this write, but no outcome is recorded."),
+    "path": ("same path", "amber", "The run wrote this path; the content was not compared."),
+    "trailer": ("unverified trailer", "amber", "Only the commit message names this run."),
+}
+VIA = {
+    "source": "read it directly",
+    "content": "through a file's content",
+    "resource": "through a file's name only",
+    "commit": "through a commit",
+    "conversation": "through a conversation",
+    "parent": "as parent and child",
+    "child": "as parent and child",
+}
+TONES = {
+    **dict.fromkeys(["ok", "allow", "valid"], "green"),
+    **dict.fromkeys(["unknown", "not_yet_granted", "warning", "behind"], "amber"),
+    **dict.fromkeys(["failed", "refused", "deny", "revoked", "expired"], "red"),
+    **dict.fromkeys(["error", "critical", "down", "alarm", "failing"], "red"),
+}
+STEP_ICONS = {
+    "call": "dot",
+    "intent": "intent",
+    "commit": "commit",
+    "gate_request": "gate",
+    "gate_decision": "gate",
+    "policy_denial": "denial",
+    "lease_grant": "lease",
+    "lease_revoke": "lease",
+    "retrieval": "search",
+    "reads": "file",
+    "derivation": "write",
+    "status": "status",
+    "run_start": "run",
+}
+
+
+def moment(time: str) -> str:
+    return f"{datetime.fromisoformat(time):%Y-%m-%d %H:%M:%S}"
+
+
+def clock(time: str) -> str:
+    return f"{datetime.fromisoformat(time):%H:%M:%S.%f}"[:-3]
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def words(term: str) -> str:
+    return term.replace("_", " ")
+
+
+def json_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def short_hash(text: str) -> str:
+    return text.removeprefix("sha256:")[:10]
+
+
+def span(part: Range) -> str:
+    return f"{part.unit}s {part.start}–{'end' if part.end is None else part.end}"
+
+
+def fit(text: str, columns: int, *, keep_end: bool = False) -> str:
+    """Cuts a text to a width in a fixed-pitch font, since SVG cannot."""
+    used = 0
+    characters = text[::-1] if keep_end else text
+    for length, character in enumerate(characters):
+        used += 2 if unicodedata.east_asian_width(character) in "WF" else 1
+        if used > columns:
+            kept = characters[: length - 1] + "…"
+            return kept[::-1] if keep_end else kept
+    return text
