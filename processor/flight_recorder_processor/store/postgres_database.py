@@ -1,8 +1,8 @@
 """Connections to PostgreSQL: a pool for everything, but one fixed session for a log's writer."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import psycopg
 from psycopg import errors
@@ -42,20 +42,12 @@ class Server:
     """One database's address, and what its faults mean."""
 
     def __init__(self, url: str) -> None:
-        try:
-            given = conninfo_to_dict(url)
-        except psycopg.Error:
-            # The driver's message quotes the URL, password and all.
-            raise BadInput(
-                "The store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-                "with any special character of the password percent-encoded."
-            ) from None
+        given = _read_url(url)
         self.conninfo = make_conninfo(
             url, **{k: v for k, v in _CONNECTION_DEFAULTS.items() if k not in given}
         )
-        host = str(given.get("host", "")).rpartition("@")[2]
         port = f":{given['port']}" if "port" in given else ""
-        self.location = f"postgresql://{host}{port}/{given.get('dbname', '')}"
+        self.location = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
 
     def connect(self) -> Connection:
         connection = psycopg.connect(self.conninfo, autocommit=True)
@@ -117,6 +109,8 @@ class PooledDatabase:
 
     @contextmanager
     def transaction(self) -> Iterator[_Transaction]:
+        # A transaction cannot be repeated, so a query clears out dead connections first.
+        self.query("SELECT 1")
         with (
             self._server.translated_errors(),
             self._pool.connection() as connection,
@@ -194,6 +188,19 @@ class FencedDatabase:
             assert self._session is not None
             with self._session.transaction():
                 yield _Transaction(self._session)
+
+
+def _read_url(url: str) -> Mapping[str, object]:
+    with suppress(psycopg.Error):
+        given = conninfo_to_dict(url)
+        # An unescaped "@" or "/" puts the rest of a password where it would be printed and looked up.
+        if not any("@" in str(given.get(part, "")) for part in ("host", "port", "dbname")):
+            return given
+    # The driver's own message would quote the URL, password and all.
+    raise BadInput(
+        "The store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+        "with any special character of the password percent-encoded."
+    )
 
 
 def _prepare_session(connection: Connection) -> None:
