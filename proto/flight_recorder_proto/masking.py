@@ -16,12 +16,16 @@ MARKER_PREFIX = "[masked:"
 _MAX_PASSES = 4
 
 
-def _compile(pattern: str) -> Any:
+def _options() -> Any:
     options = re2.Options()
     # Byte by byte, so that text need not be valid UTF-8.
     options.encoding = re2.Options.Encoding.LATIN1
     options.max_mem = 32 << 20
-    return re2.compile(pattern.encode(), options)
+    return options
+
+
+def _compile(pattern: str) -> Any:
+    return re2.compile(pattern.encode(), _options())
 
 
 class _Rule(NamedTuple):
@@ -109,11 +113,19 @@ class _Masker:
     def __init__(self, rules: tuple[_Rule, ...]) -> None:
         self._rules = rules
         self._compiled: list[tuple[bytes, Any]] = []
-        self.screen = _compile("|".join(f"(?:{r.before})(?:{r.secret})(?:{r.after})" for r in rules))
+        # A Set answers in half the time of a search. It would report a failure as no match, so it
+        # also holds a pattern that always matches, and text is clean only if that one alone does.
+        self._screen = re2.Set.SearchSet(_options())
+        self._clean = [self._screen.Add(b"^")]
+        self._screen.Add("|".join(f"(?:{r.before})(?:{r.secret})(?:{r.after})" for r in rules).encode())
+        self._screen.Compile()
+
+    def suspects(self, data: bytes) -> bool:
+        return bool(self._screen.Match(data) != self._clean)
 
     def mask(self, text: str) -> str:
         data = encode_text(text)
-        if not self.screen.search(data):
+        if not self.suspects(data):
             return text
         for _ in range(_MAX_PASSES):
             before = data
@@ -162,11 +174,8 @@ def mask_identifier(text: str) -> str:
 
 
 def needs_masking(data: bytes) -> bool:
-    """False only if `mask_text` would change no UTF-8 text found anywhere in `data`.
-
-    One scan of many values together costs far less than a scan of each.
-    """
-    return _TEXTS.screen.search(data) is not None
+    """False only if `mask_text` would change no UTF-8 text found anywhere in `data`."""
+    return _TEXTS.suspects(data)
 
 
 def is_email(text: str) -> bool:

@@ -1,22 +1,27 @@
 """Reads attributes and applies the allow-list to them."""
 
+from binascii import hexlify
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from flight_recorder_processor.ingest.cache import Cache
-from flight_recorder_processor.ingest.claims import Claim, claim_of
+from flight_recorder_processor.ingest.claims import Claim, claim_of, is_claim
 from flight_recorder_processor.ingest.privacy import MAX_NAME, Privacy, is_withheld
 from flight_recorder_processor.ingest.settings import LimitSettings
 from flight_recorder_processor.ingest.values import as_text
 from flight_recorder_processor.ingest.wire import MESSAGES, InvalidItem, decode_string
 from flight_recorder_proto import attributes
 from flight_recorder_proto.attribute_policy import Policy, policy_of
+from flight_recorder_proto.digests import domain_hash
+from flight_recorder_proto.masking import needs_masking
 from flight_recorder_proto.record_pb2 import Erasable
 
 _MAX_CACHED_BYTES = 256
 _MAX_KEPT_ELEMENTS = 128
 _MAX_WORD_LENGTH = 128
+# The digest in hex, and the closing bracket.
+_WITHHELD_TAIL_BYTES = 33
 # These are kept exactly as the record names them, so that a forwarded span leads back to it.
 _OWN_NAMES = (attributes.RUN, attributes.PARENT_RUN, attributes.LEASE, attributes.READ_MANIFEST)
 
@@ -40,6 +45,16 @@ class _Key(NamedTuple):
     withheld_by_operator: bool
 
 
+class _Shape(NamedTuple):
+    """What attributes share whose key is the same and whose text is equally long."""
+
+    key: str
+    header: bytes
+    """The bytes before the text."""
+    withheld_header: bytes | None
+    """The kept bytes before the digest, or None if the text itself is kept."""
+
+
 _NONE = Attributes({}, (), b"")
 
 
@@ -48,6 +63,7 @@ class AttributeFilter:
         self._privacy = privacy
         self._limits = limits
         self._attributes: Cache[bytes, _Attribute] = Cache(16 << 20)
+        self._shapes: Cache[tuple[bytes, int], _Shape] = Cache(8 << 20)
         self._keys: Cache[bytes, _Key] = Cache(2 << 20)
 
     def filter(self, message: Any) -> Attributes:
@@ -94,25 +110,64 @@ class AttributeFilter:
         return {decode_string(pair.key): self.value_of(pair.value, depth + 1) for pair in pairs}
 
     def _read(self, raw: bytes) -> _Attribute:
+        """Ids and content seldom repeat, but their shape does, and then they need no parsing."""
+        shape_key = (raw[: raw[1] + 2] if len(raw) > 1 else raw, len(raw))
+        shape = self._shapes.get(shape_key)
+        attribute = self._by_shape(raw, shape) if shape and raw.startswith(shape.header) else None
+        if attribute is None:
+            attribute = self._parse(raw, shape_key)
+        elif attribute[2] is raw:
+            # An id, which would only crowd the cache.
+            return attribute
+        return (
+            self._attributes.put(raw, attribute, 3 * len(raw)) if len(raw) <= _MAX_CACHED_BYTES else attribute
+        )
+
+    def _by_shape(self, raw: bytes, shape: _Shape) -> _Attribute | None:
+        key, header, withheld_header = shape
+        data = raw[len(header) :]
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            return None
+        if is_withheld(text):
+            return None
+        if withheld_header is None:
+            return None if b"\0" in data or needs_masking(data) else (key, text, raw, None, b"")
+        digest = self._privacy.key.hmac(domain_hash("content", data))
+        return key, text, withheld_header + hexlify(digest) + b"]", None, b""
+
+    def _parse(self, raw: bytes, shape_key: tuple[bytes, int]) -> _Attribute:
         sent = _KeyValue.FromString(raw)
-        key = self._keys.get(raw_key := sent.key) or self._key(raw_key)
-        value = self.value_of(sent.value)
-        kept = _KeyValue()
-        kept.key = key.kept
-        if type(value) is str and value and key.policy in (Policy.CONTENT, Policy.UNKNOWN):
-            # The common case, and the one that no cache can help.
-            kept.value.string_value, erasable = self.withhold(key.text, value)
-            claim = None
-        else:
-            gathered = Erasable()
-            self._keep(kept.value, value, key, gathered)
-            erasable = gathered.SerializeToString()
-            claim = None if key.withheld_by_operator else claim_of(key.text, value, self._privacy)
+        key = self._keys.get(sent.key) or self._key(sent.key)
+        value, kept, erasable = self.value_of(sent.value), _KeyValue(key=key.kept), Erasable()
+        self._keep(kept.value, value, key, erasable)
         data = b"" if key.policy is Policy.DROPPED else kept.SerializeToString()
-        attribute = (key.text, value, data, claim, erasable)
-        if len(raw) <= _MAX_CACHED_BYTES:
-            self._attributes.put(raw, attribute, 3 * len(raw))
-        return attribute
+        claim = None if key.withheld_by_operator else claim_of(key.text, value, self._privacy)
+        if (
+            type(value) is str
+            and shape_key not in self._shapes
+            and (shape := self._shape(raw, key, value, data))
+        ):
+            self._shapes.put(shape_key, shape, 4 * len(shape.header))
+        return key.text, value, data, claim, erasable.SerializeToString()
+
+    def _shape(self, raw: bytes, key: _Key, text: str, kept: bytes) -> _Shape | None:
+        data = text.encode()
+        is_plain = raw == _KeyValue(key=key.text.encode(), value={"string_value": data}).SerializeToString()
+        if not (data and is_plain) or is_withheld(text) or is_claim(key.text):
+            return None
+        header = raw[: -len(data)]
+        if (
+            key.policy is Policy.METADATA
+            and kept == raw
+            and len(data) <= MAX_NAME
+            and key.text.endswith("id")
+        ):
+            return _Shape(key.text, header, None)
+        if key.policy in (Policy.CONTENT, Policy.UNKNOWN) and not self._privacy.settings.capture_content:
+            return _Shape(key.text, header, kept[:-_WITHHELD_TAIL_BYTES])
+        return None
 
     def _key(self, raw: bytes) -> _Key:
         text, settings = decode_string(raw), self._privacy.settings

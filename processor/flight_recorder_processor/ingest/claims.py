@@ -6,7 +6,7 @@ When protobuf fragments are joined, the last value of a field wins. So sorting b
 from typing import NamedTuple
 
 from flight_recorder_processor.ingest.privacy import Privacy
-from flight_recorder_proto import attributes, semconv
+from flight_recorder_proto import attributes, record_pb2, semconv
 from flight_recorder_proto.attribute_policy import CONVERSATION_KEYS, PERSON_KEYS
 from flight_recorder_proto.record_pb2 import Erasable, Record, Sensitivity
 
@@ -32,11 +32,20 @@ _FIELDS = {
     attributes.TAINT_SENSITIVITY: "sensitivity",
 }
 _RANKS = {key: rank for rank, key in enumerate(_FIELDS)}
+_SENSITIVITIES = {
+    "public": record_pb2.SENSITIVITY_PUBLIC,
+    "internal": record_pb2.SENSITIVITY_INTERNAL,
+    "private": record_pb2.SENSITIVITY_PRIVATE,
+    "secret": record_pb2.SENSITIVITY_SECRET,
+}
 
 
 def sensitivity_named(name: object) -> Sensitivity:
-    known = dict(Sensitivity.items())
-    return known.get(f"SENSITIVITY_{str(name).upper()}", 0)  # type: ignore[return-value]
+    return _SENSITIVITIES.get(str(name).lower(), record_pb2.SENSITIVITY_UNSPECIFIED)
+
+
+def is_claim(key: str) -> bool:
+    return key in _FIELDS
 
 
 def claim_of(key: str, value: object, privacy: Privacy) -> Claim | None:

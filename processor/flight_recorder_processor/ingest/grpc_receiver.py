@@ -91,8 +91,10 @@ def _export(
             outcome = intake.bulk_lane.workers.submit(intake.accept_otlp, signal, caller, body).result()
     except Exception as error:
         refused = refusal(signal, error)
-        context.set_trailing_metadata((("grpc-status-details-bin", error_body(refused)),))
-        context.abort(grpc_code(refused), str(refused))
+        context.set_trailing_metadata(
+            (("grpc-status-details-bin", error_body(refused.http_status, str(refused))),)
+        )
+        context.abort(grpc_code(refused.http_status), str(refused))
     return success_body(signal, outcome)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar, get_args
 
@@ -40,10 +40,14 @@ def routes(recorder: Recorder) -> list[Route]:
     ]
 
 
-def otlp_error_response(request: Request, error: RecorderError) -> Response:
+def otlp_error_response(
+    request: Request, status: int, message: str, headers: Mapping[str, str] | None
+) -> Response:
+    """OTLP wants every error as a google.rpc.Status, in the request's own encoding."""
     as_json = _media_type(request) != PROTOBUF
-    body = error_body(error, as_json=as_json)
-    return Response(body, error.http_status, _retry_header(error), JSON if as_json else PROTOBUF)
+    return Response(
+        error_body(status, message, as_json=as_json), status, headers, JSON if as_json else PROTOBUF
+    )
 
 
 async def _receive_otlp(intake: Intake, signal: Signal, request: Request) -> Response:
@@ -54,7 +58,8 @@ async def _receive_otlp(intake: Intake, signal: Signal, request: Request) -> Res
         accept = partial(intake.accept_otlp, signal, request.state.caller, as_json=media_type == JSON)
         outcome = await _handle(request, intake.bulk_lane, intake.limits, accept)
     except Exception as error:
-        return otlp_error_response(request, refusal(signal, error))
+        refused = refusal(signal, error)
+        return otlp_error_response(request, refused.http_status, str(refused), _retry_header(refused))
     return Response(success_body(signal, outcome, as_json=media_type == JSON), media_type=media_type)
 
 

@@ -105,7 +105,8 @@ class Interpreter:
                 change = Access.CHANGE_REMOVE if step.removed else Access.CHANGE_WRITE
                 for memory_id in [hit.id for hit in read_hits(step.records) or ()] or [""]:
                     write = record.writes.add(origin=ORIGIN_INFERRED, change=change)
-                    self._privacy.name_resource(write, store_uri("memory", step.store, memory_id))
+                    store, item_id = map(self._privacy.identifier, (step.store, memory_id))
+                    self._privacy.name_resource(write, store_uri("memory", store, item_id))
             case Permission():
                 self._add_permission(step, record)
         return b""

@@ -9,7 +9,7 @@ from flight_recorder_processor.ingest.cache import Cache
 from flight_recorder_processor.ingest.settings import PrivacySettings
 from flight_recorder_processor.ingest.wire import REPLACEMENT
 from flight_recorder_proto.digests import Domain, domain_hash, encode_text, parse_unkeyed
-from flight_recorder_proto.masking import mask_identifier, mask_text
+from flight_recorder_proto.masking import mask_identifier, mask_text, needs_masking
 from flight_recorder_proto.record_pb2 import Access, Digest, Erasable
 from flight_recorder_proto.resources import is_url, normalise_path, split_url
 
@@ -48,6 +48,8 @@ class Privacy:
 
     def unique_name(self, text: str) -> str:
         """As `name`, for one that is seen too seldom to be worth caching."""
+        if len(text) <= MAX_NAME and "\0" not in text and not needs_masking(encode_text(text)):
+            return text
         return self._distinct(text, self.prose(text, MAX_NAME))
 
     def identifier(self, text: str) -> str:
@@ -64,15 +66,18 @@ class Privacy:
 
     def query(self, text: str) -> str:
         return _cut(
-            split_url(f"http://host/?{text}", self.settings.keep_query_keys)[0].partition("?")[2], MAX_PATH
+            split_url(f"http://host/?{mask_identifier(text)}", self.settings.keep_query_keys)[0].partition(
+                "?"
+            )[2],
+            MAX_PATH,
         )
 
     def location(self, text: str) -> str:
         """For a URL or a path under an attribute."""
         if is_url(text.strip()):
             return self._resource(text)[0]
-        path, mark, query = text.partition("#")[0].partition("?")
-        return _cut(mask_identifier(path), MAX_PATH) + mark + (query and self.query(query))
+        path, mark, query = mask_identifier(text).partition("#")[0].partition("?")
+        return _cut(path, MAX_PATH) + mark + (query and self.query(query))
 
     def name_resource(self, access: Access, name: str) -> None:
         """Sets `path`, and `identity` if it has none and the path is not the whole name."""
@@ -125,15 +130,21 @@ class Privacy:
             return cached
         if name.startswith("file:///"):
             return self._resource(unquote(name.removeprefix("file://").partition("?")[0]))
-        if is_url(name.strip()):
-            masked, whole = split_url(name, self.settings.keep_query_keys)
-            whole = whole or masked
-        else:
-            whole = normalise_path(name)
-            masked = mask_identifier(whole)
+        whole, masked = self._normalise(name)
+        # Normalising can disguise a secret: it escapes spaces, and joins the slashes of `://`.
+        if (premasked := mask_identifier(name)) != name:
+            masked = mask_identifier(self._normalise(premasked)[1])
         kept = _cut(masked, MAX_PATH)
         identity = None if kept == whole else self.key.digest("identity", whole)
         return self._paths.put(name, (kept, identity), 2 * len(name))
+
+    def _normalise(self, name: str) -> tuple[str, str]:
+        """The whole name, and the name without its query values."""
+        if is_url(name.strip()):
+            masked, whole = split_url(name, self.settings.keep_query_keys)
+            return whole or masked, masked
+        path = normalise_path(name)
+        return path, path if path == name else mask_identifier(path)
 
 
 def _cut(text: str, limit: int) -> str:

@@ -16,16 +16,18 @@ from flight_recorder_processor.ingest.wire import Signal
 
 logger = logging.getLogger(__name__)
 
-GRPC_CODES = {
+_GRPC_CODES = {
     401: grpc.StatusCode.UNAUTHENTICATED,
     403: grpc.StatusCode.PERMISSION_DENIED,
+    404: grpc.StatusCode.UNIMPLEMENTED,
     413: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    429: grpc.StatusCode.UNAVAILABLE,
     503: grpc.StatusCode.UNAVAILABLE,
 }
 
 
-def grpc_code(error: RecorderError) -> grpc.StatusCode:
-    return GRPC_CODES.get(error.http_status, grpc.StatusCode.INVALID_ARGUMENT)
+def grpc_code(http_status: int) -> grpc.StatusCode:
+    return _GRPC_CODES.get(http_status, grpc.StatusCode.INVALID_ARGUMENT)
 
 
 def refusal(signal: str, error: Exception) -> RecorderError:
@@ -37,12 +39,12 @@ def refusal(signal: str, error: Exception) -> RecorderError:
     return error
 
 
-def error_body(error: RecorderError, *, as_json: bool = False) -> bytes:
+def error_body(http_status: int, message: str, *, as_json: bool = False) -> bytes:
     """A google.rpc.Status."""
-    status = Status(code=grpc_code(error).value[0], message=str(error))
+    status = Status(code=grpc_code(http_status).value[0], message=message)
     if as_json:
         return json.dumps({"code": status.code, "message": status.message}).encode()
-    if error.http_status == Unavailable.http_status:
+    if grpc_code(http_status) == grpc.StatusCode.UNAVAILABLE:
         status.details.add().Pack(RetryInfo(retry_delay={"seconds": RETRY_SECONDS}))
     data: bytes = status.SerializeToString()
     return data

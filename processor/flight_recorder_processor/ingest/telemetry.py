@@ -139,8 +139,9 @@ class TelemetryFilter:
         return Emitter(Record(otlp=otlp).SerializeToString() + claims, names.SerializeToString())
 
     def _span_name(self, raw: bytes) -> tuple[str, bytes]:
-        name = decode_string(raw)
-        return self._names.put(raw, (name, self._privacy.label(name).encode()), 3 * len(raw))
+        # Dialects get the masked name too, because they take names apart.
+        name = self._privacy.label(decode_string(raw))
+        return self._names.put(raw, (name, name.encode()), 3 * len(raw))
 
     def _event_name(self, name: str) -> tuple[bytes, bytes]:
         # Logging bridges put a whole message here.

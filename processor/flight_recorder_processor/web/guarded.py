@@ -10,6 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from flight_recorder_processor.callers import Caller
 from flight_recorder_processor.errors import RecorderError
+from flight_recorder_processor.ingest.http_receiver import otlp_error_response
 from flight_recorder_processor.web import browsers, sign_in
 from flight_recorder_processor.web.gate import Gate
 from flight_recorder_processor.web.routing import ROLES, Route
@@ -90,4 +91,6 @@ class Guarded:
 def error_response(request: Request, status: int, message: str) -> Response:
     # A message may quote its input, lone surrogates and all.
     message = message.encode(errors="backslashreplace").decode()
+    if request.method == "POST" and request.scope["path"].startswith("/v1/"):
+        return otlp_error_response(request, status, message, _ERROR_HEADERS.get(status))
     return JSONResponse({"error": message}, status, _ERROR_HEADERS.get(status))

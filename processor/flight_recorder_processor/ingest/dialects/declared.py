@@ -6,6 +6,7 @@ from typing import Any
 from flight_recorder_processor.ingest.claims import sensitivity_named
 from flight_recorder_processor.ingest.privacy import Privacy
 from flight_recorder_processor.ingest.values import structured, text_of
+from flight_recorder_proto.masking import mask_identifier
 from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, Access, Range
 from flight_recorder_proto.resources import normalise_remote
 
@@ -35,7 +36,7 @@ def _access(declared: Any, privacy: Privacy) -> Access | None:
     is_web = access.path.startswith(("http://", "https://")) and not privacy.is_trusted(access.path)
     access.external = declared.get("external") is True or is_web
     if repo := text_of(declared.get("repo")):
-        access.repo = privacy.identifier(normalise_remote(repo))
+        access.repo = privacy.identifier(normalise_remote(mask_identifier(repo)))
     if _COMMIT.fullmatch(commit := text_of(declared.get("commit"))):
         access.commit = commit.lower()
     for field in ("sha256", "result_sha256"):

@@ -14,7 +14,7 @@ class Event(NamedTuple):
 
 @dataclass(slots=True)
 class Item:
-    """A span or a log record, as it was sent."""
+    """A span or a log record, as it was sent but for a span's name, which is masked."""
 
     name: str
     values: dict[str, Any]

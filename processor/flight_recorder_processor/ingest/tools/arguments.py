@@ -35,6 +35,7 @@ _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,9}$")
 _CUT_ENDING = re.compile(
     rf"(?:{REPLACEMENT}|…|[\[<(][^\[<(]*(?:truncated|\d chars)[^\[<(]*[\]>)])\s*$", re.IGNORECASE
 )
+_CUT_MARKS = (REPLACEMENT, "…", "]", ">", ")")
 _WHOLE_PAIR = re.compile(r'"(\w{1,40})"\s?:\s?("(?:[^"\\]|\\.){0,4096}"|\d{1,18}(?=\s?,))')
 _SALVAGED_LENGTH = 16 << 10
 
@@ -91,7 +92,10 @@ def _unwrap(value: Any) -> Any:
 
 
 def is_cut(text: str, cut_at: int | None) -> bool:
-    return (cut_at is not None and len(text) >= cut_at) or _CUT_ENDING.search(text[-60:]) is not None
+    if cut_at is not None and len(text) >= cut_at:
+        return True
+    ending = text[-60:].rstrip()
+    return ending.endswith(_CUT_MARKS) and _CUT_ENDING.search(ending) is not None
 
 
 def looks_like_resource(text: str) -> bool:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 from hashlib import sha256
 from typing import Any
 from urllib.parse import quote
@@ -22,6 +23,7 @@ from flight_recorder_processor.ingest.tools.arguments import (
 )
 from flight_recorder_processor.ingest.tools.profiles import Profile
 from flight_recorder_proto.digests import encode_text
+from flight_recorder_proto.masking import mask_identifier
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Gap, Record
 from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.shell import shell_reads
@@ -194,11 +196,16 @@ class Planner:
         match command:
             case str(line) | [str(line)]:
                 # A path that the cut runs through is not the whole path.
-                reads = shell_reads(line.rpartition(" ")[0] if is_cut(line, self._cut_at) else line)
+                line = line.rpartition(" ")[0] if is_cut(line, self._cut_at) else line
             case list() if all(isinstance(word, str) for word in command):
-                reads = shell_reads(command)
+                line = shlex.join(command)
             case _:
                 return
+        reads = shell_reads(line)
+        if (masked := mask_identifier(line)) != line:
+            # Split into words, a secret could pass for a file's name. A URL is masked as a whole, later.
+            reads = [found for found in reads if is_url(found.target)]
+            reads += [found for found in shell_reads(masked) if not is_url(found.target)]
         for found in reads:
             if (read := self._read(self._in_folder(found.target))) is not None:
                 read.ranges.extend(found.ranges)

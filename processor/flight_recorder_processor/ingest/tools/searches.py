@@ -17,7 +17,7 @@ _MAX_HIT_READS = 1000
 
 
 def store_uri(scheme: str, store: str, item: str = "") -> str:
-    """Names a document or a memory that has an id but no path or URL."""
+    """Names a document or a memory that has an id but no path or URL. The parts must be masked already."""
     return f"{scheme}://" + "/".join(quote(part, safe="/:@") for part in (store, item) if part)
 
 
@@ -59,7 +59,7 @@ def _record_reads(
 
     named = [hit for hit in hits or () if hit.location or hit.id]
     for hit in named[:_MAX_HIT_READS]:
-        add(hit.location or store_uri(scheme, source, hit.id))
+        add(hit.location or store_uri(scheme, source, privacy.identifier(hit.id)))
     if len(named) > _MAX_HIT_READS:
         record.gaps.add(reason=Gap.REASON_TRUNCATED, detail=source)
     if hits is None or len(named) < len(hits):
