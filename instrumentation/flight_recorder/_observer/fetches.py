@@ -7,11 +7,11 @@ from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED
 
 
 class Fetch:
-    def __init__(self, urls: list[str], status: int | None, began: int) -> None:
+    def __init__(self, urls: set[str], status: int | None, began: int) -> None:
         """`urls` are the one asked for and the one that answered. They share the answer's hash."""
         self.began = began
         self.is_complete = False
-        self._urls, self._status = list(dict.fromkeys(urls)), status
+        self.urls, self._status = urls, status
         self._hash, self._size = hashlib.sha256(), 0
 
     def add(self, chunk: bytes, *, is_last: bool) -> None:
@@ -21,7 +21,7 @@ class Fetch:
             self.is_complete = is_last
 
     def reads(self, trust: Trust) -> list[Read]:
-        accesses = [named_access(url, ORIGIN_OBSERVED, trust) for url in self._urls]
+        accesses = [named_access(url, ORIGIN_OBSERVED, trust) for url in sorted(self.urls)]
         for access in accesses:
             if self._status not in (None, 200):
                 # An error page or a part is not the resource, though the tool could read it all the same.

@@ -26,9 +26,8 @@ _unread: "weakref.WeakKeyDictionary[Any, Fetch]" = weakref.WeakKeyDictionary()
 def install(patches: Patches) -> None:
     def patch_urllib(module: ModuleType) -> None:
         patches.wrap(module, "OpenerDirector.open", _sending(_describe_urllib))
-        for name in ("read", "read1", "readline"):
+        for name in ("read", "read1", "readline", "readinto"):
             patches.wrap(module.http.client.HTTPResponse, name, _reading_urllib)
-        patches.wrap(module.http.client.HTTPResponse, "readinto", _reading_urllib)
 
     def patch_httpx(module: ModuleType) -> None:
         patches.wrap(module, "Client.send", _sending(_describe_response))
@@ -86,7 +85,13 @@ def _sending_async(describe: Describe) -> Wrapper:
 @harmless
 def _note(observation: Observation, describe: Describe, args: Any, response: Any, began: int) -> None:
     urls, status, body = describe(args[0] if args else None, response)
-    fetch = Fetch([text for url in urls if (text := str(url)).lower().startswith(WEB_SCHEMES)], status, began)
+    names = {text for url in urls if (text := str(url)).lower().startswith(WEB_SCHEMES)}
+    if not names:  # a file:// URL, whose file is observed
+        return
+    if redirected := _unread.get(response):
+        redirected.urls |= names
+        return
+    fetch = Fetch(names, status, began)
     if isinstance(body, bytes):
         fetch.add(body, is_last=True)
     elif status == 200:

@@ -1,0 +1,136 @@
+"""Receipts, retries and the spool, against small servers that misbehave."""
+
+import socket
+import stat
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from flight_recorder import IntentNotRecorded
+from flight_recorder._streams import FactStream
+from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_READS, FactBatch, FactReceipts, Record
+from flight_recorder_proto.sending import spool as spooling
+from flight_recorder_proto.sending.delivery import replay_spool
+from flight_recorder_proto.sending.errors import DeliveryError
+from flight_recorder_proto.sending.settings import load_settings
+from flight_recorder_proto.sending.transport import with_retries
+from tests.support.environment import free_port
+
+
+@contextmanager
+def answering(respond):
+    def serve():
+        with suppress(OSError):
+            while True:
+                with listener.accept()[0] as connection:
+                    connection.recv(1 << 16)
+                    respond(connection)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def http(status, body=b""):
+    head = f"HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {len(body)}\r\n\r\n"
+    return lambda connection: connection.sendall(head.encode() + body)
+
+
+def drip(connection):
+    connection.sendall(b"HTTP/1.1 200 OK\r\nX: ")
+    while True:
+        connection.sendall(b"x")
+        time.sleep(0.05)
+
+
+def new_stream(url, spool, intent="required", timeout="30"):
+    values = {"URL": url, "SPOOL": str(spool), "INTENT": intent, "INTENT_TIMEOUT": timeout}
+    return FactStream(
+        load_settings({f"FLIGHT_RECORDER_{k}": v for k, v in values.items()}), Record(run="run_client")
+    )
+
+
+def act(stream):
+    stream.confirm_intent(stream.add(Record(kind=KIND_INTENT)), "deploy")
+
+
+def nowhere():
+    return f"http://127.0.0.1:{free_port()}"
+
+
+ANOTHERS_RECEIPT = FactReceipts(receipts=[{"fact_id": {"stream": b"x"}, "log": "a", "hash": bytes(32)}])
+
+
+@pytest.mark.parametrize("mode", ["required", "spool"])
+@pytest.mark.parametrize(
+    ("respond", "cause"),
+    [
+        (http(200), "not a receipt"),
+        (http(200, b"<html>Welcome</html>"), "not a receipt"),
+        (http(200, ANOTHERS_RECEIPT.SerializeToString()), "not a receipt"),
+        (http(404), "collector"),
+        (http(401), "FLIGHT_RECORDER_TOKEN"),
+        (http(302), "HTTP 302"),
+    ],
+)
+def test_only_a_receipt_is_a_receipt(tmp_path, respond, cause, mode):
+    with answering(respond) as url, pytest.raises(IntentNotRecorded, match=cause):
+        act(new_stream(url, tmp_path, mode))
+
+
+def test_an_endless_answer_meets_the_deadline(tmp_path):
+    with answering(drip) as url, pytest.raises(IntentNotRecorded, match="no answer in time"):
+        act(new_stream(url, tmp_path, timeout="0.3"))
+
+
+@pytest.mark.parametrize(("retryable", "delays"), [(True, [1, 2, 4]), (False, [])])
+def test_only_what_is_retryable_is_retried(retryable, delays):
+    def fail():
+        raise DeliveryError("no", retryable=retryable)
+
+    slept = []
+    with pytest.raises(DeliveryError):
+        with_retries(fail, slept.append)
+    assert slept == pytest.approx(delays, rel=0.25)
+
+
+def test_the_spool_holds_the_same_bytes_but_for_spooled_and_is_private(tmp_path):
+    stream = new_stream(nowhere(), tmp_path / "spool", "spool")
+    stream.add(Record(kind=KIND_READS))
+    intent = stream.add(Record(kind=KIND_INTENT))
+    first_sending = b"".join(fact for _, _, fact in stream.pending())
+    stream.confirm_intent(intent, "deploy")
+    [path] = spooling.list_spool(tmp_path / "spool")
+    batch = FactBatch.FromString(path.read_bytes())
+    assert [fact.record.spooled for fact in batch.facts] == [False, True]
+    batch.facts[1].record.spooled = False
+    assert batch.SerializeToString() == first_sending
+    assert [stat.S_IMODE(each.stat().st_mode) for each in (path.parent, path)] == [0o700, 0o600]
+
+
+def test_a_full_spool_refuses_the_action_and_keeps_what_it_has(tmp_path, monkeypatch):
+    monkeypatch.setattr(spooling, "MAX_SPOOL_BYTES", spooling.BLOCK_BYTES)
+    stream = new_stream(nowhere(), tmp_path, "spool")
+    act(stream)
+    with pytest.raises(IntentNotRecorded, match="spool is full"):
+        act(stream)
+    assert len(spooling.list_spool(tmp_path)) == 1
+
+
+def test_an_intent_waits_for_the_spooled_reads_before_it(agents):
+    stream = new_stream(agents.server.url, agents.spool)
+    stream.add(Record(kind=KIND_READS, run="run_spooled_first", reads=[{"path": "early.md"}]))
+    stream.spill()
+    act(stream)
+    assert (agents.paths("run_spooled_first"), spooling.list_spool(agents.spool)) == ({"early.md"}, [])
+
+
+def test_a_damaged_file_is_set_aside_and_holds_up_nothing(agents):
+    spooling.write_spool(agents.spool, "facts", b"\xff\xff")
+    stream = new_stream(agents.server.url, agents.spool)
+    stream.add(Record(kind=KIND_READS))
+    stream.spill()
+    assert replay_spool(stream.settings, time.monotonic() + 60) == 1
+    assert [path.suffix for path in agents.spool.iterdir()] == [".rejected"]

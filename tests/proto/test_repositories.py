@@ -1,0 +1,35 @@
+from flight_recorder_proto.repositories import find_repository, head_commit, locate
+from tests.support.work_tree import git, make_work_tree
+
+
+def test_identity_is_configured_else_the_remote_else_the_git_directory(tmp_path):
+    root = make_work_tree(tmp_path / "site")
+    assert locate(root / "docs/new.md") == (str(root / ".git"), str(root), "docs/new.md")
+    git(root, "remote", "add", "origin", "https://me:pw@github.com/acme/site.git")
+    assert locate(root).repo == "github.com/acme/site"
+    git(root, "config", "flight-recorder.repository", "our site; #1")
+    assert locate(root).repo == "our site; #1"
+    assert locate(tmp_path / "elsewhere") is None
+
+
+def test_links_work_trees_and_local_clones_name_a_file_alike(tmp_path):
+    root = make_work_tree(tmp_path / "site")
+    git(root, "worktree", "add", "-q", "../linked")
+    git(tmp_path, "clone", "-q", "site", "clone")
+    (tmp_path / "link").symlink_to(root / "docs")
+    paths = ["site/docs/plan.md", "linked/docs/plan.md", "clone/docs/plan.md", "link/plan.md"]
+    assert {locate(tmp_path / path)[::2] for path in paths} == {(str(root / ".git"), "docs/plan.md")}
+
+
+def test_head_agrees_with_git(tmp_path):
+    root = make_work_tree(tmp_path / "site")
+    for change in (
+        ["status"],
+        ["pack-refs", "--all"],
+        ["commit", "--allow-empty", "-m", "2"],
+        ["switch", "-d", "@~"],
+    ):
+        git(root, *change)
+        assert head_commit(find_repository(str(root)))[0] == git(root, "rev-parse", "HEAD")
+    git(root, "switch", "--orphan", "unborn")
+    assert head_commit(find_repository(str(root)))[0] == ""

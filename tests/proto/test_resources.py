@@ -1,0 +1,66 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flight_recorder_proto.record_pb2 import Range
+from flight_recorder_proto.resources import is_url, merge_ranges, normalise_path, normalise_remote, split_url
+
+
+@pytest.mark.parametrize(
+    ("url", "stored", "whole"),
+    [
+        ("HTTPS://me:pw@Example.COM:443/a#top", "https://example.com/a", None),
+        ("http://example.com", "http://example.com/", None),
+        ("http://example.com:8080/a b/%7eé", "http://example.com:8080/a%20b/~%C3%A9", None),
+        ("https://bücher.example/", "https://xn--bcher-kva.example/", None),
+        ("https://e.com/p?id=7&t=x", "https://e.com/p?id=7&t=REDACTED", "https://e.com/p?id=7&t=x"),
+        ("https://e.com/p?abcdef==", "https://e.com/p?REDACTED", "https://e.com/p?abcdef=="),
+        ("https://e.com/p;jsessionid=AB12", "https://e.com/p", None),
+        ("memory://Notes/42", "memory://Notes/42", None),
+    ],
+)
+def test_urls_are_normalised_and_masked(url, stored, whole):
+    assert split_url(url, ["id"]) == (stored, whole)
+
+
+@given(st.text("abAB/?&=%#@:;é 29.", max_size=30))
+def test_a_stored_url_is_stored_unchanged(rest):
+    stored, _ = split_url("https://example.com/" + rest)
+    assert split_url(stored) == (stored, None)
+
+
+def test_paths_are_not_urls():
+    assert not any(map(is_url, ["docs/a.md", "/a/http://b", "C://x", "icon@2x.png"]))
+    assert [normalise_path(path) for path in ("./a//b/../c", "//a", "../a", "")] == ["a/c", "/a", "../a", ""]
+
+
+@pytest.mark.parametrize(
+    "remote",
+    [
+        "git@github.com:acme/site.git",
+        "https://me:pw@GitHub.com/acme/site/",
+        "ssh://git@github.com:22/acme/site.git",
+        "github.com/acme/site",
+    ],
+)
+def test_every_way_to_a_remote_has_one_name(remote):
+    assert normalise_remote(remote) == "github.com/acme/site"
+
+
+def test_a_whole_read_covers_every_range():
+    assert merge_ranges([Range(start=3, end=4)], []) == []
+    assert merge_ranges([Range(start=1, end=4)], [Range(start=5)]) == []
+
+
+@given(
+    st.sampled_from(Range.Unit.values()),
+    st.lists(st.tuples(st.integers(1, 30), st.integers(1, 5)), min_size=1),
+)
+def test_merged_ranges_cover_the_same_and_never_touch(unit, pairs):
+    def covered(ranges):
+        return {n for part in ranges for n in range(part.start, part.end + (unit == Range.UNIT_LINE))}
+
+    ranges = [Range(unit=unit, start=start, end=start + length) for start, length in pairs]
+    merged = merge_ranges(*([part] for part in ranges))
+    assert covered(merged) == covered(ranges)
+    assert len(merged) == sum(n - 1 not in covered(ranges) for n in covered(ranges))
