@@ -15,7 +15,7 @@ from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_SPAN, KIND_STATUS, Access, Record
 
 # Raise this when the terms of any record change: indexes made by other rules are then rebuilt.
-INDEX_VERSION = 4
+INDEX_VERSION = 5
 
 # PostgreSQL limits the size of an index key.
 MAX_TERM_BYTES = 512
@@ -103,7 +103,7 @@ def written_by(record: Record) -> Sequence[Access]:
     if writes or kind not in (record_pb2.KIND_DERIVATION, record_pb2.KIND_INTENT):
         return writes
     subject = record.subject
-    is_file = subject.repo or subject.path.startswith("/")
+    is_file = subject.origin and (subject.repo or subject.path.startswith("/"))
     return [subject] if is_file or (subject.path and kind == record_pb2.KIND_DERIVATION) else writes
 
 

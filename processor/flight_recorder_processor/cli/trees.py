@@ -128,7 +128,7 @@ def link_text(link: Link) -> str:
 
 def write_line(write: Write) -> Text:
     verbs = {"remove": "removed", "rename": f"renamed {write.renamed_from} to", "derive": "derived"}
-    verb = "was about to write" if write.status == "unknown" else verbs.get(write.change, "wrote")
+    verb = "was about to change" if write.status == "unknown" else verbs.get(write.change, "wrote")
     return line(
         f"{verb} {write.path}",
         (short_hash(write.sha256, write.result_sha256) if write.change != "remove" else None, QUIET),
@@ -161,7 +161,8 @@ def add_manifest(
     """What needs attention comes first, and the plain entries of a long manifest are counted by folder."""
     for gap in manifest.gaps:
         tree.add(line((f"GAP {gap.reason}", CAUTION), gap.detail))
-    notable, plain = [], []
+    notable: list[Entry] = []
+    plain: list[Entry] = []
     for entry in manifest.entries:
         is_notable = (
             entry.external or entry.late or entry.sensitivity in ("private", "secret") or entry.path in first

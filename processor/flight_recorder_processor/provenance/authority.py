@@ -41,7 +41,7 @@ def gates_before(catalog: Catalog, run: Run, cutoff: int) -> list[Gate]:
     requests = {
         stored.record.decision.gate: stored for stored in _of_kind(run, record_pb2.KIND_GATE_REQUEST, cutoff)
     }
-    decisions = _of_kind(run, record_pb2.KIND_GATE_DECISION, cutoff)
+    decisions = _of_kind(run, record_pb2.KIND_GATE_DECISION, cutoff) + _reported(run, "allow", cutoff)
     undecided = requests.keys() - {stored.record.decision.gate for stored in decisions}
     for gate in sorted(undecided):
         # An approver's process, or the run that resumes this one, may have recorded the decision.
@@ -65,7 +65,7 @@ def denials_before(catalog: Catalog, run: Run, cutoff: int) -> list[Denial]:
             time=format_time(start_of(stored.record)),
             record=record_id(stored),
         )
-        for stored in _of_kind(run, record_pb2.KIND_POLICY_DENIAL, cutoff)
+        for stored in _of_kind(run, record_pb2.KIND_POLICY_DENIAL, cutoff) + _reported(run, "deny", cutoff)
     ]
 
 
@@ -76,6 +76,16 @@ def action_of(stored: Stored) -> str:
 def _of_kind(run: Run, kind: int, cutoff: int) -> list[Stored]:
     records = (report.stored for report in run.reports)
     return [stored for stored in records if stored.record.kind == kind and start_of(stored.record) < cutoff]
+
+
+def _reported(run: Run, effect: str, cutoff: int) -> list[Stored]:
+    """A coding agent tells of its permission prompts in log events."""
+    events = {
+        (start_of(stored.record), stored.record.decision.gate): stored
+        for stored in run.records
+        if stored.record.kind <= record_pb2.KIND_LOG and stored.record.decision.effect == effect
+    }
+    return [stored for (time, _), stored in events.items() if time < cutoff]
 
 
 def _gate(catalog: Catalog, stored: Stored, request: Stored) -> Gate:

@@ -39,9 +39,12 @@ def distinct_reports(records: Sequence[Stored]) -> list[Report]:
         else:
             by_identity[identity] = Report(stored)
             reports.append(by_identity[identity])
-    if calls:
-        coverage = _Coverage(stored.record for stored in records)
-        reports += (_merge(group, coverage) for group in _same_calls(calls))
+    coverage = _Coverage(stored.record for stored in records if calls)
+    for group in _same_calls(calls):
+        is_covered = coverage.has_any and any(coverage.covers(stored.record) for stored in group)
+        if len(group) > 1:
+            group.sort(key=_richness, reverse=True)
+        reports.append(Report(group[0], group[1:], is_covered))
     return reports
 
 
@@ -56,15 +59,10 @@ def _identity(stored: Stored) -> Hashable:
     return stored.ref
 
 
-def _merge(group: list[Stored], coverage: "_Coverage") -> Report:
-    def richness(stored: Stored) -> tuple[bool, bool, bool, bool]:
-        record = stored.record
-        informative = bool(record.reads or record.writes or record.HasField("retrieval"))
-        return informative, record.retrieval.HasField("result_count"), not record.gaps, not record.conflict
-
-    best = max(group, key=richness) if len(group) > 1 else group[0]
-    covered = any(coverage.covers(stored.record) for stored in group)
-    return Report(best, [stored for stored in group if stored is not best], covered)
+def _richness(stored: Stored) -> tuple[bool, bool, bool, bool]:
+    record = stored.record
+    is_informative = bool(record.reads or record.writes or record.HasField("retrieval"))
+    return is_informative, record.retrieval.HasField("result_count"), not record.gaps, not record.conflict
 
 
 def _same_calls(calls: list[Stored]) -> Iterable[list[Stored]]:
@@ -76,7 +74,10 @@ def _same_calls(calls: list[Stored]) -> Iterable[list[Stored]]:
         return index
 
     calls.sort(key=lambda stored: start_of(stored.record))
-    for first, second in _pairs([stored.record for stored in calls]):
+    pairs = list(_pairs([stored.record for stored in calls]))
+    if not pairs:
+        return [[stored] for stored in calls]
+    for first, second in pairs:
         leaders[leader(second)] = leader(first)
     groups = defaultdict(list)
     for index, stored in enumerate(calls):
@@ -90,6 +91,7 @@ def _pairs(calls: Sequence[Record]) -> Iterator[tuple[int, int]]:
     for index, record in enumerate(calls):
         if record.kind == KIND_SPAN and (first := spans.setdefault(record.span_id, index)) != index:
             yield first, index
+    yield from _sole_retrievers(calls, spans)
     latest: dict[Hashable, int] = {}
     for index, record in enumerate(calls):
         call = record.call
@@ -102,6 +104,18 @@ def _pairs(calls: Sequence[Record]) -> Iterator[tuple[int, int]]:
                 if earlier is not None and _is_repeat(calls[earlier], record, by_id=by_id):
                     yield earlier, index
                 latest[call.tool, key] = index
+
+
+def _sole_retrievers(calls: Sequence[Record], spans: dict[bytes, int]) -> Iterator[tuple[int, int]]:
+    """A search tool and the one retriever that it asked. Two retrievers under it are two lookups."""
+    inner = defaultdict(list)
+    for index in spans.values():
+        record = calls[index]
+        if record.HasField("retrieval") and not record.call.tool and record.parent_span_id in spans:
+            inner[spans[record.parent_span_id]].append(index)
+    for outer, (first, *others) in inner.items():
+        if not others and calls[outer].HasField("retrieval"):
+            yield outer, first
 
 
 def _wraps(outer: Record, inner: Record) -> bool:
@@ -127,8 +141,10 @@ class _Coverage:
     def __init__(self, records: Iterable[Record]) -> None:
         intervals = defaultdict(list)
         self._calls: set[tuple[str, bytes | str]] = set()
+        self.has_any = False
         for record in records:
             if record.kind > KIND_LOG or record.call.has_facts:
+                self.has_any = True
                 interval = start_of(record), end_of(record)
                 if tool := record.call.tool:
                     intervals[tool].append(interval)
@@ -145,8 +161,6 @@ class _Coverage:
         tool = record.call.tool
         if record.call.has_facts:
             return True
-        if not self._starts:
-            return False
         keys = record.span_id, record.parent_span_id, record.call.id if record.kind == KIND_LOG else ""
         if any((tool, key) in self._calls for key in keys):
             return True

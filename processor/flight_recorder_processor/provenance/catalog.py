@@ -47,8 +47,11 @@ class Catalog:
 
     def load(self, refs: list[Ref]) -> list[Stored]:
         if wanted := [ref for ref in refs if ref not in self._records]:
-            self._records.update(dict.fromkeys(wanted))
-            self._records.update((stored.ref, stored) for stored in self.snapshot.load(wanted))
+            loaded = self.snapshot.load(wanted)
+            if len(loaded) == len(wanted):
+                self._records.update(zip(wanted, loaded, strict=True))
+            else:
+                self._records.update(dict.fromkeys(wanted) | {stored.ref: stored for stored in loaded})
         return [stored for ref in refs if (stored := self._records[ref])]
 
     def find(self, *terms: bytes) -> list[Stored]:
@@ -79,8 +82,9 @@ class Catalog:
         record = stored.record
         if record.run:
             return RunKey(record.owner, record.run)
-        name = record.trace_id and self.trace(record.owner, record.trace_id).run_names.get(stored.ref)
-        return RunKey(record.owner, name) if name else None
+        if not record.trace_id:
+            return None
+        return RunKey(record.owner, self.trace(record.owner, record.trace_id).run_of(record))
 
     def runs_at(self, refs: list[Ref]) -> Iterator[Run]:
         seen = set()

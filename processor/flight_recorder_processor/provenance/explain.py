@@ -50,6 +50,7 @@ COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 
 _STRENGTH = {evidence: rank for rank, evidence in enumerate(get_args(Evidence))}
 _NOT_RECORDED = Gap("not_recorded", "only a commit message names this run", "")
+_NO_OUTCOME = "the call may not have acted, or may have read more first"
 
 
 @dataclass
@@ -194,6 +195,10 @@ def _add_runs(catalog: Catalog, search: _Search, limit: int) -> None:
         origins = [origin for origin in origins if origin.evidence != "trailer"] or origins
         last = max(origins, key=lambda origin: origin.cutoff)
         starts.append((last.run, last.cutoff))
+        if last.change and last.change.status == "unknown":
+            answer.unknown.append(
+                Unknown(last.run.key.name, "unknown_outcome", _NO_OUTCOME, last.run.key.owner)
+            )
         answer.runs.append(_explained(catalog, upstream, origins, last, limit))
     answer.runs.sort(key=lambda run: run.manifest.as_of, reverse=True)
     answer.runs.sort(key=lambda run: _STRENGTH[run.evidence])

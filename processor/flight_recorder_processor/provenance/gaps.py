@@ -69,10 +69,22 @@ def _count_missing(count: int) -> str:
     return "1 fact is missing" if count == 1 else f"{count} facts are missing"
 
 
+def _shows_activity(record: Record) -> bool:
+    return (
+        record.kind > KIND_LOG
+        or record.HasField("call")
+        or record.HasField("retrieval")
+        or bool(record.reads or record.writes or record.gaps)
+    )
+
+
 def _missing_without_facts(reports: Sequence[Report], pruned_until: int) -> Iterator[Opening]:
     records = [report.stored.record for report in reports]
     if pointing := [start_of(record) for record in records if record.call.has_facts]:
         yield Opening(min(pointing), LOST_FACTS, "its spans arrived, but its facts did not")
+    # An agent whose tools are not instrumented looks just like one that used none.
+    if records and not any(_shows_activity(record) for record in records):
+        yield Opening(0, _REASONS[Gap.REASON_UNOBSERVED], "no record shows a tool call")
     # Spans are not numbered, so only their times, or a missing root, show that some may have been dropped.
     if pruned_until and (
         min(map(start_of, records)) < pruned_until or not any(record.ends_run for record in records)

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable
 from hashlib import sha256
 
 from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.ledger.merkle import leaf_hash
 from flight_recorder_processor.provenance.answers import Entry, Gap, Manifest, Range
 from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.describe import SENSITIVITIES, record_id
@@ -41,10 +42,11 @@ def sealed_manifest(snapshot: Snapshot, seal: Stored) -> Manifest:
     catalog = Catalog(snapshot)
     fed_by = catalog.load(_sealed_refs(snapshot, seal))
     run = catalog.run(RunKey(seal.record.owner, seal.record.run))
+    feeding = {stored.ref for stored in (*run.feeding, *fed_by)}
     context = [
         stored
         for stored in run.records
-        if stored.record.time_unix_nano <= seal.record.time_unix_nano and not _feeds(stored)
+        if stored.record.time_unix_nano <= seal.record.time_unix_nano and stored.ref not in feeding
     ]
     as_sealed = Run(run.key, [*fed_by, *context], run.pruned_until)
     manifest = manifest_of(catalog, as_sealed, named.cutoff_unix_nano)
@@ -84,13 +86,8 @@ def group_versions(reads: Iterable[Read]) -> list[list[Read]]:
     return list(groups.values())
 
 
-def feeding_records(run: Run) -> list[Stored]:
-    """Those that a seal covers."""
-    return [stored for stored in run.records if _feeds(stored)]
-
-
 def records_hash(records: Iterable[Stored]) -> bytes:
-    return sha256(b"".join(sorted(stored.hash for stored in records))).digest()
+    return sha256(b"".join(sorted([leaf_hash(stored.raw) for stored in records]))).digest()
 
 
 def current_seal(run: Run) -> Stored | None:
@@ -98,12 +95,8 @@ def current_seal(run: Run) -> Stored | None:
     if not run.seals:
         return None
     seal = run.seals[-1].record.manifest
-    is_current = seal.complete == (not run.gaps) and seal.records_sha256 == records_hash(feeding_records(run))
+    is_current = seal.complete == (not run.gaps) and seal.records_sha256 == records_hash(run.feeding)
     return run.seals[-1] if is_current else None
-
-
-def _feeds(stored: Stored) -> bool:
-    return bool(stored.record.reads or stored.record.gaps)
 
 
 def _sealed_refs(snapshot: Snapshot, seal: Stored) -> list[Ref]:

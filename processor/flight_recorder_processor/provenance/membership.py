@@ -1,11 +1,10 @@
 """Which run a record belongs to. That is a conclusion, because spans arrive in any order."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from flight_recorder_processor.stored import Ref, Stored
+from flight_recorder_processor.stored import Stored
 from flight_recorder_processor.terms import is_activity
 from flight_recorder_proto.record_pb2 import KIND_SPAN, Record
 
@@ -46,19 +45,22 @@ class Trace:
                 if record.span_id and (record.kind == KIND_SPAN or record.call.tool):
                     self._runs_by_span.setdefault(record.span_id, run)
         self.unclaimed = unclaimed
-        self.members: dict[str, list[Stored]] = defaultdict(list)
-        """The unclaimed records of each run."""
-        self.run_names: dict[Ref, str] = {}
         self._otherwise = next(iter(claimed)) if len(claimed) == 1 else trace_run_name(trace_id)
-        if len(claimed) > 1:
+        self._is_shared = len(claimed) > 1
+        self.members: dict[str, list[Stored]] = {}
+        """The unclaimed records of each run."""
+        if self._is_shared:
             spans = (stored.record for stored in unclaimed if stored.record.kind == KIND_SPAN)
             self._parents = {span.span_id: span.parent_span_id for span in spans}
-        for stored in unclaimed:
-            name = self._run_of(stored.record) if len(claimed) > 1 else self._otherwise
-            self.run_names[stored.ref] = name
-            self.members[name].append(stored)
+            for stored in unclaimed:
+                self.members.setdefault(self.run_of(stored.record), []).append(stored)
+        elif unclaimed:
+            self.members[self._otherwise] = unclaimed
 
-    def _run_of(self, record: Record) -> str:
+    def run_of(self, record: Record) -> str:
+        """The run of its nearest claimed ancestor, else the trace's only run, else the trace's own."""
+        if not self._is_shared:
+            return self._otherwise
         visited: set[bytes] = set()
         span_id = record.span_id
         while span_id and span_id not in self._runs_by_span and span_id not in visited:

@@ -52,7 +52,7 @@ class Remote:
             message = msgspec.json.decode(response.content, type=_Failure).error
         except msgspec.DecodeError:
             raise Unavailable(
-                f"{self._url} answered with HTTP {response.status_code}, but not as a recorder does. Check --url."
+                f"{self._url} answered HTTP {response.status_code}, not as a recorder does. Check --url."
             ) from None
         if response.status_code == 401 and not self._has_token:
             raise Unauthenticated(

@@ -1,7 +1,6 @@
 """A run, as its records show it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
@@ -46,41 +45,51 @@ class Run:
         self.records = records
         """Every one, in order of arrival: repeats, status events and seals too."""
         self.pruned_until = pruned_until
+        self.seals: list[Stored] = []
+        self.feeding: list[Stored] = []
+        """The records with reads or gaps, which a seal covers."""
+        self._work: list[Record] = []
+        self._has_facts = self._states_gaps = False
+        # One pass, because the sealer does this for every record that arrives.
+        for stored in records:
+            record = stored.record
+            kind = record.kind
+            if kind == record_pb2.KIND_MANIFEST:
+                self.seals.append(stored)
+            elif kind < KIND_LOG_START and kind != KIND_STATUS:
+                self._work.append(record)
+                if kind > KIND_LOG or record.call.has_facts:
+                    self._has_facts = True
+                if record.gaps:
+                    self._states_gaps = True
+                    self.feeding.append(stored)
+                elif record.reads:
+                    self.feeding.append(stored)
+        self._work = self._work or [stored.record for stored in records]
+        self._starts = [*map(start_of, self._work)]
+        self.started = min(self._starts, default=0)
 
     @cached_property
     def reports(self) -> list[Report]:
         return distinct_reports([stored for stored in self.records if stored.record.kind < KIND_LOG_START])
 
     @cached_property
-    def seals(self) -> list[Stored]:
-        return [stored for stored in self.records if stored.record.kind == record_pb2.KIND_MANIFEST]
-
-    @cached_property
-    def _work(self) -> list[Record]:
-        records = [stored.record for stored in self.records]
-        work = [record for record in records if record.kind < KIND_LOG_START and record.kind != KIND_STATUS]
-        return work or records
-
-    @cached_property
     def has_activity(self) -> bool:
         return any(is_activity(stored.record) for stored in self.records)
 
     @cached_property
-    def started(self) -> int:
-        return min(map(start_of, self._work), default=0)
-
-    @cached_property
     def cutoff(self) -> int:
         """Later than everything in the run."""
-        times = [max(map(cutoff_after, self._work), default=0)]
+        ends = map(attrgetter("end_time_unix_nano"), self._work)
+        times = [max(self._starts, default=0) + 1, max(ends, default=0)]
         times += [things[-1].time for things in (self.reads, self.gaps) if things]
         return min(max(times) + 1, LAST_ORDINAL)
 
     @cached_property
     def ended(self) -> bool:
-        if any(record.kind == record_pb2.KIND_RUN_START for record in self._work):
+        if self._has_facts and any(record.kind == record_pb2.KIND_RUN_START for record in self._work):
             return all(gap.reason != "unfinished" for gap in self.gaps)
-        return any(record.ends_run or record.kind == record_pb2.KIND_RUN_END for record in self._work)
+        return any(record.ends_run or record.kind == record_pb2.KIND_RUN_END for record in self._work[::-1])
 
     @cached_property
     def trace_ids(self) -> list[bytes]:
@@ -89,25 +98,24 @@ class Run:
     @cached_property
     def claims(self) -> Provenance:
         """For each field, the first value that the run gave. Facts and stamped spans come first."""
-        merged = Provenance()
-        ordered = sorted(
-            self._work, key=lambda record: (record.kind <= KIND_LOG, not record.run, start_of(record))
-        )
-        for serialised in reversed(
-            dict.fromkeys(record.provenance.SerializeToString() for record in ordered)
-        ):
-            merged.MergeFromString(serialised)
-        return merged
+        given = [record.provenance.SerializeToString() for record in self._work]
+        distinct = dict.fromkeys(given)
+        if len(distinct) > 1:
+            ranks = ((record.kind <= KIND_LOG, not record.run) for record in self._work)
+            distinct = dict.fromkeys(
+                each for _, _, each in sorted(zip(ranks, self._starts, given, strict=True))
+            )
+        # Joined messages merge, and the last value wins.
+        return Provenance.FromString(b"".join(reversed(distinct)))
 
     @cached_property
     def reads(self) -> list[Read]:
         """Oldest first."""
-        reads = (
-            read
-            for report in self.reports
-            if report.copies or report.stored.record.reads
-            for read in reads_of(report)
-        )
+        reads = [read for stored in self.feeding for read in _counted_reads(stored, is_covered=False)]
+        # Merging calls is costly, and changes nothing unless a name repeats or facts stand in for spans.
+        if self._has_facts or len({read.access.path for read in reads}) < len(reads):
+            telling = (report for report in self.reports if report.copies or report.stored.record.reads)
+            reads = [read for report in telling for read in reads_of(report)]
         return sorted(reads, key=attrgetter("time"))
 
     @cached_property
@@ -127,7 +135,8 @@ class Run:
 
     @cached_property
     def gaps(self) -> list[Opening]:
-        return find_gaps(self.reports, self.pruned_until)
+        may_have_gaps = self._has_facts or self._states_gaps or self.pruned_until
+        return find_gaps(self.reports, self.pruned_until) if may_have_gaps and self.reports else []
 
     def gaps_before(self, cutoff: int) -> list[Opening]:
         return [gap for gap in self.gaps if gap.time < cutoff]
@@ -143,10 +152,7 @@ class Run:
     @cached_property
     def _taint_times(self) -> dict[tuple[bool, int], int]:
         marks = [(read.time, read.access.external, read.access.sensitivity) for read in self.reads]
-        for report in self.reports:
-            record = report.stored.record
-            if record.HasField("taint"):
-                marks.append(_declared_taint(record))
+        marks += [_declared_taint(record) for record in self._work if record.HasField("taint")]
         return {(external, level): time for time, external, level in sorted(marks, reverse=True)}
 
     @cached_property
@@ -176,22 +182,28 @@ class Run:
         }
 
 
-def reads_of(report: Report) -> Iterator[Read]:
+def reads_of(report: Report) -> list[Read]:
     """A second record of a call adds only what the first did not name."""
-    named: set[tuple[str, str, bytes]] = set()
-    for stored in (report.stored, *report.copies):
-        record = stored.record
-        nothing_inferred = report.covered or has_failed(record)
-        accesses = [
-            access
-            for access in record.reads
-            if not (nothing_inferred and access.origin <= ORIGIN_INFERRED)
-            and not (named and (access.repo, access.path, access.sha256) in named)
+    reads = _counted_reads(report.stored, is_covered=report.covered)
+    for stored in report.copies:
+        named = set(map(_name_of, reads))
+        reads += [
+            read for read in _counted_reads(stored, is_covered=report.covered) if _name_of(read) not in named
         ]
-        if report.copies:
-            named.update((access.repo, access.path, access.sha256) for access in accesses)
-        for access in accesses:
-            yield Read(access.time_unix_nano or start_of(record), access, stored)
+    return reads
+
+
+def _name_of(read: Read) -> tuple[str, str, bytes]:
+    return read.access.repo, read.access.path, read.access.sha256
+
+
+def _counted_reads(stored: Stored, *, is_covered: bool) -> list[Read]:
+    """A call that failed has read only what was observed or declared."""
+    record = stored.record
+    accesses = record.reads[:]
+    if is_covered or has_failed(record):
+        accesses = [access for access in accesses if access.origin > ORIGIN_INFERRED]
+    return [Read(access.time_unix_nano or start_of(record), access, stored) for access in accesses]
 
 
 def _declared_taint(record: Record) -> tuple[int, bool, Sensitivity]:

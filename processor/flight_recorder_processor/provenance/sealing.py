@@ -6,12 +6,12 @@ twice adds nothing, so the stored cursor may lag: after a restart, the work from
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from operator import itemgetter
 
 from flight_recorder_processor.jobs import Job
 from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.manifests import (
     current_seal,
-    feeding_records,
     group_versions,
     records_hash,
 )
@@ -20,7 +20,7 @@ from flight_recorder_processor.provenance.run import Run
 from flight_recorder_processor.provenance.sealer_cursor import save_sealed_until, sealed_until
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.stored import Ref, Stored
+from flight_recorder_processor.stored import Stored
 from flight_recorder_processor.terms import ACTIVE, is_activity, ordinal
 from flight_recorder_processor.times import SECOND
 from flight_recorder_processor.writing.entries import Entry
@@ -28,7 +28,7 @@ from flight_recorder_proto.manifest_ids import format_manifest_id
 from flight_recorder_proto.record_pb2 import KIND_MANIFEST, ManifestSeal, Record, SeqRanges
 
 _INTERVAL_SECONDS = 0.5
-_RUNS_PER_STEP = 500
+_RUNS_PER_STEP = 64
 # A longer tail is left to the indexer, or its terms would be worked out twice.
 _LONGEST_TAIL = 256
 
@@ -114,7 +114,7 @@ def _last_arrival(run: Run) -> int:
 
 
 def _seal(run: Run) -> Record:
-    fed_by = feeding_records(run)
+    fed_by = run.feeding
     return Record(
         kind=KIND_MANIFEST,
         run=run.key.name,
@@ -134,8 +134,7 @@ def _seal(run: Run) -> Record:
 
 
 def _seq_ranges(records: Iterable[Stored]) -> Iterator[SeqRanges]:
-    refs: list[Ref] = sorted(stored.ref for stored in records)
-    for log, in_log in groupby(refs, lambda ref: ref.log):
+    for log, in_log in groupby(sorted([stored[:2] for stored in records]), itemgetter(0)):
         bounds: list[int] = []
         for _, seq in in_log:
             if bounds and bounds[-1] == seq:

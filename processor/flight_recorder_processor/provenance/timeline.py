@@ -69,7 +69,7 @@ def timeline_of(catalog: Catalog, run: Run) -> list[Step]:
             around = changed_in.get(in_span) if in_span else None
             is_its_call = around and around.tool == record.call.tool
             calls[around if is_its_call else in_span or report.stored.ref].append(report)
-        elif record.kind > KIND_LOG:
+        elif record.kind > KIND_LOG or record.decision.effect:
             steps.append(_event_step(catalog, report))
     steps += (_call_step(reports, key if isinstance(key, Change) else None) for key, reports in calls.items())
     return sorted(steps, key=lambda step: (step.time, step.record.seq))

@@ -48,17 +48,12 @@ def routes(recorder: Recorder) -> list[Route]:
         return Route("POST", query.path, "read", endpoint)
 
     return [
-        *map(
-            get,
-            (
-                queries.RUNS,
-                queries.MANIFEST,
-                queries.TIMELINE,
-                queries.EXPLAIN,
-                queries.IMPACT,
-                queries.AUDIT,
-            ),
-        ),
+        get(queries.RUNS),
+        get(queries.MANIFEST),
+        get(queries.TIMELINE),
+        get(queries.EXPLAIN),
+        get(queries.IMPACT),
+        get(queries.AUDIT),
         get(queries.MANIFEST, "/api/v1/runs/{run:path}/manifest"),
         get(queries.TIMELINE, "/api/v1/runs/{run:path}/timeline"),
         post(queries.EXPLAIN),

@@ -1,0 +1,88 @@
+import hashlib
+
+from flight_recorder_processor.provenance.manifests import sealed_manifest
+from flight_recorder_processor.provenance.sealing import Sealer
+from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.stored import Ref
+from flight_recorder_processor.terms import kind_term
+from flight_recorder_processor.times import SECOND
+from flight_recorder_proto.record_pb2 import KIND_MANIFEST
+from tests.support.histories import names, paths
+from tests.support.otlp import ingest, span, tool_span
+
+
+def seals_after(seconds, sealer, history, clock):
+    clock.now += seconds * SECOND
+    while sealer.step():
+        pass
+    return Snapshot(history.recorder.store).find(kind_term(KIND_MANIFEST))
+
+
+def test_an_ended_run_is_sealed_once_over_the_records_that_fed_it(history, clock):
+    sealer = Sealer(history.recorder)
+    with history.run("run_a", "usr_1") as run:
+        run.read("plan.md", "the plan")
+        run.write("notes.md", "the notes")
+        run.read("plan.md", "the plan")
+    assert seals_after(0, sealer, history, clock) == []
+    [seal] = seals_after(3, sealer, history, clock)
+    record, manifest = seal.record, history.manifest("run_a")
+    assert (record.owner, record.run, record.trace_id) == ("usr_1", "run_a", run.stream)
+    assert (record.manifest.entries, record.manifest.records, record.manifest.complete) == (1, 2, True)
+    assert (manifest.id, manifest.seal.seq) == (record.read_manifest, seal.seq)
+    [ranges] = record.manifest.fed_by
+    seqs = [
+        seq
+        for start, end in zip(ranges.bounds[::2], ranges.bounds[1::2], strict=True)
+        for seq in range(start, end)
+    ]
+    fed = Snapshot(history.recorder.store).load(Ref(seal.log, seq) for seq in seqs)
+    assert (
+        record.manifest.records_sha256 == hashlib.sha256(b"".join(sorted(each.hash for each in fed))).digest()
+    )
+    assert (
+        seals_after(60, sealer, history, clock)
+        == seals_after(60, Sealer(history.recorder), history, clock)
+        == [seal]
+    )
+
+
+def test_an_idle_run_is_sealed_across_a_restart_and_stays_a_known_gap(history, clock):
+    history.run("killed").read("plan.md", "the plan")
+    history.run("ended").end()
+    assert names(seal.record for seal in seals_after(3, Sealer(history.recorder), history, clock)) == [
+        "ended"
+    ]
+    _, seal = seals_after(30, Sealer(history.recorder), history, clock)
+    assert (seal.record.run, seal.record.manifest.complete) == ("killed", False)
+    assert names(history.impact("other.md").unknown) == ["killed"]
+
+
+def test_a_run_that_ends_after_all_is_sealed_again_as_complete(history, clock):
+    sealer, run = Sealer(history.recorder), history.run("slow")
+    seals_after(31, sealer, history, clock)
+    run.end()
+    assert [seal.record.manifest.complete for seal in seals_after(3, sealer, history, clock)] == [False, True]
+    assert history.impact("other.md").complete
+
+
+def test_a_later_read_adds_a_newer_seal_and_leaves_the_first_as_it_was(history, clock):
+    sealer = Sealer(history.recorder)
+    early = tool_span("read_file", {"path": "early.md"}, "text")
+    ingest(history.recorder, tool_span("read_file", {"path": "later.md"}, "text", trace_id=early.trace_id))
+    seals_after(3, sealer, history, clock)
+    ingest(history.recorder, early)
+    first, second = seals_after(3, sealer, history, clock)
+    snapshot = Snapshot(history.recorder.store)
+    assert paths(sealed_manifest(snapshot, first).entries) == ["later.md"]
+    assert [(entry.path, entry.late) for entry in sealed_manifest(snapshot, second).entries] == [
+        ("early.md", True),
+        ("later.md", False),
+    ]
+
+
+def test_a_backlog_is_sealed_whole_but_not_its_traces_without_an_agent(history, clock):
+    calls = [tool_span("read_file", {"path": "plan.md"}, "text") for _ in range(300)]
+    ingest(history.recorder, *calls, span("GET /health"))
+    sealed = names(seal.record for seal in seals_after(3, Sealer(history.recorder), history, clock))
+    assert sorted(sealed) == sorted(f"run_{call.trace_id.hex()}" for call in calls)
