@@ -77,11 +77,8 @@ def prune(
     elif not outcome["held_days"]:
         print(f"There is no ended day before {arguments['before']} left to prune.")
     if outcome["held_days"]:
-        print(
-            printable(
-                f"Kept {_days(outcome['held_days'])}, which {', '.join(outcome['held_by'])} has yet to receive."
-            )
-        )
+        waiting = " or ".join(outcome["held_by"])
+        print(printable(f"Kept {_days(outcome['held_days'])}, which {waiting} has yet to receive."))
     if outcome["days"]:
         _print_unreached(outcome)
 

@@ -57,9 +57,9 @@ class ExportCheck:
     def _add_record(self, line: RecordLine) -> None:
         section = self._section
         # Only record 0 lacks the seq field, whose tag is 8.
-        if line.raw[:1] != b"\x08" and (origin := _origin_started_by(line.raw)):
-            if not (section and section.walk.origin == origin and section.awaits_record_zero):
-                section = self._open(origin, None)
+        origin = "" if line.raw[:1] == b"\x08" else _origin_started_by(line.raw)
+        if origin and not (section and section.walk.origin == origin and section.awaits_record_zero):
+            section = self._open(origin, None)
         section = section or self._open("", None)
         digest = leaf_hash(line.raw)
         for record in section.add_record(line.raw, digest):

@@ -1,0 +1,63 @@
+"""Several logs in one PostgreSQL: nodes witness each other, and retention spans them."""
+
+import pytest
+
+from flight_recorder_processor.anchors.anchor import Forked
+from tests.support.anchors import anchor_now, statuses
+from tests.support.cli import cli
+from tests.support.evidence import DAYS, append, assert_intact, faults, key_of, verify, write_history
+
+postgres = pytest.importorskip("tests.support.postgres", exc_type=ImportError)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with postgres.Postgres() as started:
+        yield started
+
+
+@pytest.fixture
+def url(cluster):
+    return cluster.new_database()
+
+
+def test_a_node_notices_that_another_log_was_cut_or_deleted(url, tmp_path):
+    one, two = tmp_path / "one", tmp_path / "two"
+    append(one, "run_a", store=url)
+    append(two, "run_b", store=url)
+    append(two, "run_c", store=url)
+    anchor_now(one, store=url)
+    keys = [flag for node in (one, two) for flag in ("--key", key_of(node, "--store", url))]
+    assert assert_intact(one, "--store", url, *keys)["anchored_size"] == 11
+    assert faults(verify("--data", one, "--store", url, *keys[:2])) == [("key", None)]
+
+    for statement in ("blocks WHERE first_seq >= 6", "checkpoints WHERE size > 6", "segments", "postings"):
+        postgres.execute(url, f"DELETE FROM {statement}")
+    postgres.execute(url, "DELETE FROM state WHERE namespace <> 'keys'")
+    assert faults(verify("--data", one, "--store", url)) == [("truncated", 6)]
+    with pytest.raises(Forked):
+        anchor_now(one, store=url)
+    assert [(status.type, status.state) for status in statuses(one, store=url)] == [("peer", "alarm")]
+    postgres.execute(url, "DELETE FROM logs WHERE origin = %s", [keys[3].partition("+")[0]])
+    assert faults(verify("--data", one, "--store", url)) == [("vanished", 0)]
+
+
+def test_one_node_forgets_for_all_and_prunes_as_another_role(cluster, url, tmp_path):
+    for role in ("node", "pruner"):
+        postgres.execute(url, f"CREATE ROLE {role} LOGIN")
+    setup = cli("postgres", "setup", "--store", url, "--recorder-role", "node", "--pruner-role", "pruner")
+    assert setup.code == 0, setup.stderr
+    as_node, as_pruner = (url.replace("admin@", f"{role}@") for role in ("node", "pruner"))
+    one = write_history(tmp_path / "one", as_node)
+    append(tmp_path / "two", "run_a0", store=as_node)
+    flags = ["--data", one, "--store", as_node]
+
+    assert cli("forget", "--run", "run_a0", "--yes", "--json", *flags).json["erased"] == 22
+    refused = cli("prune", "--before", DAYS[2], "--yes", *flags)
+    assert refused.code == 4 and "pruner" in refused.stderr
+    pruned = cli("prune", "--before", DAYS[2], "--prune-store", as_pruner, "--yes", "--json", *flags)
+    assert pruned.json["days"] == list(DAYS[:2])
+    assert sorted(log["pruned"] for log in assert_intact(*flags[1:])["logs"]) == [0, 164]
+    assert cli("backup", tmp_path / "backup", "--json", *flags).json["not_included"]
+    assert cli("reindex", *flags).code == 0
+    assert_intact(*flags[1:], "--day", DAYS[2])
