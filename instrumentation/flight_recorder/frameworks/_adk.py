@@ -1,5 +1,7 @@
 """Google's Agent Development Kit. It makes its own agent and tool spans."""
 
+from typing import Any
+
 from flight_recorder._adapter_api import (
     Hit,
     RunScope,
@@ -10,7 +12,7 @@ from flight_recorder._adapter_api import (
     record_gate_request,
 )
 from flight_recorder.frameworks._facts import as_retrieval, current_tool_name, effect_of
-from flight_recorder.frameworks._hooks import Adapter, Hook
+from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting
 
 _FLOW = "google.adk.flows.llm_flows.tools"
@@ -27,14 +29,28 @@ def _run(call: Invocation) -> RunScope:
     )
 
 
-def _tool_call(call: Invocation) -> ToolCall | None:
-    tool = call.argument(0, "tool")
+def _flow_call(call: Invocation) -> ToolCall | None:
+    return _tool_call(call.argument(0, "tool"), call.argument(1, "args"), call.argument(2, "tool_context"))
+
+
+def _direct_call(call: Invocation) -> ToolCall | None:
+    if current_tool_name() == call.instance.name:
+        return None
+    return _tool_call(call.instance, call.kwargs.get("args"), call.kwargs.get("tool_context"))
+
+
+def _hook_tool(call: Invocation) -> None:
+    """A workflow's tool node calls the tool's own `run_async`, just after asking for confirmation."""
+    hook_class(type(call.argument(0, "tool")), "run_async", as_tool(_direct_call, "call_async"))
+
+
+def _tool_call(tool: Any, arguments: object, context: object) -> ToolCall | None:
     if tool.name in _STEERING and dig(tool, "func.__module__", "__module__").startswith("google.adk."):
         return None
     return ToolCall(
         tool.name,
-        call.argument(1, "args"),
-        call_id=dig(call.argument(2, "tool_context"), "function_call_id"),
+        arguments,
+        call_id=dig(context, "function_call_id"),
         effect=declared_effect(dig(tool, "func")),
         annotations=dig(tool, "raw_mcp_tool.annotations"),
         failed=lambda result: isinstance(result, dict) and bool(result.get("error")),
@@ -71,9 +87,13 @@ ADAPTER = Adapter(
     (
         Hook("google.adk.runners", "Runner.run_async", as_run(_run, "iterate_async")),
         Hook("google.adk.runners", "Runner.run_live", as_run(_run, "iterate_async")),
-        Hook(f"{_FLOW}._caller", "_call_tool_async", as_tool(_tool_call, "call_async")),
-        Hook(f"{_FLOW}._thread_pool", "_call_tool_in_thread_pool", as_tool(_tool_call, "call_async")),
-        Hook(f"{_FLOW}._caller", "apply_confirmation_gate", noting(after=_note_confirmation)),
+        Hook(f"{_FLOW}._caller", "_call_tool_async", as_tool(_flow_call, "call_async")),
+        Hook(f"{_FLOW}._thread_pool", "_call_tool_in_thread_pool", as_tool(_flow_call, "call_async")),
+        Hook(
+            "google.adk.tools._confirmation_utils",
+            "apply_confirmation_gate",
+            noting(before=_hook_tool, after=_note_confirmation),
+        ),
         Hook("google.adk.agents.context", "Context.request_confirmation", noting(after=_note_own_request)),
         Hook("google.adk.agents.context", "Context.search_memory", _recall),
     ),

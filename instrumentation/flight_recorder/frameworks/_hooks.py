@@ -9,6 +9,7 @@ from flight_recorder._patches import Patches, Wrapper
 
 patches = Patches()
 """Of every adapter."""
+_hooked_methods: set[tuple[type, str]] = set()
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,14 @@ class Adapter:
     package: str
     hooks: tuple[Hook, ...]
     """Of two on one hook point, the later is outside the earlier."""
+
+
+def hook_class(kind: type, name: str, wrapper: Wrapper) -> None:
+    """For a method that each of the application's classes defines anew. A second call does nothing."""
+    if (kind, name) not in _hooked_methods:
+        patches.wrap(kind, name, wrapper)
+        patches.on_undo(_hooked_methods.clear)
+        _hooked_methods.add((kind, name))
 
 
 def _rebind(name: str, old: object, new: object) -> None:

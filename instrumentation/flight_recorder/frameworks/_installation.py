@@ -1,5 +1,6 @@
 """Applies each hook once the application has imported its module, and warns of those that are missing."""
 
+import sys
 from functools import partial
 from importlib import metadata
 from types import ModuleType
@@ -32,24 +33,28 @@ ADAPTERS: tuple[Adapter, ...] = (
     _crewai.ADAPTER,
 )
 
-_installed: set[str] = set()
+_watched: set[str] = set()
+_attached: set[str] = set()
 
 
 def install() -> None:
     """Never raises. A second call does nothing."""
     for adapter in ADAPTERS:
-        if adapter.package not in _installed:
-            _installed.add(adapter.package)
-            patches.when_imported(adapter.package, partial(_attach, adapter))
+        if adapter.package not in _watched:
+            _watched.add(adapter.package)
+            # Importing a namespace package, as `langgraph` is, fires no hook, so its modules are watched too.
+            for module in {adapter.package, *(hook.module for hook in adapter.hooks)}:
+                patches.when_imported(module, partial(_attach, adapter))
 
 
 def uninstall() -> None:
     patches.undo()
-    _installed.clear()
+    _watched.clear()
+    _attached.clear()
 
 
 def is_installed() -> bool:
-    return bool(_installed)
+    return bool(_watched)
 
 
 def installed_version(adapter: Adapter) -> str | None:
@@ -67,8 +72,11 @@ def expected_hooks(adapter: Adapter, version: str | None) -> list[Hook]:
     return [hook for hook in adapter.hooks if hook.major_version in (None, major)]
 
 
-def _attach(adapter: Adapter, package: ModuleType) -> None:
-    version = installed_version(adapter)
+def _attach(adapter: Adapter, _: ModuleType) -> None:
+    if adapter.package in _attached:
+        return
+    _attached.add(adapter.package)
+    package, version = sys.modules[adapter.package], installed_version(adapter)
     hooks = expected_hooks(adapter, version)
     present = {name for name in {hook.module for hook in hooks} if module_exists(name, package)}
     if version is None and len(present) <= 1:

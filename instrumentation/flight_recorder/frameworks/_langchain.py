@@ -14,12 +14,11 @@ from opentelemetry import trace
 
 from flight_recorder._adapter_api import ToolCall, declared_effect, harmless
 from flight_recorder.frameworks._facts import as_retrieval, class_name
-from flight_recorder.frameworks._hooks import Adapter, Hook, patches
+from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
 from flight_recorder.frameworks._wrappers import Invocation, as_tool, dig, text_of
 
 # The `run` in progress, until its `_run` takes it.
 _waiting: ContextVar[list[Invocation] | None] = ContextVar("flight_recorder_langchain_call", default=None)
-_hooked_classes: set[type] = set()
 
 
 def _run(wrapped: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
@@ -46,12 +45,8 @@ async def _arun(wrapped: Callable[..., Any], tool: Any, args: Any, kwargs: Any) 
 @harmless
 def _hook_class(tool: Any) -> bool:
     """False for a tool whose `_run` is not its class's."""
-    kind = type(tool)
-    if kind not in _hooked_classes:
-        patches.wrap(kind, "_run", as_tool(_take_waiting, "call"))
-        patches.wrap(kind, "_arun", as_tool(_take_waiting, "call_async"))
-        patches.on_undo(_hooked_classes.clear)
-        _hooked_classes.add(kind)
+    hook_class(type(tool), "_run", _own_run)
+    hook_class(type(tool), "_arun", _own_arun)
     return not {"_run", "_arun"} & vars(tool).keys()
 
 
@@ -90,6 +85,7 @@ def _callback_span() -> trace.Span | None:
     return None
 
 
+_own_run, _own_arun = as_tool(_take_waiting, "call"), as_tool(_take_waiting, "call_async")
 _whole_run, _whole_arun = as_tool(_tool_call, "call"), as_tool(_tool_call, "call_async")
 _retrieve = as_retrieval(
     "search",

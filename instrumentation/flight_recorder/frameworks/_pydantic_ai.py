@@ -23,7 +23,7 @@ async def _run(wrapped: Callable[..., Any], prepared: Any, args: Any, kwargs: An
     async with agent_run(
         None if name == "agent" else name,
         conversation_id=dig(prepared, "state.conversation_id"),
-        user_id=dig(prepared, "state.user_id", "graph_deps.user_id"),
+        user_id=dig(prepared, "state.user_id"),
         span=dig(prepared, "graph_deps.instrumentation_settings") is None,
     ):
         _note_what_it_resumes(prepared)
