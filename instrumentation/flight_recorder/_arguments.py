@@ -1,6 +1,7 @@
 """Finds the path, URL, query, command or line range among a tool's arguments."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -12,6 +13,7 @@ from flight_recorder_proto.resources import is_url
 
 MAX_NAME_LENGTH = 4096
 _MAX_NUMBER = 1 << 62
+_PATH_CHARACTERS = re.compile(r"[\w./@+~%#-]+")
 _LONE = "\0"
 
 _PATHS = (
@@ -63,10 +65,12 @@ class Arguments:
         value = self._find(_PATHS + _URLS, _is_name)
         return "" if value is None else str(value)
 
-    def query(self) -> str | None:
+    def query(self, *, any_name: bool) -> str | None:
+        """With `any_name`, the only text argument is the query, whatever it is called."""
+        if isinstance(value := self._find(_QUERIES, _is_text), str):
+            return value
         texts = [value for key, value in self.named.items() if isinstance(value, str) and key not in _PATHS]
-        value = self._find(_QUERIES, _is_text)
-        return value if isinstance(value, str) else texts[0] if len(texts) == 1 else None
+        return texts[0] if any_name and len(texts) == 1 else None
 
     def command(self) -> str | list[str] | None:
         value = self._find(_COMMANDS, lambda value: isinstance(value, str | list))
@@ -120,7 +124,9 @@ def looks_like_resource(text: str) -> bool:
     if len(text) > MAX_NAME_LENGTH or len(text.split()) != 1:
         return False
     stem, dot, extension = text.rpartition(".")
-    return is_url(text) or "/" in text or bool(stem and dot and extension.isalnum() and len(extension) <= 8)
+    has_extension = bool(stem and dot and extension.isalnum() and len(extension) <= 8)
+    # A line of grep's output, `a.py:3:key=value`, is one word too.
+    return is_url(text) or (("/" in text or has_extension) and _PATH_CHARACTERS.fullmatch(text) is not None)
 
 
 @harmless

@@ -86,36 +86,45 @@ def remote_shell_reads(profile: ToolProfile, arguments: Arguments, *, is_externa
 
 
 def tool_retrieval(
-    profile: ToolProfile, arguments: Arguments, source: str, result: object, *, failed: bool, saw_files: bool
+    profile: ToolProfile, arguments: Arguments, source: str, result: object, *, failed: bool, opened: set[str]
 ) -> tuple[Record, Erasable] | None:
-    """The retrieval fact of a search, recall or open tool.
-
-    The hits of a search through local files are not reads of their own: those files were observed.
-    """
+    """The retrieval fact of a search, recall or open tool. `opened` has the local files that it read."""
     if profile.action not in ("search", "recall", "open"):
         return None
-    query, hits = arguments.query(), None
+    words = name_words(profile.name)
+    is_plainly_one = bool(profile.rule.action) or "search" in words or "recall" in words
+    query, name = arguments.query(any_name=is_plainly_one), arguments.resource()
+    hits = None if failed else hits_in(result)
     if profile.action == "open":
-        query = named_access(name, ORIGIN_INFERRED).path if (name := arguments.resource()) else query
+        query = named_access(name, ORIGIN_INFERRED).path if name else query
         hits = None if failed else [Hit(name)] if result else []
-    elif not failed:
-        hits = hits_in(result)
-    source = profile.rule.source or source or profile.name
-    are_reads = not saw_files and not (profile.action == "open" and arguments.resource())
+    elif query is None and not is_plainly_one:  # `lookup_customer(number)`: its argument is content
+        return None
     record, erasable = retrieval_fact(
         profile.action,
-        source=source,
+        source=profile.rule.source or source or profile.name,
         query=query,
         hits=hits,
         origin=ORIGIN_INFERRED,
         trust=profile.trust,
         scope=arguments.text("scope", "project", "namespace", "collection"),
         class_name=arguments.text("class", "classname"),
-        hits_are_reads=are_reads,
     )
-    if hits is None and not failed and are_reads:
-        record.reads.append(source_access(record.retrieval, ORIGIN_INFERRED, profile.trust))
-        record.reads[-1].result_sha256 = _digest(result)
+    whole_source = source_access(record.retrieval, ORIGIN_INFERRED, profile.trust)
+    if hits is None and not failed:
+        whole_source.result_sha256 = _digest(result)
+        record.reads.append(whole_source)
+    # What the observer saw is not read a second time, and a listing of files reads none of them.
+    only_lists = not source and ("glob" in words or "find" in words)
+    seen = {os.path.basename(path) for path in opened} | ({whole_source.path} if opened else set())
+    reads = [
+        read
+        for read in record.reads
+        if (read.path if is_url(read.path) else os.path.basename(read.path)) not in seen
+        and not (only_lists and os.path.exists(read.path))
+    ]
+    del record.reads[:]
+    record.reads.extend([] if profile.action == "open" and name else reads)
     return record, erasable
 
 

@@ -95,7 +95,6 @@ def retrieval_fact(
     trust: Trust,
     scope: object = "",
     class_name: object = "",
-    hits_are_reads: bool = True,
 ) -> tuple[Record, Erasable]:
     """`hits` is None when the call failed or its result is unknown."""
     retrieval = Retrieval(
@@ -111,11 +110,9 @@ def retrieval_fact(
         shown = access.path if is_url(as_text(hit.id)) else identifier(hit.id)
         retrieval.hits.add(id=shown, score=_score(hit.score), class_name=identifier(hit.class_name))
         erasable.hit_titles.append(prose(hit.title)[:MAX_TITLE_LENGTH])
-    record = Record(kind=KIND_RETRIEVAL, retrieval=retrieval)
-    if hits_are_reads:
-        record.reads.extend(access for _, access in known)
-        if hits is not None and len(known) < len(hits):
-            record.reads.append(source_access(retrieval, origin, trust))
+    record = Record(kind=KIND_RETRIEVAL, retrieval=retrieval, reads=[access for _, access in known])
+    if hits is not None and len(known) < len(hits):
+        record.reads.append(source_access(retrieval, origin, trust))
     return record, erasable
 
 

@@ -8,6 +8,7 @@ import time
 from typing import Protocol
 
 from flight_recorder._configuration import configuration
+from flight_recorder._exporters import hurry_exports_to
 from flight_recorder._harmless import harmless, own_work, warn_once
 from flight_recorder._streams import FactStream, Pending, deliver_pending, is_hanging
 from flight_recorder_proto.sending.delivery import replay_spool
@@ -78,6 +79,9 @@ class Sender:
 
     def flush(self, timeout: float) -> bool:
         """One attempt at everything, the spool included. What fails is spooled."""
+        return self._flush(timeout) is None
+
+    def _flush(self, timeout: float) -> DeliveryError | None:
         deadline = time.monotonic() + timeout
         with own_work:
             try:
@@ -86,8 +90,8 @@ class Sender:
                     replay_spool(settings, deadline)
             except DeliveryError as error:
                 self._spill(error)
-                return False
-        return True
+                return error
+        return None
 
     @harmless
     def finish(self) -> None:
@@ -100,7 +104,9 @@ class Sender:
                 harmless(source.close)()
         self.is_exiting = True
         settings = configuration().settings
-        self.flush(0 if is_hanging(settings) else min(settings.intent_timeout, MAX_EXIT_SECONDS))
+        error = self._flush(0 if is_hanging(settings) else min(settings.intent_timeout, MAX_EXIT_SECONDS))
+        if error and error.retryable:
+            hurry_exports_to(settings.url)
 
     def _work(self) -> None:
         own_work.depth += 1

@@ -306,7 +306,7 @@ class ToolCall(Activity):
         retrieval = None
         if not observation.has_retrieved:
             retrieval = _inference.tool_retrieval(
-                profile, arguments, self._source, value, failed=failed, saw_files=observation.has_read_files
+                profile, arguments, self._source, value, failed=failed, opened=observation.opened
             )
         if retrieval:
             self._record_retrieval(*retrieval, failed=failed)

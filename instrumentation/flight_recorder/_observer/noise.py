@@ -1,5 +1,6 @@
 """Tells the runtime's own file traffic from a tool's: imports, logging, temporary files, system data."""
 
+import os
 import re
 import sys
 import sysconfig
@@ -13,9 +14,10 @@ _SYSTEM_DATA = re.compile(
 )
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
 
+# None of these has a decorator, whose frame would hide everything that a tool does.
 _NOISY_MODULES = (
     *("importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "pkg_resources"),
-    *("logging", "loguru", "structlog", "warnings", "linecache", "traceback", "opentelemetry.sdk"),
+    *("logging", "loguru._handler", "loguru._file_sink", "linecache", "traceback", "opentelemetry.sdk"),
     *(
         "tempfile",
         "mimetypes",
@@ -27,7 +29,6 @@ _NOISY_MODULES = (
         "uuid",
         "sysconfig",
     ),
-    *("coverage", "_pytest.assertion"),
 )
 # Below a frame of these is whoever called the tool, which may well be an import.
 _BOUNDARIES = ("flight_recorder._activity", "flight_recorder.frameworks", "asyncio.events")
@@ -39,6 +40,7 @@ _verdicts: dict[object, int] = {}
 @lru_cache(maxsize=4096)
 def is_ignored_path(path: str, is_write: bool) -> bool:
     """Changing an installed package is consequential, although reading one is not worth recording."""
+    path = os.path.normpath(path)
     if _DEVICES.match(path):
         return True
     if is_write:

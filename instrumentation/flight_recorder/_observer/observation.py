@@ -21,7 +21,6 @@ class Observation:
     # Defaults on the class keep a call that only reads cheap.
     has_read = False
     """It opened a file, or tried to, or fetched a URL."""
-    has_read_files = False
     has_retrieved = False
     has_started_process = False
     _has_unsent_reads = False
@@ -32,6 +31,7 @@ class Observation:
 
     def __init__(self, call: "ToolCall") -> None:
         self.call = call
+        self.opened: set[str] = set()
 
     @property
     def has_changes(self) -> bool:
@@ -44,7 +44,7 @@ class Observation:
             ranges = []
         self.has_read = True
         if read := observed_read(path, call.profile.trust, ranges):
-            self.has_read_files = True
+            self.opened.add(path)
             self.note(read, began)
 
     def note(self, read: Read, began: int) -> None:

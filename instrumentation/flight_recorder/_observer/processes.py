@@ -124,10 +124,10 @@ def _observe(observation: Observation, words: list[str], folder: str) -> None:
         elif os.path.exists(path) and not is_ignored_path(path, False) and not observation.is_temporary(path):
             access = file_access(path, ORIGIN_INFERRED, trust)
             access.ranges.extend(read.ranges)
+            observation.opened.add(path)
         else:
             continue
         observation.has_read = True
-        observation.has_read_files |= not is_url(read.target)
         observation.note(Read.of(access), began)
 
 

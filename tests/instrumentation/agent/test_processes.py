@@ -77,7 +77,10 @@ def test_a_hanging_recorder_stops_nothing_and_a_later_process_replays_once(agent
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         settings = {"FLIGHT_RECORDER_URL": url, "FLIGHT_RECORDER_INTENT_TIMEOUT": 0.3}
-        run = agents.run("story.py", "ends", FLIGHT_RECORDER_INTENT=mode, **settings).stdout.split()[0]
+        settings |= {"FLIGHT_RECORDER_INTENT": mode, "OTEL_EXPORTER_OTLP_ENDPOINT": url}
+        done = agents.run("story.py", "ends", wrapped=mode == "off", **settings)
+    run = done.stdout.split()[0]
+    assert "DEADLINE_EXCEEDED" not in done.stderr, "exit waited out the span exporter's timeout"
     assert run in (work / "notes.md").read_text()
     for path in list(agents.spool.iterdir()):
         assert b"CANARY" not in path.read_bytes()

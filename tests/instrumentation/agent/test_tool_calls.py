@@ -241,3 +241,40 @@ def test_a_search_tool_gives_a_retrieval(recording, result, count, reads):
     assert (retrieval.result_count if retrieval.HasField("result_count") else None) == count
     assert {entry.path for entry in recording.reads if entry.external} == reads
     assert b"CANARY" not in fact.SerializeToString()
+
+
+def test_a_search_through_local_files_taints_nothing_and_keeps_no_matching_line(recording):
+    @fr.tool
+    def grep(pattern):
+        return ["docs/plan.md", f"docs/plan.md:2:{Path('docs/plan.md').read_text().split()[2]}"]
+
+    grep("ship")
+    fr.tool(lambda pattern: ["later.md"], name="glob")("*.md")
+    fr.tool(lambda number: [], name="lookup_customer")("CANARY-number")
+    assert [(entry.path, entry.external) for entry in recording.reads] == [("docs/plan.md", False)]
+    assert [record.retrieval.result_count for record in records(recording, "retrieval")] == [2, 1]
+    assert not any(b"CANARY" in fact.SerializeToString() for fact in recording.facts)
+
+
+def test_a_read_only_tool_never_waits_for_a_recorder_that_hangs(recording, monkeypatch):
+    asked, answer = threading.Event(), threading.Event()
+    receive = recording._receive
+    monkeypatch.setattr(recording, "_receive", lambda body: (asked.set(), answer.wait(), receive(body))[2])
+    read = fr.tool(lambda path: Path(path).read_text(), name="read_file")
+    with fr.run():
+        read("docs/plan.md")
+        asked.wait()
+        read("later.md")
+    assert not recording._facts
+    answer.set()
+    assert recording.read_paths == {"docs/plan.md", "later.md"}
+
+
+def test_an_intent_never_resends_what_was_acknowledged(recording, monkeypatch):
+    sizes, receive = [], recording._receive
+    monkeypatch.setattr(recording, "_receive", lambda body: (sizes.append(len(body)), receive(body))[1])
+    with fr.run():
+        for number in range(50):
+            fr.read(f"memory://{number}")
+            fr.tool(save)("notes.md")
+    assert sum(sizes) < 3 * sum(fact.ByteSize() for fact in recording.facts)
