@@ -84,10 +84,12 @@ def _show(answer: Explanation, *, everything: bool) -> None:
     if not answer.runs:
         for searched in answer.looked_for:
             tree.add(line(f"looked for {searched}"))
-    trees.show(tree, *_closing(answer, everything), *trees.scope_note(answer))
+    trees.show(tree, *_closing(answer, shown, everything), *trees.scope_note(answer))
 
 
-def _closing(answer: Explanation, everything: bool) -> list[RenderableType]:
+def _closing(
+    answer: Explanation, upstream_shown: list[UpstreamRun], everything: bool
+) -> list[RenderableType]:
     closing: list[RenderableType] = [line(note) for note in answer.notes]
     if "upstream" in answer.cut:
         closing.append(
@@ -99,8 +101,9 @@ def _closing(answer: Explanation, everything: bool) -> list[RenderableType]:
             )
         )
     # The gaps of the listed runs are in the tree already.
-    listed = {(run.owner, run.run) for run in (*answer.runs, *answer.upstream)}
-    others = [unknown for unknown in answer.unknown if (unknown.owner, unknown.run) not in listed]
+    shown = {(run.owner, run.run, gap.reason) for run in answer.runs for gap in run.manifest.gaps}
+    shown |= {(run.owner, run.run, gap.reason) for run in upstream_shown for gap in run.manifest.gaps}
+    others = [each for each in answer.unknown if (each.owner, each.run, each.reason) not in shown]
     if others or "unknown" in answer.cut:
         closing.append(trees.unknown_tree(others, is_cut="unknown" in answer.cut, everything=everything))
     return closing

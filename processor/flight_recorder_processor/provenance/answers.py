@@ -229,7 +229,7 @@ class Graph(Struct):
 
 
 class Unknown(Struct):
-    """A run whose gaps could hide a match. `run` is empty where whole days were pruned."""
+    """A run of which the records cannot say whether it matters. `run` is empty for pruned days."""
 
     run: str
     reason: str

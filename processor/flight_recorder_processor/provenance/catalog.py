@@ -145,7 +145,12 @@ class Catalog:
                 stored
                 for stored in records
                 if stored.record.erasable_commitment
-                and name in (stored.record.provenance.on_behalf_of, stored.record.decision.by)
+                and name
+                in (
+                    stored.record.provenance.on_behalf_of,
+                    stored.record.provenance.principal,
+                    stored.record.decision.by,
+                )
             ]
             for some in (naming[:1], naming[1:]):
                 for erasable in self.snapshot.erasable(some).values():

@@ -47,7 +47,9 @@ def actor_fields(catalog: Catalog, run: Run, at: Stored | None = None) -> ActorF
     return ActorFields(
         run=run.key.name,
         owner=run.key.owner,
-        principal=own.principal or claims.principal or claims.agent or claims.service or None,
+        principal=catalog.person(
+            own.principal or claims.principal or claims.agent or claims.service, run.records
+        ),
         on_behalf_of=catalog.person(own.on_behalf_of or claims.on_behalf_of, run.records),
         purpose=own.purpose or claims.purpose or None,
         agent=own.agent or claims.agent or None,

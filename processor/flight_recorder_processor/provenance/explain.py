@@ -37,6 +37,7 @@ from flight_recorder_processor.provenance.origins import (
     origins_of_file,
     origins_of_record,
 )
+from flight_recorder_processor.provenance.other_versions import earlier_writers
 from flight_recorder_processor.provenance.places import place_named
 from flight_recorder_processor.provenance.questions import CommitFacts, ExplainQuestion, FileState
 from flight_recorder_processor.provenance.taint import flags_of, own_taint, taint_of
@@ -212,6 +213,9 @@ def _add_runs(catalog: Catalog, search: _Search, limit: int) -> None:
         # A run behind the change is also upstream if another of them read what it wrote.
         if reached.feeds:
             answer.upstream.append(_upstream_run(catalog, reached))
+    if not walk.cut:
+        feeds = (feed for reached in walk.reached.values() for feed in reached.feeds)
+        answer.unknown += earlier_writers(catalog, feeds, walk.reached)
 
 
 def _explained(

@@ -27,6 +27,11 @@ class Opening(NamedTuple):
     detail: str
 
 
+def reason_name(reason: int) -> str:
+    """Also names a reason that a later version wrote."""
+    return _REASONS.get(reason, f"reason_{reason}")
+
+
 def find_gaps(reports: Sequence[Report], pruned_until: int) -> list[Opening]:
     """Oldest first. `pruned_until` is the midnight before which records were dropped, or 0."""
     gaps: list[Opening] = []
@@ -51,8 +56,8 @@ def _stated(report: Report) -> Iterator[Opening]:
     record = report.stored.record
     for gap in record.gaps:
         if not (report.covered and (not record.call.has_facts or gap.reason in _OF_INFERENCE)):
-            reason = _REASONS.get(gap.reason, f"reason_{gap.reason}")
-            yield Opening(gap.time_unix_nano or start_of(record), reason, gap.detail or record.call.tool)
+            time = gap.time_unix_nano or start_of(record)
+            yield Opening(time, reason_name(gap.reason), gap.detail or record.call.tool)
 
 
 def _missing_from(facts: list[Record], near_prune: bool) -> Iterator[Opening]:

@@ -67,6 +67,8 @@ class Git:
             return self._commits_in(revision)
         found = self._run("rev-parse", "-q", "--verify", "--end-of-options", revision, allowed=(0, 1, 128))
         if not found or found.startswith(b"^"):
+            # Git may have refused the whole repository, which must not pass for an unknown revision.
+            self._run("rev-parse", "--git-dir")
             return None
         commit = self._run(
             "rev-parse", "-q", "--verify", f"{found.decode().strip()}^{{commit}}", allowed=(0, 1)

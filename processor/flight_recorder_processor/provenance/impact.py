@@ -3,6 +3,7 @@
 import time
 
 from flight_recorder_processor.digest_key import DigestKey
+from flight_recorder_processor.provenance import other_versions
 from flight_recorder_processor.provenance.answers import AffectedRun, Impact, Version
 from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.describe import (
@@ -43,7 +44,10 @@ def impact(snapshot: Snapshot, question: ImpactQuestion, digest_key: DigestKey |
     unknown = [gap for each in affected for gap in gaps_of(each.run, each.run.cutoff)]
     others, has_more_unknown = gapped_runs(catalog, since)
     unknown += [gap for gap in others if RunKey(gap.owner, gap.run) not in spread.affected]
-    cut = sorted(spread.cut) + ["unknown"] * has_more_unknown
+    writes = (written for each in affected for written in each.run.writes if written.cutoff > each.since)
+    readers = [] if spread.cut else other_versions.later_readers(catalog, writes, spread.affected)
+    unknown[:0] = readers[: other_versions.MAX_RUNS]
+    cut = sorted(spread.cut) + ["unknown"] * (has_more_unknown or len(readers) > other_versions.MAX_RUNS)
     target = question.target or question.match or ""
     return Impact(
         scoped_to=catalog.scoped_to,

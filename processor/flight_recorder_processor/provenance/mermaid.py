@@ -1,5 +1,7 @@
 """A lineage graph as a Mermaid flowchart, for pasting into a review."""
 
+import re
+
 from flight_recorder_processor.provenance.answers import Graph
 
 _SHAPES = {
@@ -10,6 +12,8 @@ _SHAPES = {
     "action": ("[[", "]]"),
     "more": ("(", ")"),
 }
+# Anything but words; an underscore that could start emphasis; and what could start a list or a link.
+_ACTIVE = re.compile(r"[^\w ./·…-]|(?<![^\W_])_|_(?![^\W_])|^[ -]|\.(?= |$)|(?<=www)\.")
 _LONGEST_LABEL = 80
 _TAINT_COLOUR = "#c2410c"
 
@@ -34,5 +38,7 @@ def _escaped(text: str) -> str:
     """Recorded text stays text: whatever Mermaid, Markdown or HTML could act on becomes an entity."""
     if len(text) > _LONGEST_LABEL:
         text = f"{text[: _LONGEST_LABEL // 2]}…{text[-_LONGEST_LABEL // 2 :]}"
-    shown = (character if character.isprintable() else "\N{REPLACEMENT CHARACTER}" for character in text)
-    return "".join(each if each.isalnum() or each in " ./-·…" else f"#{ord(each)};" for each in shown)
+    shown = "".join(
+        character if character.isprintable() else "\N{REPLACEMENT CHARACTER}" for character in text
+    )
+    return _ACTIVE.sub(lambda found: f"#{ord(found[0])};", shown)

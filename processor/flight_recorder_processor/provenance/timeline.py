@@ -19,6 +19,7 @@ from flight_recorder_processor.provenance.describe import (
     describe_writes,
     record_id,
 )
+from flight_recorder_processor.provenance.gaps import reason_name
 from flight_recorder_processor.provenance.influence import Upstream
 from flight_recorder_processor.provenance.manifests import manifest_of
 from flight_recorder_processor.provenance.run import Run, reads_of
@@ -83,7 +84,7 @@ def _call_step(reports: list[Report], change: Change | None) -> Step:
     step = Step(
         time=format_time(start),
         kind="call" if tool else kind_name(records[0].kind),
-        title=tool or ("retrieval" if records[0].HasField("retrieval") else "read"),
+        title=tool or ("retrieval" if records[0].HasField("retrieval") else "read" if reads else "gap"),
         detail=", ".join(dict.fromkeys(detail for record in records for detail in _details(record))) or None,
         status=STATUSES.get(max(record.call.result for record in records)),
         seconds=(end - start) / SECOND if end > start else None,
@@ -108,6 +109,8 @@ def _details(record: Record) -> Iterator[str]:
         yield record.subject.path
     if record.retrieval.HasField("result_count"):
         yield "1 result" if record.retrieval.result_count == 1 else f"{record.retrieval.result_count} results"
+    for gap in record.gaps:
+        yield " ".join(filter(None, ("gap:", reason_name(gap.reason), gap.detail and f"({gap.detail})")))
     if record.call.error_type:
         yield record.call.error_type
 

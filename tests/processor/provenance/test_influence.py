@@ -317,3 +317,19 @@ def test_work_grows_in_step_with_a_runs_size(history):
         return len(calls)
 
     assert steps_to_answer(120) < 4.6 * steps_to_answer(30)
+
+
+def test_a_file_that_was_appended_to_gives_no_all_clear(history):
+    with history.run("fetcher") as run:
+        run.read(PAGE)
+        run.write("memory.md", "poison\n")
+    with history.run("appender") as run:
+        run.write("memory.md", "poison\nharmless\n")
+    with history.run("reader") as run:
+        run.read("memory.md", "poison\nharmless\n")
+        run.write("out.md", "the result")
+    reached, explained = history.impact(PAGE), history.explain("out.md")
+    assert (names(reached.runs), names(explained.upstream)) == (["fetcher"], ["appender"])
+    assert [(each.run, each.reason) for each in reached.unknown] == [("reader", "later_version")]
+    assert [(each.run, each.reason) for each in explained.unknown] == [("fetcher", "earlier_version")]
+    assert not reached.complete and not explained.complete
