@@ -14,10 +14,12 @@ from flight_recorder_processor.export.cef import cef_line
 from flight_recorder_processor.export.ocsf import OCSF_VERSION, ocsf_json
 from flight_recorder_processor.export.parts import fit
 from flight_recorder_processor.export.spreadsheet import csv_row
-from flight_recorder_proto.kinds import KINDS_BY_NAME
+from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_proto.kinds import FACT_KINDS, KINDS_BY_NAME
+from flight_recorder_proto.record_pb2 import Record
 from tests.support import otlp
 from tests.support.cli import cli
-from tests.support.destinations import QUERY, RUN, recorded_run
+from tests.support.destinations import QUERY, RUN, HttpStub, forward, recorded_run
 from tests.support.environment import shared_data
 
 STAMP = {
@@ -139,3 +141,39 @@ def test_every_part_fits_and_no_entry_is_lost(lengths, purpose, limit):
     found = [(resource["name"], event) for event in events for resource in event.get("resources", ())]
     for read, (name, event) in zip(reads, found, strict=True):
         assert name == read["path"] or (event["unmapped"]["truncated"] and read["path"].startswith(name[:-1]))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'type = "otlp"',
+        'type = "zipkin"',
+        'type = "webhook"\nsecret = { env = "PATH" }',
+    ],
+)
+def test_no_value_that_a_sender_may_choose_stops_forwarding(recorder, table):
+    largest, text = 2**64 - 1, "\U0001f600\0" * 3000
+    access = {"path": text, "ranges": [{"start": largest}] * 500, "count": largest, "time_unix_nano": largest}
+    records = [
+        Record(
+            kind=kind,
+            run=text,
+            trace_id=b"short",
+            span_id=bytes(8),
+            start_time_unix_nano=largest,
+            end_time_unix_nano=1,
+            provenance={"purpose": text, "service": text[:200]},
+            call={"tool": text, "result": 99},
+            reads=[access, {}],
+            writes=[access],
+            retrieval={"hits": [{"score": float("inf")}] * 500},
+        )
+        for kind in sorted(FACT_KINDS)
+    ]
+    recorder.writer.append([Entry(record.SerializeToString()) for record in records])
+    with HttpStub() as stub:
+        cursor = forward(recorder, f'{table}\nurl = "{stub.url}"\nerasable = true\nmax_record_bytes = 2048')
+    assert (cursor.position(), cursor.set_aside()) == (recorder.writer.size, [])
+    assert all((len(span.trace_id), span.parent_span_id) == (16, b"") for span in stub.spans)
+    for format in ("jsonl", "ocsf", "cef", "csv"):
+        assert cli("export", "--format", format, "--data", recorder.config.data).code == 0

@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: flight-recorder
+    folder: Flight Recorder
+    type: file
+    options:
+      path: /etc/grafana/dashboards
