@@ -57,7 +57,7 @@ class StatusEvent(msgspec.Struct, frozen=True):
 class EventPage(msgspec.Struct, frozen=True):
     events: list[StatusEvent]
     next_cursor: str | None
-    scoped: bool
+    scoped_to: str | None
 
 
 @dataclass
@@ -79,7 +79,11 @@ def find_events(snapshot: Snapshot, key: DigestKey, parameters: Iterable[tuple[s
     found = list(islice(_with_text(snapshot, _matching(snapshot, query), query.text), query.limit + 1))
     page = found[: query.limit]
     cursor = position(page[-1][0].record).hex() if len(found) > len(page) else None
-    return EventPage([_describe(snapshot, *pair) for pair in page], cursor, snapshot.scoped)
+    return EventPage([_describe(snapshot, *pair) for pair in page], cursor, scoped_to(snapshot))
+
+
+def scoped_to(snapshot: Snapshot) -> str | None:
+    return snapshot.caller.owner if snapshot.scoped else None
 
 
 def get_event(snapshot: Snapshot, event_id: str) -> StatusEvent:

@@ -5,7 +5,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from flight_recorder_processor.events.feed import find_events, get_event, get_payload
+from flight_recorder_processor.events.feed import find_events, get_event, get_payload, scoped_to
 from flight_recorder_processor.events.recording import record_event
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.snapshot import Snapshot
@@ -33,7 +33,7 @@ def routes(recorder: Recorder) -> list[Route]:
     def event(request: Request) -> Response:
         view = snapshot(request)
         fields = msgspec.structs.asdict(get_event(view, request.path_params["id"]))
-        return Response(msgspec.json.encode(fields | {"scoped": view.scoped}), media_type=_JSON)
+        return Response(msgspec.json.encode(fields | {"scoped_to": scoped_to(view)}), media_type=_JSON)
 
     def raw(request: Request) -> Response:
         return Response(get_payload(snapshot(request), request.path_params["id"]), media_type=_JSON)

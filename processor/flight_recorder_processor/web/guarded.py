@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from collections.abc import Awaitable, Callable
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
@@ -64,7 +65,7 @@ class Guarded:
                 added[SCOPE_HEADER] = b"false" if caller.sees_every_owner else b"true"
             elif request.method == "POST":
                 browsers.refuse_form_post(headers)
-        endpoint = self.route.endpoint
+        endpoint: Callable[[Request], Awaitable[Response] | Response] = self.route.endpoint
         answer = endpoint(request) if self._is_async else await run_in_threadpool(endpoint, request)
         return answer if isinstance(answer, Response) else await answer
 
