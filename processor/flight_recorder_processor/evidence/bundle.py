@@ -1,7 +1,6 @@
 """A run's evidence in one file: a line that names the run, then a partial export of each log it touched."""
 
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import msgspec
 
 from flight_recorder_processor.anchors.status import cosigned_checkpoints
 from flight_recorder_processor.errors import BadInput, Unavailable
+from flight_recorder_processor.evidence.manifest_check import matches
 from flight_recorder_processor.evidence.signing import current_checkpoint
 from flight_recorder_processor.export.jsonl import describe, record_line, runs_of
 from flight_recorder_processor.export.jsonl_format import Stretch, format_checkpoint, format_range, json_line
@@ -160,6 +160,6 @@ class BundleCheck:
                         self._findings.add(Problem(seq, reason, "missing", ranges.log))
                     return
                 hashes.append(self._hashes[ranges.log, seq])
-        if sha256(b"".join(sorted(hashes))).digest() != record.manifest.records_sha256:
+        if not matches(record.manifest, hashes):
             reason = "the run's manifest does not match the records that fed it"
             self._findings.add(Problem(record.seq, reason, "manifest", origin))

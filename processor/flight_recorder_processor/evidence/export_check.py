@@ -164,8 +164,14 @@ class _Section:
 
     def _skip_to(self, seq: int) -> None:
         walk = self.walk
-        while self._skipped and self._skipped[0].start == walk.size and self._skipped[0].end <= seq:
+        while self._skipped and self._skipped[0].end <= seq:
             stretch = self._skipped.popleft()
+            if stretch.start < walk.size:
+                continue
+            if stretch.start > walk.size:
+                walk.lose(
+                    stretch.start, f"the file lacks {name_records(walk.size, stretch.start)}", "missing"
+                )
             nodes = list(covering_nodes(stretch.start, stretch.end))
             if len(nodes) != len(stretch.hashes):
                 left_out = name_records(stretch.start, stretch.end)

@@ -46,7 +46,10 @@ class _Selection:
         for seq, data in snapshot.store.erasable.scan(log, 0, end):
             selected = matches(Ref(log, seq), data)
             if selected:
-                bounds += [seq + 1] if adjoins and bounds.pop() else [seq, seq + 1]
+                if adjoins:
+                    bounds[-1] = seq + 1
+                else:
+                    bounds += seq, seq + 1
                 self.count += 1
             adjoins = selected
 

@@ -8,10 +8,14 @@ from flight_recorder_processor.ledger.findings import Problem
 from flight_recorder_processor.ledger.seq_sets import ranges_of
 from flight_recorder_processor.store.records import NO_END, Log
 from flight_recorder_processor.store.store import Store
-from flight_recorder_proto.record_pb2 import Record
+from flight_recorder_proto.record_pb2 import ManifestSeal, Record
 
 # A manifest follows its run closely, so most of its records are among this many of the latest.
 _RECENT_HASHES = 65_536
+
+
+def matches(seal: ManifestSeal, hashes: Sequence[bytes]) -> bool:
+    return len(hashes) == seal.records and sha256(b"".join(sorted(hashes))).digest() == seal.records_sha256
 
 
 class ManifestCheck:
@@ -39,7 +43,7 @@ class ManifestCheck:
         except DamagedLog as error:
             reason = f"the manifest of {record.run} was fed by records that are gone: {error}"
             return Problem(record.seq, reason, "manifest", self._log.origin)
-        if len(hashes) == seal.records and sha256(b"".join(sorted(hashes))).digest() == seal.records_sha256:
+        if matches(seal, hashes):
             return None
         reason = f"the manifest of {record.run} does not match the records that fed it"
         return Problem(record.seq, reason, "manifest", self._log.origin)

@@ -84,8 +84,8 @@ def _from_store(path: Path, config: Config, proof: ProofFile, origin: str) -> tu
         raise BadInput(f"Without {lack}, {path} can only be checked against the store. {error}") from None
     with store:
         log = Log.named(origin)
-        if log not in store.records.logs():
-            raise DamagedLog(f"{path} is about the log {origin}, which is not in the store.")
+        if proof.seq >= store.records.size(log):
+            raise DamagedLog(f"{path} is about record {proof.seq} of {origin}, which is not in the store.")
         leaf = (
             store.tree(log).leaves(proof.seq, proof.seq + 1)[0]
             if proof.extra is None

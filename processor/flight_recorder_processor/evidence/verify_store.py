@@ -98,9 +98,8 @@ def _verify_once(config: Config, store: Store | None, request: Request) -> Repor
         request = replace(request, claims=[*request.claims, *gathered.claims])
         present = store.records.logs() if store else []
         for origin in sorted(expected.keys() - {log.origin for log in present}):
-            reason = (
-                f"the log {origin} is known to {expected[origin]}, but is not in the store: it was deleted"
-            )
+            where = "the store" if store else f"{config.data} (for PostgreSQL, give --store)"
+            reason = f"the log {origin} was deleted: it is known to {expected[origin]}, but is not in {where}"
             findings.add(Problem(0, reason, "vanished", origin))
         if store and not present and not expected:
             findings.add(Problem(0, "the store holds no log: it was emptied", "vanished"))

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import re
 import subprocess
 
 import httpx
@@ -21,7 +22,7 @@ from flight_recorder_processor.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import KIND_ACCESS, Record
 from tests.support.cli import cli
 from tests.support.entries import span_entry
-from tests.support.environment import require_tool, wait_for
+from tests.support.environment import ROOT, require_tool, wait_for
 from tests.support.evidence import (
     DAYS,
     append,
@@ -143,10 +144,11 @@ def test_a_bundle_verifies_offline_and_shows_no_other_run(bundle, check):
     )
 
 
-def test_a_bundle_needs_the_right_key_and_name(bundle, check, key):
+def test_a_bundle_needs_its_key_its_name_and_every_line(bundle, check, key):
     impostor = Signer.generate(key.partition("+")[0]).verifier
     assert faults(check(bundle, "--key", impostor)) == [("key", None)]
     assert faults(check([bundle[0].replace("run_a1", "run_b1"), *bundle[1:]]))[0][0] == "field"
+    assert faults(check([*bundle[:10], *bundle[11:]])) == [("missing", json.loads(bundle[10])["seq"])]
     assert faults(check(bundle, "--require-anchor"))[0][0] == "unanchored"
 
 
@@ -230,6 +232,8 @@ def test_a_proof_without_its_record_is_checked_against_the_store(original, key, 
     assert "--with-record" in cli("verify", file, "--data", tmp_path / "no store").stderr
     file.write_text(proof.replace("index 30", "index 31"))
     assert faults(verify(file, "--data", original)) == [("proof", 31)]
+    file.write_text(proof.replace("index 30", f"index {2**63}"))
+    assert cli("verify", file, "--data", original).code == 1
     assert cli("prove", 249, "--data", original).code == 3
 
 
@@ -268,6 +272,19 @@ def test_go_accepts_our_checkpoints_and_proofs(original, key, tmp_path):
             assert accepts(
                 "consistency", note, str(AddCheckpoint(old_size, proof, Claim.parse(latest, ""))).encode()
             )
+
+
+def test_the_verifier_in_the_docs_accepts_an_export_and_no_changed_one(export, key):
+    [source] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/record-format.md").read_text(), re.DOTALL)
+    defined = {}
+    exec(source, defined)
+    assert defined["verify"](export, key) == 249
+    for changed in (
+        [*export[:30], *export[31:]],
+        [*export[:-2], with_raw(export[-2], lambda raw: raw + b"8\1"), export[-1]],
+    ):
+        with pytest.raises(AssertionError):
+            defined["verify"](changed, key)
 
 
 def test_over_http_a_bundle_is_scoped_and_recorded_and_day_files_verify(history, check, tmp_path):

@@ -1,5 +1,6 @@
 """An honest log never raises an alarm."""
 
+import json
 import os
 import stat
 import subprocess
@@ -17,7 +18,7 @@ from flight_recorder_processor.recorder import open_recorder
 from flight_recorder_processor.store.sqlite import SqliteStore
 from flight_recorder_processor.times import DAY
 from tests.support.cli import cli
-from tests.support.environment import ROOT
+from tests.support.environment import BIN, ROOT, clean_environment
 from tests.support.evidence import (
     DAYS,
     Clock,
@@ -50,6 +51,16 @@ def test_across_day_boundaries(history, tmp_path):
     assert raws_of(history) == before
     assert last_verification(history).records == 249
     assert "proof reaches record 248" in cli("verify", "--data", history, "--checkpoint", saved).stdout
+
+
+def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_answer(original):
+    terminal, device = os.openpty()
+    command = [BIN / "flight-recorder", "verify", "--data", original, "--day", DAYS[0], "--json"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=device, env=clean_environment(TERM="xterm"))
+    os.close(device)
+    with open(terminal, "rb", buffering=0) as shown:
+        assert b"Verifying" in shown.read(4096)
+    assert json.loads(done.stdout)["ok"]
 
 
 def test_after_a_crash_with_an_unsigned_and_unindexed_tail(history):
