@@ -34,7 +34,7 @@ ADAPTERS: tuple[Adapter, ...] = (
 )
 
 _watched: set[str] = set()
-_attached: set[str] = set()
+_first_seen: dict[str, tuple[str, list[Hook]]] = {}
 
 
 def install() -> None:
@@ -44,13 +44,13 @@ def install() -> None:
             _watched.add(adapter.package)
             # Importing a namespace package, as `langgraph` is, fires no hook, so its modules are watched too.
             for module in {adapter.package, *(hook.module for hook in adapter.hooks)}:
-                patches.when_imported(module, partial(_attach, adapter))
+                patches.when_imported(module, partial(_attach, adapter, module))
 
 
 def uninstall() -> None:
     patches.undo()
     _watched.clear()
-    _attached.clear()
+    _first_seen.clear()
 
 
 def is_installed() -> bool:
@@ -72,28 +72,31 @@ def expected_hooks(adapter: Adapter, version: str | None) -> list[Hook]:
     return [hook for hook in adapter.hooks if hook.major_version in (None, major)]
 
 
-def _attach(adapter: Adapter, _: ModuleType) -> None:
-    if adapter.package in _attached:
-        return
-    _attached.add(adapter.package)
+def _attach(adapter: Adapter, name: str, module: ModuleType) -> None:
+    """Only this module's hooks: the framework's other modules may still be half loaded."""
+    if adapter.package not in _first_seen:
+        _first_seen[adapter.package] = _survey(adapter)
+    framework, hooks = _first_seen[adapter.package]
+    for hook in hooks:
+        if hook.module == name:
+            try:
+                hook.apply(module)
+            except AttributeError:
+                _warn_missing(framework, hook)
+
+
+def _survey(adapter: Adapter) -> tuple[str, list[Hook]]:
+    """The framework's name and hooks. A module that is gone would fire no hook, so it is looked for now."""
     package, version = sys.modules[adapter.package], installed_version(adapter)
+    framework = f"{adapter.distribution} {version or '(unknown version)'}"
     hooks = expected_hooks(adapter, version)
     present = {name for name in {hook.module for hook in hooks} if module_exists(name, package)}
     if version is None and len(present) <= 1:
-        return  # The application's own package of that name, such as `agents`.
-    framework = f"{adapter.distribution} {version or '(unknown version)'}"
+        return framework, []  # The application's own package of that name, such as `agents`.
     for hook in hooks:
-        if hook.module in present:
-            patches.when_imported(hook.module, partial(_apply, framework, hook))
-        else:
+        if hook.module not in present:
             _warn_missing(framework, hook)
-
-
-def _apply(framework: str, hook: Hook, module: ModuleType) -> None:
-    try:
-        hook.apply(module)
-    except AttributeError:
-        _warn_missing(framework, hook)
+    return framework, hooks
 
 
 def _warn_missing(framework: str, hook: Hook) -> None:
