@@ -65,7 +65,7 @@ def _opened(path: Path, progress: Progress) -> Iterator[io.BufferedReader]:
     size = path.stat().st_size if path != _STDIN and path.is_file() else None
     task = progress.add_task(escape(printable(path.name)), total=size)
     with file:
-        yield io.BufferedReader(progress.wrap_file(file, size or 0, task_id=task))  # type: ignore[type-var]
+        yield io.BufferedReader(progress.wrap_file(file, size or 0, task_id=task))  # type: ignore[arg-type]
     progress.remove_task(task)
 
 

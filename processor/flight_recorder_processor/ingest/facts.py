@@ -11,13 +11,12 @@ from google.protobuf.message import DecodeError, Message
 from flight_recorder_processor.callers import Caller
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.ingest.privacy import Privacy
-from flight_recorder_processor.ingest.wire import MESSAGES, InvalidItem, is_valid_id
+from flight_recorder_processor.ingest.wire import MESSAGES, InvalidItem, is_valid_id, within_size
 from flight_recorder_processor.writing.entries import Entry
 from flight_recorder_proto.kinds import FACT_KINDS, kind_name
 from flight_recorder_proto.record_pb2 import KIND_STATUS, Access, Digest, Erasable, Fact, FactId, Record
 
 _STREAM_BYTES = 16
-_MAX_FACT_BYTES = 16 << 20
 _MAX_HIT_TITLES = 100
 
 # The stamp, what only the other routes produce, and the recorder's own acts.
@@ -61,13 +60,12 @@ class FactFilter:
         record, spooled = fact.record, fact.record.spooled
         for field, _ in record.ListFields():
             if field.name in _NOT_THE_SENDERS:
-                record.ClearField(field.name)  # type: ignore[arg-type]
+                record.ClearField(field.name)
         erasable = self._filter_erasable(fact.erasable)
         self._filter_message(record, erasable)
         owner = caller.owner_for(record.provenance.on_behalf_of)
-        return Entry(
-            record.SerializeToString(), owner, erasable if erasable.ByteSize() else None, spooled
-        ), record
+        kept = erasable if erasable.ByteSize() else None
+        return Entry(within_size(record.SerializeToString()), owner, kept, spooled), record
 
     def _filter_erasable(self, sent: Erasable) -> Erasable:
         privacy, kept = self._privacy, Erasable()
@@ -125,10 +123,8 @@ class FactFilter:
 
 
 def _parse(raw: bytes) -> Fact:
-    if len(raw) > _MAX_FACT_BYTES:
-        raise InvalidItem(f"it is over {_MAX_FACT_BYTES:,} bytes")
     try:
-        fact = Fact.FromString(raw)
+        fact = Fact.FromString(within_size(raw))
     except DecodeError:
         raise InvalidItem("it is not a valid Fact in protobuf, or holds text that is not UTF-8") from None
     fact.DiscardUnknownFields()

@@ -18,7 +18,7 @@ from flight_recorder_processor.ingest.dialects.steps import (
 from flight_recorder_processor.ingest.privacy import Privacy, is_withheld
 from flight_recorder_processor.ingest.settings import ToolSettings
 from flight_recorder_processor.ingest.tools.arguments import query_in, read_arguments
-from flight_recorder_processor.ingest.tools.calls import CallReader
+from flight_recorder_processor.ingest.tools.calls import CallReader, taint_by_reads
 from flight_recorder_processor.ingest.tools.results import read_hits
 from flight_recorder_processor.ingest.tools.searches import record_search, store_uri
 from flight_recorder_processor.ingest.values import text_of
@@ -80,11 +80,8 @@ class Interpreter:
             record.call.has_facts = True
         if declares:
             self._add_declared(item, record)
-        for read in record.reads:
-            if read.external:
-                record.taint.external = True
-            if read.sensitivity:
-                record.taint.sensitivity = max(record.taint.sensitivity, read.sensitivity)
+        if declares or not isinstance(step, ToolCall):
+            taint_by_reads(record)
         return erasable
 
     def _apply_other(self, step: Step | None, item: Item, record: Record) -> bytes:

@@ -36,7 +36,7 @@ class Privacy:
         self.settings = settings
         self.key = key
         self._names: Cache[str, str] = Cache(2 << 20)
-        self._paths: Cache[str, tuple[str, Digest | None]] = Cache(4 << 20)
+        self._paths: Cache[str, tuple[str, Digest | None]] = Cache(8 << 20)
 
     def prose(self, text: str, limit: int = MAX_PROSE) -> str:
         # Masked before it is cut: half a secret would no longer be recognised.

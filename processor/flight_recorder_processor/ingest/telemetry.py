@@ -15,7 +15,14 @@ from flight_recorder_processor.ingest.interpreter import Interpreter
 from flight_recorder_processor.ingest.privacy import Privacy
 from flight_recorder_processor.ingest.settings import LimitSettings, ToolSettings
 from flight_recorder_processor.ingest.values import as_text, text_of
-from flight_recorder_processor.ingest.wire import MESSAGES, Group, InvalidItem, decode_string, is_valid_id
+from flight_recorder_processor.ingest.wire import (
+    MESSAGES,
+    Group,
+    InvalidItem,
+    decode_string,
+    is_valid_id,
+    within_size,
+)
 from flight_recorder_processor.writing.entries import Entry
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Erasable, Otlp, Record
 
@@ -214,4 +221,6 @@ def _sampling_state(trace_state: bytes) -> bytes:
 
 def _entry(record: Record, erasable: bytes, caller: Caller) -> Entry:
     owner = caller.owner_for(record.provenance.on_behalf_of) if caller.delegates else caller.owner
-    return Entry(record.SerializeToString(), owner, Erasable.FromString(erasable) if erasable else None)
+    return Entry(
+        within_size(record.SerializeToString()), owner, Erasable.FromString(erasable) if erasable else None
+    )

@@ -11,9 +11,18 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 Signal = Literal["traces", "logs", "metrics"]
 
+MAX_ITEM_BYTES = 16 << 20
+
 
 class InvalidItem(Exception):
     """One span, log record or fact cannot be kept. The message never quotes what was sent."""
+
+
+def within_size(data: bytes) -> bytes:
+    """Filtering can make an item larger, and the store cannot read back a block of any size."""
+    if len(data) > MAX_ITEM_BYTES:
+        raise InvalidItem(f"it is over {MAX_ITEM_BYTES:,} bytes")
+    return data
 
 
 class Field(NamedTuple):

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -69,15 +70,17 @@ def test_the_scenario_is_recovered(data, tmp_path, name, arrangement):
     report = cli("import", *files, "--data", data, "--json").json
     assert report["rejected"] == 0 and (report["accepted"] == facts["count"] or arrangement == "no root")
 
-    [run] = cli("runs", "--data", data, "--json").json["runs"]
-    manifest = cli("manifest", run["run"], "--data", data, "--json").json
+    # One emitter puts the making of the agent in a trace of its own.
+    [(trace_id, _)] = Counter(record.trace_id for record in records_in(data)).most_common(1)
+    run = f"run_{trace_id.hex()}"
+    manifest = cli("manifest", run, "--data", data, "--json").json
     assert manifest["complete"] == facts["has_arguments"]
     if not facts["has_arguments"]:
         return
     paths = {entry["path"] for entry in manifest["entries"]}
     assert paths >= {"docs/plan.md", "https://example.com/post?token=REDACTED"} and "notes.md" not in paths
     [writer] = cli("explain", "notes.md", "--data", data, "--json").json["runs"]
-    assert writer["run"] == run["run"] and [write["path"] for write in writer["writes"]] == ["notes.md"]
+    assert writer["run"] == run and [write["path"] for write in writer["writes"]] == ["notes.md"]
     audit = cli("audit", "--data", data, "--json").json
     assert [(spot["query"], spot["count"]) for spot in audit["blind_spots"]] == [("rollback procedure", 2)]
     assert len(audit["history"]) == 2 + facts["tool_spans"].count("retrieve_docs")

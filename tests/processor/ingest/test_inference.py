@@ -313,8 +313,9 @@ def test_codexs_events(log):
 
 
 KEYS = st.sampled_from(
-    """path paths url query command args kwargs input input_str inputs content offset limit view_range source id
-    destination result results score metadata text type data isError ranges start end unit sha256 patch""".split()  # noqa: SIM905
+    """path paths url query command args kwargs input input_str inputs content offset limit view_range
+    source id destination result results score metadata text type data isError ranges start end unit
+    sha256 patch""".split()  # noqa: SIM905
 )
 LEAVES = st.sampled_from(
     ["a.md", "https://a.example/?x=1", "", "{", '"', "\0", "file:///", "tool", "{1: {2}}", '"\\ud800"']

@@ -143,6 +143,12 @@ def test_a_span_that_is_not_protobuf_never_costs_its_neighbours(log):
     assert len(stored) == 2 and outcome.explanation() == "1 rejected: it is not valid protobuf"
 
 
+def test_a_span_that_filtering_makes_huge_is_rejected(log):
+    event = {"attributes": key_values({str(number): "x" for number in range(5000)})}
+    outcome, stored = send(log, request(span(events=[event] * 60), span()).SerializeToString())
+    assert len(stored) == 1 and "over 16,777,216 bytes" in outcome.explanation()
+
+
 def test_ids_that_a_collector_would_refuse_are_not_passed_on(log):
     [stored] = ingest(log, span(parent_span_id=bytes(8), links=[{"trace_id": b"short", "span_id": b"s" * 8}]))
     kept = Span.FromString(stored.record.otlp.span)

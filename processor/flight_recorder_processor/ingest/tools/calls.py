@@ -28,6 +28,15 @@ class _Plan(NamedTuple):
     query: str | None = None
     reads: int = 0
     writes: int = 0
+    taints: bool = False
+
+
+def taint_by_reads(record: Record) -> None:
+    for read in record.reads:
+        if read.external:
+            record.taint.external = True
+        if read.sensitivity:
+            record.taint.sensitivity = max(record.taint.sensitivity, read.sensitivity)
 
 
 class CallReader:
@@ -61,6 +70,8 @@ class CallReader:
             text = as_text(result)
             if not is_cut(text, None):
                 record.reads[0].result_sha256 = sha256(text.encode()).digest()
+        if plan.taints:
+            taint_by_reads(record)
         return b""
 
     def _conclude(self, record: Record, call_id: str, *, failed: bool) -> None:
@@ -76,7 +87,9 @@ class CallReader:
             settings = msgspec.structs.replace(settings, external=False)
         operation = Retrieval.OPERATION_RECALL if plan.action == "recall" else Retrieval.OPERATION_SEARCH
         search = Search(plan.query, result, call.tool, operation=operation)
-        return record_search(record, search, self._privacy, settings, failed=failed)
+        erasable = record_search(record, search, self._privacy, settings, failed=failed)
+        taint_by_reads(record)
+        return erasable
 
     def _plan(self, call: ToolCall) -> _Plan:
         arguments = call.arguments
@@ -106,4 +119,6 @@ class CallReader:
         action, query = Planner(record, profile, arguments, self._privacy, call.remote, call.cut_at).plan()
         if call.remote and not record.reads and action not in ("search", "recall", "none"):
             record.taint.external = settings.external is not False
-        return _Plan(record.SerializeToString(), action, query, len(record.reads), len(record.writes))
+        reads = record.reads[:]
+        taints = any(read.external or read.sensitivity for read in reads)
+        return _Plan(record.SerializeToString(), action, query, len(reads), len(record.writes), taints)

@@ -25,7 +25,7 @@ from flight_recorder_processor.ingest.tools.profiles import Profile
 from flight_recorder_proto.digests import encode_text
 from flight_recorder_proto.masking import mask_identifier
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Gap, Record
-from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.resources import is_url, normalise_path
 from flight_recorder_proto.shell import shell_reads
 
 _WEB = ("http://", "https://", "ftp://", "ws://", "wss://")
@@ -179,6 +179,7 @@ class Planner:
         ends = [text_under(self._named, *_SOURCE_KEYS), text_under(self._named, *keys)]
         match resources_in({BARE: ends}, of_files=self._profile.of_files):
             case [source, destination]:
+                source = source if is_url(source) else normalise_path(mask_identifier(source))
                 write = self._write(destination)
                 if not renames:
                     self._read(source)
