@@ -22,7 +22,14 @@ from flight_recorder._work_trees import (
     repository_of,
 )
 from flight_recorder_proto.digests import unkeyed_digest
-from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access, Origin, Range, Sensitivity
+from flight_recorder_proto.record_pb2 import (
+    ORIGIN_DECLARED,
+    ORIGIN_OBSERVED,
+    Access,
+    Origin,
+    Range,
+    Sensitivity,
+)
 from flight_recorder_proto.repositories import Repository
 from flight_recorder_proto.resources import is_url, normalise_path, split_url
 
@@ -129,6 +136,13 @@ def named_access(
         access.identity.CopyFrom(unkeyed_digest("identity", whole or stored))
     _set_trust(access, rules.trust(whole or stored), trust, Trust(external))
     return access
+
+
+def declared_access(resource: object, trust: Trust = DEFAULT_TRUST) -> Access:
+    """A URL or a URI by its name, and a local file with its hash."""
+    name = as_text(resource)
+    path = local_path(name)
+    return file_access(path, ORIGIN_DECLARED, trust) if path else named_access(name, ORIGIN_DECLARED, trust)
 
 
 def local_path(name: str) -> str | None:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from flight_recorder import _events
-from flight_recorder._accesses import Trust
+from flight_recorder._accesses import Trust, declared_access
 from flight_recorder._configuration import load_configuration, use_configuration
 from flight_recorder._errors import ConfigurationError
 from flight_recorder._harmless import harmless
@@ -191,9 +191,9 @@ def forget(resource: Resource) -> None:
 
 @harmless
 def _derivation(resource: str, sources: list[str]) -> None:
-    reads = map(_events.declared_access, sources)
+    reads = map(declared_access, sources)
     _events.record_fact(
-        Record(kind=record_pb2.KIND_DERIVATION, subject=_events.declared_access(resource), reads=reads)
+        Record(kind=record_pb2.KIND_DERIVATION, subject=declared_access(resource), reads=reads)
     )
 
 

@@ -55,13 +55,6 @@ def record_fact(record: Record, erasable: Erasable | None = None) -> None:
     sender.wake()
 
 
-def declared_access(resource: object, trust: Trust = DEFAULT_TRUST) -> Access:
-    """A URL or a URI by its name, and a local file with its hash."""
-    name = as_text(resource)
-    path = local_path(name)
-    return file_access(path, ORIGIN_DECLARED, trust) if path else named_access(name, ORIGIN_DECLARED, trust)
-
-
 @harmless
 def record_read(
     resource: object,

@@ -3,15 +3,18 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 from urllib.parse import quote
 
-from flight_recorder._accesses import file_access, local_path, located_access, named_access
+from flight_recorder._accesses import declared_access, local_path, located_access, named_access
 from flight_recorder._arguments import Arguments
+from flight_recorder._observer.observation import Observation
 from flight_recorder._retrievals import Hit, hits_in, retrieval_fact, source_access
 from flight_recorder._text import content_bytes
 from flight_recorder._tool_profile import ToolProfile
 from flight_recorder_proto.effects import name_words
-from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, ORIGIN_INFERRED, Access, Erasable, Record
+from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Range, Record
 from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.shell import shell_reads
 
@@ -34,98 +37,120 @@ def expected_write(profile: ToolProfile, arguments: Arguments, *, is_local: bool
     return access
 
 
-def inferred_write(profile: ToolProfile, arguments: Arguments) -> Access | None:
-    """The write of a tool that succeeded somewhere that cannot be seen from here."""
-    access = expected_write(profile, arguments, is_local=False)
-    if access and profile.action == "write" and (digest := _digest(arguments.content())):
-        if _WHOLE_WRITES.intersection(name_words(profile.name)):
-            access.sha256 = digest
+class EndedCall(NamedTuple):
+    profile: ToolProfile
+    arguments: Arguments
+    observation: Observation
+    result: object
+    failed: bool
+    is_external: bool
+    source: str
+
+    def ran_unseen(self) -> bool:
+        """Its name says that it ran a command or fetched something, and nothing shows what."""
+        if self.profile.action == "shell":
+            return not self.observation.has_started_process
+        is_known = self.observation.has_read or self.is_external or self.arguments.resource()
+        return self.profile.action == "fetch" and not self.failed and not is_known
+
+    def reads(self, *, has_retrieval: bool) -> list[Access]:
+        profile, reads = self.profile, self._configured_reads()
+        if self.failed:
+            return reads
+        if profile.action == "shell" and self.ran_unseen():
+            # It started no process here, so its paths are another machine's.
+            reads += [
+                self._named(read.target, read.ranges) for read in shell_reads(self.arguments.command() or "")
+            ]
+        is_unseen = self.is_external or not self.observation.has_read
+        if profile.action in ("read", "fetch", "open") and is_unseen and (name := self.arguments.resource()):
+            answer = self._named(name, [] if is_url(name) else self.arguments.ranges())
+        elif (self.is_external or profile.trust.external) and not has_retrieval:
+            # The answer of a tool that runs elsewhere is itself input to the run.
+            answer = self._named(self._tool_uri())
         else:
-            access.result_sha256 = digest
-    return access
+            return reads
+        answer.result_sha256 = _digest(self.result)
+        return [*reads, answer]
 
+    def writes(self) -> list[Access]:
+        """The write of a tool that succeeded somewhere that cannot be seen from here."""
+        access = expected_write(self.profile, self.arguments, is_local=False)
+        if access is None or self.failed or self._declined():
+            return []
+        if self.profile.action == "write":
+            is_whole = _WHOLE_WRITES.intersection(name_words(self.profile.name))
+            setattr(access, "sha256" if is_whole else "result_sha256", _digest(self.arguments.content()))
+        return [access]
 
-def reads_as_error(result: object) -> bool:
-    """Many tools return their refusal as text. No write is inferred from such a call."""
-    return isinstance(result, str) and _ERROR_TEXT.match(result) is not None
+    def retrieval(self) -> tuple[Record, Erasable] | None:
+        """The fact of a search, recall or open tool, unless something inside it has recorded one."""
+        profile, arguments = self.profile, self.arguments
+        if profile.action not in ("search", "recall", "open") or self.observation.has_retrieved:
+            return None
+        is_plainly_one = bool(
+            profile.rule.action or {"search", "recall"}.intersection(name_words(profile.name))
+        )
+        query, hits = arguments.query(any_name=is_plainly_one), None if self.failed else hits_in(self.result)
+        opened = arguments.resource() if profile.action == "open" else ""
+        if opened:
+            query, hits = (
+                self._named(opened).path,
+                None if self.failed else [Hit(opened)] if self.result else [],
+            )
+        elif query is None and not is_plainly_one:  # `lookup_customer(number)`: its argument is content
+            return None
+        record, erasable = retrieval_fact(
+            profile.action,
+            source=profile.rule.source or self.source or profile.name,
+            query=query,
+            hits=hits,
+            origin=ORIGIN_INFERRED,
+            trust=profile.trust,
+            scope=arguments.text("scope", "project", "namespace", "collection"),
+            class_name=arguments.text("class", "classname"),
+        )
+        whole_source = source_access(record.retrieval, ORIGIN_INFERRED, profile.trust)
+        if hits is None and not self.failed:
+            whole_source.result_sha256 = _digest(self.result)
+            record.reads.append(whole_source)
+        reads = [] if opened else self._not_observed(record.reads, whole_source.path)
+        del record.reads[:]
+        record.reads.extend(reads)
+        return record, erasable
 
+    def _not_observed(self, hits: Iterable[Access], whole_source: str) -> list[Access]:
+        """What the observer saw is not read a second time, and a listing of files reads none of them."""
+        seen = {os.path.basename(path) for path in self.observation.opened}
+        seen |= {whole_source} if seen else set()
+        only_lists = not self.is_external and {"glob", "find"}.intersection(name_words(self.profile.name))
+        return [
+            hit
+            for hit in hits
+            if (hit.path if is_url(hit.path) else os.path.basename(hit.path)) not in seen
+            and not (only_lists and os.path.exists(hit.path))
+        ]
 
-def inferred_read(profile: ToolProfile, arguments: Arguments, result: object, *, is_external: bool) -> Access:
-    """The resource in the arguments, known only by what the tool returned."""
-    access = named_access(arguments.resource(), ORIGIN_INFERRED, profile.trust, external=is_external)
-    access.ranges.extend([] if is_url(access.path) else arguments.ranges())
-    access.result_sha256 = _digest(result)
-    return access
+    def _declined(self) -> bool:
+        """It returned a refusal as text, or was given a file of this machine and left it as it was."""
+        if isinstance(self.result, str) and _ERROR_TEXT.match(self.result):
+            return True
+        path = None if self.is_external else local_path(self.arguments.resource())
+        return path is not None and (self.observation.has_changes or os.path.exists(path))
 
+    def _configured_reads(self) -> list[Access]:
+        return [declared_access(name, self.profile.trust) for name in self.profile.rule.reads]
 
-def result_read(profile: ToolProfile, source: str, result: object) -> Access:
-    """The answer of a tool that runs elsewhere is itself input to the run."""
-    server = source.rstrip("/") if is_url(source) else f"tool://{quote(source, safe='')}".rstrip("/")
-    name = f"{server}/{quote(profile.name, safe='')}" if source else f"tool://{quote(profile.name, safe='')}"
-    access = named_access(name, ORIGIN_INFERRED, profile.trust, external=True)
-    access.result_sha256 = _digest(result)
-    return access
+    def _named(self, name: str, ranges: Iterable[Range] = ()) -> Access:
+        access = named_access(name, ORIGIN_INFERRED, self.profile.trust, external=self.is_external)
+        access.ranges.extend(ranges)
+        return access
 
-
-def configured_reads(profile: ToolProfile) -> list[Access]:
-    return [
-        file_access(path, ORIGIN_DECLARED, profile.trust)
-        if (path := local_path(name))
-        else named_access(name, ORIGIN_DECLARED, profile.trust)
-        for name in profile.rule.reads
-    ]
-
-
-def remote_shell_reads(profile: ToolProfile, arguments: Arguments, *, is_external: bool) -> list[Access]:
-    """Of a shell tool that started no process here, so its paths are another machine's."""
-    accesses = []
-    for read in shell_reads(arguments.command() or ""):
-        accesses.append(named_access(read.target, ORIGIN_INFERRED, profile.trust, external=is_external))
-        accesses[-1].ranges.extend(read.ranges)
-    return accesses
-
-
-def tool_retrieval(
-    profile: ToolProfile, arguments: Arguments, source: str, result: object, *, failed: bool, opened: set[str]
-) -> tuple[Record, Erasable] | None:
-    """The retrieval fact of a search, recall or open tool. `opened` has the local files that it read."""
-    if profile.action not in ("search", "recall", "open"):
-        return None
-    words = name_words(profile.name)
-    is_plainly_one = bool(profile.rule.action) or "search" in words or "recall" in words
-    query, name = arguments.query(any_name=is_plainly_one), arguments.resource()
-    hits = None if failed else hits_in(result)
-    if profile.action == "open":
-        query = named_access(name, ORIGIN_INFERRED).path if name else query
-        hits = None if failed else [Hit(name)] if result else []
-    elif query is None and not is_plainly_one:  # `lookup_customer(number)`: its argument is content
-        return None
-    record, erasable = retrieval_fact(
-        profile.action,
-        source=profile.rule.source or source or profile.name,
-        query=query,
-        hits=hits,
-        origin=ORIGIN_INFERRED,
-        trust=profile.trust,
-        scope=arguments.text("scope", "project", "namespace", "collection"),
-        class_name=arguments.text("class", "classname"),
-    )
-    whole_source = source_access(record.retrieval, ORIGIN_INFERRED, profile.trust)
-    if hits is None and not failed:
-        whole_source.result_sha256 = _digest(result)
-        record.reads.append(whole_source)
-    # What the observer saw is not read a second time, and a listing of files reads none of them.
-    only_lists = not source and ("glob" in words or "find" in words)
-    seen = {os.path.basename(path) for path in opened} | ({whole_source.path} if opened else set())
-    reads = [
-        read
-        for read in record.reads
-        if (read.path if is_url(read.path) else os.path.basename(read.path)) not in seen
-        and not (only_lists and os.path.exists(read.path))
-    ]
-    del record.reads[:]
-    record.reads.extend([] if profile.action == "open" and name else reads)
-    return record, erasable
+    def _tool_uri(self) -> str:
+        source, tool = self.profile.rule.source or self.source, quote(self.profile.name, safe="")
+        if is_url(source):
+            return f"{source.rstrip('/')}/{tool}"
+        return f"tool://{quote(source, safe='')}/{tool}" if source else f"tool://{tool}"
 
 
 def _digest(value: object) -> bytes:

@@ -9,13 +9,13 @@ from typing import Any
 
 from opentelemetry import trace
 
-from flight_recorder import _inference, _installation, _spans
-from flight_recorder._accesses import Read, local_path
+from flight_recorder import _installation, _spans
+from flight_recorder._accesses import Read
 from flight_recorder._activity import Activity, off_loop
 from flight_recorder._arguments import Arguments
 from flight_recorder._errors import IntentNotRecorded
-from flight_recorder._file_hashes import status_of
 from flight_recorder._harmless import harmless, own_work, report_fault
+from flight_recorder._inference import EndedCall, expected_write
 from flight_recorder._intents import Action, Intent
 from flight_recorder._observer.observation import Observation
 from flight_recorder._run import Attributes, Run, taint_of
@@ -164,9 +164,7 @@ class ToolCall(Activity):
                 ) from error
         if self._outer or self.profile.effect == "read":
             return None
-        expected = harmless(_inference.expected_write)(
-            self.profile, self.arguments, is_local=not self._is_external
-        )
+        expected = harmless(expected_write)(self.profile, self.arguments, is_local=not self._is_external)
         return self._announce(expected)
 
     def _open(self) -> None:
@@ -297,45 +295,25 @@ class ToolCall(Activity):
             run.release(self)
 
     def _infer(self, observation: Observation, *, failed: bool, has_writes: bool) -> list[Access]:
-        """Notes the reads that only the arguments and the result show, and returns such writes."""
-        profile, arguments, action = self.profile, self.arguments, self.profile.action
-        if action == "read" and observation.has_read and not self._is_external and not profile.rule.reads:
+        """Records what only the arguments and the result show, and returns such writes."""
+        profile = self.profile
+        if (
+            profile.action == "read"
+            and observation.has_read
+            and not (self._is_external or profile.rule.reads)
+        ):
             return []
         value = None if failed else self._value()
-        reads = _inference.configured_reads(profile)
-        retrieval = None
-        if not observation.has_retrieved:
-            retrieval = _inference.tool_retrieval(
-                profile, arguments, self._source, value, failed=failed, opened=observation.opened
-            )
-        if retrieval:
+        ended = EndedCall(
+            profile, self.arguments, observation, value, failed, self._is_external, self._source
+        )
+        if retrieval := ended.retrieval():
             self._record_retrieval(*retrieval, failed=failed)
-        if action == "shell" and not observation.has_started_process:
-            self.run.note_gap(Gap.REASON_UNOBSERVED, self.name)
-            reads += (
-                []
-                if failed
-                else _inference.remote_shell_reads(profile, arguments, is_external=self._is_external)
-            )
-        is_unseen = not observation.has_read or self._is_external
-        if not failed and action in ("read", "fetch", "open") and is_unseen and arguments.resource():
-            reads.append(_inference.inferred_read(profile, arguments, value, is_external=self._is_external))
-        elif not failed and not retrieval and (self._is_external or profile.trust.external):
-            reads.append(_inference.result_read(profile, profile.rule.source or self._source, value))
-        elif not failed and action == "fetch" and is_unseen:
-            self.run.note_gap(Gap.REASON_UNOBSERVED, self.name)
-        for access in reads:
+        for access in ended.reads(has_retrieval=bool(retrieval)):
             self.run.note_read(Read.of(access), self._began)
-        if failed or has_writes or not self._intent or self._left_file_alone(observation):
-            return []
-        if _inference.reads_as_error(value):
-            return []
-        return [write] if (write := _inference.inferred_write(profile, arguments)) else []
-
-    def _left_file_alone(self, observation: Observation) -> bool:
-        """The tool was given a file of this machine, and returned without changing it."""
-        path = None if self._is_external else local_path(self.arguments.resource())
-        return bool(path) and (observation.has_changes or status_of(path or "") is not None)
+        if ended.ran_unseen():
+            self.run.note_gap(Gap.REASON_UNOBSERVED, self.name)
+        return ended.writes() if self._intent and not has_writes else []
 
     def _record_retrieval(self, record: Record, erasable: Erasable, *, failed: bool) -> None:
         record.MergeFrom(self._fact())

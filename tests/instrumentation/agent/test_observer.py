@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -90,8 +91,6 @@ def test_each_version_has_its_commit_and_says_whether_it_differed(recording, wor
 
 
 def test_repeated_reads_are_aggregated_with_the_first_time(recording):
-    import time
-
     read = fr.tool(Path("docs/plan.md").read_text, name="read")
     read()
     after_first = time.time_ns()

@@ -13,6 +13,7 @@ import flight_recorder as fr
 from flight_recorder._adapter_api import ToolCall
 from flight_recorder_proto.kinds import kind_name
 from flight_recorder_proto.record_pb2 import Call
+from tests.support.work_tree import sha256_of
 
 
 def save(path):
@@ -278,3 +279,18 @@ def test_an_intent_never_resends_what_was_acknowledged(recording, monkeypatch):
             fr.read(f"memory://{number}")
             fr.tool(save)("notes.md")
     assert sum(sizes) < 3 * sum(fact.ByteSize() for fact in recording.facts)
+
+
+def test_tools_that_run_elsewhere_give_inferred_reads_writes_and_gaps(recording):
+    def remote(name, **arguments):
+        ToolCall(name, json.dumps(arguments), external=True, source="mcp://box").call(str, "CANARY")
+
+    remote("write_file", path="later.md", content="CANARY-content")
+    remote("bash", command="head -n 2 docs/plan.md")
+    remote("open_note", path="kb/a.md")
+    assert [(e.path, e.repo, e.sha256) for e in recording.writes] == [
+        ("later.md", "", sha256_of("CANARY-content"))
+    ]
+    assert recording.read_paths == {"mcp://box/write_file", "mcp://box/bash", "docs/plan.md", "kb/a.md"}
+    assert [r.retrieval.hits[0].id for r in records(recording, "retrieval")] == ["kb/a.md"]
+    assert recording.gaps == {"unobserved"} and all(entry.external for entry in recording.reads)
