@@ -135,7 +135,7 @@ class Run:
 
     @cached_property
     def gaps(self) -> list[Opening]:
-        may_have_gaps = self._has_facts or self._states_gaps or self.pruned_until
+        may_have_gaps = self._has_facts or self._states_gaps or self.pruned_until or not self.feeding
         return find_gaps(self.reports, self.pruned_until) if may_have_gaps and self.reports else []
 
     def gaps_before(self, cutoff: int) -> list[Opening]:
