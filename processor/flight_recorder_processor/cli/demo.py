@@ -21,6 +21,7 @@ def demo(
 ) -> None:
     """Trace a poisoned page to a commit, offline, in a temporary folder."""
     # However it is stopped, the recorder and the folder go with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, frame: sys.exit(128 + number))
     with (

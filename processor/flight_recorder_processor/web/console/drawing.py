@@ -72,7 +72,9 @@ def _box(node: Node, x: int, y: int) -> Box:
         place, _, name = (label.partition("://")[2] if icon == "web" else label).rstrip("/").rpartition("/")
         label, detail = name or label, f"{place}/" if place else detail
     keep_end = is_resource and not is_url(node.label)
-    detail = fit(detail or node.kind, _DETAIL_COLUMNS, keep_end=keep_end)
+    detail = fit(
+        detail or ("listed below" if node.kind == "more" else node.kind), _DETAIL_COLUMNS, keep_end=keep_end
+    )
     return Box(node, x, y, icon, fit(label, _LABEL_COLUMNS), detail, _href(node))
 
 

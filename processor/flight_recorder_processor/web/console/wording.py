@@ -53,7 +53,6 @@ STEP_ICONS = {
     "reads": "file",
     "derivation": "write",
     "status": "status",
-    "run_start": "run",
 }
 
 
@@ -69,7 +68,7 @@ def duration(seconds: float) -> str:
     for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{int(seconds < 0.01)}f} ms"
 
 
 def counted(number: int, noun: str) -> str:
