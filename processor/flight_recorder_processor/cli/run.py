@@ -63,11 +63,14 @@ def _python_of(command: list[str]) -> str:
     words = [program, *command[1:]] if _is_python(program) else _shebang(program)
     if not words or not _is_python(words[0]):
         return sys.executable
-    for option in words[1:]:
+    options = iter(words[1:])
+    for option in options:
         if not option.startswith("-") or option[:2] in ("-c", "-m"):
             break
         if _ISOLATING_OPTION.fullmatch(option):
             raise BadInput(f"Python's {option} option keeps the recorder from loading. Leave it out.")
+        if option in ("-W", "-X"):
+            next(options, None)
     if python := shutil.which(words[0]):
         return python
     raise BadInput(f"Cannot run {command[0]}: its interpreter, {words[0]}, was not found.")

@@ -1,0 +1,105 @@
+from crewai import LLM, Agent, Crew, Task, hooks
+from crewai.knowledge.knowledge import Knowledge
+from crewai.knowledge.storage.base_knowledge_storage import BaseKnowledgeStorage
+from crewai.memory.types import MemoryRecord
+from crewai.memory.unified_memory import Memory
+from crewai.tools import BaseTool, tool
+from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, write_file
+
+
+class SaveFile(BaseTool):
+    name: str = "save_file"
+    description: str = "Writes a file."
+
+    def _run(self, path: str, content: str) -> str:
+        return write_file(path, content)
+
+
+def build_agent(**options):
+    model = LLM(model="openai/gpt-4o", base_url=MODEL_URL, api_key=MODEL_KEY)
+    tools = [*map(tool, TOOLS), SaveFile()]
+    return Agent(role=AGENT, goal="Write.", backstory="None.", llm=model, tools=tools, **options)
+
+
+def build(prompt, guardrail=None, **options):
+    agent = build_agent()
+    task = Task(description=prompt, expected_output="Text.", agent=agent, guardrail=guardrail)
+    return Crew(name=AGENT, agents=[agent], tasks=[task], tracing=False, **options)
+
+
+def run_sync(prompt, conversation=None):
+    return build(prompt).kickoff().raw
+
+
+async def run_async(prompt, conversation=None):
+    return (await build(prompt).akickoff()).raw
+
+
+def run_streaming(prompt, conversation=None):
+    stream = build(prompt, stream=True).kickoff()
+    for _ in stream:
+        pass
+    return stream.result.raw
+
+
+def run_alone(prompt, conversation=None):
+    return build_agent().kickoff(prompt).raw
+
+
+def call_directly():
+    """The route that models without function calling take."""
+    return SaveFile().to_structured_tool().invoke({"path": "notes.md", "content": "CANARY-content"})
+
+
+class Wiki(BaseKnowledgeStorage):
+    def search(self, query, **options):
+        return [
+            {"id": "doc-1", "content": "CANARY-document", "metadata": {"title": "Rollback"}, "score": 0.5}
+        ]
+
+    asearch = save = asave = reset = areset = search
+
+
+def retrieve(prompt):
+    @tool
+    def search_wiki(query: str) -> str:
+        """Searches the wiki."""
+        return str(Knowledge("Wiki", sources=[], storage=Wiki()).query([query]))
+
+    crew = build(prompt)
+    crew.tasks[0].tools = [search_wiki]
+    return crew.kickoff().raw
+
+
+class Notes:
+    def search(self, embedding, **options):
+        return [(MemoryRecord(id="note-1", content="CANARY-memory"), 0.9)]
+
+
+def remember(prompt):
+    @tool
+    def recall_notes(query: str) -> str:
+        """Recalls notes."""
+        memory = Memory(llm=build_agent().llm, storage=Notes(), embedder=lambda texts: [[1.0]] * len(texts))
+        return str(memory.recall(query, depth="shallow"))
+
+    crew = build(prompt)
+    crew.tasks[0].tools = [recall_notes]
+    return crew.kickoff().raw
+
+
+def deny(prompt):
+    hooks.register_before_tool_call_hook(lambda context: False)
+    try:
+        return build(prompt).kickoff().raw
+    finally:
+        hooks.clear_before_tool_call_hooks()
+
+
+def trip_wire(prompt):
+    verdicts = [(False, "CANARY-reason"), (True, "fine")]
+
+    def no_answers(output):
+        return verdicts.pop(0)
+
+    return build(prompt, guardrail=no_answers).kickoff().raw

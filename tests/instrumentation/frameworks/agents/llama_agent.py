@@ -1,0 +1,72 @@
+from llama_index.core.agent.workflow import FunctionAgent
+from llama_index.core.llms import ChatMessage
+from llama_index.core.memory import Memory
+from llama_index.core.retrievers import BaseRetriever
+from llama_index.core.schema import NodeWithScore, TextNode
+from llama_index.core.tools import FunctionTool, RetrieverTool
+from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
+from llama_index.llms.openai_like import OpenAILike
+from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, write_file
+
+
+def build(*extra_tools, streaming=False):
+    model = OpenAILike(
+        model="scripted",
+        api_base=MODEL_URL,
+        api_key=MODEL_KEY,
+        is_chat_model=True,
+        is_function_calling_model=True,
+        context_window=100_000,
+    )
+    return FunctionAgent(name=AGENT, llm=model, tools=[*TOOLS, *extra_tools], streaming=streaming)
+
+
+def memory(conversation):
+    return Memory.from_defaults(session_id=conversation, tokenizer_fn=str.split)
+
+
+async def run_async(prompt, conversation=None):
+    return str(await build().run(prompt, memory=memory(conversation)))
+
+
+async def run_streaming(prompt, conversation=None):
+    handler = build(streaming=True).run(prompt, memory=memory(conversation))
+    async for _ in handler.stream_events():
+        pass
+    return str(await handler)
+
+
+def call_directly():
+    """Its agents are async only, but a tool can be called without one."""
+    return str(FunctionTool.from_defaults(write_file)("notes.md", content="CANARY-content"))
+
+
+class Wiki(BaseRetriever):
+    def _retrieve(self, query_bundle):
+        node = TextNode(text="CANARY-document", id_="doc-1", metadata={"title": "Rollback"})
+        return [NodeWithScore(node=node, score=0.5)]
+
+
+async def retrieve(prompt):
+    tool = RetrieverTool.from_defaults(Wiki(), name="search_wiki", description="Searches the wiki.")
+    return str(await build(tool).run(prompt, memory=memory(None)))
+
+
+async def remember(prompt):
+    earlier = memory("CANARY-session")
+    await earlier.aput(ChatMessage("CANARY-memory"))
+    return str(await build().run(prompt, memory=earlier))
+
+
+async def gate(prompt, approve):
+    async def save_file(ctx: Context, path: str, content: str) -> str:
+        """Writes a file, if a person agrees."""
+        question = InputRequiredEvent(prefix="CANARY-question")
+        answer = await ctx.wait_for_event(HumanResponseEvent, waiter_event=question, waiter_id="CANARY-id")
+        return write_file(path, content) if answer.response == "yes" else "refused"
+
+    handler = build(save_file).run(prompt, memory=memory(None))
+    async for event in handler.stream_events():
+        if isinstance(event, InputRequiredEvent):
+            handler.ctx.send_event(HumanResponseEvent(response="yes" if approve else "no"))
+    return str(await handler)

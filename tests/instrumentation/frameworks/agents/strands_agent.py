@@ -1,0 +1,66 @@
+from strands import Agent, tool
+from strands.hooks import BeforeToolCallEvent
+from strands.memory import MemoryEntry, MemoryManager
+from strands.models.openai import OpenAIModel
+from strands.session import FileSessionManager
+from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, USER, write_file
+
+save_file = tool(name="save_file")(write_file)
+
+
+def build(*extra_tools, conversation=None, **options):
+    return Agent(
+        OpenAIModel(client_args={"base_url": MODEL_URL, "api_key": MODEL_KEY}, model_id="scripted"),
+        tools=[*map(tool, TOOLS), *extra_tools],
+        name=AGENT,
+        callback_handler=None,
+        trace_attributes={"user.id": USER},
+        session_manager=FileSessionManager(conversation, "sessions") if conversation else None,
+        **options,
+    )
+
+
+def run_sync(prompt, conversation=None):
+    return str(build(conversation=conversation)(prompt))
+
+
+async def run_async(prompt, conversation=None):
+    return str(await build(conversation=conversation).invoke_async(prompt))
+
+
+async def run_streaming(prompt, conversation=None):
+    events = [event async for event in build(conversation=conversation).stream_async(prompt)]
+    return str(events[-1]["result"])
+
+
+class Notes:
+    name = "notes"
+    description = max_search_results = extraction = None
+    writable = False
+
+    async def search(self, query, options=None):
+        return [MemoryEntry("CANARY-memory", metadata={"id": "note-1"})]
+
+
+def remember(prompt):
+    return str(build(memory_manager=MemoryManager([Notes()], injection=False))(prompt))
+
+
+def gate(prompt, approve):
+    def ask(event):
+        if not event.interrupt("approval", reason="CANARY-question")["approved"]:
+            event.cancel_tool = True
+
+    agent = build(save_file)
+    agent.hooks.add_callback(BeforeToolCallEvent, ask)
+    [pause] = agent(prompt).interrupts
+    return str(agent([{"interruptResponse": {"interruptId": pause.id, "response": {"approved": approve}}}]))
+
+
+def deny(prompt):
+    def no_writes(event):
+        event.cancel_tool = "CANARY-reason"
+
+    agent = build(save_file)
+    agent.hooks.add_callback(BeforeToolCallEvent, no_writes)
+    return str(agent(prompt))

@@ -1,0 +1,28 @@
+"""Runs one case for each line of its input, because importing a framework takes seconds."""
+
+import asyncio
+import importlib
+import inspect
+import json
+import os
+import sys
+import traceback
+
+
+def answer(module, case, folder, arguments):
+    os.chdir(folder)
+    function = getattr(importlib.import_module(module), case)
+    try:
+        result = function(**arguments)
+        return {"result": asyncio.run(result) if inspect.iscoroutine(result) else result}
+    except Exception as error:
+        traceback.print_exc()
+        return {"error": type(error).__name__, "message": str(error)}
+
+
+if __name__ == "__main__":
+    # The frameworks print freely.
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        print(json.dumps(answer(**json.loads(line)), default=str), file=answers)
