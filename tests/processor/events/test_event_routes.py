@@ -6,6 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from flight_recorder_processor.callers import OPERATOR
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.events.feed import find_events
+from flight_recorder_processor.events.recording import record_event
+from flight_recorder_processor.recorder import open_recorder
+from flight_recorder_processor.snapshot import Snapshot
 from tests.support import otlp
 from tests.support.cli import cli
 from tests.support.secrets import CORE, SECRETS
@@ -182,3 +188,10 @@ def test_text_search_does_not_reach_another_owners_text(running, client):
     assert (summaries(client, q="quince"), summaries(client, source="theirs")) == ([], [None])
     assert client.get(sent.headers["location"]).json()["erasable"] == "hidden"
     assert client.get(sent.headers["location"] + "/raw").status_code == 403
+
+
+def test_with_the_erasable_tier_off_an_event_keeps_only_its_names(data):
+    with open_recorder(load_config(data=data, erasable=False)) as recorder:
+        record_event(recorder, OPERATOR, b'{"source": "ci", "event_type": "built", "summary": "text"}')
+        (event,) = find_events(Snapshot(recorder.store), recorder.digest_key, []).events
+    assert (event.source, event.summary, event.erasable) == ("ci", None, "absent")

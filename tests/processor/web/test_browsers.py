@@ -1,9 +1,15 @@
 """Signing in, and what another web page can and cannot do, against the real server."""
 
+import json
 import ssl
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
+from playwright.sync_api import sync_playwright
 
 from flight_recorder_processor.config import load_config
 from flight_recorder_processor.recorder import open_recorder
@@ -13,6 +19,7 @@ from flight_recorder_processor.web.sessions import LINK_SECONDS
 from tests.support import otlp
 from tests.support.certificates import make_identities
 from tests.support.cli import cli
+from tests.support.environment import require_program
 from tests.support.server import ADMIN_TOKEN, Server
 from tests.support.tokens import bearer, create_token
 
@@ -70,6 +77,40 @@ def test_another_page_reads_nothing_even_when_the_user_is_signed_in(browser):
     assert preflight.status_code == 403 and "access-control-allow-origin" not in preflight.headers
     assert browser.post("/sign-out", headers={"Origin": "https://elsewhere.example"}).status_code == 403
     assert browser.get("/events").status_code == 401
+
+
+OTHER_PAGE = """async ([url, body]) => {
+    const outcome = request => request.then(answer => answer.text(), () => "blocked");
+    const signedIn = {credentials: "include"};
+    const write = options => fetch(url + "/v1/traces", {method: "POST", body, ...options});
+    await outcome(write({mode: "no-cors"}));
+    await outcome(fetch(url + "/sign-out", {method: "POST", mode: "no-cors", ...signedIn}));
+    return [
+        await outcome(write({headers: {"Content-Type": "application/json"}})),
+        await outcome(fetch(url + "/", signedIn)),
+    ];
+}"""
+
+
+def test_in_chromium_a_page_on_another_port_can_neither_write_nor_read(local, tmp_path):
+    span = otlp.span()
+    link = cli("token", "link", "--data", local.data).stdout.strip()
+    flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with (
+        ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as other,
+        sync_playwright() as playwright,
+    ):
+        page = playwright.chromium.launch(executable_path=require_program("chromium"), args=flags).new_page()
+        page.set_default_timeout(120_000)
+        page.goto(link)
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{other.server_port}/")
+        other.shutdown()
+        outcomes = page.evaluate(OTHER_PAGE, [local.url, json.dumps(otlp.as_json(otlp.request(span)))])
+        page.goto(local.url)
+        assert page.url == f"{local.url}/" and page.evaluate("document.cookie") == ""
+    assert outcomes == ["blocked", "blocked"]
+    assert span.span_id not in {record.span_id for record in otlp.records_in(local.data)}
 
 
 def test_a_proxys_name_works_once_it_is_configured(browser):
@@ -133,6 +174,12 @@ def test_a_link_works_once(local, browser):
     assert ADMIN_TOKEN not in link and "set-cookie" not in browser.head(link).headers
     assert browser.get(link, follow_redirects=True).url == f"{local.url}/"
     assert httpx.get(link).headers["location"] == "/sign-in?error=link"
+
+
+def test_serve_gives_a_terminal_a_working_link(recorder, monkeypatch):
+    gate = Gate(recorder)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert gate.sign_in_by_link(gate.sign_in_help("http://127.0.0.1:4318")[-1].partition("code=")[2])
 
 
 def test_a_link_expires(data):
