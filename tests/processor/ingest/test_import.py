@@ -109,6 +109,13 @@ def test_a_missing_file_is_refused_before_anything_is_made(data, tmp_path):
     assert result.code == 2 and "does not exist" in result.stderr and not data.exists()
 
 
+def test_a_terminal_gets_a_progress_bar(data, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    result = imported(data, FORMS["pretty"], "--json")
+    assert "━" in result.stderr and counts(result) == (4, 0, 0)
+
+
 def test_standard_input(data):
     assert counts(cli("import", "-", "--data", data, "--json", stdin=JSON_LINES)) == (4, 0, 0)
 

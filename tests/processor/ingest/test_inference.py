@@ -67,6 +67,7 @@ def hashed(text):
         ("create_ticket", {"title": "x", "link": "https://a.example/"}, [], [], []),
         ("send_email", {"to": "a@example.com", "body": "see a.md"}, [], [], []),
         ("read_file", {"a": 1, "b": 2}, [], [], ["no_arguments"]),
+        ("write_file", {"content": "private words about a.md"}, [], [], []),
         ("read_file", None, [], [], ["no_arguments"]),
         ("write_file", '{"path": "a.md", "content": "cut sho', [], ["a.md"], ["truncated"]),
         ("read_file", '{"path": "docs/pl', [], [], ["truncated", "no_arguments"]),

@@ -16,6 +16,7 @@ from flight_recorder_proto.resources import is_url
 
 # The key of an argument that was passed without a name.
 BARE = ""
+CONTENT_KEYS = ("content", "contents", "text", "filetext", "data", "body", "code", "second")
 
 _MAX_ENVELOPES = 4
 _MAX_NUMBER = 1 << 62
@@ -123,7 +124,7 @@ def resources_in(named: dict[str, Any], *, of_files: bool) -> list[str]:
     if found:
         return found
     for key, value in named.items():
-        if key in _LOOSE_KEYS or key == "input" or (of_files and len(named) == 1):
+        if key in _LOOSE_KEYS or key == "input" or (of_files and len(named) == 1 and key not in CONTENT_KEYS):
             found += [
                 text for text in _texts(value) if looks_like_resource(text) or (of_files and _is_file(text))
             ]

@@ -12,6 +12,7 @@ from flight_recorder_processor.ingest.privacy import Privacy
 from flight_recorder_processor.ingest.settings import Action
 from flight_recorder_processor.ingest.tools.arguments import (
     BARE,
+    CONTENT_KEYS,
     Arguments,
     configured,
     could_be_path,
@@ -29,7 +30,6 @@ from flight_recorder_proto.resources import is_url, normalise_path
 from flight_recorder_proto.shell import shell_reads
 
 _WEB = ("http://", "https://", "ftp://", "ws://", "wss://")
-_CONTENT_KEYS = ("content", "contents", "text", "filetext", "data", "body", "code", "second")
 _EDIT_KEYS = ("newstring", "newstr", "newtext", "newcontent", "newsource", "replacement", "patch", "diff")
 _SOURCE_KEYS = ("source", "src", "from", "sourcepath", "srcpath", "frompath", "oldpath", "oldname", "path")
 _DESTINATION_KEYS = ("destination", "dest", "dst", "to", "target", "newname", "second")
@@ -143,7 +143,7 @@ class Planner:
         if settings.content:
             content = next(iter(configured(self._arguments, settings.content)), None)
         else:
-            content = text_under(self._named, *(_EDIT_KEYS if action == "edit" else ()), *_CONTENT_KEYS)
+            content = text_under(self._named, *(_EDIT_KEYS if action == "edit" else ()), *CONTENT_KEYS)
         targets = self._targets()
         if not settings.target and not self._profile.of_files:
             # A link in a ticket or a message is not what the tool writes to.
@@ -218,7 +218,7 @@ class Planner:
         if self._profile.settings.target:
             return self._plan_reads("read")
         named = {key: value for key, value in self._named.items() if key != BARE or is_url(str(value)[:64])}
-        has_content = text_under(named, *_CONTENT_KEYS, *_EDIT_KEYS) is not None
+        has_content = text_under(named, *CONTENT_KEYS, *_EDIT_KEYS) is not None
         sends = (text_under(named, "method") or "GET").upper() not in ("GET", "HEAD")
         if has_content and "path" in "".join(named) and not self._profile.words & {"send", "post"}:
             return self._plan_writes("edit" if any(key in named for key in _EDIT_KEYS) else "write")
