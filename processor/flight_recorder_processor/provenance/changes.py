@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flight_recorder_processor.provenance.answers import Status
 from flight_recorder_processor.provenance.calls import Report, end_of
 from flight_recorder_processor.stored import Stored
-from flight_recorder_processor.terms import start_of, written_by
+from flight_recorder_processor.terms import LAST_ORDINAL, start_of, written_by
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.manifest_ids import parse_manifest_id
 from flight_recorder_proto.record_pb2 import KIND_LOG, ORIGIN_INFERRED, ORIGIN_OBSERVED, Access, Call, Record
@@ -78,7 +78,7 @@ def has_failed(record: Record) -> bool:
 
 def cutoff_after(record: Record) -> int:
     """The cut-off that takes in every read that began before the record ended."""
-    return max(end_of(record), start_of(record) + 1)
+    return max(end_of(record), min(start_of(record) + 1, LAST_ORDINAL))
 
 
 def changes_of(reports: Sequence[Report]) -> list[Change]:

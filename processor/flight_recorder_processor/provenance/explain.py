@@ -40,7 +40,7 @@ from flight_recorder_processor.provenance.origins import (
 from flight_recorder_processor.provenance.other_versions import earlier_writers
 from flight_recorder_processor.provenance.places import place_named
 from flight_recorder_processor.provenance.questions import CommitFacts, ExplainQuestion, FileState
-from flight_recorder_processor.provenance.taint import flags_of, own_taint, taint_of
+from flight_recorder_processor.provenance.taint import own_taint, taint_and_flags
 from flight_recorder_processor.provenance.unknown import gapped_runs, gaps_of, pruned_days
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.stored import Ref, Stored
@@ -231,6 +231,7 @@ def _explained(
         )
     writes = {id(written): written for origin in origins for written in origin.writes}
     evidence = min((origin.evidence for origin in origins), key=_STRENGTH.__getitem__)
+    taint, flags = taint_and_flags(upstream, run, cutoff, limit)
     return ExplainedRun(
         **actor,
         evidence=evidence,
@@ -239,8 +240,8 @@ def _explained(
         lease_status=lease_status(catalog, run.key.owner, actor["lease"], cutoff),
         gates=gates_before(catalog, run, cutoff),
         denials=denials_before(catalog, run, cutoff),
-        taint=taint_of(upstream, run, cutoff, limit),
-        flags=flags_of(upstream, run, cutoff, limit),
+        taint=taint,
+        flags=flags,
         read_manifest=manifest.id,
         manifest=manifest,
         writes=describe_writes(run, sorted(writes.values(), key=lambda written: written.cutoff)),

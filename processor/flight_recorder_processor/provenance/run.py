@@ -139,10 +139,11 @@ class Run:
         return find_gaps(self.reports, self.pruned_until) if may_have_gaps and self.reports else []
 
     def gaps_before(self, cutoff: int) -> list[Opening]:
-        return [gap for gap in self.gaps if gap.time < cutoff]
+        return [gap for gap in self.gaps if gap.time < cutoff or cutoff >= LAST_ORDINAL]
 
     def reads_before(self, cutoff: int) -> list[Read]:
-        return [read for read in self.reads if read.time < cutoff]
+        # No cut-off is later than the last possible time, and a read must not hide by claiming it.
+        return [read for read in self.reads if read.time < cutoff or cutoff >= LAST_ORDINAL]
 
     def taint_before(self, cutoff: int) -> tuple[bool, int]:
         """Whether the run's own input was external, and its highest sensitivity."""

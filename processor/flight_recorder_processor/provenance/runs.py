@@ -15,7 +15,7 @@ from flight_recorder_processor.provenance.manifests import group_versions
 from flight_recorder_processor.provenance.membership import RunKey
 from flight_recorder_processor.provenance.questions import RunFilter
 from flight_recorder_processor.provenance.run import Run
-from flight_recorder_processor.provenance.taint import LEVELS, flags_of, taint_of
+from flight_recorder_processor.provenance.taint import LEVELS, taint_and_flags
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.stored import Stored
 from flight_recorder_processor.times import format_time, parse_time
@@ -62,12 +62,13 @@ def list_runs(snapshot: Snapshot, wanted: RunFilter, digest_key: DigestKey | Non
 
 
 def summarise(catalog: Catalog, upstream: Upstream, run: Run, upstream_limit: int) -> RunSummary:
+    taint, flags = taint_and_flags(upstream, run, run.cutoff, upstream_limit)
     return RunSummary(
         **actor_fields(catalog, run),
         last_active=format_time(run.cutoff),
         ended=run.ended,
-        taint=taint_of(upstream, run, run.cutoff, upstream_limit),
-        flags=flags_of(upstream, run, run.cutoff, upstream_limit),
+        taint=taint,
+        flags=flags,
         complete=not run.gaps,
         reads=len(group_versions(run.reads)),
         writes=len(describe_writes(run, run.writes)),

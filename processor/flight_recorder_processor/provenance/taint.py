@@ -14,7 +14,7 @@ def own_taint(run: Run, cutoff: int) -> Taint:
     return Taint(external=external, sensitivity=SENSITIVITIES.get(level))
 
 
-def taint_of(upstream: Upstream, run: Run, cutoff: int, limit: int) -> Taint:
+def _taint_of(upstream: Upstream, run: Run, cutoff: int, limit: int) -> Taint:
     """With what it inherited from at most `limit` upstream runs."""
     walk = upstream.walk([(run, cutoff)], limit)
     own_external, own_level = external, level = run.taint_before(cutoff)
@@ -29,14 +29,22 @@ def taint_of(upstream: Upstream, run: Run, cutoff: int, limit: int) -> Taint:
     )
 
 
-def flags_of(upstream: Upstream, run: Run, cutoff: int, limit: int) -> list[str]:
-    changes = [change for change in run.changes if change.cutoff <= cutoff]
-    flags = {flag for change in changes for flag in change_flags(change)}
-    # Taint only grows, so the last act had the most of it.
-    if acts := [change for change in changes if change.status != "refused"]:
-        taint = taint_of(upstream, run, acts[-1].cutoff, limit)
-        if taint.external and LEVELS.get(taint.sensitivity or "", 0) >= SENSITIVITY_PRIVATE:
-            flags.add("rule_of_two")
+def taint_and_flags(upstream: Upstream, run: Run, cutoff: int, limit: int) -> tuple[Taint, list[str]]:
+    taint = _taint_of(upstream, run, cutoff, limit)
+    flags = _recorded_flags(run, cutoff)
+    # Taint only grows, so the last act had the most of it, and no more than the run has now.
+    acts = [change.cutoff for change in run.changes if change.cutoff <= cutoff and change.status != "refused"]
+    if acts and _holds_both(taint) and _holds_both(_taint_of(upstream, run, acts[-1], limit)):
+        flags.add("rule_of_two")
+    return taint, sorted(flags)
+
+
+def _holds_both(taint: Taint) -> bool:
+    return taint.external and LEVELS.get(taint.sensitivity or "", 0) >= SENSITIVITY_PRIVATE
+
+
+def _recorded_flags(run: Run, cutoff: int) -> set[str]:
+    flags = {flag for change in run.changes if change.cutoff <= cutoff for flag in change_flags(change)}
     for stored in run.records:
         record = stored.record
         if record.start_time_unix_nano < cutoff:
@@ -46,4 +54,4 @@ def flags_of(upstream: Upstream, run: Run, cutoff: int, limit: int) -> list[str]
                 flags.add("denied")
     if run.gaps_before(cutoff):
         flags.add("incomplete")
-    return sorted(flags)
+    return flags

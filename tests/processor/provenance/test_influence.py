@@ -9,8 +9,9 @@ from flight_recorder_processor.errors import NotFound
 from flight_recorder_processor.provenance import queries
 from flight_recorder_processor.provenance.answers import RunPage
 from flight_recorder_processor.times import SECOND, format_time
+from flight_recorder_processor.writing.entries import Entry
 from flight_recorder_proto import record_pb2
-from flight_recorder_proto.record_pb2 import Call, Decision, Digest, Lease
+from flight_recorder_proto.record_pb2 import Call, Decision, Digest, Lease, Record
 from flight_recorder_proto.resources import split_url
 from tests.support.histories import PAGE, access, names, paths, sha
 
@@ -333,3 +334,22 @@ def test_a_file_that_was_appended_to_gives_no_all_clear(history):
     assert [(each.run, each.reason) for each in reached.unknown] == [("reader", "later_version")]
     assert [(each.run, each.reason) for each in explained.unknown] == [("fetcher", "earlier_version")]
     assert not reached.complete and not explained.complete
+
+
+def test_permissions_that_log_events_report_are_gates_and_denials(history):
+    with history.run("coder") as run:
+        for effect, tool in (("allow", "Edit"), ("deny", "Bash")):
+            decision = Decision(gate=f"call_{tool}", effect=effect, action=tool, by="user_temporary")
+            event = Record(
+                kind="KIND_LOG", run="coder", decision=decision, start_time_unix_nano=history.tick()
+            )
+            history.recorder.writer.append([Entry(event.SerializeToString())])
+        run.write("notes.md", "the notes")
+    [found] = history.explain("notes.md").runs
+    assert [each.action for each in (*found.gates, *found.denials)] == ["Edit", "Bash"]
+    assert found.flags == ["denied"]
+
+
+def test_an_unconcluded_intent_about_a_file_is_a_possible_write_of_it(history):
+    history.run("killed").fact(record_pb2.KIND_INTENT, call=Call(tool="edit"), subject=access("notes.md"))
+    assert [(run.run, run.evidence) for run in history.explain("notes.md").runs] == [("killed", "intent")]
