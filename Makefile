@@ -2,9 +2,10 @@ PYTHON ?= python3
 TOOLS ?= $(CURDIR)/.tools
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
+OLDEST_TESTS ?= tests/proto tests/processor tests/instrumentation/agent tests/instrumentation/git
 PROTO := proto/flight_recorder_proto/record.proto
 
-.PHONY: demo test bench soak lint proto pins
+.PHONY: demo test bench soak oldest lint proto pins
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/flight-recorder demo
@@ -16,7 +17,16 @@ bench: .venv/installed $(TOOLS)/tracekit/installed
 	$(BIN)/python -m tests.benchmarks $(PARTS)
 
 soak: .venv/installed
-	SOAK=1 $(BIN)/pytest -q --timeout 3600 tests/faults
+	SOAK=1 $(BIN)/pytest -q --timeout 3600 tests/faults tests/processor/store/test_nodes.py
+
+# Our own dependencies at their floors; the test tools as they come.
+oldest: $(TOOLS)/uv/bin/uv
+	$< venv --quiet --clear --seed --python $(PYTHON) .venv-oldest
+	$< pip compile --quiet --resolution lowest-direct --all-extras --python .venv-oldest \
+		pyproject.toml -o .venv-oldest/floors.txt
+	$< pip install --quiet --compile-bytecode --python .venv-oldest -r .venv-oldest/floors.txt -e . \
+		pytest pytest-xdist pytest-timeout hypothesis psutil requests aiohttp gunicorn pyyaml jsonschema
+	.venv-oldest/bin/pytest -q -n auto --dist loadfile $(OLDEST_TESTS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

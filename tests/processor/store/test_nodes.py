@@ -130,7 +130,7 @@ def test_tokens_dedupe_keys_exports_and_the_console_span_the_nodes(nodes, tmp_pa
     assert [found["summary"] for found in ask(nodes[0], "/events").json()["events"]] == ["all is well"]
     assert cli("token", "revoke", "sender", "--data", nodes[1].data).code == 0
     wait_for(lambda: httpx.post(f"{nodes[2].url}/events", json=event, headers=sender).status_code == 401)
-    assert "all is well" in ask(nodes[1], "/status").text
+    assert "all is well" in ask(nodes[1], "/feed").text
 
     assert agent_acts(nodes[2], tmp_path / "published.txt")
     [run] = cli("explain", tmp_path / "published.txt", "--data", nodes[0].data, "--json").json["runs"]
