@@ -93,8 +93,3 @@ def positions(config: Config, store: Store, log: Log) -> dict[str, int]:
         starts[destination.label] = store.records.size(log) if destination.start == "now" else 0
     found = {name: Cursor(store, log, name).position() for name in starts}
     return {name: starts[name] if position is None else position for name, position in found.items()}
-
-
-def lowest_cursor(config: Config, store: Store, log: Log) -> int | None:
-    """Every record before this seq has reached every destination. None if there is no destination."""
-    return min(positions(config, store, log).values(), default=None)

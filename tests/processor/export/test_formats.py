@@ -15,7 +15,7 @@ from flight_recorder_processor.export.ocsf import OCSF_VERSION, ocsf_json
 from flight_recorder_processor.export.parts import fit
 from flight_recorder_processor.export.spreadsheet import csv_row
 from flight_recorder_processor.writing.entries import Entry
-from flight_recorder_proto.kinds import FACT_KINDS, KINDS_BY_NAME
+from flight_recorder_proto.kinds import KINDS_BY_NAME
 from flight_recorder_proto.record_pb2 import Record
 from tests.support import otlp
 from tests.support.cli import cli
@@ -168,7 +168,7 @@ def test_no_value_that_a_sender_may_choose_stops_forwarding(recorder, table):
             writes=[access],
             retrieval={"hits": [{"score": float("inf")}] * 500},
         )
-        for kind in sorted(FACT_KINDS)
+        for kind in ("KIND_READS", "KIND_INTENT", "KIND_COMMIT", "KIND_STATUS")
     ]
     recorder.writer.append([Entry(record.SerializeToString()) for record in records])
     with HttpStub() as stub:

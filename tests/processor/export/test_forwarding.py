@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.export.checks import checks
-from flight_recorder_processor.export.cursors import lowest_cursor
+from flight_recorder_processor.export.cursors import positions
 from flight_recorder_processor.export.sending import Hold
 from tests.support import otlp
 from tests.support.cli import cli
@@ -267,13 +267,13 @@ def test_a_secret_that_is_echoed_reaches_no_log_or_store(run, monkeypatch, caplo
     assert "opensesame" not in str(refused.value)
 
 
-def test_the_lowest_cursor_counts_a_destination_that_never_ran(run):
+def test_what_prune_waits_for_includes_a_destination_that_never_ran(run):
     store, log = run.store, run.writer.log
-    assert lowest_cursor(run.config, store, log) is None
+    assert positions(run.config, store, log) == {}
     table = f'type = "otlp"\nurl = "http://127.0.0.1:{free_port()}"'
-    assert lowest_cursor(configure(run, table), store, log) == 0
+    assert positions(configure(run, table), store, log) == {"otlp": 0}
     assert forward(run, f'{table}\nstart = "now"').position() == 11
-    assert lowest_cursor(configure(run, table), store, log) == 11
+    assert positions(configure(run, table), store, log) == {"otlp": 11}
 
 
 @pytest.mark.parametrize(

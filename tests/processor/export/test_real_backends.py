@@ -1,5 +1,7 @@
 import json
+import subprocess
 import time
+from hashlib import sha256
 
 import httpx
 import pytest
@@ -7,24 +9,76 @@ import pytest
 from flight_recorder_processor.export.sending import Hold
 from tests.support import backends, otlp
 from tests.support.cli import cli
-from tests.support.destinations import ROOT_SPAN, TRACE, HttpStub, forward, recorded_run, seqs_of
-from tests.support.environment import wait_for
+from tests.support.destinations import (
+    ROOT_SPAN,
+    SEAL_AT_ONCE,
+    TRACE,
+    HttpStub,
+    forward,
+    recorded_run,
+    seqs_of,
+)
+from tests.support.environment import BIN, wait_for
+from tests.support.server import Server
 
 FORGERY = 'a\n99 <13>1 - host forged - - - x\r\nCEF:0|x|y|1|z|z|10| suser=root \\ act\\=x \\n\u2028\x00"'
 MANY_PATHS = [f"src/module_{number}/file.py" for number in range(400)]
+AGENT = """
+import pathlib
+import flight_recorder as fr
+
+@fr.tool
+def read_file(path):
+    return pathlib.Path(path).read_text()
+
+@fr.tool
+def write_file(path, content):
+    pathlib.Path(path).write_text(content)
+
+with fr.run(principal="agt_release"):
+    write_file("notes.md", read_file("plan.md"))
+"""
 
 
-def test_jaeger_shows_the_run_with_its_intent_approval_and_manifest(run):
-    with backends.jaeger() as (zipkin, query):
-        with pytest.raises(Hold, match="HTML page"):
-            forward(run, f'type = "otlp"\nurl = "{query}"')
-        assert not forward(run, f'type = "zipkin"\nurl = "{zipkin}"').set_aside()
+@pytest.fixture(scope="module")
+def jaeger():
+    with backends.jaeger() as urls:
+        yield urls
 
-        def whole_trace():
-            found = httpx.get(f"{query}/api/traces/{TRACE.hex()}").json()["data"]
-            return found and len(found[0]["spans"]) == 10 and found[0]["spans"]
 
-        spans = {span["operationName"]: span for span in wait_for(whole_trace, "the trace")}
+def test_a_real_agents_run_is_read_back_from_jaeger_with_its_manifest(jaeger, data, tmp_path):
+    zipkin, query = jaeger
+    (tmp_path / "agent.py").write_text(AGENT)
+    (tmp_path / "plan.md").write_text("the private plan")
+
+    def whole_trace():
+        traces = httpx.get(f"{query}/api/traces?service=writer&operation=read_manifest").json()["data"]
+        spans = {span["operationName"]: span for trace in traces or () for span in trace["spans"]}
+        return spans if {"execute_tool write_file", "intent write_file"} <= spans.keys() else None
+
+    with Server(data, config=f'{SEAL_AT_ONCE}[[destination]]\ntype = "zipkin"\nurl = "{zipkin}"') as server:
+        environment = server.agent_environment(OTEL_SERVICE_NAME="writer")
+        command = [BIN / "opentelemetry-instrument", "python", "agent.py"]
+        subprocess.run(command, env=environment, cwd=tmp_path, check=True)
+        spans = wait_for(whole_trace, "the trace")
+    tags = {tag["key"]: tag["value"] for tag in spans["read_manifest"]["tags"]}
+    [entry] = json.loads(tags["flight_recorder.reads"])
+    assert entry["path"].endswith("plan.md")
+    assert entry["sha256"] == f"sha256:{sha256(b'the private plan').hexdigest()}"
+    assert len({span["traceID"] for span in spans.values()}) == 1 and "private plan" not in json.dumps(spans)
+
+
+def test_jaeger_shows_a_runs_intent_approval_and_manifest(jaeger, run):
+    zipkin, query = jaeger
+    with pytest.raises(Hold, match="HTML page"):
+        forward(run, f'type = "otlp"\nurl = "{query}"')
+    assert not forward(run, f'type = "zipkin"\nurl = "{zipkin}"').set_aside()
+
+    def whole_trace():
+        found = httpx.get(f"{query}/api/traces/{TRACE.hex()}").json()["data"]
+        return found and len(found[0]["spans"]) == 10 and found[0]["spans"]
+
+    spans = {span["operationName"]: span for span in wait_for(whole_trace, "the trace")}
     tags = {name: {tag["key"]: tag["value"] for tag in span["tags"]} for name, span in spans.items()}
     reads = json.loads(tags["read_manifest"]["flight_recorder.reads"])
     assert [entry["path"] for entry in reads] == ["https://example.com/page", "docs/plan.md"]
