@@ -69,8 +69,10 @@ def _download(url: str, token: str | None, query: dict[str, list[str]]) -> Itera
         raise BadInput("The token has characters that no token has.")
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     address = f"{url.rstrip('/')}/api/v1/export"
+    # A proxy would see a token that travels without TLS.
+    client = httpx.Client(headers=headers, timeout=_TIMEOUT, trust_env=url.lower().startswith("https:"))
     try:
-        with httpx.stream("GET", address, params=query, headers=headers, timeout=_TIMEOUT) as reply:
+        with client, client.stream("GET", address, params=query) as reply:
             if reply.status_code != 200 or "flight-recorder" not in reply.headers.get(
                 "Content-Disposition", ""
             ):
