@@ -196,7 +196,7 @@ class Rig:
             done = len(set(closed)) >= runs and sorted(opened) == sorted(closed)
             return done and Outcome(answer, folder, list(dict.fromkeys(opened)), facts)
 
-        outcome = wait_for(finished, f"{runs} finished run(s) after {answer}", 8)
+        outcome = wait_for(finished, f"{runs} finished run(s) after {answer}")
         assert len(outcome.runs) == runs
         return outcome
 

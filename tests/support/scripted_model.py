@@ -83,13 +83,20 @@ def _next_message(request):
     ][-1]
     style, calls = json.loads(bytes.fromhex(found[1]))
     results = [text for role, text in texts[start + 1 :] if role == "tool"]
+    # smolagents reports an error as the user, perhaps in the same message as the task.
+    error = re.search(
+        r"\nError:\n.*", "\n".join(text for role, text in texts[start:] if role == "user"), re.S
+    )
+    if error and style == "code":
+        return {"role": "assistant", "content": f"<code>final_answer({error[0]!r})</code>"}
     if style == "code":
         lines = ", ".join(f"{tool}(**{arguments!r})" for tool, arguments in calls)
         return {"role": "assistant", "content": f"<code>final_answer(str([{lines}]))</code>"}
     # smolagents reports results as the user, and ends with a tool call.
     if any(tool["function"]["name"] == "final_answer" for tool in request.get("tools") or ()):
         results = [text for role, text in texts[start + 1 :] if role == "user"]
-        calls += [("final_answer", {"answer": " | ".join(results)})] * 2
+        last = ("final_answer", {"answer": error[0] if error else " | ".join(results)})
+        calls = [last] * (len(results) + 1) if error else [*calls, last]
     if len(results) >= len(calls):
         return {"role": "assistant", "content": " | ".join(results) or "nothing to do"}
     tool, arguments = calls[len(results)]

@@ -67,7 +67,7 @@ _search = as_retrieval(
 )
 _recall = as_retrieval(
     "recall",
-    source=lambda call: "memory",
+    source=lambda call: "crewai",
     query=lambda call: call.argument(0, "query"),
     hits=lambda matches: [Hit(match.record.id, score=match.score) for match in matches],
 )

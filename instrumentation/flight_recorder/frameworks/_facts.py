@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+from weakref import WeakSet
 
 from flight_recorder._adapter_api import Hit, current_tool_call, record_retrieval
 from flight_recorder._patches import Wrapper
 from flight_recorder._retrievals import Operation
+from flight_recorder._scope import current_scope
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
 
 _EFFECTS = {
@@ -14,6 +16,8 @@ _EFFECTS = {
         ("n", "no", "deny", "denied", "reject", "rejected", "decline", "cancel", "respond"), "deny"
     ),
 }
+
+_runs_with_history: WeakSet[object] = WeakSet()
 
 
 def effect_of(answer: object) -> str:
@@ -48,7 +52,10 @@ def as_retrieval(
 
 def record_history(messages: int, began: int = 0) -> None:
     """Earlier turns were loaded. They have no ids, and the session's own id is never kept."""
-    if messages > 0:
+    scope = current_scope()
+    # Some frameworks load them again at each step.
+    if messages > 0 and scope and scope.run not in _runs_with_history:
+        _runs_with_history.add(scope.run)
         source = "conversation-history"
         record_retrieval("recall", source=source, tool=source, hits=[Hit()] * messages, began=began)
 

@@ -69,7 +69,7 @@ def _note_cancellation(call: Invocation) -> None:
 
 _recall = as_retrieval(
     "recall",
-    source=lambda call: "memory",
+    source=lambda call: "strands",
     query=lambda call: call.argument(0, "query"),
     hits=lambda entries: [Hit(dig(entry, "metadata.id"), class_name=entry.store_name) for entry in entries],
 )

@@ -1,5 +1,6 @@
 """`opentelemetry-instrument` runs a program unrecorded when anything is amiss. This checks first."""
 
+import codecs
 import json
 import os
 import re
@@ -83,10 +84,18 @@ def _is_python(program: str) -> bool:
 def _shebang(program: str) -> list[str]:
     try:
         with open(program, "rb") as file:
-            line = os.fsdecode(file.readline(512))
+            start = file.read(512)
     except OSError:
         return []
-    words = line[2:].split() if line.startswith("#!") else []
+    if b"\0" in start and not start.startswith((b"#!", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return []  # a binary
+    line = os.fsdecode(start.partition(b"\n")[0])
+    if not line.startswith("#!") or "\r" in line:
+        raise BadInput(
+            f"Cannot run {program}: it must start with a #! line, with no byte-order mark and a Unix line "
+            "ending. Or name its interpreter, as in `run -- python agent.py`."
+        )
+    words = line[2:].split()
     if words and os.path.basename(words[0]) == "env":
         return words[2:] if words[1:2] == ["-S"] else words[1:]
     return words

@@ -20,6 +20,7 @@ STYLES = dict.fromkeys(ENVIRONMENTS, ("sync", "async", "streaming")) | {
     "crew": ("sync", "async", "streaming", "alone"),
 }
 WITH_USER = ("langgraph", "langchain", "pydantic", "adk", "strands", "openai")
+TELL_THE_MODEL = ("llama", "smol", "strands", "crew")
 WITHOUT_CONVERSATION = ("smol", "crew")
 
 every_framework = pytest.mark.parametrize("agent", ENVIRONMENTS)
@@ -102,6 +103,7 @@ def test_with_the_recorder_down_reads_work_and_the_write_does_not_happen(rig, tm
     assert PLAN in reading["result"] and "CANARY-later" in reading["result"]
     assert not (tmp_path / "notes.md").exists()
     assert rig.tap.url in str(writing) and "FLIGHT_RECORDER_INTENT" in str(writing)
+    assert ("result" in writing) == (agent in TELL_THE_MODEL)
 
 
 @pytest.mark.parametrize("agent", ["llama", "crew"])
@@ -128,11 +130,11 @@ def test_a_retriever_gives_one_retrieval_whose_hits_are_external_reads(rig, tmp_
     ("agent", "tool", "path"),
     [
         ("langgraph", "recall_notes", "memory://langgraph/notes/note-1"),
-        ("adk", "recall_notes", "retrieval://InMemoryMemoryService"),
-        ("strands", "search_memory", "retrieval://memory/note-1"),
-        ("crew", "recall_notes", "retrieval://memory/note-1"),
-        ("openai", None, "retrieval://conversation-history"),
-        ("llama", None, "retrieval://conversation-history"),
+        ("adk", "recall_notes", "memory://InMemoryMemoryService/"),
+        ("strands", "search_memory", "memory://strands/note-1"),
+        ("crew", "recall_notes", "memory://crewai/note-1"),
+        ("openai", None, "memory://conversation-history"),
+        ("llama", None, "memory://conversation-history"),
     ],
 )
 def test_memory_is_a_recall(rig, tmp_path, agent, tool, path):
@@ -205,6 +207,24 @@ def test_an_adk_workflows_tool_node_is_recorded_and_blocked(rig, tmp_path):
     assert [write.path for write in result.writes] == [str(tmp_path / "notes.md")]
 
 
+def test_code_that_may_import_more_is_a_gap(rig, tmp_path):
+    [run] = rig.record("smol", "run_code_with_imports", tmp_path, prompt=script(READ, style="code")).runs
+    manifest = rig.query("manifest", run)
+    assert not manifest["complete"] and "LocalPythonExecutor" in str(manifest["gaps"])
+
+
+def test_a_llama_index_team_is_one_run_and_its_hand_off_is_no_action(rig, tmp_path):
+    prompt = script(("handoff", {"to_agent": "scribe", "reason": "CANARY-reason"}), WRITE)
+    outcome = rig.record("llama", "run_team", tmp_path, prompt=prompt)
+    assert [fact.call.tool for fact in outcome.of_kind("intent")] == ["write_file"]
+
+
+@pytest.mark.parametrize("agent", ["crew", "strands"])
+def test_several_agents_in_a_flow_or_a_graph_are_one_run(rig, tmp_path, agent):
+    outcome = rig.record(agent, "run_team", tmp_path, prompt=script(WRITE))
+    assert "result" in outcome.answer and len(outcome.of_kind("intent")) == 2
+
+
 def test_pydantic_ais_own_spans_are_reused(rig, tmp_path):
     [run] = rig.record("pydantic", "with_own_spans", tmp_path, prompt=script(READ)).runs
 
@@ -260,7 +280,8 @@ def test_an_abandoned_stream_ends_its_run_once(rig, tmp_path):
 def test_a_sub_agent_is_part_of_the_run(rig, tmp_path):
     prompts = {"prompt": script(("ask_researcher", {})), "inner_prompt": script(READ)}
     [run] = rig.record("langgraph", "delegate", tmp_path, **prompts).runs
-    assert list(rig.manifest(run)) == [str(tmp_path / "plan.md")]
+    # It runs inside a tool, so its requests to the model are that tool's fetches.
+    assert set(rig.manifest(run)) == {str(tmp_path / "plan.md"), f"{rig.model.url}/chat/completions"}
 
 
 def test_a_failure_handed_to_the_model_is_not_a_read(rig, tmp_path):

@@ -44,7 +44,7 @@ def unreachable(rig):
 
 @pytest.fixture(scope="module")
 def session(rig, environment, tmp_path_factory):
-    """One conversation, recorded on both sides. The server starts outside the run, so only `_meta` names it."""
+    """Recorded on both sides. The server starts outside the run, so only `_meta` names that."""
     folder = tmp_path_factory.mktemp("mcp")
     variables = rig.variables(OTEL_SERVICE_NAME="the-server")
     request = {"command": server_command(environment), "environment": variables, "calls": CALLS}

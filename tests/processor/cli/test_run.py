@@ -109,6 +109,17 @@ def test_a_script_whose_python_lacks_the_package_is_not_started(guarded, tmp_pat
     assert result.code == 2 and f"{tmp_path}/bare/bin/python -m pip install" in result.stderr
 
 
+@pytest.mark.parametrize(
+    "text", [b"", b"print()\n", b"#!/bin/sh\r\n", b"\xef\xbb\xbf#!/bin/sh\n", "#!/bin/sh\n".encode("utf-16")]
+)
+def test_a_script_that_the_system_cannot_start_gets_a_clear_error(data, tmp_path, text):
+    script = tmp_path / "agent"
+    script.write_bytes(text)
+    script.chmod(0o700)
+    result = cli("run", "--data", data, "--", script)
+    assert result.code == 2 and "must start with a #! line" in result.stderr
+
+
 def test_the_url_must_be_a_recorder_that_answers(monkeypatch):
     class AnyPage(QuietHandler):
         def do_GET(self):

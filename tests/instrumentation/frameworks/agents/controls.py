@@ -18,7 +18,7 @@ def flush_spans():
 
 
 def hook_points():
-    """Which loaded hook points hold a wrapper of ours, before uninstrumenting, after it, and once restored."""
+    """Which loaded hook points hold our wrapper: before uninstrumenting, after it, and once restored."""
     import inspect
 
     from flight_recorder._instrumentor import FlightRecorderInstrumentor

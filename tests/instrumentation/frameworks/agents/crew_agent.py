@@ -1,4 +1,5 @@
 from crewai import LLM, Agent, Crew, Task, hooks
+from crewai.flow import Flow, start
 from crewai.knowledge.knowledge import Knowledge
 from crewai.knowledge.storage.base_knowledge_storage import BaseKnowledgeStorage
 from crewai.memory.types import MemoryRecord
@@ -44,6 +45,15 @@ def run_streaming(prompt, conversation=None):
 
 def run_alone(prompt, conversation=None):
     return build_agent().kickoff(prompt).raw
+
+
+def run_team(prompt):
+    class Twice(Flow):
+        @start()
+        def both(self):
+            return [run_sync(prompt), run_sync(prompt)]
+
+    return Twice(tracing=False).kickoff()
 
 
 def call_directly():

@@ -1,4 +1,4 @@
-from llama_index.core.agent.workflow import FunctionAgent
+from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import Memory
 from llama_index.core.retrievers import BaseRetriever
@@ -34,6 +34,12 @@ async def run_streaming(prompt, conversation=None):
     async for _ in handler.stream_events():
         pass
     return str(await handler)
+
+
+async def run_team(prompt):
+    lead = FunctionAgent(name="lead", description="Leads.", llm=build().llm, streaming=False)
+    scribe = build().model_copy(update={"description": "Writes."})
+    return str(await AgentWorkflow([lead, scribe], root_agent="lead").run(prompt, memory=memory(None)))
 
 
 def call_directly():

@@ -29,6 +29,10 @@ def run_code(prompt, conversation=None):
     return build(CodeAgent).run(prompt)
 
 
+def run_code_with_imports(prompt):
+    return build(CodeAgent, additional_authorized_imports=["pathlib"]).run(prompt)
+
+
 def deny(prompt):
     def no_answers(answer, memory, agent):
         return agent.step_number > 1

@@ -2,6 +2,7 @@ from strands import Agent, tool
 from strands.hooks import BeforeToolCallEvent
 from strands.memory import MemoryEntry, MemoryManager
 from strands.models.openai import OpenAIModel
+from strands.multiagent import GraphBuilder
 from strands.session import FileSessionManager
 from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, USER, write_file
 
@@ -31,6 +32,12 @@ async def run_async(prompt, conversation=None):
 async def run_streaming(prompt, conversation=None):
     events = [event async for event in build(conversation=conversation).stream_async(prompt)]
     return str(events[-1]["result"])
+
+
+def run_team(prompt):
+    graph = GraphBuilder()
+    graph.add_edge(graph.add_node(build(), "first"), graph.add_node(build(), "second"))
+    return str(graph.build()(prompt).status)
 
 
 class Notes:
