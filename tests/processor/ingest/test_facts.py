@@ -79,6 +79,7 @@ def test_metrics_count_intents_denials_and_tainted_writes(live):
         (fact(pb.KIND_STATUS), "POST /events"),
         (fact(fact_id={}), "fact_id"),
         (fact(reads=[{"path": "a", "sha256": b"short"}]), "`sha256` must be 32 bytes"),
+        (fact(writes=[{"path": "a", "kept_sha256": b"short"}]), "`kept_sha256` must be 32 bytes"),
         (fact(call={"arguments": {"hmac": b"f" * 16}}), "must hold a `sha256`"),
         (fact(run="BAD"), "not UTF-8"),
     ],
@@ -151,3 +152,9 @@ def test_strings_are_bounded_and_altered_names_stay_distinct(log):
     assert (image.path, page.path) == ("img/icon@2x.png", "https://example.com/a?id=REDACTED")
     assert page.identity == log.digest_key.digest("identity", "https://example.com/a?id=7")
     assert len(stored.record.provenance.purpose) == 2048
+
+
+def test_every_hash_of_a_write_is_kept_as_it_came(log):
+    write = pb.Access(path="a", sha256=b"a" * 32, result_sha256=b"b" * 32, kept_sha256=b"c" * 32)
+    _, [stored] = send(log, batch(fact(pb.KIND_OUTCOME, writes=[write])))
+    assert list(stored.record.writes) == [write]
