@@ -227,6 +227,17 @@ def test_replaying_keeps_the_earlier_runs_trailers(repo, run, server, command):
     assert later.detail().summary.flags == []
 
 
+def test_squashing_in_a_rebase_names_every_run_and_original(repo, run, server):
+    second, squasher = Run(server), Run(server)
+    originals = {repo.commit("a", run=run), repo.commit("b", run=second)}
+    repo.git("rebase", "-i", "HEAD~2", run=squasher, GIT_SEQUENCE_EDITOR="sed -i.bak 2s/^pick/squash/")
+    assert repo.runs == [run.id, second.id, squasher.id]
+    records = squasher.records(KIND_COMMIT)
+    assert records[-1].commit.id == repo.head
+    assert originals <= {commit for record in records for commit in record.commit.rewrites}
+    assert squasher.detail().summary.flags == []
+
+
 def test_a_merge_is_recorded_and_a_fast_forward_is_not(repo, run):
     repo.git("switch", "-c", "side")
     repo.commit("a")

@@ -17,6 +17,13 @@ def test_a_marked_path_is_one_straight_line_along_the_top():
     assert path[0][0] < path[1][0] < path[2][0]
 
 
+def test_each_run_stays_level_with_its_own_writes():
+    runs = [f"run{number}" for number in range(25)]
+    edges = [("page", run) for run in runs] + [(run, f"{run}/{name}") for run in runs for name in "abc"]
+    corners = lay_out(["page", *(target for _, target in edges)], edges).corners
+    assert [corners[run][1] for run in runs] == [corners[f"{run}/a"][1] for run in runs]
+
+
 def test_a_long_chain_does_not_exhaust_the_stack():
     nodes = [str(number) for number in range(3000)]
     layout = lay_out(nodes, list(pairwise(nodes)))
@@ -32,7 +39,7 @@ def test_in_any_graph_nothing_overlaps_and_each_edge_joins_its_nodes(edges):
     assert all(x + NODE_WIDTH < layout.width and y + NODE_HEIGHT < layout.height for x, y in corners.values())
     assert set(layout.paths) == {(source, target) for source, target in edges if source != target}
     for edge, path in layout.paths.items():
-        points = [tuple(map(int, step.split()[-2:])) for step in re.split("[MC]", path)[1:]]
+        points = [tuple(map(int, step.split()[-2:])) for step in re.split("[MCQL]", path)[1:]]
         touched = [
             node
             for px, py in points

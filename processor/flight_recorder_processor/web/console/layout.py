@@ -15,6 +15,7 @@ _COLUMN_GAP = 40
 _ROW_GAP = 12
 _LANE_HEIGHT = 2
 _MARGIN = 6
+_LONG_DROP = 250
 _SWEEPS = 3
 
 Edge = tuple[str, str]
@@ -124,14 +125,32 @@ def _order(
 
 def _place(columns: list[list[_Slot]], before: _Neighbours) -> dict[_Slot, int]:
     """The height of each slot's middle: level with its highest source, where there is room."""
+    branches = _branch_heights(columns, before)
     middles: dict[_Slot, int] = {}
     for column in columns:
-        free = _MARGIN
+        free = free_for_branches = _MARGIN
         for slot in column:
-            half = (NODE_HEIGHT if isinstance(slot, str) else _LANE_HEIGHT) // 2
-            middles[slot] = max(free + half, min((middles[other] for other in before[slot]), default=0))
+            half = _height(slot) // 2
+            top = max(free, free_for_branches) if slot in branches else free
+            middles[slot] = max(top + half, min((middles[other] for other in before[slot]), default=0))
             free = middles[slot] + half + _ROW_GAP
+            free_for_branches = max(free_for_branches, middles[slot] - half + branches.get(slot, 0))
     return middles
+
+
+def _branch_heights(columns: list[list[_Slot]], before: _Neighbours) -> dict[_Slot, int]:
+    """The room that a slot needs for what follows it. Without that, a run's writes drift far below it."""
+    rows = {slot: row for column in columns for row, slot in enumerate(column)}
+    heights: dict[_Slot, int] = {}
+    for slot in reversed(rows):
+        if before[slot]:
+            source = min(before[slot], key=rows.__getitem__)
+            heights[source] = heights.get(source, 0) + max(_height(slot) + _ROW_GAP, heights.get(slot, 0))
+    return heights
+
+
+def _height(slot: _Slot) -> int:
+    return NODE_HEIGHT if isinstance(slot, str) else _LANE_HEIGHT
 
 
 def _left(column: int) -> int:
@@ -145,7 +164,14 @@ def _points(heights: Sequence[int], first_column: int) -> Iterator[tuple[int, in
 
 
 def _curve(points: Sequence[tuple[int, int]]) -> str:
-    steps = (
-        f"C{(x1 + x2) // 2} {y1} {(x1 + x2) // 2} {y2} {x2} {y2}" for (x1, y1), (x2, y2) in pairwise(points)
-    )
-    return f"M{points[0][0]} {points[0][1]}" + "".join(steps)
+    return f"M{points[0][0]} {points[0][1]}" + "".join(_step(*start, *end) for start, end in pairwise(points))
+
+
+def _step(x1: int, y1: int, x2: int, y2: int) -> str:
+    middle = (x1 + x2) // 2
+    if abs(y2 - y1) < _LONG_DROP:
+        return f"C{middle} {y1} {middle} {y2} {x2} {y2}"
+    # Long curves would smear into a band, so the edges from one row share a straight trunk.
+    trunk = middle - y1 // (NODE_HEIGHT + _ROW_GAP) % 3 * 5
+    bend = _ROW_GAP if y2 > y1 else -_ROW_GAP
+    return f"Q{trunk} {y1} {trunk} {y1 + bend}L{trunk} {y2 - bend}Q{trunk} {y2} {x2} {y2}"
