@@ -176,14 +176,14 @@ class Rig:
             self._workers[key] = Worker(command, self.variables(), self.home / f"{key}.output")
         return self._workers[key]
 
-    def call(self, agent, case, folder, *, recorded=True, **arguments):
+    def call(self, agent, case, folder, /, *, recorded=True, **arguments):
         """`agent` is a key of ENVIRONMENTS, or (environment, module)."""
         environment, module = (ENVIRONMENTS[agent], f"{agent}_agent") if isinstance(agent, str) else agent
         (folder / "plan.md").write_text(PLAN)
         (folder / "later.md").write_text("CANARY-later")
         return self.worker(environment, recorded).call(module, case, folder, **arguments)
 
-    def record(self, agent, case, folder, *, runs=1, **arguments):
+    def record(self, agent, case, folder, /, *, runs=1, **arguments):
         """Runs a case that makes this many runs, and waits until they are wholly in the log."""
         start, began = self._size(), time.time_ns()
         answer = self.call(agent, case, folder, **arguments)

@@ -106,6 +106,16 @@ def test_with_the_recorder_down_reads_work_and_the_write_does_not_happen(rig, tm
     assert ("result" in writing) == (agent in TELL_THE_MODEL)
 
 
+@every_framework
+def test_a_function_declared_with_fr_tool_keeps_its_effect_and_is_one_call(rig, tmp_path, agent):
+    request = {"agent": agent, "entry": f"run_{STYLES[agent][0]}", "prompt": script(("ponder", READ[1]))}
+    outcome = rig.record((ENVIRONMENTS[agent], "controls"), "with_a_declared_tool", tmp_path, **request)
+
+    assert PLAN in outcome.answer["result"] and not outcome.of_kind("intent")
+    assert len(tool_spans(rig, agent, outcome.runs[0])) == 1
+    assert list(rig.manifest(outcome.runs[0])) == [str(tmp_path / "plan.md")]
+
+
 @pytest.mark.parametrize("agent", ["llama", "crew"])
 def test_a_tool_called_with_no_agent_is_blocked_too(rig, tmp_path, agent):
     with rig.recorder_down(ENVIRONMENTS[agent]):
@@ -269,6 +279,17 @@ def test_interleaved_streams_keep_their_reads_and_users_apart(rig, tmp_path):
         fact.provenance.on_behalf_of: list(rig.manifest(fact.run)) for fact in outcome.of_kind("run_end")
     }
     assert reads == {"usr_a": [str(tmp_path / "plan.md")], "usr_b": [str(tmp_path / "later.md")]}
+
+
+def test_fifty_concurrent_runs_keep_their_reads_and_users_apart(rig, tmp_path):
+    files = {f"usr_{number}": tmp_path / f"{number}.md" for number in range(50)}
+    for user, file in files.items():
+        file.write_text(user)
+    prompts = {user: script(("read_slowly", {"path": file.name})) for user, file in files.items()}
+    outcome = rig.record("langgraph", "run_at_once", tmp_path, runs=50, prompts=prompts)
+
+    reads = [(fact.provenance.on_behalf_of, read.path) for fact in outcome.facts for read in fact.reads]
+    assert sorted(reads) == sorted((user, str(file)) for user, file in files.items())
 
 
 def test_an_abandoned_stream_ends_its_run_once(rig, tmp_path):

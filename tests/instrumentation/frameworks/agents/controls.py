@@ -1,5 +1,7 @@
 """What a test changes in a running worker. Only this file may import the recorder."""
 
+import asyncio
+import importlib
 import os
 import sys
 
@@ -60,3 +62,29 @@ def converse_in_a_run(**request):
     import flight_recorder as fr
 
     return mcp_client.converse(**request, around=lambda: fr.run(on_behalf_of="usr_42"))
+
+
+def ponder(path: str) -> str:
+    """Only its declaration says that it changes nothing.
+
+    Args:
+        path: Which file.
+    """
+    with open(path) as file:
+        return file.read()
+
+
+def with_a_declared_tool(agent, entry, prompt):
+    import toolbox
+
+    import flight_recorder as fr
+
+    module, lists = importlib.import_module(f"{agent}_agent"), (toolbox.TOOLS, toolbox.SYNC_TOOLS)
+    for tools in lists:
+        tools.append(fr.tool(effect="read")(ponder))
+    try:
+        result = getattr(module, entry)(prompt)
+        return asyncio.run(result) if asyncio.iscoroutine(result) else result
+    finally:
+        for tools in lists:
+            tools.pop()

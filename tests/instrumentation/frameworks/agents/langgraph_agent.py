@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sys
 import urllib.request
@@ -53,6 +54,10 @@ def interleave(prompts):
     """Two streams, advanced in turn by one thread."""
     streams = [build().stream(*request(prompt, user=user)) for user, prompt in prompts.items()]
     return len(list(zip(*streams, strict=True)))
+
+
+async def run_at_once(prompts):
+    await asyncio.gather(*(run_async(prompt, user=user) for user, prompt in prompts.items()))
 
 
 async def abandon(prompt):
