@@ -42,6 +42,12 @@ def is_fresh(status: os.stat_result) -> bool:
     return abs(time.time_ns() - status.st_ctime_ns) < resolution
 
 
+def remembered_hash(key: Signature) -> bytes:
+    """The hash that a file had under an earlier status, or nothing."""
+    known = _hashes.get(key)
+    return known.sha256 if known else b""
+
+
 def hash_file(path: str, status: os.stat_result) -> FileHash | None:
     """None unless it is a regular file that can be read."""
     if not stat.S_ISREG(status.st_mode):

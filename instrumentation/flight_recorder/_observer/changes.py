@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from flight_recorder._accesses import entry_access, file_access
-from flight_recorder._file_hashes import Signature, is_fresh, signature
+from flight_recorder._file_hashes import Signature, hash_file, is_fresh, signature, status_of
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access, Origin
 
 MAX_FILES_IN_FOLDER = 10_000
@@ -30,14 +30,20 @@ class Changes:
 
     def __init__(self) -> None:
         self._before: dict[str, _Before] = {}
+        # The hash of the earlier content that a file still builds on. Empty once that was thrown away.
+        self._kept: dict[str, bytes] = {}
         self.is_truncated = False
 
-    def writing(self, path: str) -> None:
-        self._touch(os.path.realpath(path))
+    def writing(self, path: str, *, in_place: bool) -> None:
+        path = self._touch(os.path.realpath(path))
+        if not in_place:
+            self._kept[path] = b""
+        elif path not in self._kept:
+            self._kept[path] = content_hash(path, status_of(path))
 
     def changing_entry(self, path: str) -> None:
         """For removing or linking, which act on a name and do not follow it."""
-        self._touch(_entry(path))
+        self._kept[self._touch(_entry(path))] = b""
 
     def renaming(self, source: str | None, destination: str | None, moved: str) -> None:
         """`source` or `destination` is None if it is a temporary file. `moved` is the source in any case."""
@@ -51,6 +57,9 @@ class Changes:
                     self._before[old].renamed_from or (old if self._before[old].existed else "")
                 )
                 self._before[new] = self._before[new]._replace(renamed_from=origin or "")
+                self._kept.pop(new, None)
+                if (kept := self._kept.pop(old, None) if old else b"") is not None:
+                    self._kept[new] = kept
 
     def kept_temporary(self, paths: Iterable[str]) -> None:
         """Temporary files that outlast the call are writes like any other."""
@@ -69,7 +78,7 @@ class Changes:
                 if before.existed:
                     writes.append(removal(path, ORIGIN_OBSERVED))
             elif signature(status) != before.signature and not stat.S_ISDIR(status.st_mode):
-                writes.append(written(path, ORIGIN_OBSERVED))
+                writes.append(written(path, ORIGIN_OBSERVED, self._kept.get(path, b"")))
                 if before.renamed_from and _entry_status(before.renamed_from) is None:
                     _set_renamed(writes[-1], before.renamed_from)
             _claim(path)
@@ -93,12 +102,19 @@ class Changes:
         return names
 
 
-def written(path: str, origin: Origin) -> Access:
+def content_hash(path: str, status: os.stat_result | None) -> bytes:
+    """Empty for an empty file, whose hash would tie together runs that share nothing."""
+    found = hash_file(path, status) if status and status.st_size else None
+    return found.sha256 if found else b""
+
+
+def written(path: str, origin: Origin, kept: bytes) -> Access:
     if os.path.islink(path):
         access = entry_access(path, origin)
         access.unhashed = "a symbolic link"
     else:
         access = file_access(path, origin)
+        access.kept_sha256 = kept
     return access
 
 

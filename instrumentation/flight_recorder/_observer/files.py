@@ -84,12 +84,12 @@ def _on_open(observation: Observation, name: object, mode: object, flags: int) -
     if is_write:
         status = status_of(path)
         if (flags & os.O_CREAT) if status is None else stat.S_ISREG(status.st_mode):
-            observation.about_to_change(path).writing(path)
+            observation.about_to_change(path).writing(path, in_place=not flags & os.O_TRUNC)
 
 
 def _on_truncate(observation: Observation, name: object, length: int) -> None:
     if path := _tool_path(observation, name, None, is_write=True):
-        observation.about_to_change(path).writing(path)
+        observation.about_to_change(path).writing(path, in_place=length > 0)
 
 
 def _on_remove(observation: Observation, name: object, folder: int | None) -> None:

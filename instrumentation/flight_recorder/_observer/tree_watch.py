@@ -1,5 +1,6 @@
 """Infers a subprocess's writes, by comparing its work tree before and after."""
 
+import heapq
 import os
 import stat
 import time
@@ -7,13 +8,16 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from flight_recorder._configuration import configuration
-from flight_recorder._file_hashes import Signature, hash_file, is_fresh, signature
-from flight_recorder._observer.changes import claims, removal, written
+from flight_recorder._file_hashes import Signature, hash_file, is_fresh, remembered_hash, signature
+from flight_recorder._observer.changes import claims, content_hash, removal, written
 from flight_recorder._work_trees import list_with_git, repository_of
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access
 
 MAX_TRACKED_FILES = 200_000
 MAX_WALKED_FILES = 20_000
+# The files that changed last are hashed beforehand, since notes and logs that runs add to are among them.
+MAX_PREHASHED_FILES = 100
+MAX_PREHASHED_BYTES = 4 << 20
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
 
 
@@ -27,13 +31,20 @@ class TreeWatch:
         self.is_truncated = False
         self._before: dict[str, Signature] = {}
         self._fresh_hashes: dict[str, bytes] = {}
+        self._recent_hashes: dict[str, bytes] = {}
 
     def begin(self) -> None:
         self._began, self._began_on_disk = time.monotonic_ns(), time.time_ns()
-        for path, status in self._statuses(self._list()):
+        statuses = list(self._statuses(self._list()))
+        for path, status in statuses:
             self._before[path] = signature(status)
             if is_fresh(status) and (found := hash_file(path, status)):
                 self._fresh_hashes[path] = found.sha256
+        budget = MAX_PREHASHED_BYTES
+        for path, status in heapq.nlargest(MAX_PREHASHED_FILES, statuses, lambda item: item[1].st_ctime_ns):
+            if status.st_size <= budget and not is_fresh(status):
+                budget -= status.st_size
+                self._recent_hashes[path] = content_hash(path, status)
 
     def accesses(self, skip: Callable[[str], bool]) -> list[Access]:
         now = dict(self._statuses({*self._list(), *self._before}))
@@ -43,11 +54,22 @@ class TreeWatch:
         for path in sorted([*changed, *(self._before.keys() - now.keys())]):
             if skip(path) or claims.get(path, 0) > self._began:
                 continue
-            writes.append((written if path in now else removal)(path, ORIGIN_INFERRED))
-            if path in now and (old := gone.get(signature(now[path])[:4])):
+            if path not in now:
+                writes.append(removal(path, ORIGIN_INFERRED))
+            elif old := gone.get(signature(now[path])[:4]):
+                writes.append(written(path, ORIGIN_INFERRED, b""))
                 writes[-1].change = Access.CHANGE_RENAME
                 writes[-1].renamed_from = removal(old, ORIGIN_INFERRED).path
+            else:
+                writes.append(written(path, ORIGIN_INFERRED, self._earlier_hash(path)))
         return writes
+
+    def _earlier_hash(self, path: str) -> bytes:
+        """How a subprocess wrote is unknown, so it may have kept whatever was there."""
+        before = self._before.get(path)
+        if before is None or not before[2]:
+            return b""
+        return self._fresh_hashes.get(path) or self._recent_hashes.get(path) or remembered_hash(before)
 
     def _has_changed(self, path: str, status: os.stat_result) -> bool:
         before = self._before.get(path)
