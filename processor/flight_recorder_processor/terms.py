@@ -15,7 +15,7 @@ from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_SPAN, KIND_STATUS, Access, Record
 
 # Raise this when the terms of any record change: indexes made by other rules are then rebuilt.
-INDEX_VERSION = 5
+INDEX_VERSION = 6
 
 # PostgreSQL limits the size of an index key.
 MAX_TERM_BYTES = 512
@@ -161,11 +161,23 @@ def write_hash_prefix(sha256: bytes) -> bytes:
     return b"c" + sha256[:8]
 
 
+def kept_prefix(sha256: bytes) -> bytes:
+    """For the writes that kept this content. The time at which one began follows."""
+    return b"K" + sha256[:8]
+
+
+def whole_term(owner: str, run: str) -> bytes:
+    """For a run's complete seals. The GAPPED term of an incomplete one ends with it."""
+    return b"W" + _short_hash(f"{owner}\0{run}")
+
+
 def write_terms(access: Access, record: Record) -> list[bytes]:
     # What an intent expects to write is not known to be what the file then held.
     hashed = bool(access.sha256) and record.kind != record_pb2.KIND_INTENT
     prefixes = {write_name_prefix(access.path, hashed=hashed)}
     prefixes.update(write_hash_prefix(sha256) for sha256 in (access.sha256, access.result_sha256) if sha256)
+    if access.kept_sha256:
+        prefixes.add(kept_prefix(access.kept_sha256))
     return [prefix + ordinal(start_of(record)) for prefix in prefixes]
 
 
@@ -243,8 +255,9 @@ def _kind_terms(record: Record) -> Iterator[bytes]:
         yield lease_term(record.lease.id)
     elif kind == record_pb2.KIND_GATE_DECISION:
         yield gate_term(record.decision.gate)
-    elif kind == record_pb2.KIND_MANIFEST and not record.manifest.complete:
-        yield GAPPED + ordinal(start_of(record)) + tag(record.owner)
+    elif kind == record_pb2.KIND_MANIFEST:
+        gapped = b"" if record.manifest.complete else GAPPED + ordinal(start_of(record)) + tag(record.owner)
+        yield gapped + whole_term(record.owner, record.run)
 
 
 def _add_activity_terms(record: Record, terms: list[bytes]) -> None:
