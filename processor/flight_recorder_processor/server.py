@@ -2,15 +2,10 @@
 
 import logging
 import os
-import signal
-import ssl
+import resource
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
-from types import FrameType
-
-import uvicorn
-from starlette.types import ASGIApp
+from contextlib import ExitStack, suppress
 
 from flight_recorder_processor.anchors import jobs as anchor_jobs
 from flight_recorder_processor.config import Config
@@ -19,22 +14,21 @@ from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.evidence import jobs as retention_jobs
 from flight_recorder_processor.export import forwarding
 from flight_recorder_processor.ingest.grpc_receiver import serving_grpc
-from flight_recorder_processor.jobs import DRAIN_SECONDS, Job, running
+from flight_recorder_processor.jobs import Job, running
 from flight_recorder_processor.listeners import check_addresses, listen
 from flight_recorder_processor.provenance import sealing
 from flight_recorder_processor.recorder import Recorder, open_recorder
 from flight_recorder_processor.settings import Address
 from flight_recorder_processor.web.app import build_app
 from flight_recorder_processor.web.gate import Gate
-from flight_recorder_processor.web.settings import TlsSettings
+from flight_recorder_processor.web_server import WebServer
 from flight_recorder_processor.writing import upkeep
 
 logger = logging.getLogger(__name__)
 
 # An intent waits this long for the interpreter each time a bulk batch holds it. The default is 5 ms.
 _SWITCH_SECONDS = 0.0005
-# Longer than the usual load balancer's, so that a sender never writes to a connection as we close it.
-_KEEP_ALIVE_SECONDS = 75
+_OPEN_FILES = 16_384
 
 
 def all_jobs(recorder: Recorder) -> list[Job]:
@@ -55,19 +49,20 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
         )
     check_addresses(config)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    _allow_many_connections()
     http, grpc = Address.parse(config.http), Address.parse(config.grpc)
     with ExitStack() as stack:
         recorder = stack.enter_context(open_recorder(config))
         gate = Gate(recorder)
-        web = _web_server(build_app(recorder, gate), config.tls)
-        _stop_on_signals(web)
+        web = WebServer(build_app(recorder, gate), config)
+        web.stop_on_signals()
         stack.enter_context(running(all_jobs(recorder)))
         listener = stack.enter_context(listen(http))
         grpc_port = stack.enter_context(serving_grpc(recorder, gate.authenticate_sender))
         secure = "s" if config.tls else ""
         http_url = f"http{secure}://{_reachable(http, listener.getsockname()[1])}"
         grpc_url = f"grpc{secure}://{_reachable(grpc, grpc_port)}"
-        say(f"Flight Recorder is recording to {recorder.store.location} ({recorder.writer.size:,} records).")
+        say(f"Flight Recorder is recording to {recorder.store.location}.")
         say(f"  OTLP/gRPC            {grpc_url}")
         say(f"  OTLP/HTTP and facts  {http_url}")
         for line in gate.sign_in_help(http_url):
@@ -79,37 +74,12 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
     logger.info("Stopped at %d records.", recorder.writer.size)
 
 
-def _web_server(app: ASGIApp, tls: TlsSettings | None) -> uvicorn.Server:
-    settings = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,
-        lifespan="off",
-        ws="none",
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
-        ssl_certfile=tls.cert if tls else None,
-        ssl_keyfile=tls.key if tls else None,
-        ssl_ca_certs=str(tls.client_ca) if tls and tls.client_ca else None,
-        ssl_cert_reqs=ssl.CERT_REQUIRED if tls and tls.client_ca else ssl.CERT_NONE,
-    )
-    try:
-        settings.load()
-    except OSError as error:
-        files = ", ".join(str(file) for file in (tls.cert, tls.key, tls.client_ca) if file) if tls else ""
-        raise BadInput(f"The files of [tls] ({files}) cannot be used: {error.strerror or error}.") from None
-    return uvicorn.Server(settings)
-
-
-def _stop_on_signals(web: uvicorn.Server) -> None:
-    # uvicorn raises the signal again once it has stopped, which by default would skip our own shutdown.
-    def stop(number: int, frame: FrameType | None) -> None:
-        web.should_exit = True
-
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, stop)
+def _allow_many_connections() -> None:
+    """Each agent keeps one open, and the usual soft limit is 1,024 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def _reachable(address: Address, port: int) -> Address:

@@ -86,3 +86,12 @@ def test_a_compression_bomb_is_refused_for_good(server, path):
 
     assert {answer.status_code for answer in answers} == {413}
     assert all(b"request_bytes" in answer.content for answer in answers)
+
+
+def test_a_connection_whose_headers_never_end_is_closed(data):
+    with Server(data, config="[limits]\nread_seconds = 0.1") as impatient:
+        host, port = impatient.http_address.split(":")
+        with socket.create_connection((host, int(port)), timeout=60) as stalled:
+            stalled.sendall(b"POST /v1/traces HTTP/1.1\r\n")
+
+            assert stalled.recv(1) == b""

@@ -15,8 +15,8 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 ENCODINGS = ("", "identity", "gzip", "x-gzip", "deflate", "zstd")
 DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError)
 
-# zstd turns four bytes into 128 KiB at most, so one step gives no more than 16 MiB.
-_ZSTD_STEP = 512
+# zstd turns four bytes into 128 KiB at most, so one step gives no more than 4 MiB.
+_ZSTD_STEP = 128
 
 
 def too_large(limit: int, when: str = "") -> TooLarge:
@@ -53,11 +53,10 @@ def decompressing(source: IO[bytes], encoding: str) -> io.BufferedReader:
 
 def read_up_to(source: io.BufferedIOBase, size: int) -> bytes:
     """Like `read`, which would set aside all of `size` first."""
-    parts = []
+    whole = io.BytesIO()
     while size > 0 and (part := source.read(min(size, 1 << 20))):
-        parts.append(part)
-        size -= len(part)
-    return b"".join(parts)
+        size -= whole.write(part)
+    return whole.getvalue()
 
 
 def _zstd_chunks(source: IO[bytes]) -> Iterator[bytes]:

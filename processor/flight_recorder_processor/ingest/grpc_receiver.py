@@ -85,7 +85,7 @@ def _export(
     try:
         authorization = dict(context.invocation_metadata()).get("authorization")
         caller = authenticate(authorization if isinstance(authorization, str) else None, context.peer())
-        with intake.bulk_lane.admit() as hold:
+        with intake.bulk_lane.place(), intake.bulk_lane.room() as hold:
             body = _read_message(messages, context, intake.limits.read_seconds)
             hold(len(body))
             outcome = intake.bulk_lane.workers.submit(intake.accept_otlp, signal, caller, body).result()

@@ -22,6 +22,8 @@ from flight_recorder_processor.web.routing import Route
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
 
+_SMALL_FACTS_BYTES = 16 << 10
+
 _Result = TypeVar("_Result")
 
 
@@ -56,7 +58,10 @@ async def _receive_otlp(intake: Intake, signal: Signal, request: Request) -> Res
         if media_type not in (PROTOBUF, JSON):
             raise UnsupportedMedia(f"Content-Type must be {PROTOBUF} or {JSON}.")
         accept = partial(intake.accept_otlp, signal, request.state.caller, as_json=media_type == JSON)
-        outcome = await _handle(request, intake.bulk_lane, intake.limits, accept)
+        lane, encoding = intake.bulk_lane, _encoding_of(request)
+        with lane.place(), lane.room() as hold:
+            body = await _read_body(request, intake.limits, hold)
+            outcome = await _process(lane, accept, body, encoding, intake.limits)
     except Exception as error:
         refused = refusal(signal, error)
         return otlp_error_response(request, refused.http_status, str(refused), _retry_header(refused))
@@ -68,24 +73,31 @@ async def _receive_facts(intake: Intake, request: Request) -> Response:
         if _media_type(request) != PROTOBUF:
             raise UnsupportedMedia(f"Content-Type must be {PROTOBUF}, and the body a FactBatch.")
         accept = partial(intake.accept_facts, request.state.caller, arrived=time.perf_counter())
-        receipts = await _handle(request, intake.fact_lane, intake.limits, accept)
+        lane, encoding = intake.fact_lane, _encoding_of(request)
+        # A place is taken only by a request that has arrived, so senders that stall keep no intent out.
+        with lane.room(always_fits=_SMALL_FACTS_BYTES) as hold:
+            body = await _read_body(request, intake.limits, hold)
+            with lane.place():
+                receipts = await _process(lane, accept, body, encoding, intake.limits)
     except Exception as error:
         refused = refusal("facts", error)
         return JSONResponse({"error": str(refused)}, refused.http_status, _retry_header(refused))
     return Response(receipts.SerializeToString(), media_type=PROTOBUF)
 
 
-async def _handle(
-    request: Request, lane: Lane, limits: LimitSettings, accept: Callable[[bytes], _Result]
-) -> _Result:
+def _encoding_of(request: Request) -> str:
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in ENCODINGS:
         raise UnsupportedMedia("Content-Encoding must be gzip, zstd or deflate, or be left out.")
-    with lane.admit() as hold:
-        body = await _read_body(request, limits, hold)
-        return await asyncio.get_running_loop().run_in_executor(
-            lane.workers, lambda: accept(decompress(body, encoding, limits.request_bytes))
-        )
+    return encoding
+
+
+async def _process(
+    lane: Lane, accept: Callable[[bytes], _Result], body: bytes, encoding: str, limits: LimitSettings
+) -> _Result:
+    return await asyncio.get_running_loop().run_in_executor(
+        lane.workers, lambda: accept(decompress(body, encoding, limits.request_bytes))
+    )
 
 
 async def _read_body(request: Request, limits: LimitSettings, hold: Callable[[int], None]) -> bytes:

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 # A large request is appended in parts, so that an intent never waits long for the writer.
 # If a later part fails, the sender's retry finds the earlier ones to be duplicates.
 _ITEMS_PER_APPEND = 512
-_FACT_WORKERS = 4
+_FACT_WORKERS = 2
 
 _intakes: WeakValueDictionary[int, "Intake"] = WeakValueDictionary()
 

@@ -42,25 +42,33 @@ class Lane:
         self._requests = self._bytes = 0
 
     @contextmanager
-    def admit(self) -> Iterator[Callable[[int], None]]:
-        """Holds a place for one request, and yields a function that holds its bytes. Raises Overloaded."""
-        held = 0
-
-        def hold(size: int) -> None:
-            nonlocal held
-            with self._lock:
-                if self._bytes + size > self._limits.bytes_in_flight:
-                    raise Overloaded("bytes_in_flight")
-                self._bytes += size
-                held += size
-
+    def place(self) -> Iterator[None]:
+        """Holds a place for one request. Raises Overloaded."""
         with self._lock:
             if self._requests >= self._limits.concurrent_requests:
                 raise Overloaded("concurrent_requests")
             self._requests += 1
         try:
-            yield hold
+            yield
         finally:
             with self._lock:
                 self._requests -= 1
+
+    @contextmanager
+    def room(self, *, always_fits: int = 0) -> Iterator[Callable[[int], None]]:
+        """Yields a function that holds a request's bytes as they arrive. That raises Overloaded."""
+        held = 0
+
+        def hold(size: int) -> None:
+            nonlocal held
+            with self._lock:
+                if held + size > always_fits and self._bytes + size > self._limits.bytes_in_flight:
+                    raise Overloaded("bytes_in_flight")
+                self._bytes += size
+                held += size
+
+        try:
+            yield hold
+        finally:
+            with self._lock:
                 self._bytes -= held

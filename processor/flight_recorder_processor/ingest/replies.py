@@ -36,6 +36,8 @@ def refusal(signal: str, error: Exception) -> RecorderError:
         logger.error("A request with %s failed.", signal, exc_info=error)
         error = Unavailable("The recorder failed to handle this request; its log says why.")
     REFUSED.labels(signal, reason_of(error)).inc()
+    # Its frames hold the request's bytes, in a cycle that would last until the next collection.
+    error.__traceback__ = error.__context__ = None
     return error
 
 

@@ -233,9 +233,13 @@ def test_overload_is_retryable_and_spares_facts(limited):
 
 def test_bytes_in_flight_are_bounded(limited):
     padded = b"{}".ljust(15_000)
-    with ExitStack() as uploads:
-        uploads.enter_context(stalled_upload(limited, 19_000))
-        wait_for(lambda: "limits.bytes_in_flight" in post(limited, padded, JSON).text)
+
+    def refused_beside_an_upload():
+        # An upload that arrives just after the probe is the one refused, so each try has its own.
+        with stalled_upload(limited, 19_000):
+            return any("limits.bytes_in_flight" in post(limited, padded, JSON).text for _ in range(5))
+
+    wait_for(refused_beside_an_upload)
     wait_for(lambda: post(limited, padded, JSON).status_code == 200, "the bytes to be given back")
 
 

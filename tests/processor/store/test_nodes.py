@@ -177,9 +177,8 @@ def test_the_log_of_a_node_that_is_gone_is_witnessed_verified_and_forwarded(node
 
     wait_for(witnessed, "the first node to witness the third")
     config = tmp_path / "config.toml"
-    config.write_text(
-        f'store = "{load_config(data=nodes[0].data).store}"\n[[destination]]\ntype = "jsonl"\ndirectory = "days"\n'
-    )
+    store = load_config(data=nodes[0].data).store
+    config.write_text(f'store = "{store}"\n[[destination]]\ntype = "jsonl"\ndirectory = "days"\n')
     finished = cli("destinations", "finish", origin, "--config", config, "--data", tmp_path / "operator")
     assert finished.code == 0, finished.stderr
     reports = [cli("verify", file, "--json").json for file in (tmp_path / "days").rglob("*.jsonl")]
