@@ -11,8 +11,12 @@ class Policy(Enum):
     """Kept, with secrets and e-mail addresses masked."""
     WORD = auto()
     """Kept only if it is one word: some emitters put a whole message where a type belongs."""
+    LABEL = auto()
+    """Kept as a span's name is: some emitters put a statement or a prompt where a name belongs."""
     PATH = auto()
-    """A path or a URL. It loses secrets and query values, but may look like an address."""
+    """A path or a URI. It loses secrets, but may look like an address."""
+    URL = auto()
+    """It loses secrets, e-mail addresses, query values and its fragment."""
     QUERY = auto()
     PERSON = auto()
     PRINCIPAL = auto()
@@ -49,24 +53,25 @@ http.{method,request.method,request.method_original,scheme,flavor,host,server_na
 http.response.status_code url.{scheme,domain} user_agent.{original,name,version} server.address
 network.{protocol.name,protocol.version,transport,type,peer.address,local.address}
 net.{peer.name,host.name,transport,protocol.name,protocol.version,sock.peer.addr}
-db.{system,system.name,name,namespace,operation,operation.name,collection.name,sql.table,query.summary}
+db.{system,system.name,name,namespace,collection.name,sql.table}
 db.{response.status_code,stored_procedure.name,mongodb.collection}
 rpc.{system,system.name,service,method,response.status_code,message.type}
 jsonrpc.{protocol.version,request.id}
 messaging.{system,operation,operation.name,operation.type,destination.name,consumer.group.name,message.id}
-graphql.operation.{name,type} mcp.{method.name,protocol.version} event.{name,timestamp,kind}
+graphql.operation.{name,type} mcp.{method.name,protocol.version} event.{timestamp,kind}
 """
 _AGENTS = """
 gen_ai.{system,provider.name,operation.name,output.type,request.model,response.model,response.id}
 gen_ai.{request.encoding_formats,agent.name,agent.id,agent.version,agent.call.id,workflow.name,prompt.name}
 gen_ai.{tool.name,tool.type,tool.call.id,data_source.id,memory.store.id,memory.record.id,evaluation.name}
-gen_ai.task.{id,name,kind,parent.id} gen_ai.event.{start_time,end_time} event_loop.{cycle_id,parent_cycle_id}
+gen_ai.task.{id,kind,parent.id} gen_ai.event.{start_time,end_time} event_loop.{cycle_id,parent_cycle_id}
 openai.{api.type,request.service_tier,response.service_tier,response.system_fingerprint}
 openinference.span.kind llm.{model_name,provider,system,request.type} embedding.model_name reranker.model_name
 tool.{name,id} tool_call.id agent.name graph.node.{id,name,parent_id} input.mime_type output.mime_type
-traceloop.{span.kind,workflow.name,entity.name,entity.path} model_name agent_name
+traceloop.{span.kind,workflow.name} model_name agent_name
 ai.{operationId,model.id,model.provider,response.id,response.model,response.timestamp,telemetry.functionId}
-ai.toolCall.{name,id} operation.name resource.name gcp.vertex.agent.{event_id,invocation_id}
+ai.toolCall.{name,id} gcp.vertex.agent.{event_id,invocation_id}
+langsmith.span.kind langfuse.observation.{type,level,model.name} logfire.span_type
 """
 _WORDS = """
 error.type exception.type gen_ai.{response.finish_reasons,tool.status,task.status} llm.finish_reason
@@ -76,21 +81,26 @@ gen_ai.{prompt.N.role,completion.N.role,completion.N.finish_reason}
 tool_name tool_use_id call_id model success decision decision_source decision_type terminal.type app.version
 duration_ms input_tokens output_tokens cache_read_tokens cache_creation_tokens cost_usd prompt_length
 """
-_PATHS = """
-url.{full,path,template} http.{url,target,route} code.{filepath,file.path} file.{path,name}
-process.executable.path mcp.resource.uri vcs.repository.url.full
+_LABELS = """
+db.{operation,operation.name,query.summary} event.name gen_ai.task.name traceloop.entity.{name,path}
+operation.name resource.name url.template http.route
 """
+_PATHS = """
+code.{filepath,file.path} file.{path,name} process.executable.path mcp.resource.uri vcs.repository.url.full
+"""
+_URLS = "url.{full,path} http.{url,target}"
 _CONTENT = """
 gen_ai.tool.call.{arguments,result} gen_ai.{input.messages,output.messages,system_instructions}
 gen_ai.{prompt,completion,retrieval.query.text,memory.query.text,task.input,task.output}
 input.value output.value traceloop.entity.{input,output} tool_arguments tool_response final_result
 gcp.vertex.agent.{tool_call_args,tool_response} ai.toolCall.{args,result,input,output}
-tool_input tool_parameters arguments output result prompt content message exception.message
+langfuse.observation.{input,output}
+input tool_input tool_parameters arguments output result prompt content message exception.message
 """
 
 # In each list, a later key wins over an earlier one when a span has both.
 PERSON_KEYS = (
-    *_keys("user.{name,full_name,account_uuid,account_id} ai.telemetry.metadata.userId"),
+    *_keys("user.{name,account_uuid,account_id} ai.telemetry.metadata.userId"),
     *_keys("traceloop.association.properties.user_id user.email enduser.id user.id"),
     attributes.ON_BEHALF_OF,
 )
@@ -106,7 +116,9 @@ _OWN_METADATA = (
 _POLICIES = {
     **dict.fromkeys([*_keys(_SERVICES + _PROTOCOLS + _AGENTS), *_OWN_METADATA], Policy.METADATA),
     **dict.fromkeys(_keys(_WORDS), Policy.WORD),
+    **dict.fromkeys(_keys(_LABELS), Policy.LABEL),
     **dict.fromkeys(_keys(_PATHS), Policy.PATH),
+    **dict.fromkeys(_keys(_URLS), Policy.URL),
     **dict.fromkeys(_keys(_CONTENT), Policy.CONTENT),
     **dict.fromkeys(PERSON_KEYS, Policy.PERSON),
     **dict.fromkeys([*CONVERSATION_KEYS, "mcp.session.id", "session.previous_id"], Policy.SESSION),
@@ -119,7 +131,7 @@ _POLICIES = {
 _INDEX = re.compile(r"(?<=\.)\d+(?=\.)")
 _SECRET_KEY = re.compile(
     r"(?:pass(?:word|wd|phrase)|secret|credentials?|authorization|cookie|(?:api|access|private)[_-]?key"
-    r"|(?:^|[._-])(?:pin|otp|cvv|ssn|token|card[_-]?number))$",
+    r"|(?:^|[._-])(?:pin|otp|cvv|ssn|token|card[_-]?number|phone(?:[_-]?number)?))$",
     re.IGNORECASE,
 )
 

@@ -38,7 +38,8 @@ class _Rule(NamedTuple):
 
 _SECRET_NAME = (
     r"(?i:pass(?:word|wd|phrase)|pwd|secret|token|credentials?|signature"
-    r"|(?:api|access|account|private|secret|signing|encryption|license|subscription)[ _-]?key(?:[_-]?id)?)"
+    r"|(?:api|access|account|private|secret|signing|encryption|license|subscription)[ _-]?key"
+    r"(?:[_-]?(?:id|base))?|(?:db|pg|mysql|redis|smtp|mail|admin|root|user)_?pass)"
 )
 _ASSIGNED = rf"""{_SECRET_NAME}\\?["']?[ \t]*"""
 
@@ -76,6 +77,8 @@ _SECRET_RULES = (
     ),
     _Rule("cookie", r"[^\r\n]+", before=r"""(?i:cookie)\\?["']?(?::[ \t]*|=)"""),
     _Rule("url_credentials", r"[^\s/?#:]*:[^\s/?#]*|[^\s/?#:@]{16,}", before="://", after="@"),
+    # A password that was not escaped. Digits alone would be a port.
+    _Rule("url_credentials", r"[\w.%+-]*:\d*[^\s\d/?#@\]][^\s@]*", before="://", after="@"),
     _Rule("jwt", r"eyJ[\w-]{6,}\.[\w-]*\.[\w.-]*"),
     _Rule("bearer_token", r"[\w.~+/=-]{8,}", before=r"(?i:bearer)(?:[ \t]+|%20)"),
     _Rule(
@@ -83,6 +86,7 @@ _SECRET_RULES = (
         r"""[^\r\n"'\\&]+""",
         before=r"""(?i:authorization)\\?["']?(?::[ \t]*|=)\\?["']?(?i:bearer[ \t]+)?""",
     ),
+    _Rule("authorization", r"[A-Za-z0-9+/]{14,}={1,2}", before=r"Basic[ \t]+"),
     _Rule("api_key", "|".join(_DISTINCT_API_KEYS)),
     _Rule("api_key", "|".join(_API_KEYS), starts_word=True),
     _Rule(
@@ -95,9 +99,12 @@ _SECRET_RULES = (
         r"[\w/-]{20,}",
         before=r"hooks\.slack\.com/(?:services|workflows|triggers)/|discord(?:app)?\.com/api/webhooks/",
     ),
+    _Rule("webhook", r"\d{6,}(?::|%3A)[\w-]{30,}", before="/bot"),  # Telegram
     _Rule("credential", r'[^"\r\n]+', before=_ASSIGNED + r'[=:][ \t]*\\?"'),
     _Rule("credential", r"[^'\r\n]+", before=_ASSIGNED + r"[=:][ \t]*'"),
     _Rule("credential", r"""[^\s"'\\&;,#][^\s"'&;]*""", before=_ASSIGNED + r"(?:=[ \t]*|:[ \t]+)"),
+    _Rule("credential", r"[\w.~+/=-]{8,}", before=r"(?i:api[_-]?key|password|[_-]token):"),
+    _Rule("credential", r"""[^\s"'&/]+""", before=_SECRET_NAME + "%3[Dd]"),
     _Rule("credential", r"[^\s-]\S*", before=rf"--(?:[a-z]+-)*{_SECRET_NAME}[ \t]+"),
 )
 
@@ -105,8 +112,11 @@ _ADDRESS = r"[\w.%+'\x80-\xff-]+(?:@|%40)(?:[\w\x80-\xff-]+\.)+[A-Za-z\x80-\xff]
 _TEXT_RULES = (*_SECRET_RULES, _Rule("email", _ADDRESS))
 
 _WHOLE_ADDRESS = _compile(_ADDRESS)
-# What the rules must leave alone: an earlier mask, and an image for a dense screen (icon@2x.png).
-_HARMLESS = _compile(r"(?:\[masked:[a-z_]+\])+|\*+|REDACTED|.*@\d(?:\.\d)?x\.(?:png|jpe?g|gif|webp|avif|svg)")
+# What the rules must leave alone: an earlier mask, a dense screen's image (icon@2x.png), and sk-learn.
+_HARMLESS = _compile(
+    r"(?:\[masked:[a-z_]+\])+|\*+|REDACTED|.*@\d(?:\.\d)?x\.(?:png|jpe?g|gif|webp|avif|svg)"
+    r"|sk-learn(?:[_-][a-z]{1,16})+"
+)
 
 
 class _Masker:

@@ -31,6 +31,23 @@ def test_a_secret_is_replaced_by_its_rules_name(mask, kind):
     assert masked.startswith("before ") and masked.endswith("\nafter") and "[masked:" in masked
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "x-api-key:{}",
+        "SECRET_KEY_BASE={}",
+        "DB_PASS={}",
+        "Basic {}==",
+        "postgres://app:a/{}@db/orders",
+        "next=login%3Fpassword%3D{}",
+        "https://api.example.com/bot123456789:{}0123456789abcde/getMe",
+    ],
+)
+def test_other_ways_to_write_a_secret(form):
+    masked = mask_identifier(form.format(CORE))
+    assert CORE not in masked and mask_identifier(masked) == masked
+
+
 def test_what_surrounds_a_secret_is_kept():
     assert (
         mask_text(SECRETS["url_credentials"]) == "postgres://[masked:url_credentials]@db.example.com/orders"
@@ -50,6 +67,9 @@ def test_what_surrounds_a_secret_is_kept():
         "arn:aws:secretsmanager:eu-west-1:1:secret:orders",
         "https://example.com/post?token=[masked:query]&page=2",
         "max_tokens=100",
+        "tests_pass=42",
+        "src/sk-learn-compatible-estimators.py",
+        "https://example.com:8080/@scope/package",
         "sha256:" + "ab" * 32,
     ],
 )

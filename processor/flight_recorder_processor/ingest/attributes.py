@@ -222,7 +222,11 @@ class AttributeFilter:
         match key.policy:
             case Policy.METADATA | Policy.WORD:
                 return privacy.name(text) if key.text in _OWN_NAMES else privacy.prose(text)
+            case Policy.LABEL:
+                return privacy.label(text)
             case Policy.PATH:
+                return privacy.path(text)
+            case Policy.URL:
                 return privacy.location(text)
             case Policy.QUERY:
                 return privacy.query(text.removeprefix("?"))

@@ -24,6 +24,9 @@ _RESOURCE_TAG = b"\n"
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _REQUEST_START = re.compile(r'\s*\{\s*"resource_?(?:spans|logs|metrics)"', re.IGNORECASE)
+_RESOURCES_OPEN = re.compile(r'\s*(?:\{\s*)?("resource_?(?:spans|logs|metrics)")\s*:\s*\[', re.IGNORECASE)
+# Inside a request, and inside its list of resources.
+_RESOURCE_DEPTH = 2
 
 
 class Document(NamedTuple):
@@ -69,7 +72,10 @@ def _read_plain(file: io.BufferedReader, limit: int) -> Iterator[Document]:
 
 
 def _over(limit: int) -> str:
-    return f"One request is over {limit:,} bytes. Split it, or raise limits.request_bytes."
+    return (
+        f"One request is over {limit:,} bytes. Split it into several, "
+        "or raise limits.request_bytes in a --config file."
+    )
 
 
 def _read_protobuf(file: io.BufferedReader, limit: int) -> Iterator[Document]:
@@ -114,37 +120,72 @@ def _read_framed(file: io.BufferedReader, limit: int) -> Iterator[Document]:
 
 
 def _read_json(file: IO[bytes], encoding: str, limit: int) -> Iterator[Document]:
-    """One document a line, or each over many lines. A broken line does not swallow those after it."""
     text = io.TextIOWrapper(file, encoding, "surrogateescape" if encoding == "utf-8-sig" else "replace")
-    lines: list[str] = []
-    first = size = depth = 0
-
-    def document() -> Document:
-        if size > limit:
-            return Document(b"", True, first, problem=_over(limit))
-        return Document("".join(lines).rstrip().encode("utf-8", "surrogateescape"), True, first)
-
+    splitter = _JsonSplitter(limit)
     for number, line in enumerate(_lines(text, limit), 1):
+        yield from splitter.add(number, line)
+    yield from splitter.finish()
+
+
+class _JsonSplitter:
+    """One document a line, or each over many lines. A broken line does not swallow those after it.
+
+    Pretty-printed JSON is taken apart where that loses nothing: an array into its requests, and a request
+    into its resources.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._lines: list[str] = []
+        self._first = self._size = self._depth = 0
+        self._array_line = 0
+        self._resources_key = ""
+
+    def add(self, number: int, line: str) -> Iterator[Document]:
         is_request = _REQUEST_START.match(line) is not None
-        if size and is_request and not lines[0].lstrip().startswith("["):
-            yield document()
-            size = 0
-        if not size:
+        if self._lines and is_request and not self._lines[0].lstrip().startswith("["):
+            yield self._take()
+        if not self._lines:
+            if line.strip() == ("]" if self._array_line else "["):
+                self._array_line = 0 if self._array_line else number
+                return
             if not line.strip():
-                continue
-            lines, first, depth = [], number, 0
-        if size <= limit:
-            lines.append(line)
-        size += len(line)
+                return
+            self._first, self._depth, self._resources_key = number, 0, ""
+        if self._size <= self._limit:
+            self._lines.append(line)
+        self._size += len(line)
         # Counting brackets is slow, and a request that begins and ends on one line needs none.
-        if not (number == first and is_request and line.rstrip().endswith("}")):
+        if not (number == self._first and is_request and line.rstrip().endswith("}")):
             bare = _STRING.sub("", line)
-            depth += bare.count("{") + bare.count("[") - bare.count("}") - bare.count("]")
-        if depth <= 0:
-            yield document()
-            size = 0
-    if size:
-        yield document()
+            self._depth += bare.count("{") + bare.count("[") - bare.count("}") - bare.count("]")
+        if self._depth <= 0:
+            yield self._take()
+        elif self._depth < _RESOURCE_DEPTH:
+            self._resources_key = ""
+        elif self._depth == _RESOURCE_DEPTH:
+            yield from self._between_resources(number, line.rstrip())
+
+    def finish(self) -> Iterator[Document]:
+        if self._lines:
+            yield self._take()
+        elif self._array_line:
+            problem = "The array that opens here never closes: the file is cut short."
+            yield Document(b"", True, self._array_line, problem=problem)
+
+    def _between_resources(self, number: int, line: str) -> Iterator[Document]:
+        if opening := _RESOURCES_OPEN.fullmatch(line):
+            self._resources_key = opening[1]
+        elif self._resources_key and line.endswith("},"):
+            yield self._take("]}")
+            self._lines, self._first = [f"{{{self._resources_key}:["], number + 1
+
+    def _take(self, closing: str = "") -> Document:
+        lines, size, self._lines, self._size = self._lines, self._size, [], 0
+        if size > self._limit:
+            return Document(b"", True, self._first, problem=_over(self._limit))
+        text = "".join(lines).rstrip().removesuffix("," if closing or self._array_line else "") + closing
+        return Document(text.encode("utf-8", "surrogateescape"), True, self._first)
 
 
 def _lines(text: IO[str], limit: int) -> Iterator[str]:

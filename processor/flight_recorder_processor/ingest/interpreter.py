@@ -68,6 +68,7 @@ class Interpreter:
         declares = attributes.READS in values or attributes.WRITES in values
         if isinstance(step, ToolCall):
             step.failed = item.failed = step.failed or item.failed
+            step.remote = step.remote or step.tool.startswith("mcp__")
             if has_facts or declares:
                 self._calls.identify(record, step)
             else:
@@ -102,7 +103,7 @@ class Interpreter:
                 change = Access.CHANGE_REMOVE if step.removed else Access.CHANGE_WRITE
                 for memory_id in [hit.id for hit in read_hits(step.records) or ()] or [""]:
                     write = record.writes.add(origin=ORIGIN_INFERRED, change=change)
-                    store, item_id = map(self._privacy.identifier, (step.store, memory_id))
+                    store, item_id = self._privacy.identifier(step.store), self._privacy.item_id(memory_id)
                     self._privacy.name_resource(write, store_uri("memory", store, item_id))
             case Permission():
                 self._add_permission(step, record)

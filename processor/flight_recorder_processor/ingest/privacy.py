@@ -9,7 +9,7 @@ from flight_recorder_processor.ingest.cache import Cache
 from flight_recorder_processor.ingest.settings import PrivacySettings
 from flight_recorder_processor.ingest.wire import REPLACEMENT
 from flight_recorder_proto.digests import Domain, domain_hash, encode_text, parse_unkeyed
-from flight_recorder_proto.masking import mask_identifier, mask_text, needs_masking
+from flight_recorder_proto.masking import is_email, mask_identifier, mask_text, needs_masking
 from flight_recorder_proto.record_pb2 import Access, Digest, Erasable
 from flight_recorder_proto.resources import is_url, normalise_path, split_url
 
@@ -21,8 +21,15 @@ MAX_CAPTURED = 256 << 10
 
 _PSEUDONYM = re.compile(PSEUDONYM_PREFIX + "[0-9a-f]{32}")
 _WITHHELD = re.compile(r"\[withheld:(\d{1,18}):([0-9a-f]{8}):([0-9a-f]{32})\]")
-_QUERY = re.compile(r"\?\S+")
-_QUOTED = re.compile(r"""(?<!\w)(["']).*\1""", re.DOTALL)
+# Not the marks in a route: `/users/{id?}`, `(?P<id>…)`.
+_QUERY = re.compile(r"(?<!\()\?(?![})/])\S+")
+_FRAGMENT = re.compile(r"#[\w-]+=\S*")
+_QUOTED = re.compile(r"""(?<!\w)(["'])(?:.*\1|.*)""", re.DOTALL)
+_STATEMENT = re.compile(
+    r"\s*(select|insert|update|delete|merge)\s(?!/|https?:).*(?:[=<>]|\b(?:where|values)\b)",
+    re.IGNORECASE | re.DOTALL,
+)
+_MAX_LABEL_WORDS = 8
 _DIGEST_PREFIXES = ("fr-digest:", "[withheld:")
 
 
@@ -59,10 +66,21 @@ class Privacy:
         kept, identity = self._resource(text)
         return kept if identity is None else self._distinct(text, kept)
 
+    def item_id(self, text: str) -> str:
+        """For the id of a hit or a memory, which in a directory of people is an address."""
+        return self.name(text) if is_email(text) else self.identifier(text)
+
     def label(self, text: str) -> str:
-        """For a span's name, which may be a whole request line or statement."""
+        """For the name of a span or a step, which may be a whole request line, statement or prompt."""
+        if statement := _STATEMENT.match(text[:MAX_PROSE]):
+            return f"{statement[1]} {self.withheld(text)}"
         label = _QUERY.sub(lambda query: "?" + self.query(query[0][1:]), self.prose(text, MAX_PROSE))
-        return _cut(_QUOTED.sub(r"\1?\1", label[: MAX_NAME * 2]), MAX_NAME)
+        label = _QUOTED.sub(r"\1?\1", _FRAGMENT.sub("", label))
+        words = len(label.split(maxsplit=_MAX_LABEL_WORDS))
+        # OpenLLMetry names a CrewAI task's span after the task's instructions.
+        if words > _MAX_LABEL_WORDS or (words > 1 and text.endswith(".task")):
+            return self.withheld(text)
+        return _cut(label, MAX_NAME)
 
     def query(self, text: str) -> str:
         return _cut(
@@ -73,11 +91,17 @@ class Privacy:
         )
 
     def location(self, text: str) -> str:
-        """For a URL or a path under an attribute."""
+        """For a URL, or the part of one after its host, under an attribute."""
         if is_url(text.strip()):
-            return self._resource(text)[0]
-        path, mark, query = mask_identifier(text).partition("#")[0].partition("?")
-        return _cut(path, MAX_PATH) + mark + (query and self.query(query))
+            kept = self._resource(text)[0]
+        else:
+            path, mark, query = mask_identifier(text).partition("#")[0].partition("?")
+            kept = _cut(path, MAX_PATH) + mark + (query and self.query(query))
+        return mask_text(kept)
+
+    def path(self, text: str) -> str:
+        """For a file's path, or a URI, under an attribute."""
+        return self._resource(text)[0] if is_url(text.strip()) else _cut(mask_identifier(text), MAX_PATH)
 
     def name_resource(self, access: Access, name: str) -> None:
         """Sets `path`, and `identity` if it has none and the path is not the whole name."""

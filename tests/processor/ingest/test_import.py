@@ -86,6 +86,7 @@ def test_every_form_gives_the_same_records(data, form):
         (framed(BINARY)[:-5], 2, "message 4: The file ends in the middle"),
         (gzip.compress(f"{JSON_LINES}\n".encode())[:-4], 4, "The gzip data is damaged or cut short"),
         (FORMS["zstd"][:-4], 0, "The zstd data is damaged or cut short"),
+        (f"[\n{LINES[0]},\n{LINES[3]},\n".encode(), 3, "line 1: The array that opens here never closes"),
         (b"name,value\n", 0, "This is not OTLP"),
         (b"", 0, "The file is empty"),
     ],
@@ -102,6 +103,18 @@ def test_a_request_over_the_limit_is_skipped(data, tmp_path):
     result = imported(data, f"{large}\n{LINES[0]}".encode(), "--config", config)
     assert "line 1: One request is over 2,000 bytes" in result.stderr
     assert result.stdout == "1 accepted, 0 duplicates, 1 rejected.\n"
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_pretty_printed_file_may_be_larger_than_a_request(data, tmp_path, as_array):
+    (config := tmp_path / "config.toml").write_text("[limits]\nrequest_bytes = 2000")
+    requests = [as_json(request(span(attributes={"text": "x" * size}))) for size in (1, 9000, 1, 1, 1)]
+    logs = as_json(request(otlp.log("words")))
+    joined = {"resourceSpans": [sent["resourceSpans"][0] for sent in requests]}
+    joined["resourceLogs"] = logs["resourceLogs"] + as_json(request(otlp.log("more")))["resourceLogs"]
+    text = json.dumps([requests[0], joined] if as_array else joined, indent=2)
+    result = imported(data, text.encode(), "--config", config, "--json")
+    assert counts(result) == (6, int(as_array), 1) and "One request is over 2,000 bytes" in result.stderr
 
 
 def test_a_missing_file_is_refused_before_anything_is_made(data, tmp_path):

@@ -11,6 +11,8 @@ from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, Access, Call, Gap,
 from tests.support import otlp
 from tests.support.otlp import erasable_of, ingest, key_values, span, tool_span
 
+PATCH = "*** Begin Patch\n*** Add File: a.py\n+x\n*** End Patch"
+
 
 def record_of(log, item):
     [stored] = ingest(log, item)
@@ -67,7 +69,33 @@ def hashed(text):
         ("create_ticket", {"title": "x", "link": "https://a.example/"}, [], [], []),
         ("send_email", {"to": "a@example.com", "body": "see a.md"}, [], [], []),
         ("read_file", {"a": 1, "b": 2}, [], [], ["no_arguments"]),
-        ("write_file", {"content": "private words about a.md"}, [], [], []),
+        ("write_file", {"content": "private words about a.md"}, [], [], ["no_arguments"]),
+        ("write", "a private sentence that ends in a.md", [], [], ["no_arguments"]),
+        ("write_file", {"dest": "a.md", "content": "x"}, [], ["a.md"], []),
+        ("File Writer Tool", {"filename": "a.md", "directory": "out", "content": "x"}, [], ["out/a.md"], []),
+        ("edit_file", {"path": "a.md", "edits": [], "dryRun": True}, ["a.md"], [], []),
+        ("download_file", {"url": "https://a.example/x", "path": "x"}, ["https://a.example/x"], ["x"], []),
+        ("upload_file", {"path": "x", "url": "https://a.example/x"}, ["x"], ["https://a.example/x"], []),
+        ("Grep", {"pattern": "x", "path": "/srv/a.py"}, ["/srv/a.py", "retrieval://Grep"], [], []),
+        ("tavily", {"query": "x"}, ["retrieval://tavily"], [], []),
+        ("execute_sql", {"query": "drop table t"}, [], [], []),
+        ("run_shell_command", {"args": ["cat", "a.md"]}, ["a.md"], [], ["subprocess"]),
+        ("write_stdin", {"session_id": 1, "chars": "y"}, [], [], ["subprocess"]),
+        (
+            "apply_patch",
+            {"operation": {"type": "update_file", "path": "a.py", "diff": "x"}},
+            [],
+            ["a.py"],
+            [],
+        ),
+        ("shell", {"command": ["apply_patch", PATCH], "workdir": "/w"}, [], ["/w/a.py"], ["subprocess"]),
+        ("shell", {"command": ["sh", "-c", f"apply_patch <<'E'\n{PATCH}\nE"]}, [], ["a.py"], ["subprocess"]),
+        ("http_get", {"path": "/users?name=private"}, ["/users?name=REDACTED"], [], []),
+        ("read_file", {"path": "index.html?id=1"}, ["index.html?id=1"], [], []),
+        ("get_user", {"name": "jane.doe"}, ["tool://get_user"], [], []),
+        ("advise", {"career_path": "a private sentence", "document": "10/12/1990"}, [], [], []),
+        ("get_text", {"file": "data:text/plain,private"}, ["tool://get_text"], [], []),
+        ("read_file", {"file": "cHJpdmF0ZQ" * 30}, [], [], ["no_arguments"]),
         ("read_file", None, [], [], ["no_arguments"]),
         ("write_file", '{"path": "a.md", "content": "cut sho', [], ["a.md"], ["truncated"]),
         ("read_file", '{"path": "docs/pl', [], [], ["truncated", "no_arguments"]),
@@ -110,6 +138,41 @@ def test_removing_and_renaming(log):
     [moved] = record_of(log, tool_span("move_file", {"source": "a.md", "destination": "b.md"})).writes
     assert removed.change == Access.CHANGE_REMOVE
     assert (moved.change, moved.renamed_from, moved.path) == (Access.CHANGE_RENAME, "a.md", "b.md")
+    patch = "*** Begin Patch\n*** Update File: a.md\n*** Move to: b.md\n*** End Patch"
+    assert list(record_of(log, tool_span("apply_patch", patch)).writes) == [moved]
+
+
+@pytest.mark.parametrize("how", [{"mode": "a"}, {"mode": "ab"}, {"append": True}])
+def test_appended_text_is_not_the_whole_file(log, how):
+    [write] = record_of(log, tool_span("write_file", {"path": "a", "content": "x"} | how)).writes
+    assert (write.sha256, write.result_sha256) == (b"", hashed("x"))
+
+
+def test_what_an_mcp_server_returns_is_external_in_any_dialect(log):
+    wrapped = json.dumps({"tool_name": "read_file", "arguments": {"path": "a.md"}})
+    traceloop = span("read_file.tool", {"traceloop.span.kind": "tool", "traceloop.entity.input": wrapped})
+    for item in (traceloop, tool_span("mcp__files__read_file", {"path": "a.md"})):
+        assert [(read.path, read.external) for read in record_of(log, item).reads] == [("a.md", True)]
+
+
+def test_hits_named_by_an_address_are_masked_and_stay_distinct(log):
+    hits = [{"id": "ann@example.com"}, {"id": "bob@example.com"}]
+    [stored] = ingest(log, tool_span("search_contacts", {"query": "x"}, hits))
+    assert len(set(paths(stored.record.reads))) == 2 and b"example.com" not in stored.raw
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ("langsmith.span.kind", "gen_ai.prompt", "gen_ai.completion"),
+        ("langfuse.observation.type", "langfuse.observation.input", "langfuse.observation.output"),
+    ],
+)
+def test_other_platforms_retrievers(log, keys):
+    found = {"documents": [{"page_content": "prose", "metadata": {"source": "kb/a.md"}}]}
+    values = ("retriever", '{"query": "undo"}', json.dumps(found))
+    [stored] = ingest(log, span("handbook", dict(zip(keys, values, strict=True))))
+    assert (paths(stored.record.reads), erasable_of(log, stored).query) == (["kb/a.md"], "undo")
 
 
 @pytest.mark.parametrize(
@@ -120,6 +183,8 @@ def test_removing_and_renaming(log):
         {"result": {"isError": True, "content": []}},
         {"result": {"error": "disk full"}},
         {"result": "Error: permission denied"},
+        {"result": "[Errno 28] No space left on device"},
+        {"result": "Access denied - path outside allowed directories"},
     ],
 )
 def test_a_failed_call_is_not_a_write(log, failure):
@@ -171,6 +236,15 @@ MESSAGES = json.dumps([{"role": "tool", "parts": [{"type": "tool_call", "argumen
     [
         ("genai", tool_span("read_doc", attributes={"gen_ai.tool.call.arguments": {"path": "a.md"}})),
         ("genai", span("running tool", {"gen_ai.tool.name": "read_doc", "tool_arguments": ARGUMENTS})),
+        ("langsmith", span("read_doc", {"langsmith.span.kind": "tool", "gen_ai.prompt": ARGUMENTS})),
+        (
+            "langfuse",
+            span("read_doc", {"langfuse.observation.type": "tool", "langfuse.observation.input": ARGUMENTS}),
+        ),
+        (
+            "logfire",
+            span("x", {"logfire.msg_template": "Function: {name}", "name": "read_doc", "input": ARGUMENTS}),
+        ),
         ("adk", tool_span("read_doc", attributes={"gcp.vertex.agent.tool_call_args": ARGUMENTS})),
         ("vercel-ai", span("ai.toolCall", {"ai.toolCall.name": "read_doc", "ai.toolCall.input": ARGUMENTS})),
         ("openinference", span("read_doc", {"openinference.span.kind": "TOOL", "input.value": "a.md"})),

@@ -25,6 +25,9 @@ def test_what_makes_a_trace_useful_is_kept_as_it_came(log):
         "gen_ai.response.finish_reasons": ["stop"],
         "http.request.method": "GET",
         "http.route": "/users/{id}",
+        "url.template": "^users/(?P<id>[0-9]+)/{page?}/",
+        "code.filepath": "/src/C#/a.cs",
+        "db.query.summary": "SELECT users",
         "db.system.name": "postgresql",
         "rpc.method": "Export",
         "code.file.path": "assets/icon@2x.png",
@@ -66,6 +69,31 @@ def test_urls_lose_their_query_values(log):
         "url.query": "q=REDACTED",
         "http.target": "/x?q=REDACTED",
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("SELECT * FROM users WHERE ssn = 7351", "SELECT [withheld:"),
+        ("Write a letter to patient 7351 about the result of the test", "[withheld:"),
+        ("Research patient 7351.task", "[withheld:"),
+        (f"ask '7351 {'x' * 3000}'", "ask '?'"),
+        ("GET /done#code=7351", "GET /done"),
+        ("DELETE /users?id=7351", "DELETE /users?id=REDACTED"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_content_in_a_name_is_not_kept(log, name, start):
+    [stored] = ingest(log, span(name, {"db.operation": name, "traceloop.entity.name": name}))
+    sent = Span.FromString(stored.record.otlp.span)
+    for text in (sent.name, *plain(sent.attributes).values()):
+        assert text.startswith(start) and "7351" not in text.partition("[withheld:")[0]
+
+
+def test_a_persons_details_are_not_kept(log):
+    found = kept(log, {"user.full_name": "A B", "user.phone": 5550100, "url.path": f"/users/{EMAIL}/mail"})
+    assert found.pop("url.path") == "/users/[masked:email]/mail"
+    assert all(value.startswith("[withheld:") for value in found.values())
 
 
 def test_a_sender_cannot_forge_a_place_in_the_log(log):

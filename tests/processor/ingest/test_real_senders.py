@@ -9,6 +9,7 @@ import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from flight_recorder_proto.record_pb2 import KIND_LOG
+from tests.support.cli import cli
 from tests.support.environment import (
     BIN,
     clean_environment,
@@ -58,6 +59,26 @@ def test_the_python_sdk_exports_every_signal_without_complaint(live, protocol):
     [call] = reads_of(live, f"python/{protocol}")
     [event] = [r for r in records_in(live.data) if r.kind == KIND_LOG and r.trace_id == call.trace_id]
     assert b"private words" not in event.otlp.log and "metrics are acknowledged" in live.output
+
+
+def test_our_facts_and_another_instrumentors_spans_count_a_call_once(live, tmp_path):
+    (tmp_path / "plan.md").write_text("plan")
+    command = [BIN / "opentelemetry-instrument", sys.executable, SENDERS / "instrumented_twice.py"]
+    environment = live.agent_environment(OTEL_EXPORTER_OTLP_TIMEOUT=60)
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    run_id = done.stdout.strip()
+    theirs = [record for record in records_in(live.data) if record.dialect.name == "openinference"]
+    assert len(theirs) == 6
+
+    manifest = cli("manifest", run_id, "--data", live.data, "--json").json
+    [entry] = manifest["entries"]
+    assert manifest["complete"] and entry["path"].endswith("plan.md")
+    assert (entry["origin"], entry["count"]) == ("observed", 2)
+    runs = cli("runs", "--data", live.data, "--json").json["runs"]
+    assert [listed["writes"] for listed in runs if listed["run"] == run_id] == [2]
+    blind_spots = cli("audit", "--data", live.data, "--json").json["blind_spots"]
+    assert [(spot["query"], spot["count"]) for spot in blind_spots] == [("rollback", 2)]
 
 
 def test_the_js_exporters(live):

@@ -5,6 +5,9 @@ from flight_recorder_processor.ingest.dialects import (
     claude_code,
     codex,
     genai,
+    langfuse,
+    langsmith,
+    logfire,
     openinference,
     openllmetry,
     strands,
@@ -18,6 +21,9 @@ SPAN_DIALECTS = (
     strands.DIALECT,
     vercel.DIALECT,
     openinference.DIALECT,
+    langsmith.DIALECT,
+    langfuse.DIALECT,
+    logfire.DIALECT,
     genai.DIALECT,
 )
 LOG_DIALECTS = (claude_code.DIALECT, codex.DIALECT)

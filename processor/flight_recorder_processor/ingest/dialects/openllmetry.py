@@ -23,6 +23,8 @@ def _read(item: Item) -> Step | None:
     call.arguments = given if call.arguments is None else call.arguments
     call.result = returned if call.result is None else call.result
     call.failed = values.get("gen_ai.task.status") == "failure"
+    # Only its MCP instrumentation wraps the arguments so.
+    call.remote = call.remote or text_of(given).startswith('{"tool_name":')
     return call
 
 

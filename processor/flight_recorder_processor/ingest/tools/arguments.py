@@ -3,6 +3,7 @@
 A path goes into the chain for good, so text is taken for one only if its key or its shape says that it is.
 """
 
+import posixpath
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -21,18 +22,30 @@ CONTENT_KEYS = ("content", "contents", "text", "filetext", "data", "body", "code
 _MAX_ENVELOPES = 4
 _MAX_NUMBER = 1 << 62
 _WRAPPERS = frozenset(
-    {"arguments", "args", "input", "inputs", "params", "parameters", "request", "querybundle"}
+    {"arguments", "args", "input", "inputs", "params", "parameters", "request", "querybundle", "operation"}
 )
 _PATH_ENDINGS = ("path", "paths", "filename", "filenames", "directory")
 _URL_ENDINGS = ("url", "urls", "uri", "uris", "link", "links", "href")
 _PATH_KEYS = frozenset({"file", "files", "dir", "folder", "targetfile", "fname", "pathname"})
+_SURE_KEYS = frozenset({"path", "paths", "filepath", "filepaths", "filename", "filenames"})
 _NOT_PATHS = frozenset({"xpath", "jsonpath", "keypath", "fieldpath", "classpath", "workingdirectory"})
 # These may hold a path or any text.
 _LOOSE_KEYS = frozenset(
-    {BARE, "source", "src", "target", "name", "document", "doc", "resource", "location", "page"}
+    {BARE, "args", "input", "source", "src", "target", "dest", "destination", "name", "document", "doc"}
+    | {"resource", "location", "page"}
 )
+_FOLDER_KEYS = ("directory", "dir", "folder")
+_MAX_FILE_NAME = 255
+_MAX_FILE_NAME_WORDS = 4
 _PATH_SHAPE = re.compile(r"(?:[A-Za-z]:)?[\w@+~./\\-]+")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,9}$")
+# Alone, any other ending could be a surname or a domain: `jane.doe`.
+_COMMON_EXTENSION = re.compile(
+    r"\.(?:md|mdx|txt|rst|adoc|tex|log|csv|tsv|jsonl?|ya?ml|toml|ini|cfg|conf|env|lock|xml|html?|s?css|pdf|rtf"
+    r"|(?:doc|xls|ppt)x?|od[tsp]|epub|eml|ipynb|py|[cm]?js|[jt]sx|ts|go|rs|rb|java|kt|swift|php|cs|[ch](?:pp)?"
+    r"|sh|sql|tf|proto|db|sqlite|parquet|bin|zip|tar|t?gz|png|jpe?g|gif|svg|webp|mp[34]|wav)$",
+    re.IGNORECASE,
+)
 _CUT_ENDING = re.compile(
     rf"(?:{REPLACEMENT}|…|[\[<(][^\[<(]*(?:truncated|\d chars)[^\[<(]*[\]>)])\s*$", re.IGNORECASE
 )
@@ -100,17 +113,28 @@ def is_cut(text: str, cut_at: int | None) -> bool:
 
 
 def looks_like_resource(text: str) -> bool:
-    if len(text) > MAX_PATH:
-        return False
+    """For text of which nothing else says that it is a path or a URL."""
     if is_url(text):
-        return len(text.split()) == 1
-    return bool(
+        return len(text) <= MAX_PATH and len(text.split()) == 1
+    if not is_path_shaped(text):
+        return False
+    # Not a date, nor a fraction.
+    return any(map(str.isalpha, text)) if "/" in text else _COMMON_EXTENSION.search(text) is not None
+
+
+def is_path_shaped(text: str) -> bool:
+    return could_be_path(text) and bool(
         _PATH_SHAPE.fullmatch(text) and ("/" in text or ("@" not in text and _EXTENSION.search(text)))
     )
 
 
 def could_be_path(text: object) -> bool:
-    return isinstance(text, str) and 0 < len(text) <= MAX_PATH and "\n" not in text
+    """Tools also take a file's content where they take its path: inline, in base64 or as a `data:` URL."""
+    if not isinstance(text, str) or not 0 < len(text) <= MAX_PATH or "\n" in text or text.startswith("data:"):
+        return False
+    if len(text) <= _MAX_FILE_NAME or is_url(text):
+        return True
+    return max(map(len, text.replace("\\", "/").split("/"))) <= _MAX_FILE_NAME
 
 
 def resources_in(named: dict[str, Any], *, of_files: bool) -> list[str]:
@@ -120,11 +144,14 @@ def resources_in(named: dict[str, Any], *, of_files: bool) -> list[str]:
         if key.endswith(_URL_ENDINGS):
             found += [url for text in _texts(value) if (url := _as_url(text.strip()))]
         elif key in _PATH_KEYS or (key.endswith(_PATH_ENDINGS) and key not in _NOT_PATHS):
-            found += filter(could_be_path, _texts(value))
+            found += filter(could_be_path if of_files or key in _SURE_KEYS else _is_not_prose, _texts(value))
+    if len(found) == 2 and (folder := text_under(named, *_FOLDER_KEYS)) in found:
+        name = found[1 - found.index(folder)]
+        return found if is_url(name) else [posixpath.join(folder, name)]
     if found:
         return found
     for key, value in named.items():
-        if key in _LOOSE_KEYS or key == "input" or (of_files and len(named) == 1 and key not in CONTENT_KEYS):
+        if key in _LOOSE_KEYS or (of_files and len(named) == 1 and key not in CONTENT_KEYS):
             found += [
                 text for text in _texts(value) if looks_like_resource(text) or (of_files and _is_file(text))
             ]
@@ -132,7 +159,17 @@ def resources_in(named: dict[str, Any], *, of_files: bool) -> list[str]:
 
 
 def _is_file(text: str) -> bool:
-    return could_be_path(text) and bool(_PATH_SHAPE.fullmatch(text) or _EXTENSION.search(text))
+    if not could_be_path(text):
+        return False
+    is_short = len(text.rpartition("/")[2].split()) <= _MAX_FILE_NAME_WORDS
+    return bool(_PATH_SHAPE.fullmatch(text) or (is_short and _COMMON_EXTENSION.search(text)))
+
+
+def _is_not_prose(text: str) -> bool:
+    """A key such as `file` or `career_path` may hold a sentence."""
+    return could_be_path(text) and bool(
+        " " not in text or text.startswith(("/", "./", "../", "~/")) or _COMMON_EXTENSION.search(text)
+    )
 
 
 def _as_url(text: str) -> str | None:
@@ -198,7 +235,7 @@ def ranges_in(named: dict[str, Any]) -> list[Range]:
     )
     end_line = _number_under(named, "endline", "lineend", "toline", "lastline")
     if end_line is None and (
-        count := _number_under(named, "limit", "maxlines", "numlines", "nlines", "head")
+        count := _number_under(named, "limit", "maxlines", "numlines", "nlines", "linecount", "head")
     ):
         end_line = max(start_line or 1, 1) + count - 1
     return _lines(start_line, end_line)

@@ -59,13 +59,13 @@ class CallReader:
         searches = plan.action in ("search", "recall")
         failed = failed or call.failed or bool((plan.writes or searches) and reports_failure(result))
         self._conclude(record, call.id or result_call_id, failed=failed)
+        # A command that fails has usually read its files first.
+        if failed and plan.action != "shell":
+            record.ClearField("reads")
         if searches:
             return self._search(record, call, plan, result, failed=failed)
         if failed:
             record.ClearField("writes")
-            # A command that fails has usually read its files first.
-            if plan.action != "shell":
-                record.ClearField("reads")
         elif plan.reads == 1 and result is not None and plan.action != "shell":
             text = as_text(result)
             if not is_cut(text, None):

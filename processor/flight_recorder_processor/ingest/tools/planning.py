@@ -1,7 +1,6 @@
 """What a call's name and arguments say that it will read and write."""
 
 import posixpath
-import re
 import shlex
 from hashlib import sha256
 from typing import Any
@@ -22,6 +21,7 @@ from flight_recorder_processor.ingest.tools.arguments import (
     resources_in,
     text_under,
 )
+from flight_recorder_processor.ingest.tools.patches import patch_in_command, patched_files
 from flight_recorder_processor.ingest.tools.profiles import Profile
 from flight_recorder_proto.digests import encode_text
 from flight_recorder_proto.masking import mask_identifier
@@ -37,12 +37,13 @@ _OUTPUT_PREFIXES = ("output", "out", "dest", "dst", "save", "new", "to")
 # One tool that does several things, chosen by an argument.
 _SUBCOMMANDS: dict[str, Action] = {
     **dict.fromkeys(("view", "read", "get", "list"), "read"),
-    **dict.fromkeys(("create", "write", "w"), "write"),
-    **dict.fromkeys(("str_replace", "insert", "append", "a", "edit", "undo_edit"), "edit"),
+    **dict.fromkeys(("create", "write", "w", "wb"), "write"),
+    **dict.fromkeys(("str_replace", "insert", "append", "a", "ab", "a+", "at", "edit", "undo_edit"), "edit"),
     **dict.fromkeys(("delete", "remove"), "remove"),
 }
-_PATCHED = re.compile(
-    r"^(?:\*\*\* (Add File|Update File|Delete File|Move to): |\+\+\+ b/)([^\t\r\n]+)", re.MULTILINE
+# A tool so named may run its query, or pass it on, rather than search with it.
+_NOT_SEARCHES = frozenset(
+    {"sql", "graphql", "run", "exec", "execute", "send", "post", "submit", "set", "add", "log", "rewrite"}
 )
 
 
@@ -73,6 +74,8 @@ class Planner:
         action = self._action()
         match action:
             case "search" | "recall":
+                if "grep" in self._profile.words and not self._profile.settings.target:
+                    self._plan_searched_files()
                 target = self._profile.settings.target
                 return action, " ".join(configured(self._arguments, target)) if target else query_in(
                     self._named
@@ -97,8 +100,12 @@ class Planner:
             action = (
                 _SUBCOMMANDS.get(chosen.lower(), action) if action not in ("search", "recall") else action
             )
+        if action == "edit" and named.get("type") == "delete_file":  # OpenAI's `apply_patch`
+            return "remove"
+        if action in ("write", "edit", "remove", "rename") and named.get("dryrun") is True:
+            return "read"
         if action in ("read", "fetch", None) and ("query" in named or "q" in named) and not self._targets():
-            return "search" if action else None
+            return "search" if action or self._profile.words.isdisjoint(_NOT_SEARCHES) else None
         if action == "write" and (named.get("append") is True or any(key in named for key in _EDIT_KEYS)):
             return "edit"
         return action
@@ -131,6 +138,10 @@ class Planner:
         else:
             self._read(tool_uri(self._profile.name), external=action == "fetch")
 
+    def _plan_searched_files(self) -> None:
+        for target in resources_in(self._named, of_files=False):
+            self._read(target)
+
     def _plan_writes(self, action: Action) -> None:
         settings = self._profile.settings
         patch = (
@@ -145,6 +156,11 @@ class Planner:
         else:
             content = text_under(self._named, *(_EDIT_KEYS if action == "edit" else ()), *CONTENT_KEYS)
         targets = self._targets()
+        if "upload" in self._profile.words and content is None and not settings.action:
+            self._plan_copy(targets, from_web=False)
+            return
+        if not targets and (self._profile.of_files or settings.target or patch):
+            self._gap(Gap.REASON_NO_ARGUMENTS)
         if not settings.target and not self._profile.of_files:
             # A link in a ticket or a message is not what the tool writes to.
             targets = [target for target in targets if not target.startswith(_WEB)]
@@ -156,6 +172,11 @@ class Planner:
             elif content is not None and len(targets) == 1:
                 self._hash_content(write, content, whole=action == "write")
 
+    def _plan_copy(self, targets: list[str], *, from_web: bool) -> None:
+        """A download reads its URL and writes its path, and an upload does the reverse."""
+        for target in targets:
+            (self._read if is_url(target) == from_web else self._write)(target)
+
     def _hash_content(self, write: Access, content: str, *, whole: bool) -> None:
         if self._arguments.cut or is_cut(content, self._cut_at):
             write.unhashed = "the content was cut short"
@@ -166,10 +187,14 @@ class Planner:
             write.result_sha256 = sha256(encode_text(content)).digest()
 
     def _plan_patch(self, patch: str) -> bool:
-        changes = _PATCHED.findall(patch)
-        for verb, path in changes:
-            if (write := self._write(self._in_folder(path))) is not None and verb == "Delete File":
+        changes = patched_files(patch)
+        for change in changes:
+            if (write := self._write(self._in_folder(change.path))) is None:
+                continue
+            if change.removed:
                 write.change = Access.CHANGE_REMOVE
+            elif change.renamed_from:
+                self._mark_renamed(write, self._in_folder(change.renamed_from))
         if changes and is_cut(patch, self._cut_at):
             self._gap(Gap.REASON_TRUNCATED)
         return bool(changes)
@@ -179,20 +204,23 @@ class Planner:
         ends = [text_under(self._named, *_SOURCE_KEYS), text_under(self._named, *keys)]
         match resources_in({BARE: ends}, of_files=self._profile.of_files):
             case [source, destination]:
-                source = source if is_url(source) else normalise_path(mask_identifier(source))
                 write = self._write(destination)
                 if not renames:
                     self._read(source)
                 elif write is not None:
-                    write.change, write.renamed_from = Access.CHANGE_RENAME, self._privacy.identifier(source)
+                    self._mark_renamed(write, source)
                 return True
         return False
+
+    def _mark_renamed(self, write: Access, source: str) -> None:
+        source = source if is_url(source) else normalise_path(mask_identifier(source))
+        write.change, write.renamed_from = Access.CHANGE_RENAME, self._privacy.identifier(source)
 
     def _plan_shell(self) -> None:
         self._gap(Gap.REASON_SUBPROCESS)
         target, named = self._profile.settings.target, self._named
         command: Any = configured(self._arguments, target) if target else None
-        for key in ("command", "fullcommand", "cmd", "commands", "script", BARE):
+        for key in ("command", "fullcommand", "cmd", "commands", "script", "args", BARE):
             command = command or named.get(key)
         match command:
             case str(line) | [str(line)]:
@@ -202,6 +230,9 @@ class Planner:
                 line = shlex.join(command)
             case _:
                 return
+        # As it was sent: quoting would alter a path with an apostrophe in it.
+        if patch := patch_in_command(command if isinstance(command, str) else " ".join(command)):
+            self._plan_patch(patch)
         reads = shell_reads(line)
         if (masked := mask_identifier(line)) != line:
             # Split into words, a secret could pass for a file's name. A URL is masked as a whole, later.
@@ -217,13 +248,16 @@ class Planner:
             return None
         if self._profile.settings.target:
             return self._plan_reads("read")
+        if "download" in self._profile.words and any(map(is_url, targets := self._targets())):
+            return self._plan_copy(targets, from_web=True)
         named = {key: value for key, value in self._named.items() if key != BARE or is_url(str(value)[:64])}
         has_content = text_under(named, *CONTENT_KEYS, *_EDIT_KEYS) is not None
         sends = (text_under(named, "method") or "GET").upper() not in ("GET", "HEAD")
-        if has_content and "path" in "".join(named) and not self._profile.words & {"send", "post"}:
+        names_file = any("path" in key or key == "filename" for key in named)
+        if has_content and names_file and not self._profile.words & {"send", "post"}:
             return self._plan_writes("edit" if any(key in named for key in _EDIT_KEYS) else "write")
         for key, value in named.items():
-            if key in ("target", "name", "page", "location"):
+            if key in ("target", "dest", "destination", "name", "page", "location"):
                 continue
             for target in resources_in({key: value}, of_files=False):
                 if _is_output(key) or (sends and target.startswith(_WEB)):
@@ -256,6 +290,10 @@ class Planner:
             self._gap(Gap.REASON_TRUNCATED)
             return None
         access: Access = accesses.add(origin=ORIGIN_INFERRED)
+        if "?" in target and not self._profile.of_files and not is_url(target):
+            # An HTTP tool's `/users?name=…`.
+            access.identity.CopyFrom(self._privacy.key.digest("identity", target))
+            target = self._privacy.location(target)
         self._privacy.name_resource(access, target)
         return access
 

@@ -60,6 +60,10 @@ def _guess(tool: str, words: frozenset[str], effect: Call.Effect) -> Action | No
         return action if action in READING else "read"
     if words & {"move", "mv", "rename"}:
         return "rename"
+    if "stdin" in words:
+        return "shell"
     if action == "write" and words & _PARTIAL:
         return "edit"
+    if action is None and "writer" in words and words & _FILES:
+        return "write"
     return action or ("shell" if words & _CODE and not words & {"review", "send"} else None)

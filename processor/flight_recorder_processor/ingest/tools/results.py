@@ -4,7 +4,11 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from flight_recorder_processor.ingest.tools.arguments import could_be_path, looks_like_resource
+from flight_recorder_processor.ingest.tools.arguments import (
+    could_be_path,
+    is_path_shaped,
+    looks_like_resource,
+)
 from flight_recorder_processor.ingest.values import first, structured, text_of
 
 _MAX_ENVELOPES = 6
@@ -21,6 +25,10 @@ _LIST_KEYS = (
     "records",
     "nodes",
     "data",
+    "output",
+    "organic",
+    "organic_results",
+    "web",
 )
 _LOCATION_KEYS = ("url", "link", "uri", "href", "path", "file_path", "filePath", "file", "filename", "source")
 _MAX_ID_LENGTH = 256
@@ -29,7 +37,10 @@ _NO_HITS = re.compile(
     r"[^\n]{0,200}|nothing (?:was )?found\.?|none|null|)",
     re.IGNORECASE,
 )
-_ERROR_TEXT = re.compile(r"(?:\w{0,40}(?:Error|Exception)|error|ERROR|Failed|An error occurred)\b[: ]")
+_ERROR_TEXT = re.compile(
+    r"(?:\w{0,40}(?:Error|Exception)|error|ERROR|Failed|An error occurred|Could not|Cannot|Unable to)\b[: ]"
+    r"|(?:Permission|Access) denied|\[Errno \d|E(?:ACCES|NOENT|PERM|ROFS|NOSPC)\b|<tool_use_error>"
+)
 
 
 class Result(NamedTuple):
@@ -135,4 +146,4 @@ def _is_location(key: str, value: Any) -> bool:
     if not could_be_path(value):
         return False
     # A file's name may hold spaces, but so does prose.
-    return looks_like_resource(value) or (key != "source" and looks_like_resource(value.replace(" ", "_")))
+    return looks_like_resource(value) or (key != "source" and is_path_shaped(value.replace(" ", "_")))

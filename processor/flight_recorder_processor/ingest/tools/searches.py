@@ -35,7 +35,7 @@ def record_search(
     if hits is not None or search.count is not None:
         retrieval.result_count = len(hits or ()) if search.count is None else search.count
     for hit in (hits or [])[:_TOP_HITS]:
-        retrieval.hits.add(id=privacy.identifier(hit.location or hit.id), score=hit.score)
+        retrieval.hits.add(id=privacy.identifier(hit.location) or privacy.item_id(hit.id), score=hit.score)
         erasable.hit_titles.append(privacy.prose(hit.title))
     if not any(erasable.hit_titles):
         del erasable.hit_titles[:]
@@ -59,7 +59,7 @@ def _record_reads(
 
     named = [hit for hit in hits or () if hit.location or hit.id]
     for hit in named[:_MAX_HIT_READS]:
-        add(hit.location or store_uri(scheme, source, privacy.identifier(hit.id)))
+        add(hit.location or store_uri(scheme, source, privacy.item_id(hit.id)))
     if len(named) > _MAX_HIT_READS:
         record.gaps.add(reason=Gap.REASON_TRUNCATED, detail=source)
     if hits is None or len(named) < len(hits):

@@ -1,0 +1,16 @@
+"""Langfuse's observations."""
+
+from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step, ToolCall
+
+
+def _read(item: Item) -> Step | None:
+    values = item.values
+    kind = values.get("langfuse.observation.type")
+    if kind not in ("tool", "retriever"):
+        return None
+    given, returned = values.get("langfuse.observation.input"), values.get("langfuse.observation.output")
+    item.failed = item.failed or values.get("langfuse.observation.level") == "ERROR"
+    return ToolCall(item.name, "", given, returned) if kind == "tool" else Search(given, returned, item.name)
+
+
+DIALECT = Dialect("langfuse", 1, _read)

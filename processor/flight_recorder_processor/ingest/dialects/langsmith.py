@@ -1,0 +1,26 @@
+"""LangSmith's OpenTelemetry export, which calls every run's input a prompt and its output a completion."""
+
+from flight_recorder_processor.ingest.dialects import genai
+from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step
+from flight_recorder_processor.ingest.values import text_of
+from flight_recorder_proto import semconv
+
+
+def _read(item: Item) -> Step | None:
+    values = item.values
+    if "langsmith.span.kind" not in values:
+        return None
+    kind = text_of(values["langsmith.span.kind"]).lower()
+    given, returned = values.get("gen_ai.prompt"), values.get("gen_ai.completion")
+    if kind == "retriever":
+        return Search(given, returned, item.name)
+    if kind != "tool":
+        return None
+    call = genai.tool_call(item)
+    call.tool = text_of(values.get(semconv.TOOL_NAME)) or item.name
+    call.arguments = given if call.arguments is None else call.arguments
+    call.result = returned if call.result is None else call.result
+    return call
+
+
+DIALECT = Dialect("langsmith", 1, _read)

@@ -1,0 +1,15 @@
+"""Logfire's own instrumentation of the OpenAI Agents SDK. For Pydantic AI it follows GenAI."""
+
+from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Step, ToolCall
+from flight_recorder_processor.ingest.values import text_of
+
+
+def _read(item: Item) -> Step | None:
+    values = item.values
+    if values.get("logfire.msg_template") != "Function: {name}":
+        return None
+    remote = values.get("mcp_data") not in (None, "null")
+    return ToolCall(text_of(values.get("name")), "", values.get("input"), values.get("output"), remote=remote)
+
+
+DIALECT = Dialect("logfire", 1, _read)
