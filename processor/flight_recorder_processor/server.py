@@ -16,6 +16,7 @@ from flight_recorder_processor.export import forwarding
 from flight_recorder_processor.ingest.grpc_receiver import serving_grpc
 from flight_recorder_processor.jobs import Job, running
 from flight_recorder_processor.listeners import check_addresses, listen
+from flight_recorder_processor.memory import tune_memory
 from flight_recorder_processor.provenance import sealing
 from flight_recorder_processor.recorder import Recorder, open_recorder
 from flight_recorder_processor.settings import Address
@@ -49,6 +50,7 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
         )
     check_addresses(config)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    tune_memory()
     _allow_many_connections()
     http, grpc = Address.parse(config.http), Address.parse(config.grpc)
     with ExitStack() as stack:
