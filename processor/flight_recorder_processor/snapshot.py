@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from operator import itemgetter
 
 from flight_recorder_processor.callers import OPERATOR, Caller
@@ -16,7 +16,7 @@ from flight_recorder_processor.ledger.chain import commit_to_erasable
 from flight_recorder_processor.store.index import Posting
 from flight_recorder_processor.store.records import NO_END, Log
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.stored import Ref, Stored, parse_record
+from flight_recorder_processor.stored import Ref, Stored, make_ref, make_stored, parse_record
 from flight_recorder_processor.terms import INDEX_VERSION, MAX_TERM_BYTES, index_records
 from flight_recorder_proto.record_pb2 import Erasable
 
@@ -36,21 +36,34 @@ class Snapshot:
         self._indexed = {log.id: store.index.indexed_size(log, INDEX_VERSION) for log in self.logs}
         self.sizes = {log: store.records.size(log) for log in self.logs}
         self._logs_by_id = {log.id: log for log in self.logs}
-        self._raws: dict[Log, dict[int, bytes]] = {}
+        self._raws: dict[Log, dict[int, bytes]] = defaultdict(dict)
+        self._prefetched: dict[bytes, list[Posting]] = {}
 
     @property
     def scoped(self) -> bool:
         """Whether other owners' records are hidden."""
         return not self.caller.sees_every_owner
 
+    def indexed_size(self, log: Log) -> int:
+        return self._indexed[log.id]
+
     def find(self, *terms: bytes) -> list[Stored]:
         """The visible records that have any of the terms, in log and seq order."""
         return self.load(self.refs(*terms))
 
+    def prefetch(self, terms: Iterable[bytes]) -> None:
+        """Looks up, in one query, terms that `refs` is about to be asked for one by one."""
+        found: dict[bytes, list[Posting]] = {term: [] for term in terms}
+        for posting in self.store.index.lookup(list(found)):
+            found[posting.term].append(posting)
+        self._prefetched = found
+
     def refs(self, *terms: bytes) -> list[Ref]:
-        refs = {ref for posting in self.store.index.lookup(terms) for ref in self._refs_of(posting)}
-        refs.update(ref for term in terms for ref in self._tail.get(term, ()))
-        return sorted(refs)
+        postings = [posting for term in terms for posting in self._prefetched.get(term, ())]
+        postings += self.store.index.lookup([term for term in terms if term not in self._prefetched])
+        parts = [*map(self._refs_of, postings), *filter(None, map(self._tail.get, terms))]
+        # In this order they are nearly sorted already.
+        return sorted(dict.fromkeys(chain.from_iterable(parts)))
 
     def terms(
         self, low: bytes, high: bytes | None = None, *, descending: bool = False, containing: bytes = b""
@@ -70,14 +83,14 @@ class Snapshot:
 
     def load(self, refs: Iterable[Ref]) -> list[Stored]:
         """Those of the records that exist, are visible and have not been pruned, in the order given."""
-        records = ((ref, self._raw(ref)) for ref in refs)
-        return [stored for ref, raw in records if raw and (stored := self._if_visible(*ref, raw))]
+        loaded: list[Stored] = []
+        for log, in_log in groupby(refs, itemgetter(0)):
+            loaded += self._visible(log, self._raw_records(log, map(itemgetter(1), in_log)))
+        return loaded
 
     def scan(self, log: Log, start: int = 0, end: int = NO_END) -> Iterator[Stored]:
         """Streams the visible records in [start, end)."""
-        for seq, raw in self.store.records.raw_records(log, start, min(end, self.sizes[log])):
-            if stored := self._if_visible(log, seq, raw):
-                yield stored
+        return self._visible(log, self.store.records.raw_records(log, start, min(end, self.sizes[log])))
 
     def erasable(self, records: Iterable[Stored]) -> dict[Ref, Erasable]:
         """The values that still exist and match their commitment. Only their owner sees them."""
@@ -109,20 +122,23 @@ class Snapshot:
         # A segment written since this snapshot began is covered by the tail.
         if posting.first_seq >= self._indexed.get(posting.log_id, 0):
             return []
-        log = self._logs_by_id[posting.log_id]
-        return [Ref(log, seq) for seq in posting.seqs()]
+        return [*map(make_ref, zip(repeat(self._logs_by_id[posting.log_id]), posting.seqs()))]
 
-    def _if_visible(self, log: Log, seq: int, raw: bytes) -> Stored | None:
-        record = parse_record(seq, raw)
-        return None if self.scoped and record.owner != self.caller.owner else Stored(log, seq, raw, record)
+    def _visible(self, log: Log, raws: Iterable[tuple[int, bytes]]) -> Iterator[Stored]:
+        scoped = self.scoped
+        for seq, raw in raws:
+            record = parse_record(seq, raw)
+            if not scoped or record.owner == self.caller.owner:
+                yield make_stored((log, seq, raw, record))
 
-    def _raw(self, ref: Ref) -> bytes | None:
-        log, seq = ref
-        if not 0 <= seq < self.sizes.get(log, 0):
-            return None
-        cached = self._raws.setdefault(log, {})
-        if seq not in cached and (block := self.store.records.block_at(log, seq)):
-            if len(cached) > _CACHED_RECORDS:
-                cached.clear()
-            cached.update(enumerate(block.records(), block.first_seq))
-        return cached.get(seq)
+    def _raw_records(self, log: Log, seqs: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+        size, cached = self.sizes.get(log, 0), self._raws[log]
+        for seq in seqs:
+            if not 0 <= seq < size:
+                continue
+            if seq not in cached and (block := self.store.records.block_at(log, seq)):
+                if len(cached) > _CACHED_RECORDS:
+                    cached.clear()
+                cached.update(enumerate(block.records(), block.first_seq))
+            if raw := cached.get(seq):
+                yield seq, raw

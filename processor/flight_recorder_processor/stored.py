@@ -1,5 +1,7 @@
 """A record as it was read from a store."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -30,6 +32,11 @@ class Stored(NamedTuple):
     @property
     def hash(self) -> bytes:
         return leaf_hash(self.raw)
+
+
+# These take half the time of a named tuple's own constructor, which is written in Python.
+make_ref: Callable[[tuple[Log, int]], Ref] = partial(tuple.__new__, Ref)
+make_stored: Callable[[tuple[Log, int, bytes, Record]], Stored] = partial(tuple.__new__, Stored)
 
 
 def parse_record(seq: int, raw: bytes) -> Record:

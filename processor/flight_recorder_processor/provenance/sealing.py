@@ -15,17 +15,17 @@ from flight_recorder_processor.provenance.manifests import (
     group_versions,
     records_hash,
 )
-from flight_recorder_processor.provenance.membership import RunKey
+from flight_recorder_processor.provenance.membership import RunKey, trace_run_name
 from flight_recorder_processor.provenance.run import Run
 from flight_recorder_processor.provenance.sealer_cursor import save_sealed_until, sealed_until
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.stored import Stored
-from flight_recorder_processor.terms import ACTIVE, is_activity, ordinal
+from flight_recorder_processor.stored import Ref, Stored
+from flight_recorder_processor.terms import ACTIVE, is_activity, kind_term, ordinal, run_term, trace_term
 from flight_recorder_processor.times import SECOND
 from flight_recorder_processor.writing.entries import Entry
 from flight_recorder_proto.manifest_ids import format_manifest_id
-from flight_recorder_proto.record_pb2 import KIND_MANIFEST, ManifestSeal, Record, SeqRanges
+from flight_recorder_proto.record_pb2 import KIND_MANIFEST, KIND_PRUNE, ManifestSeal, Record, SeqRanges
 
 _INTERVAL_SECONDS = 0.5
 _RUNS_PER_STEP = 64
@@ -45,6 +45,8 @@ class Sealer:
         self._cursor = self._position = min(sealed_until(self._store, self._writer.log), self._writer.size)
         self._waiting: dict[RunKey, tuple[int, int, int]] = {}
         """For each run that may yet go on: a seq of it, its last arrival, and how long to wait from then."""
+        self._unseen: dict[Entry, int] = {}
+        """The seq of each new seal that a snapshot without its tail may not show yet."""
 
     def step(self) -> bool:
         """Returns True if more runs are due."""
@@ -52,47 +54,62 @@ class Sealer:
         idle = [key for key, (_, since, wait) in self._waiting.items() if _has_passed(since, wait, now)]
         if self._position >= self._writer.size and not idle:
             return False
-        catalog = Catalog(self._snapshot())
-        settled, position, has_more = self._settled(catalog, now)
-        due = {key: self._waiting[key][0] for key in idle[:_RUNS_PER_STEP]} | settled
-        waiting = {key: value for key, value in self._waiting.items() if key not in due}
+        snapshot, now = self._snapshot(now)
+        settled, position, has_more = self._settled(snapshot, now)
+        idle = [key for key in idle if _has_passed(*self._waiting[key][1:], now)]
+        waiting = dict(self._waiting)
         entries = []
-        for key, seq in due.items():
-            run = catalog.run(key)
+        for run, seq in _runs(snapshot, settled, {key: waiting[key][0] for key in idle[:_RUNS_PER_STEP]}):
+            waiting.pop(run.key, None)
             arrived, wait = _last_arrival(run), self._settle if run.ended else self._idle
             if not arrived or current_seal(run):
                 continue
             if _has_passed(arrived, wait, now):
-                entries.append(Entry(_seal(run).SerializeToString(), key.owner))
+                entries.append(Entry(_seal(run).SerializeToString(), run.key.owner))
             else:
-                waiting[key] = seq, arrived, wait
-        if entries:
-            self._writer.append(entries)
+                waiting[run.key] = seq, arrived, wait
+        self._append(entries, snapshot)
         self._position, self._waiting = position, waiting
         self._save_cursor()
         return has_more or len(idle) > _RUNS_PER_STEP
 
-    def _snapshot(self) -> Snapshot:
-        writer = self._writer
-        if writer.size - writer.indexer.indexed_size > _LONGEST_TAIL:
-            writer.indexer.index_segment()
-        snapshot = Snapshot(self._store)
-        indexed_size = writer.indexer.indexed_size
-        if snapshot.sizes[writer.log] - indexed_size > _LONGEST_TAIL:
-            snapshot.sizes[writer.log] = indexed_size
-        return snapshot
+    def _append(self, seals: list[Entry], snapshot: Snapshot) -> None:
+        seen_until = snapshot.sizes[self._writer.log]
+        self._unseen = {seal: seq for seal, seq in self._unseen.items() if seq >= seen_until}
+        if seals := [seal for seal in seals if seal not in self._unseen]:
+            self._unseen.update(zip(seals, [each.seq for each in self._writer.append(seals)], strict=True))
 
-    def _settled(self, catalog: Catalog, now: int) -> tuple[dict[RunKey, int], int, bool]:
-        """The runs with a record that is old enough, the seq to go on from, and whether more are."""
+    def _snapshot(self, now: int) -> tuple[Snapshot, int]:
+        """The log without a long tail, and the time by which to tell whether its runs have gone quiet."""
+        snapshot, left_out = self._without_long_tail()
+        # Indexing any sooner than this would make small segments, which cost more.
+        if left_out and _has_passed(left_out, self._settle, now):
+            self._writer.indexer.index_segment()
+            snapshot, left_out = self._without_long_tail()
+        is_recent = left_out and not _has_passed(left_out, self._settle, now)
+        return snapshot, min(now, left_out) if is_recent else now
+
+    def _without_long_tail(self) -> tuple[Snapshot, int]:
+        """A snapshot, and when the first record that it leaves out arrived, or 0."""
+        log, snapshot = self._writer.log, Snapshot(self._store)
+        indexed_size = snapshot.indexed_size(log)
+        if snapshot.sizes[log] - indexed_size <= _LONGEST_TAIL:
+            return snapshot, 0
+        first = snapshot.load([Ref(log, indexed_size)])
+        snapshot.sizes[log] = indexed_size
+        return snapshot, first[0].record.time_unix_nano if first else 0
+
+    def _settled(self, snapshot: Snapshot, now: int) -> tuple[list[Stored], int, bool]:
+        """The runs' last records that are old enough, the seq to go on from, and whether more are."""
         log = self._writer.log
-        size = catalog.snapshot.sizes[log]
-        found: dict[RunKey, int] = {}
-        for _, refs in catalog.snapshot.terms(ACTIVE + ordinal(self._position), ACTIVE + ordinal(size)):
-            for stored in catalog.load([ref for ref in refs if ref.log == log]):
+        size = snapshot.sizes[log]
+        found: list[Stored] = []
+        for _, refs in snapshot.terms(ACTIVE + ordinal(self._position), ACTIVE + ordinal(size)):
+            for stored in snapshot.load([ref for ref in refs if ref.log == log]):
                 is_settled = _has_passed(stored.record.time_unix_nano, self._settle, now)
                 if not is_settled or len(found) >= _RUNS_PER_STEP:
                     return found, stored.seq, is_settled
-                found.update((run.key, stored.seq) for run in catalog.runs_near(stored))
+                found.append(stored)
         return found, max(size, self._position), False
 
     def _save_cursor(self) -> None:
@@ -100,6 +117,24 @@ class Sealer:
         if cursor != self._cursor:
             save_sealed_until(self._store, self._writer.log, cursor)
             self._cursor = cursor
+
+
+def _runs(snapshot: Snapshot, settled: list[Stored], idle: dict[RunKey, int]) -> Iterator[tuple[Run, int]]:
+    """Each run once, with a seq of it."""
+    latest = {(each.record.owner, each.record.run or each.record.trace_id): each for each in settled}
+    names = [name for _, name in latest]
+    traces = [name for name in names if isinstance(name, bytes)]
+    runs = [name if isinstance(name, str) else trace_run_name(name) for name in names]
+    snapshot.prefetch([*map(trace_term, traces), *map(run_term, runs), kind_term(KIND_PRUNE)])
+    shared, seen = Catalog(snapshot), set()
+    for stored in latest.values():
+        # Named runs may share a trace. Other traces are let go one by one, so their memory is reused.
+        catalog = shared if stored.record.run else Catalog(snapshot)
+        for run in catalog.runs_near(stored):
+            if run.key not in seen:
+                seen.add(run.key)
+                yield run, stored.seq
+    yield from ((shared.run(key), seq) for key, seq in idle.items() if key not in seen)
 
 
 def _has_passed(since: int, duration: int, now: int) -> bool:

@@ -86,3 +86,29 @@ def test_a_backlog_is_sealed_whole_but_not_its_traces_without_an_agent(history, 
     ingest(history.recorder, *calls, span("GET /health"))
     sealed = names(seal.record for seal in seals_after(3, Sealer(history.recorder), history, clock))
     assert sorted(sealed) == sorted(f"run_{call.trace_id.hex()}" for call in calls)
+
+
+def test_a_run_in_two_segments_is_sealed_once_though_its_seal_is_not_yet_indexed(history, clock):
+    recorder, sealer = history.recorder, Sealer(history.recorder)
+    first = tool_span("read_file", {"path": "first.md"}, "text")
+    ingest(recorder, first, *(tool_span("read_file", {"path": "plan.md"}, "text") for _ in range(100)))
+    recorder.writer.indexer.catch_up()
+    ingest(recorder, tool_span("read_file", {"path": "second.md"}, "text", trace_id=first.trace_id))
+    recorder.writer.indexer.catch_up()
+    clock.now += 60 * SECOND
+    ingest(recorder, *(span("GET /health") for _ in range(300)))
+    sealed = names(seal.record for seal in seals_after(1, sealer, history, clock))
+    assert len(sealed) == len(set(sealed)) == 101
+
+
+def test_a_run_is_not_sealed_while_its_latest_spans_wait_to_be_indexed(history, clock):
+    recorder, sealer = history.recorder, Sealer(history.recorder)
+    first = tool_span("read_file", {"path": "first.md"}, "text")
+    ingest(recorder, first)
+    recorder.writer.indexer.catch_up()
+    clock.now += 3 * SECOND // 2
+    late = tool_span("read_file", {"path": "late.md"}, "text", trace_id=first.trace_id)
+    ingest(recorder, late, *(span("GET /health") for _ in range(300)))
+    assert seals_after(1, sealer, history, clock) == []
+    [seal] = seals_after(2, sealer, history, clock)
+    assert seal.record.manifest.entries == 2
