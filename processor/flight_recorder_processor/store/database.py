@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 from typing import Any, Protocol, TypeVar
 
 Row = tuple[Any, ...]
@@ -47,6 +48,6 @@ def insert_rows(transaction: Transaction, table: str, rows: Sequence[Row], suffi
     inserted = 0
     for chunk in chunks(rows):
         values = ",".join([placeholders(len(chunk[0]))] * len(chunk))
-        parameters = [value for row in chunk for value in row]
+        parameters = [*chain.from_iterable(chunk)]
         inserted += transaction.execute(f"INSERT INTO {table} VALUES {values} {suffix}", parameters)
     return inserted

@@ -4,10 +4,11 @@ A posting row holds one term's records in one segment, as little-endian 16-bit o
 """
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from flight_recorder_processor.store.database import Database, chunks, insert_rows, placeholders
+from flight_recorder_processor.store.database import Database, Row, chunks, insert_rows, placeholders
 from flight_recorder_processor.store.records import Log
 
 MAX_SEGMENT_RECORDS = 8192
@@ -33,12 +34,22 @@ class Posting(NamedTuple):
         return [self.first_seq + offset for offset in offsets]
 
 
+# Half the time of a named tuple's own constructor, which is written in Python.
+_make_posting: Callable[[Row], Posting] = partial(tuple.__new__, Posting)
+
+
 def make_postings(log: Log, first_seq: int, seqs_by_term: Mapping[bytes, Sequence[int]]) -> list[Posting]:
     """In key order, which is the cheapest to insert."""
-    return [
-        Posting(term, log.id, first_seq, struct.pack(f"<{len(seqs)}H", *[seq - first_seq for seq in seqs]))
-        for term, seqs in sorted(seqs_by_term.items())
-    ]
+    postings = []
+    for term in sorted(seqs_by_term):
+        seqs = seqs_by_term[term]
+        # Most terms hold a hash or a time, and so belong to one record.
+        if len(seqs) == 1:
+            offsets = (seqs[0] - first_seq).to_bytes(2, "little")
+        else:
+            offsets = struct.pack(f"<{len(seqs)}H", *[seq - first_seq for seq in seqs])
+        postings.append(_make_posting((term, log.id, first_seq, offsets)))
+    return postings
 
 
 class IndexTables:
@@ -78,12 +89,12 @@ class IndexTables:
     def lookup(self, terms: Sequence[bytes]) -> Iterator[Posting]:
         for chunk in chunks(terms):
             rows = self.database.query(f"{_POSTING} WHERE term IN {placeholders(len(chunk))}", chunk)
-            yield from map(Posting._make, rows)
+            yield from map(_make_posting, rows)
 
     def in_segment(self, log: Log, first_seq: int, terms: Sequence[bytes]) -> Iterator[Posting]:
         for chunk in chunks(terms):
             sql = f"{_POSTING} WHERE term IN {placeholders(len(chunk))} AND log = ? AND first_seq = ?"
-            yield from map(Posting._make, self.database.query(sql, [*chunk, log.id, first_seq]))
+            yield from map(_make_posting, self.database.query(sql, [*chunk, log.id, first_seq]))
 
     def scan(
         self, low: bytes, high: bytes, *, descending: bool = False, containing: bytes = b""
@@ -101,7 +112,7 @@ class IndexTables:
                 f" ORDER BY term{direction}, log{direction}, first_seq{direction} LIMIT {page}",
                 [*position, stop, *([containing] if containing else [])],
             )
-            yield from map(Posting._make, rows)
+            yield from map(_make_posting, rows)
             if len(rows) < page:
                 return
             near, position = f"(term, log, first_seq) {beyond} (?, ?, ?)", list(rows[-1][:3])

@@ -9,6 +9,8 @@ from flight_recorder_processor.store.blocks import Block
 from flight_recorder_processor.store.database import Database, Row, insert_rows
 
 NO_END = 1 << 62
+# In the state table, for each log, its writer's mark on the last append.
+TAIL_MARKS = "tail-marks"
 
 _BLOCK = "SELECT first_seq, count, pruned, last_hash, data FROM blocks WHERE log = ?"
 _BLOCKS_PER_READ = 16
@@ -42,7 +44,12 @@ class RecordTables:
         return int(rows[0][0]) if rows else 0
 
     def append(
-        self, log: Log, blocks: Sequence[Block], nodes: Sequence[Node], claims: Mapping[bytes, int]
+        self,
+        log: Log,
+        blocks: Sequence[Block],
+        nodes: Sequence[Node],
+        claims: Mapping[bytes, int],
+        tail_mark: bytes = b"",
     ) -> None:
         """All or nothing, and durable on return. The primary key refuses a second block at one seq."""
         with self.database.transaction() as transaction:
@@ -51,6 +58,8 @@ class RecordTables:
             rows = [(log.id, *block[:2], int(block.pruned), *block[3:]) for block in blocks]
             insert_rows(transaction, "blocks", rows)
             insert_rows(transaction, "nodes", [(log.id, *node) for node in nodes])
+            replacing = "ON CONFLICT (namespace, key) DO UPDATE SET value = excluded.value"
+            insert_rows(transaction, "state", [(TAIL_MARKS, log.origin.encode(), tail_mark)], replacing)
             held = [(key, log.id, seq) for key, seq in sorted(claims.items())]
             if insert_rows(transaction, "claims", held, "ON CONFLICT DO NOTHING") < len(held):
                 raise ClaimTaken
@@ -78,9 +87,8 @@ class RecordTables:
     def raw_records(self, log: Log, start: int = 0, end: int = NO_END) -> Iterator[tuple[int, bytes]]:
         """Streams the seq and bytes of each record in [start, end) that has not been pruned."""
         for block in self.blocks(log, start, end):
-            for seq, raw in enumerate(block.records(), block.first_seq):
-                if start <= seq < end:
-                    yield seq, raw
+            first = max(start, block.first_seq)
+            yield from enumerate(block.records()[first - block.first_seq : end - block.first_seq], first)
 
     def node(self, log: Log, level: int, position: int) -> bytes | None:
         sql = "SELECT hash FROM nodes WHERE log = ? AND level = ? AND position = ?"

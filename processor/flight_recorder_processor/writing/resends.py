@@ -11,8 +11,7 @@ from flight_recorder_processor.ledger.chain import body_of
 from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.stored import parse_record
-from flight_recorder_processor.terms import resend_term
-from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Record
+from flight_recorder_processor.writing.entries import ids_of
 
 MAX_REMEMBERED_RECORDS = 50_000
 
@@ -30,15 +29,13 @@ class Group:
         self.last_seq = seq
 
 
-def fingerprints(owner: str, body: bytes, record: Record) -> tuple[int, int]:
-    """One number for the whole record and one for its ids, both within its group.
+def fingerprints(owner: str, body: bytes, own_id: bytes | int | None) -> tuple[int, int]:
+    """One number for the whole record and one for its id, both within its group.
 
     They never leave this process, so Python's keyed 64-bit hash serves.
     """
     fingerprint = hash((owner, body))
-    if record.kind == KIND_LOG:
-        return fingerprint, fingerprint
-    return fingerprint, hash((owner, record.span_id if record.kind == KIND_SPAN else record.fact_id.counter))
+    return fingerprint, fingerprint if own_id is None else hash((owner, own_id))
 
 
 class Resends:
@@ -76,9 +73,12 @@ class Resends:
         for seq, term in sorted((seq, posting.term) for posting in postings for seq in posting.seqs()):
             if seq not in raws and (block := self._store.records.block_at(self._log, seq)):
                 raws = dict(enumerate(block.records(), block.first_seq))
-            if seq in raws and resend_term(record := parse_record(seq, raws[seq])) == term:
-                groups.setdefault(term, Group()).add(
-                    *fingerprints(record.owner, body_of(raws[seq]), record), seq
-                )
+            if seq not in raws:
+                continue
+            record = parse_record(seq, raws[seq])
+            own_term, own_id = ids_of(record)
+            if own_term == term:
+                numbers = fingerprints(record.owner, body_of(raws[seq]), own_id)
+                groups.setdefault(term, Group()).add(*numbers, seq)
                 self._remembered += 1
         return groups

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 from flight_recorder_processor.callers import OPERATOR, Caller
 from flight_recorder_processor.errors import Unavailable
+from flight_recorder_processor.evidence.tail import check_head, mark_tail
 from flight_recorder_processor.ledger.chain import FORMAT_VERSION, genesis_hash
 from flight_recorder_processor.ledger.checkpoints import Checkpoint, rotation_text
 from flight_recorder_processor.ledger.notes import Signer, VerifierKey, sign_note
@@ -14,11 +15,10 @@ from flight_recorder_processor.store.blocks import pack_blocks
 from flight_recorder_processor.store.records import ClaimTaken, Log
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tree import LOWEST_STORED_LEVEL
-from flight_recorder_processor.terms import resend_term
 from flight_recorder_processor.times import utc_day
 from flight_recorder_processor.writing.draft import Draft
 from flight_recorder_processor.writing.earlier import EarlierReceipts
-from flight_recorder_processor.writing.entries import Entry, Receipt
+from flight_recorder_processor.writing.entries import Entry, Receipt, ids_of
 from flight_recorder_processor.writing.head import read_head
 from flight_recorder_processor.writing.indexer import Indexer
 from flight_recorder_processor.writing.keyring import Keyring
@@ -106,9 +106,9 @@ class Writer:
                     rotation_text(self.log.origin, self.size, str(new.verifier)), self._signer
                 ),
             )
+            self._signer = new
             self._commit_own(Record(kind=record_pb2.KIND_KEY_ROTATION, key_rotation=rotation), caller, now)
             self._keyring.promote()
-            self._signer = new
             self._sign()
             return new.verifier
 
@@ -142,6 +142,7 @@ class Writer:
         self.indexer.catch_up()
         self._head = read_head(self._store, self.log, self._keyring.last_checkpoint())
         self._signer = self._keyring.signer_for(self._head.verifier_key)
+        check_head(self._store, self.log, self._keyring, self._head)
         pending = self._keyring.pending()
         if pending and pending.verifier == self._signer.verifier:
             self._keyring.promote()
@@ -153,16 +154,15 @@ class Writer:
         self.healthy = True
 
     def _append(self, entries: Sequence[Entry], caller: Caller, now: int) -> list[Receipt]:
-        records = [Record.FromString(entry.body) for entry in entries]
-        terms = [resend_term(record) for record in records]
-        groups = self._resends.groups(term for term in terms if term)
+        ids = [entry.ids or ids_of(Record.FromString(entry.body)) for entry in entries]
+        groups = self._resends.groups({term for term, _ in ids if term})
         draft = Draft(self.size, self._head.last_hash, now, caller)
         earlier = EarlierReceipts(self._store, self.log, draft)
         receipts = []
         remembered = 0
-        for entry, record, term in zip(entries, records, terms, strict=True):
+        for entry, (term, own_id) in zip(entries, ids, strict=True):
             group = groups[term] if term else None
-            fingerprint, identity = fingerprints(entry.owner, entry.body, record)
+            fingerprint, identity = fingerprints(entry.owner, entry.body, own_id)
             if group and fingerprint in group.seqs:
                 receipts.append(earlier.at(self.log, group.seqs[fingerprint]))
             elif entry.claim and (holder := earlier.claiming(entry.claim)):
@@ -184,7 +184,8 @@ class Writer:
         if draft.erasable:
             self._store.erasable.add(self.log, draft.erasable)
         nodes = self._head.frontier.extend(draft.hashes, LOWEST_STORED_LEVEL)
-        self._store.records.append(self.log, pack_blocks(draft.first_seq, draft.raws), nodes, draft.claims)
+        blocks, mark = pack_blocks(draft.first_seq, draft.raws), mark_tail(self._signer, self._head.frontier)
+        self._store.records.append(self.log, blocks, nodes, draft.claims, mark)
         self._head.last_hash = draft.last_hash
         self.size = self._head.frontier.size
 
