@@ -13,6 +13,7 @@ from flight_recorder_processor.provenance.sealing import Sealer
 from flight_recorder_processor.recorder import open_recorder
 from flight_recorder_processor.store.blocks import pack_block
 from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.records import TAIL_MARKS
 from flight_recorder_processor.store.tree import LOWEST_STORED_LEVEL
 from flight_recorder_processor.times import DAY, SECOND, parse_time
 from flight_recorder_processor.writing.entries import Entry
@@ -185,6 +186,7 @@ def _sign_again(data, tree, nodes):
     for node in nodes:
         sql(data, "records.db", "INSERT INTO nodes VALUES (?, ?, ?, ?)", (log_id, *node))
     sql(data, "records.db", "INSERT INTO checkpoints VALUES (?, ?, ?)", (log_id, tree.size, note.encode()))
+    sql(data, "records.db", "DELETE FROM state WHERE namespace = ?", (TAIL_MARKS,))
     sql(data, "erasable.db", "DELETE FROM erasable WHERE seq >= ?", (tree.size,))
     keyring.save_checkpoint(note)
     for file in data.glob("index.db*"):

@@ -11,7 +11,7 @@ from flight_recorder_processor.anchors.witness import WITNESS_KEY_FILE
 from flight_recorder_processor.config import CONFIG_FILE, Config
 from flight_recorder_processor.digest_key import DIGEST_KEY_FILE
 from flight_recorder_processor.errors import BadInput, Unavailable
-from flight_recorder_processor.evidence.verify_store import Marks
+from flight_recorder_processor.evidence.marks import Marks
 from flight_recorder_processor.files import make_private_directory, rename_durably, write_private_file
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.sqlite import RECORDS_FILE, SqliteStore

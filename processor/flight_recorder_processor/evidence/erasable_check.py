@@ -45,7 +45,7 @@ class ErasableCheck:
         self._seq, self._value = next(self._values, (NO_END, b""))
 
     def _compare(self, seq: int, commitment: bytes) -> None:
-        if isinstance(self._value, bytes) and commit_to_erasable(self._value) == commitment:
+        if commit_to_erasable(self._value) == commitment:
             return
         if len(self._problems) <= MAX_PROBLEMS:
             what = "changed" if commitment else "added afterwards"

@@ -33,10 +33,13 @@ class _Stretch:
     # Each is the records' sum less the rows'. The structural rows must outlive a prune.
     structural: int = 0
     other: int = 0
+    overreaches: bool = False
 
 
 class IndexCheck:
     def __init__(self, store: Store, log: Log, span: range, indexed_size: int) -> None:
+        self.pruned_before = 0
+        """Set it before subtracting rows."""
         self._store = store
         self._log = log
         self._span = range(span.start, min(span.stop, indexed_size))
@@ -58,12 +61,18 @@ class IndexCheck:
             self._segment = self._next_segment()
 
     def subtract(self, row: Posting) -> None:
-        if isinstance(row.first_seq, int) and self._span.start <= row.first_seq < self._summed:
-            self._count(self._stretches[bisect_right(self._starts, row.first_seq) - 1], row, -1)
+        first_seq = max(0, row.first_seq)
+        if self._span.start <= first_seq < self._summed:
+            stretch = self._stretches[bisect_right(self._starts, first_seq) - 1]
+            self._count(stretch, row, -1)
+            # Rows of pruned days may linger, but must not name records that were kept.
+            if stretch.end <= self.pruned_before and max(row.seqs(), default=0) >= stretch.end:
+                stretch.overreaches = True
 
-    def problem(self, pruned_before: int) -> Problem | None:
+    def problem(self) -> Problem | None:
         for stretch in self._stretches:
-            if stretch.structural or (stretch.other and stretch.end > pruned_before):
+            differs = stretch.structural or (stretch.other and stretch.end > self.pruned_before)
+            if differs or stretch.overreaches:
                 return self._locate(stretch)
         if self._summed < self._span.stop:
             reason = f"the index skips the records from {self._summed}, so queries would miss them. {_MEND}"
@@ -72,14 +81,14 @@ class IndexCheck:
 
     def _segments_in(self, span: range) -> Iterator[Segment]:
         for segment in self._store.index.segments(self._log):
-            if not isinstance(segment.first_seq, int) or segment.first_seq >= span.stop:
+            if segment.first_seq >= span.stop:
                 return
             if segment.first_seq >= span.start:
                 yield segment
 
     def _next_segment(self) -> Segment | None:
         segment = next(self._segments, None)
-        if segment is None or segment.first_seq != self._summed or not isinstance(segment.end_seq, int):
+        if segment is None or segment.first_seq != self._summed:
             return None
         return segment if 0 < segment.end_seq - segment.first_seq <= MAX_SEGMENT_RECORDS else None
 
@@ -98,8 +107,7 @@ class IndexCheck:
 
     def _count(self, stretch: _Stretch, row: Posting, sign: int) -> None:
         hasher = self._hasher.copy()
-        offsets = row.offsets if isinstance(row.offsets, bytes) else b"?"
-        hasher.update(b"%d %d %b%b" % (row.first_seq, len(row.term), row.term, offsets))
+        hasher.update(b"%d %d %b%b" % (row.first_seq, len(row.term), row.term, row.offsets))
         if row.term in _STRUCTURAL_TERMS:
             stretch.structural += sign * int.from_bytes(hasher.digest())
         else:
@@ -110,7 +118,7 @@ class IndexCheck:
             raws = self._store.records.raw_records(self._log, segment.first_seq, segment.end_seq)
             expected = index_records((seq, parse_record(seq, raw)) for seq, raw in raws)
             rows = self._store.index.in_segment(self._log, segment.first_seq, list(expected))
-            listed = {row.term: set(row.seqs()) for row in rows if isinstance(row.offsets, bytes)}
+            listed = {row.term: set(row.seqs()) for row in rows}
             hidden = [
                 seq for term, seqs in expected.items() for seq in seqs if seq not in listed.get(term, ())
             ]

@@ -1,9 +1,7 @@
 """Rebuilds the index, even one so damaged that the log cannot be opened with it."""
 
-from flight_recorder_processor.anchors.anchor import Forked
 from flight_recorder_processor.config import Config
 from flight_recorder_processor.control import running_server, writer_for
-from flight_recorder_processor.errors import BadInput, DamagedLog
 from flight_recorder_processor.evidence.structure import choose_log
 from flight_recorder_processor.files import locked_folder
 from flight_recorder_processor.store.opening import open_store
@@ -15,18 +13,10 @@ from flight_recorder_processor.writing.keyring import Keyring
 
 def reindex(config: Config) -> int:
     """Returns how many records are indexed."""
-    try:
-        return _rebuild(config)
-    except (DamagedLog, BadInput) as error:
-        has_store = config.store or (config.data / RECORDS_FILE).exists()
-        if isinstance(error, Forked) or not has_store or running_server(config.data):
-            raise
-    with locked_folder(config.data, create=False):
-        _discard_index(config)
-    return _rebuild(config)
-
-
-def _rebuild(config: Config) -> int:
+    has_store = config.store or (config.data / RECORDS_FILE).exists()
+    if has_store and not running_server(config.data):
+        with locked_folder(config.data, create=False):
+            _discard_index(config)
     with writer_for(config) as operate:
         return int(operate("rebuild-indexes")["records"])
 

@@ -15,7 +15,7 @@ from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.ledger.seq_sets import SeqSet, ranges_of
 from flight_recorder_processor.ledger.walk import LogWalk
 from flight_recorder_processor.store.blocks import Block
-from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.store.records import NO_END, Log
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tree import LOWEST_STORED_LEVEL
 from flight_recorder_processor.terms import INDEX_VERSION
@@ -47,8 +47,7 @@ class StoredLog:
         self._findings = findings
         # In this order, because a live writer makes records durable before it signs or indexes them.
         self._latest = store.records.latest_checkpoint(log)
-        indexed_size = store.index.indexed_size(log, INDEX_VERSION)
-        self._indexed_size = indexed_size if isinstance(indexed_size, int) else 0
+        self._indexed_size = 0 if request.chain_only else store.index.indexed_size(log, INDEX_VERSION)
         self.size = store.records.size(log)
         self.span = range(self.size)
         self.index: IndexCheck | None = None
@@ -58,7 +57,10 @@ class StoredLog:
     def walk(self, landmarks: Sequence[int], erasures: Erasures, advance: Callable[[int], None]) -> None:
         """Reads the records of `span`, and outside it only the blocks of the `landmarks`."""
         store, log, thorough = self._store, self.log, not self._request.chain_only
-        claims = heapq.merge(self._stored_claims(), self._request.claims_for(log.origin), key=_size_of)
+        latest = None if self._latest is None else self._claim(self._latest, None)
+        given = self._request.claims_for(log.origin)
+        self._claimed_size = max((claim.size for claim in [*given, latest] if claim), default=0)
+        claims = heapq.merge(self._stored_claims(latest), given, key=_size_of)
         level = LOWEST_STORED_LEVEL if thorough else 64
         self._walk = LogWalk(log.origin, self._findings, self._request.keys, claims, level)
         self._erasures = erasures
@@ -70,7 +72,7 @@ class StoredLog:
             self._visit([seq for seq in landmarks if seq < self.span.start], self.span.start)
             for block in store.records.blocks(log, self.span.start, self.span.stop):
                 self._read(block, in_span=True)
-                advance(block.length if isinstance(block.length, int) else 0)
+                advance(block.length)
             if self.span.stop < self.size:
                 self._visit([seq for seq in landmarks if seq >= self.span.stop], self.size)
             elif self._walk.size < self.size and self._walk.intact:
@@ -78,19 +80,21 @@ class StoredLog:
         except DamagedLog as error:
             self._walk.lose(self.size, str(error))
         self._walk.finish()
+        if self.index:
+            self.index.pruned_before = self._walk.days.pruned_before(self._walk.signed_size)
 
     def finish(self) -> LogReport:
         walk = self._walk
-        if self._indexed_size > self.size and not self._request.chain_only:
+        if self._indexed_size > self.size:
             reason = f"the log ends after {self.size} records, but its index covers {self._indexed_size}"
             self._findings.add(
                 Problem(self.size, f"{reason}: its tail was cut off", "truncated", self.log.origin)
             )
         # Once the records themselves are in doubt, what was derived from them can only repeat that.
         elif walk.intact and self.index:
-            pruned_before = walk.days.pruned_before(walk.signed_size)
-            erasable = self._erasable.problems(self._erasures.erased[self.log.origin], pruned_before)
-            for problem in [*self._derived_problems, self.index.problem(pruned_before), *erasable]:
+            erased = self._erasures.erased[self.log.origin]
+            erasable = self._erasable.problems(erased, self.index.pruned_before)
+            for problem in [*self._derived_problems, self.index.problem(), *erasable]:
                 if problem:
                     self._findings.add(problem)
         return report_walk(walk, self.span, self._records, self._pruned)
@@ -105,12 +109,10 @@ class StoredLog:
 
     def _read(self, block: Block, *, in_span: bool) -> None:
         walk, start = self._walk, self._walk.size
-        if not isinstance(block.first_seq, int) or not isinstance(block.length, int):
-            raise DamagedLog(f"the block after record {start - 1} has no valid position")
         try:
             raws = block.records()
             hashes = block.leaf_hashes() if block.pruned else list(map(leaf_hash, raws))
-        except (DamagedLog, TypeError) as error:
+        except DamagedLog as error:
             walk.lose(block.end_seq, str(error))
             return
         if block.pruned:
@@ -135,7 +137,8 @@ class StoredLog:
             self._check_nodes()
         for record in records:
             kind = record.kind
-            if kind == KIND_ERASURE:
+            # Anyone could append an unsigned one, and nothing is erased before it is signed.
+            if kind == KIND_ERASURE and record.seq < self._claimed_size:
                 self._erasures.add(record)
             elif kind == KIND_MANIFEST and index and (problem := self._manifests.problem(record)):
                 self._note(problem)
@@ -151,15 +154,17 @@ class StoredLog:
         if len(self._derived_problems) <= MAX_PROBLEMS:
             self._derived_problems.append(problem)
 
-    def _stored_claims(self) -> Iterator[Claim]:
-        latest = self._claim(self._latest, None) if self._latest is not None else None
+    def _stored_claims(self, latest: Claim | None) -> Iterator[Claim]:
         # The latest was read before the size; any beyond both came from a live writer since.
         end = min(self.span.stop, latest.size - 1) if latest else self.span.stop
         stored = self._store.records.checkpoints(self.log, self.span.start)
-        for size, note in takewhile(lambda row: isinstance(row[0], int) and row[0] <= end, stored):
+        for size, note in takewhile(lambda row: row[0] <= end, stored):
             if claim := self._claim(note, size):
                 yield claim
         if latest:
+            # One that is filed too high would pass for the latest, and hide those after it.
+            for size, note in self._store.records.checkpoints(self.log, min(latest.size + 1, NO_END)):
+                self._claim(note, size)
             yield latest
 
     def _claim(self, note: str, size: int | None) -> Claim | None:

@@ -4,85 +4,86 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple, Self
 
 from flight_recorder_processor.anchors.gathering import Gathered, gather
 from flight_recorder_processor.config import Config
-from flight_recorder_processor.errors import BadInput, DamagedLog, NotFound
+from flight_recorder_processor.errors import BadInput, DamagedLog, NotFound, Unavailable
 from flight_recorder_processor.evidence.index_check import subtract_stored_rows
+from flight_recorder_processor.evidence.marks import Marks
 from flight_recorder_processor.evidence.report import LogReport, Report, Request, conclude, remember
 from flight_recorder_processor.evidence.stored_log import Erasures, StoredLog
 from flight_recorder_processor.evidence.structure import days_of, own_records
+from flight_recorder_processor.evidence.tail import ForeignTail, last_written
 from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS
-from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
+from flight_recorder_processor.ledger.findings import Claim, Fault, Findings, Problem
 from flight_recorder_processor.ledger.notes import ED25519, NoteError
 from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.store.misfits import Misfit, find_misfits, foreign_files
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.records import Log
-from flight_recorder_processor.store.sqlite import RECORDS_FILE
+from flight_recorder_processor.store.sqlite import INDEX_FILE, RECORDS_FILE
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.stored import parse_record
-from flight_recorder_processor.terms import INDEX_VERSION
 from flight_recorder_processor.times import format_time
 from flight_recorder_processor.writing.keyring import Keyring
-from flight_recorder_proto.record_pb2 import KIND_ERASURE, KIND_PRUNE
+from flight_recorder_proto.record_pb2 import KIND_ERASURE
 
-_ATTEMPTS = 3
+_ATTEMPTS = 5
 _FOLDER = "the data folder"
+_TABLES: dict[str, Fault] = {
+    "logs": "unreadable",
+    "blocks": "unreadable",
+    "state": "unreadable",
+    "checkpoints": "signature",
+    "nodes": "tree",
+    "segments": "index",
+    "postings": "index",
+    "erasable": "erasable",
+}
 
 
 def verify_store(config: Config, request: Request) -> Report:
     """Appends nothing. Raises BadInput if there is no store and no sign that there ever was one."""
-    if not config.store and not (config.data / RECORDS_FILE).exists():
+    foreign = [] if config.store else foreign_files(config.data)
+    if not config.store and (RECORDS_FILE in foreign or not (config.data / RECORDS_FILE).exists()):
         report = _verify_once(config, None, request)
         if report.problems:
             return _remembered(report, config)
+    elif foreign:
+        return _remembered(conclude("store", request, Findings([*map(_replaced, foreign)]), []), config)
     try:
-        store = open_store(config)
+        with open_store(config) as store:
+            report = _verify_open(config, store, request)
     except DamagedLog as error:
-        findings = Findings([Problem(None, str(error), "unreadable")])
-        return _remembered(conclude("store", request, findings, []), config)
-    with store:
-        for _ in range(_ATTEMPTS):
-            marks = Marks.of(store)
-            report = _verify_once(config, store, request)
-            if report.ok or not marks.disturbed(store):
-                break
+        report = conclude("store", request, Findings([Problem(None, str(error), "unreadable")]), [])
     return _remembered(report, config)
 
 
-class Marks(NamedTuple):
-    """Tells whether a forget, a prune or a reindex ran while the store was being read."""
+def _replaced(file: str) -> Problem:
+    reason = f"{file} was emptied, or replaced by another kind of file"
+    if file == INDEX_FILE:
+        return Problem(None, f"{reason}. Run `flight-recorder reindex`", "index")
+    return Problem(None, reason, "erasable")
 
-    writers: dict[str, bytes]
-    signed: dict[Log, int]
-    indexed: dict[Log, int]
 
-    @classmethod
-    def of(cls, store: Store) -> Self:
-        marks = cls({}, {}, {})
-        with suppress(DamagedLog, NoteError):
-            marks.writers.update(store.state.items("writers"))
-            for log in store.records.logs():
-                marks.indexed[log] = store.index.indexed_size(log, INDEX_VERSION)
-                # Nothing is deleted until the record that announces it is signed.
-                latest = store.records.latest_checkpoint(log)
-                marks.signed[log] = Claim.parse(latest, "").size if latest else 0
-        return marks
+def _verify_open(config: Config, store: Store, request: Request) -> Report:
+    if misfits := [*map(_misfit_problem, find_misfits(store, _TABLES))]:
+        return conclude("store", request, Findings(misfits), [])
+    for _ in range(_ATTEMPTS):
+        marks = Marks.of(store)
+        report = _verify_once(config, store, request)
+        if report.ok or not marks.disturbed(store):
+            return report
+    if all(problem.fault in ("erasable", "index", "prune") for problem in report.problems):
+        raise Unavailable("A forget, a prune or a reindex kept overlapping the verification. Try again.")
+    return report
 
-    def disturbed(self, store: Store) -> bool:
-        now = Marks.of(store)
-        with suppress(DamagedLog, TypeError):
-            return (
-                now.writers != self.writers
-                or any(now.indexed.get(log, 0) < size for log, size in self.indexed.items())
-                or any(
-                    parse_record(seq, raw).kind in (KIND_ERASURE, KIND_PRUNE)
-                    for log, size in self.signed.items()
-                    for seq, raw in store.records.raw_records(log, size, now.signed.get(log, 0))
-                )
-            )
-        return False
+
+def _misfit_problem(misfit: Misfit) -> Problem:
+    fault = _TABLES[misfit.table]
+    reason = f"a row of the table {misfit.table} was changed: it holds a value that the recorder never writes"
+    return Problem(
+        misfit.seq, reason + (". Run `flight-recorder reindex`" if fault == "index" else ""), fault
+    )
 
 
 def _verify_once(config: Config, store: Store | None, request: Request) -> Report:
@@ -105,6 +106,8 @@ def _verify_once(config: Config, store: Store | None, request: Request) -> Repor
             findings.add(Problem(0, "the store holds no log: it was emptied", "vanished"))
         if store and present:
             logs = _verify_logs(store, present, request, findings)
+            if not findings.problems:
+                _check_tails(store, Keyring(config.data), logs, findings)
     except DamagedLog as error:
         findings.add(Problem(error.seq, str(error), "unreadable"))
     report = conclude("store", request, findings, logs)
@@ -135,6 +138,17 @@ def _verify_logs(store: Store, logs: list[Log], request: Request, findings: Find
         subtract_stored_rows(store, {check.log.id: check.index for check in checks if check.index})
     reports = [check.finish() for check in checks]
     return [report for report in reports if not request.day or report.first_seq < report.end_seq]
+
+
+def _check_tails(store: Store, keyring: Keyring, logs: list[LogReport], findings: Findings) -> None:
+    """Only where the signing key is can records that are not yet signed be checked."""
+    for log in logs:
+        try:
+            last_written(store, Log.named(log.origin), keyring, log.key or "", log.end_seq)
+        except BadInput:
+            continue
+        except ForeignTail as error:
+            findings.add(Problem(error.seq, error.reason, error.fault, log.origin))
 
 
 def _narrow_to_day(store: Store, checks: list[StoredLog], day: str) -> dict[Log, list[int]]:

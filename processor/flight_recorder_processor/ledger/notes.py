@@ -8,6 +8,7 @@ A verifier key is `<name>+<key id in hex>+<base64(type byte || public key)>`.
 """
 
 import base64
+import hmac
 from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
@@ -118,6 +119,7 @@ class Signer:
     def __init__(self, name: str, private_key: Ed25519PrivateKey, algorithm: int = ED25519) -> None:
         check_key_name(name)
         self._private_key = private_key
+        self._mac_key = sha256(b"flight-recorder/mac/v1\0" + private_key.private_bytes_raw()).digest()
         self.verifier = VerifierKey(name, private_key.public_key().public_bytes_raw(), algorithm)
 
     @classmethod
@@ -139,6 +141,10 @@ class Signer:
 
     def sign(self, message: bytes) -> Signature:
         return Signature(self.verifier.name, self.verifier.key_id, self._private_key.sign(message))
+
+    def mac(self, message: bytes) -> bytes:
+        """What only the holder of this key can make or check."""
+        return hmac.digest(self._mac_key, message, "sha256")
 
 
 class Note(NamedTuple):

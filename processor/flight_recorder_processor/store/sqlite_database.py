@@ -19,6 +19,10 @@ _IDLE_READERS = 8
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
 
 
+class ForeignFile(BadInput):
+    """It is not a file of any version's store."""
+
+
 class _Transaction:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -152,7 +156,7 @@ class SqliteDatabase:
         with closing(self._connect(options)) as connection:
             application_id, version = _read_header(connection)
         if application_id != APPLICATION_ID:
-            raise BadInput(
+            raise ForeignFile(
                 f"{self._path} is not a Flight Recorder store, and was left untouched. "
                 "Give --data another folder, or restore this one from a backup."
             )

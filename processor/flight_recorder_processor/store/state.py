@@ -16,7 +16,7 @@ class StateTable:
         rows = self._database.query(
             "SELECT key, value FROM state WHERE namespace = ? ORDER BY key", [namespace]
         )
-        return {key.decode(): value for key, value in rows}
+        return {key.decode(errors="replace"): value for key, value in rows}
 
     def put(self, namespace: str, key: str, value: bytes) -> None:
         self._change(

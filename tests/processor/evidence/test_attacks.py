@@ -4,21 +4,32 @@ import shutil
 
 import pytest
 
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.errors import DamagedLog, Unavailable
 from flight_recorder_processor.ledger.notes import Signer
+from flight_recorder_processor.recorder import open_recorder
+from flight_recorder_processor.store.blocks import pack_block
+from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.records import TAIL_MARKS
 from flight_recorder_processor.terms import kind_term, run_term
 from flight_recorder_proto.record_pb2 import (
     KIND_DAY_SEAL,
+    KIND_ERASURE,
     KIND_KEY_ROTATION,
     KIND_LOG_START,
     KIND_MANIFEST,
     KIND_PRUNE,
+    KIND_READS,
+    Erasure,
     KeyRotation,
     Prune,
     Record,
+    SeqRanges,
 )
 from tests.support.cli import cli
 from tests.support.evidence import (
     DAYS,
+    Clock,
     append,
     assert_intact,
     copy_of,
@@ -29,6 +40,7 @@ from tests.support.evidence import (
     key_of,
     opened,
     raws_of,
+    read_entry,
     replace_records,
     rewrite,
     save_checkpoint,
@@ -84,7 +96,7 @@ CHAIN_ATTACKS = {
     "reorder": (in_records(lambda raws: [*raws[:30], raws[31], raws[30], *raws[32:]]), "reordered", 30),
     "delete a block": (statement("records.db", "DELETE FROM blocks WHERE first_seq = 65"), "missing", 65),
     "corrupt a block": (
-        statement("records.db", "UPDATE blocks SET data = 'x' WHERE first_seq = 65"),
+        statement("records.db", "UPDATE blocks SET data = x'00' WHERE first_seq = 65"),
         "unreadable",
         65,
     ),
@@ -95,9 +107,12 @@ CHAIN_ATTACKS = {
     "empty the store": (empty_the_store, "vanished", 0),
     "delete the store": (lambda data: (data / "records.db").unlink(), "vanished", 0),
     "change a checkpoint": (
-        statement(
-            "records.db", "UPDATE checkpoints SET note = replace(note, '= ', '') || 'x' WHERE size = 81"
-        ),
+        statement("records.db", "UPDATE checkpoints SET note = CAST(note || 'x' AS BLOB) WHERE size = 81"),
+        "signature",
+        None,
+    ),
+    "file an old checkpoint as the latest": (
+        statement("records.db", "UPDATE checkpoints SET size = 1000 WHERE size = 81"),
         "signature",
         None,
     ),
@@ -255,8 +270,9 @@ def test_one_day_is_checked_alone_and_against_outside_proof(history, tmp_path):
         OTHER_ATTACKS["change an index row"][0],
         statement("index.db", "DELETE FROM postings WHERE term = ?", kind_term(KIND_LOG_START)),
         lambda data: (data / "index.db").write_bytes(b"not a database" * 100),
+        statement("index.db", "UPDATE segments SET end_seq = 'x'"),
     ],
-    ids=["a changed row", "the row that opens the log", "the whole file"],
+    ids=["a changed row", "the row that opens the log", "the whole file", "a wrong type"],
 )
 def test_reindex_mends_the_index(history, damage):
     damage(history)
@@ -271,3 +287,120 @@ def test_a_log_that_was_cut_is_not_signed(history):
     for command in (["checkpoint"], ["prove", 3]):
         result = cli(*command, "--data", history)
         assert (result.code, result.stdout) == (1, "")
+
+
+def chain_on(data, record):
+    """As someone who can change the store, but has not the key."""
+    with open_store(load_config(data=data), writable=True) as store:
+        [log] = store.records.logs()
+        record.seq = store.records.size(log)
+        record.prev_hash = store.records.block_at(log, record.seq - 1).last_hash
+        mark = store.state.get(TAIL_MARKS, log.origin)
+        store.records.append(log, [pack_block(record.seq, [record.SerializeToString()])], [], {}, mark)
+
+
+def test_records_chained_on_without_the_key_are_never_signed(history, tmp_path):
+    key = key_of(history)
+    chain_on(history, Record(kind=KIND_READS, run="run_forged"))
+    assert faults(verify("--data", history)) == [("inserted", 249)]
+    for command in (["checkpoint"], ["bundle", "run_forged"], ["key", "--rotate"], ["reindex"]):
+        result = cli(*command, "--data", history)
+        assert (result.code, result.stdout) == (1, "") and "record 249" in result.stderr
+    (tmp_path / "export").write_text(cli("export", "--data", history).stdout)
+    assert faults(verify(tmp_path / "export", "--key", key)) == [("signature", 249)]
+    sql(history, "records.db", "DELETE FROM blocks WHERE first_seq = 249")
+    append(history, "run_after")
+    assert_intact(history, "--key", key)
+
+
+def test_a_running_writer_does_not_take_over_a_chained_on_record(recorder, data):
+    chain_on(data, Record(kind=KIND_READS, run="run_forged"))
+    for error in (Unavailable, DamagedLog):
+        with pytest.raises(error):
+            recorder.writer.append([read_entry("run_a", 0)])
+    with pytest.raises(DamagedLog):
+        recorder.writer.checkpoint()
+
+
+def test_a_rewrite_under_a_false_signature_is_not_signed(history):
+    real = (history / "signing.key").read_text()
+    (history / "signing.key").write_text(Signer.generate(key_of(history).partition("+")[0]).private_text())
+    rewrite(history, edit_record(100))
+    (history / "signing.key").write_text(real)
+    (history / "checkpoint").unlink()
+    assert cli("checkpoint", "--data", history).code == 1
+    with pytest.raises(DamagedLog):
+        append(history, "run_after")
+
+
+@pytest.mark.parametrize(
+    ("attack", "fault", "seq"),
+    [
+        (lambda data: replace_records(data, raws_of(data)[:-1]), "truncated", 251),
+        (in_records(lambda raws: [*raws[:-1], edited(raws[-1])]), "rewritten", 249),
+    ],
+    ids=["cut", "edit"],
+)
+def test_records_that_a_crash_left_unsigned_are_guarded_too(history, tmp_path, attack, fault, seq):
+    with open_recorder(load_config(data=history), clock=Clock(DAYS[2])) as recorder:
+        recorder.writer.append([read_entry("run_last", counter) for counter in range(3)])
+        crashed = copy_of(history, tmp_path / "crashed")
+    assert_intact(crashed)
+    attack(crashed)
+    assert faults(verify("--data", crashed)) == [(fault, seq)]
+
+
+def test_an_unsigned_erasure_record_excuses_nothing(history):
+    erased = [SeqRanges(log=key_of(history).partition("+")[0], bounds=[4, 5])]
+    chain_on(history, Record(kind=KIND_ERASURE, erasure=Erasure(erased=erased)))
+    sql(history, "erasable.db", "DELETE FROM erasable WHERE seq = 4")
+    assert faults(verify("--data", history)) == [("erasable", 4)]
+
+
+def test_an_index_row_filed_under_a_pruned_day_cannot_name_a_kept_record(history):
+    cli("prune", "--before", DAYS[1], "--yes", "--data", history)
+    planted = "INSERT INTO postings SELECT ?, log, 0, x'6400' FROM segments LIMIT 1"
+    sql(history, "index.db", planted, (run_term("run_b1"),))
+    assert faults(verify("--data", history)) == [("index", 0)]
+
+
+ROWS = {
+    ("records.db", "logs", "TRUE"): ("unreadable", None),
+    ("records.db", "blocks", "first_seq = 65"): ("unreadable", 65),
+    ("records.db", "nodes", "level = 7"): ("tree", None),
+    ("records.db", "checkpoints", "size = 81"): ("signature", None),
+    ("records.db", "state", "namespace = 'writers'"): ("unreadable", None),
+    ("index.db", "segments", "first_seq = 84"): ("index", 84),
+    ("index.db", "postings", "term = (SELECT max(term) FROM postings)"): ("index", 167),
+    ("erasable.db", "erasable", "seq = 4"): ("erasable", 4),
+}
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row[1])
+def test_a_value_of_the_wrong_type_in_any_column(original, tmp_path, row):
+    (file, table, where), (fault, seq) = row, ROWS[row]
+    for _, column, kind, *_ in sql(original, file, f"PRAGMA table_info({table})"):
+        wrong = {"TEXT": ["x'ff'"], "BLOB": ["'x'", "7"]}.get(kind, ["'x'", "1.5", "-1", 2**63 - 1])
+        for number, value in enumerate(wrong):
+            copy = copy_of(original, tmp_path / f"{column}{number}")
+            sql(copy, file, f"UPDATE {table} SET {column} = {value} WHERE {where}")
+            is_lost = column in ("first_seq", "seq") and table != "blocks"
+            assert faults(verify("--data", copy)) == [(fault, None if is_lost else seq)], (column, value)
+
+
+@pytest.mark.parametrize(
+    ("file", "problem"),
+    [("records.db", ("vanished", 0)), ("index.db", ("index", None)), ("erasable.db", ("erasable", None))],
+)
+def test_a_file_that_was_emptied_overwritten_or_swapped(history, file, problem):
+    other = (history / ("index.db" if file == "records.db" else "records.db")).read_bytes()
+    for content, expected in ((b"", problem), (b"text" * 999, problem), (other, ("unreadable", None))):
+        (history / file).write_bytes(content)
+        assert faults(verify("--data", history)) == [expected]
+
+
+def test_someone_elses_database_is_bad_input(data):
+    data.mkdir()
+    sql(data, "records.db", "CREATE TABLE theirs (id)")
+    result = cli("verify", "--data", data)
+    assert result.code == 2 and "not a Flight Recorder store" in result.stderr
