@@ -1,0 +1,77 @@
+"""`python -m tests.compatibility.make_fixtures FOLDER` writes the fixtures of a new format."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.ledger.notes import Signer
+from flight_recorder_processor.recorder import open_recorder
+from flight_recorder_processor.times import DAY, utc_day
+from tests.compatibility.keys import DIGEST_KEY, FIRST_KEY, ORIGIN, SECOND_KEY
+from tests.support.cli import cli
+from tests.support.entries import span_entry
+from tests.support.environment import wait_for
+from tests.support.load import post
+from tests.support.server import ADMIN_TOKEN, Server
+from tests.support.workload import Workload
+
+
+def make(target, scratch):
+    data, work = scratch / "data", scratch / "work"
+    _start_log(data)
+    subprocess.run(["git", "init", "-q", work], check=True)
+    subprocess.run(
+        ["git", "-C", work, "config", "flight-recorder.repository", "example.com/notes"], check=True
+    )
+    (work / "plan.md").write_text("# Plan\nShip on Friday.\n")
+    server = Server(data)
+
+    def agent(name, **variables):
+        variables |= {"FLIGHT_RECORDER_TOKEN": ADMIN_TOKEN, "OTEL_TRACES_EXPORTER": "none"}
+        story = Path(__file__).with_name("story.py")
+        subprocess.run(
+            [sys.executable, story, name], cwd=work, env=server.agent_environment(**variables), check=True
+        )
+
+    def command(*arguments):
+        result = cli(*arguments, "--data", data)
+        assert result.code == 0, result.stderr
+        return result.stdout
+
+    with server:
+        agent("kept")
+        agent("forgotten")
+        assert post(f"{server.url}/v1/traces", Workload().batch(1).SerializeToString()).status_code == 200
+        wait_for(lambda: command("export", "--format", "jsonl").count('"kind":"manifest"') >= 3)
+    agent("spooled", FLIGHT_RECORDER_INTENT="spool", FLIGHT_RECORDER_INTENT_TIMEOUT=0.2)
+    command("forget", "--run", "run_forgotten", "--yes")
+    command("prune", "--before", utc_day(time.time_ns()), "--yes")
+
+    (target / "store").mkdir(parents=True)
+    command("bundle", "run_kept", "-o", target / "run.bundle")
+    (target / "export.jsonl").write_text(command("export", "--format", "jsonl"))
+    for name in ("records.db", "index.db", "erasable.db", "checkpoint"):
+        shutil.copyfile(data / name, target / "store" / name)
+    shutil.copytree(scratch / "spool", target / "spool", ignore=shutil.ignore_patterns(".*", "*lock"))
+
+
+def _start_log(data):
+    """Yesterday's part of the log: a record to prune, and a change of key."""
+    data.mkdir()
+    (data / "digest.key").write_text(DIGEST_KEY)
+    with (
+        mock.patch.object(Signer, "generate", side_effect=[FIRST_KEY, SECOND_KEY]),
+        open_recorder(load_config(data=data, origin=ORIGIN), clock=lambda: time.time_ns() - DAY) as recorder,
+    ):
+        recorder.writer.append([span_entry(0, path="old.md")])
+        recorder.writer.rotate_key()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        make(Path(sys.argv[1]), Path(folder))
