@@ -31,6 +31,17 @@ def write_file(path, content, then_die=False):
 
 
 @fr.tool
+def append_to_file(path, content):
+    with open(path, "a") as file:
+        file.write(content)
+
+
+@fr.tool
+def remove_file(path):
+    os.remove(path)
+
+
+@fr.tool
 def move_file(source, destination):
     os.rename(source, destination)
 
@@ -53,6 +64,8 @@ STEPS = {
     "read": read_file,
     "fetch": fetch_url,
     "write": write_file,
+    "append": append_to_file,
+    "remove": remove_file,
     "move": move_file,
     "git": run_git,
     "commit": commit,

@@ -11,12 +11,12 @@ from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreU
 from flight_recorder_processor.cli.query_options import Everything, Format, Repo, chosen_form, finish
 from flight_recorder_processor.cli.trees import ALERT, CAUTION, GOOD, QUIET, STRONG, line
 from flight_recorder_processor.provenance.answers import (
-    EarlierWrite,
     ExplainedCommit,
     ExplainedRun,
     Explanation,
     Gate,
     Manifest,
+    OtherWrite,
     UpstreamRun,
 )
 from flight_recorder_processor.provenance.investigator import Investigator
@@ -25,6 +25,7 @@ _EVIDENCE = {
     "commit": "its id is in the log",
     "patch": "a recorded commit has the same patch",
     "content": "a recorded write has the same hash",
+    "kept": "later changes built on what it wrote",
     "record": "the record is this run's",
     "intent": "it announced the write, and no outcome is recorded",
     "path": "it wrote to that name",
@@ -66,8 +67,15 @@ def _show(answer: Explanation, *, everything: bool) -> None:
         line((answer.target, STRONG), (None if answer.runs else "no recorded origin", CAUTION)),
         guide_style=QUIET,
     )
-    for run in answer.runs:
+    appenders = sorted(
+        (run for run in answer.runs if run.evidence == "kept"), key=lambda run: not run.taint.external
+    )
+    hidden = set() if everything else {id(run) for run in appenders[_UPSTREAM_SHOWN:]}
+    listed = [run for run in answer.runs if id(run) not in hidden]
+    for run in listed:
         _add_run(tree, run, answer, everything)
+    if hidden:
+        tree.add(line((f"… and {len(hidden):,} more runs whose text was kept (--all lists them)", QUIET)))
     upstream = [run for run in answer.upstream if run.depth]
     shown = (
         upstream if everything else sorted(upstream, key=lambda run: not run.taint.external)[:_UPSTREAM_SHOWN]
@@ -79,19 +87,19 @@ def _show(answer: Explanation, *, everything: bool) -> None:
     if doubtful := [commit for commit in answer.commits if answer.runs and _is_doubtful(commit)]:
         trees.add_some(tree, doubtful, _commit_line, everything=everything)
     if answer.other_writes:
-        branch = tree.add(line(("other recorded writes of it", QUIET)))
+        branch = tree.add(line(("recorded writes that it does not match", QUIET)))
         trees.add_some(branch, answer.other_writes, _other_write_line, everything=everything)
     if not answer.runs:
         for searched in answer.looked_for:
             tree.add(line(f"looked for {searched}"))
-    trees.show(tree, *_closing(answer, shown, everything), *trees.scope_note(answer))
+    trees.show(tree, *_closing(answer, [*listed, *shown], everything), *trees.scope_note(answer))
 
 
 def _closing(
-    answer: Explanation, upstream_shown: list[UpstreamRun], everything: bool
+    answer: Explanation, listed: list[ExplainedRun | UpstreamRun], everything: bool
 ) -> list[RenderableType]:
     closing: list[RenderableType] = [line(note) for note in answer.notes]
-    if "upstream" in answer.cut:
+    if {"runs", "upstream"} & set(answer.cut):
         closing.append(
             line(
                 (
@@ -101,8 +109,7 @@ def _closing(
             )
         )
     # The gaps of the listed runs are in the tree already.
-    shown = {(run.owner, run.run, gap.reason) for run in answer.runs for gap in run.manifest.gaps}
-    shown |= {(run.owner, run.run, gap.reason) for run in upstream_shown for gap in run.manifest.gaps}
+    shown = {(run.owner, run.run, gap.reason) for run in listed for gap in run.manifest.gaps}
     others = [each for each in answer.unknown if (each.owner, each.run, each.reason) not in shown]
     if others or "unknown" in answer.cut:
         closing.append(trees.unknown_tree(others, is_cut="unknown" in answer.cut, everything=everything))
@@ -195,7 +202,7 @@ def _commit_line(commit: ExplainedCommit) -> Text:
     )
 
 
-def _other_write_line(other: EarlierWrite) -> Text:
+def _other_write_line(other: OtherWrite) -> Text:
     return Text.assemble(
         line((trees.short_time(other.write.time), QUIET), other.run), "  ", trees.write_line(other.write)
     )

@@ -1,3 +1,4 @@
+from collections import Counter
 from functools import partial
 from typing import Annotated
 
@@ -128,6 +129,8 @@ def _add_run(tree: Tree, run: AffectedRun, everything: bool) -> Tree:
             everything=everything,
         )
     trees.add_some(branch, run.writes, trees.write_line, everything=everything)
+    for path, count in Counter(other.write.path for other in run.kept_in).items():
+        branch.add(line((f"kept in {path} through {counted(count, 'later change')}", QUIET)))
     trees.add_some(
         branch, run.commits, lambda commit: line((f"commit {commit[:10]}", CAUTION)), everything=everything
     )

@@ -117,6 +117,7 @@ def flag_parts(flags: Sequence[str]) -> list[Part]:
 def link_text(link: Link) -> str:
     reasons = {
         "content": f"{link.path} (same content)",
+        "kept": f"{link.path} (kept through later changes)",
         "resource": f"{link.path} (same name only: weaker)",
         "commit": f"{link.path} (committed)",
         "conversation": "an earlier turn of the conversation",

@@ -7,9 +7,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-Evidence = Literal["commit", "patch", "content", "record", "intent", "path", "trailer"]
+Evidence = Literal["commit", "patch", "content", "record", "intent", "path", "kept", "trailer"]
 """What ties a run to a change, strongest first."""
-Via = Literal["source", "content", "resource", "commit", "conversation", "parent", "child"]
+Via = Literal["source", "content", "kept", "resource", "commit", "conversation", "parent", "child"]
 """How influence passed. `resource` is the weak one: the same name, with a hash missing."""
 Status = Literal["ok", "failed", "refused", "unknown"]
 
@@ -283,7 +283,7 @@ class ExplainedCommit(Struct):
     """Where only content ties it to runs: its files that match no recorded write."""
 
 
-class EarlierWrite(Struct):
+class OtherWrite(Struct):
     run: str
     owner: str
     write: Write
@@ -298,8 +298,8 @@ class Explanation(Answer, kw_only=True):
     content: Literal["matches", "differs", "unchecked"] | None = None
     """For a path: how the file's present content compares with the recorded writes."""
     commits: list[ExplainedCommit] = []
-    other_writes: list[EarlierWrite] = []
-    """For a path: recorded writes of it that do not account for its present content."""
+    other_writes: list[OtherWrite] = []
+    """Recorded writes of the file, or of a commit's unmatched files, that do not account for its content."""
     looked_for: list[str] = []
     notes: list[str] = []
     cut: list[str] = []
@@ -331,6 +331,8 @@ class AffectedRun(Actor, kw_only=True):
     writes: list[Write]
     commits: list[str]
     actions: list[Action]
+    kept_in: list[OtherWrite] = []
+    """Other runs' appends that kept what it wrote. Appending alone does not make those runs affected."""
 
 
 class Impact(Answer, kw_only=True):

@@ -4,6 +4,7 @@ import copy
 import heapq
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 
 from flight_recorder_processor.callers import OPERATOR
 from flight_recorder_processor.digest_key import PSEUDONYM_PREFIX
@@ -28,6 +29,7 @@ class Catalog:
         self._records: dict[Ref, Stored | None] = {}
         self._traces: dict[tuple[str, bytes], Trace] = {}
         self._runs: dict[RunKey, Run] = {}
+        self._unwritten_until: dict[bytes, int] = {}
 
     @property
     def scoped_to(self) -> str | None:
@@ -130,13 +132,21 @@ class Catalog:
         self, prefixes: Iterable[bytes], since: int = 0, until: int = LAST_ORDINAL
     ) -> Iterator[tuple[Run, Written]]:
         """Streams the writes that began from `since` to `until`, latest first."""
-        scans = [
-            self.snapshot.terms(prefix + ordinal(since), prefix + ordinal(until) + b"\0", descending=True)
-            for prefix in prefixes
-        ]
-        for term, refs in heapq.merge(*scans, key=lambda posting: posting[0][-8:], reverse=True):
+        scans = [scan for prefix in prefixes if (scan := self._written(prefix, since, until))]
+        for term, refs in heapq.merge(*scans, key=lambda each: each[0][-8:], reverse=True) if scans else ():
             for run in self.runs_at(refs[::-1]):
                 yield from ((run, written) for written in run.writes_by_term.get(term, ()))
+
+    def _written(self, prefix: bytes, since: int, until: int) -> Postings | None:
+        # Runs read the same files over and over, and no run ever wrote most of them.
+        if until < self._unwritten_until.get(prefix, 0):
+            return None
+        scan = self.snapshot.terms(prefix + ordinal(since), prefix + ordinal(until) + b"\0", descending=True)
+        if first := next(scan, None):
+            return chain([first], scan)
+        if not since:
+            self._unwritten_until[prefix] = until + 1
+        return None
 
     def person(self, name: str, records: Iterable[Stored]) -> str | None:
         """The name behind a pseudonym, if one of the records still has it and the caller may see it."""

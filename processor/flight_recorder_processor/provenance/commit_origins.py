@@ -1,59 +1,104 @@
 """Ties a commit to the runs behind it: by its id, its patch, its files' content, or only its message."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from itertools import islice, takewhile
 
 from flight_recorder_processor import terms
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.provenance.answers import Evidence
 from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.changes import Change
+from flight_recorder_processor.provenance.kept import RunWrite
 from flight_recorder_processor.provenance.membership import RunKey
-from flight_recorder_processor.provenance.origins import Origin, best_matches, origin_of
+from flight_recorder_processor.provenance.origins import (
+    Origin,
+    best_matches,
+    is_settled,
+    kept_origins,
+    origin_of,
+    writes_at,
+)
 from flight_recorder_processor.provenance.places import PlaceMatcher
-from flight_recorder_processor.provenance.questions import CommitFacts
+from flight_recorder_processor.provenance.questions import CommitFacts, FileState
 from flight_recorder_processor.provenance.run import Run
 from flight_recorder_processor.stored import Ref
 from flight_recorder_processor.times import SECOND
 from flight_recorder_proto.manifest_ids import parse_manifest_id
+from flight_recorder_proto.record_pb2 import Access
 
 # Git keeps whole seconds, and the committer's clock need not be the agent's.
 _COMMIT_TIME_SLACK = 2 * SECOND
 
 
-class CommitOrigins(NamedTuple):
+@dataclass
+class CommitOrigins:
     id: str
-    origins: list[Origin]
-    unmatched: list[str]
+    origins: list[Origin] = field(default_factory=list)
+    unmatched: list[str] = field(default_factory=list)
+    others: list[RunWrite] = field(default_factory=list)
+    """Writes of its unmatched files, since their last commit, that had other content."""
+    possible: list[RunWrite] = field(default_factory=list)
+    """Writes that would account for a file, if they were made in this repository."""
+    cut: bool = False
 
 
 def latest_possible_write(commit: CommitFacts) -> int:
     return commit.committed * SECOND + _COMMIT_TIME_SLACK if commit.committed else terms.LAST_ORDINAL
 
 
-def origins_of_commit(catalog: Catalog, commit: CommitFacts) -> CommitOrigins:
+def origins_of_commit(catalog: Catalog, commit: CommitFacts, max_writes: int) -> CommitOrigins:
     """Raises BadInput if an abbreviated id names several recorded commits."""
     until = latest_possible_write(commit)
     recorded = _recorded_as(catalog, commit.id)
-    commit_id = recorded[0][1].commit if recorded else commit.id
+    found = CommitOrigins(recorded[0][1].commit if recorded else commit.id)
     paths = {file.place.path for file in commit.files}
-    origins = []
     for evidence, run, change in _commit_records(catalog, commit, recorded, until):
         writes = [written for written in change.writes if not paths or written.access.path in paths]
-        origins.append(Origin(run, evidence, change.cutoff, change, writes, commit_id))
-    is_tied, unmatched = bool(origins), []
-    tied_runs = {origin.run.key for origin in origins}
+        found.origins.append(Origin(run, evidence, change.cutoff, change, writes, found.id))
+    tied_runs = {origin.run.key for origin in found.origins}
     for file in commit.files:
+        # A commit that changes only a file's mode brings in none of its content.
+        if file.sha256 in file.before:
+            continue
         matches = best_matches(catalog, file, PlaceMatcher(file.place), until)
-        origins += [
-            origin_of(run, written, "content", commit_id)
+        by_content = [
+            origin_of(run, written, "content", found.id)
             for run, written in matches
-            if run.key not in tied_runs and not (is_tied and written.change.commit)
+            if not (tied_runs and written.change.commit)
         ]
-        if not matches and not is_tied:
-            unmatched.append(file.place.path)
-    origins += _named_by_trailers(catalog, commit, {origin.run.key.name for origin in origins})
-    return CommitOrigins(commit_id, origins, unmatched)
+        made = [written for _, written in matches if not written.change.commit]
+        kept = list(islice(kept_origins(catalog, made, file.before, found.id), max_writes + 1))
+        found.cut |= len(kept) > max_writes
+        found.origins += [each for each in by_content + kept[:max_writes] if each.run.key not in tied_runs]
+        if not matches and not tied_runs:
+            _match_by_name(catalog, file, until - SECOND, max_writes, found)
+    found.origins += _named_by_trailers(catalog, commit, {origin.run.key.name for origin in found.origins})
+    return found
+
+
+def _match_by_name(catalog: Catalog, file: FileState, until: int, limit: int, found: CommitOrigins) -> None:
+    """For what leaves no hash: a removal, an edit that a span only names, and the write of a killed agent."""
+    matcher = PlaceMatcher(file.place)
+    writes, is_cut = writes_at(catalog, matcher, limit, file.since * SECOND, until)
+    history = [
+        (run, written)
+        for run, written in writes
+        if not written.change.commit
+        and not {written.access.sha256.hex(), written.access.result_sha256.hex()} & set(file.before)
+    ]
+    is_removed = not file.sha256 and bool(file.before)
+    if is_removed:
+        unsettled = [item for item in history[:1] if item[1].access.change == Access.CHANGE_REMOVE]
+    else:
+        unsettled = [] if file.trivial else list(takewhile(lambda item: not is_settled(item[1]), history))
+    found.cut |= is_cut and len(unsettled) == len(writes)
+    exact = [(run, written) for run, written in unsettled if matcher.fit(written.access) == "exact"]
+    found.origins += [origin_of(run, written, "path", found.id) for run, written in exact]
+    if not exact:
+        found.unmatched.append(file.place.path)
+        found.possible += unsettled
+        found.others += [] if unsettled else history[:1]
 
 
 def _recorded_as(catalog: Catalog, commit_id: str) -> list[tuple[Run, Change]]:

@@ -91,6 +91,12 @@ def describe_write(run: Run, written: Written) -> answers.Write:
     )
 
 
+def describe_other_writes(writes: Iterable[tuple[Run, Written]]) -> list[answers.OtherWrite]:
+    return [
+        answers.OtherWrite(run.key.name, run.key.owner, describe_write(run, each)) for run, each in writes
+    ]
+
+
 def describe_writes(run: Run, writes: Iterable[Written]) -> list[answers.Write]:
     """A version that was written and then committed is listed once, and names its commit."""
     described = []

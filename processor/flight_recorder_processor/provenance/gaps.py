@@ -9,7 +9,7 @@ from flight_recorder_processor.provenance.calls import Report
 from flight_recorder_processor.provenance.changes import cutoff_after
 from flight_recorder_processor.terms import start_of
 from flight_recorder_processor.times import DAY
-from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_RUN_END, KIND_RUN_START, Gap, Record
+from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_RUN_END, KIND_RUN_START, Call, Gap, Record
 
 PRUNED = "pruned"
 LOST_FACTS = "lost_facts"
@@ -17,6 +17,7 @@ LOST_FACTS = "lost_facts"
 _REASONS = {number: name.removeprefix("REASON_").lower() for name, number in Gap.Reason.items()}
 # Ingest states these of a span from which it could infer nothing.
 _OF_INFERENCE = (Gap.REASON_NO_ARGUMENTS, Gap.REASON_TRUNCATED, Gap.REASON_SUBPROCESS, Gap.REASON_UNOBSERVED)
+_OF_ARGUMENTS = (Gap.REASON_NO_ARGUMENTS, Gap.REASON_DROPPED_ATTRIBUTES)
 
 
 class Opening(NamedTuple):
@@ -25,6 +26,7 @@ class Opening(NamedTuple):
     time: int
     reason: str
     detail: str
+    hides_writes: bool = True
 
 
 def reason_name(reason: int) -> str:
@@ -57,7 +59,8 @@ def _stated(report: Report) -> Iterator[Opening]:
     for gap in record.gaps:
         if not (report.covered and (not record.call.has_facts or gap.reason in _OF_INFERENCE)):
             time = gap.time_unix_nano or start_of(record)
-            yield Opening(time, reason_name(gap.reason), gap.detail or record.call.tool)
+            hides_writes = record.call.effect != Call.EFFECT_READ or gap.reason not in _OF_ARGUMENTS
+            yield Opening(time, reason_name(gap.reason), gap.detail or record.call.tool, hides_writes)
 
 
 def _missing_from(facts: list[Record], near_prune: bool) -> Iterator[Opening]:

@@ -19,6 +19,7 @@ from flight_recorder_proto.trailers import parse_trailers
 MAX_FILES = 20_000
 
 _CHUNK_BYTES = 1 << 20
+_COMMITS_LOOKED_BACK = 200
 _REGULAR_FILE = "100"
 # Inside a hook, these would point git at another repository than the one that was named.
 _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -97,6 +98,7 @@ class Git:
         repos = self.identities()
         listed = "".join(f"{commit}\n" for commit in commits).encode()
         changed, patch_ids = self.changed_files(commits), self._patch_ids(listed)
+        self._date_previous_versions(commits, changed)
         log = self._run(
             "log",
             "--stdin",
@@ -115,12 +117,13 @@ class Git:
             is_telling = not files or any(not file.trivial for file in files)
             for file in files:
                 file.place.repos = repos
+                file.place.absolute = [f"{as_text(self.repository.root)}/{file.place.path}"]
             facts.append(
                 CommitFacts(
                     id=commit,
                     repos=repos,
                     patch_id=patch_ids.get(commit) if is_telling else None,
-                    committed=min(max(0, int(committed)), 1 << 33),
+                    committed=_seconds(committed),
                     files=files,
                     trailers=[
                         Trailer(run=group.run, read_manifest=group.read_manifest)
@@ -150,12 +153,34 @@ class Git:
         changes = list(_parse_raw_diff(self._run("diff-tree", *options, "--", *paths, stdin=listed)))
         kept = changes[: max(0, self.files_left)]
         self.files_left -= len(changes)
-        contents = self._contents({blob for _, _, blob in kept if blob})
+        contents = self._contents({blob for _, _, blobs in kept for blob in blobs if blob})
         files = defaultdict(list)
-        for commit, path, blob in kept:
+        for commit, path, (*parents, blob) in kept:
             sha256, trivial = contents.get(blob, (None, False))
-            files[commit].append(FileState(place=Place(path=path), sha256=sha256, trivial=trivial))
+            before = [contents[parent].sha256 for parent in parents if parent in contents]
+            files[commit].append(
+                FileState(place=Place(path=path), sha256=sha256, trivial=trivial, before=before)
+            )
         return files
+
+    def _date_previous_versions(self, commits: list[str], changed: dict[str, list[FileState]]) -> None:
+        """`commits` is newest first. A version from further back than is looked gets the oldest time seen."""
+        count = len(commits) + _COMMITS_LOOKED_BACK
+        options = "--topo-order", f"--max-count={count}", "--name-only", "--no-renames", "--no-show-signature"
+        log = self._run("log", *options, "-z", "--format=%x00/%H %at", commits[0], "--")
+        waiting: dict[str, list[FileState]] = defaultdict(list)
+        entries = log.split(b"\0/")[1:]
+        for entry in entries:
+            header, _, names = entry.partition(b"\0")
+            commit, _, authored = header.decode().partition(" ")
+            time = _seconds(authored)
+            for name in names.removeprefix(b"\n").split(b"\0"):
+                for file in waiting.pop(as_text(name), ()):
+                    file.since = time
+            for file in changed.get(commit, ()):
+                waiting[file.place.path].append(file)
+        for file in (file for files in waiting.values() for file in files if len(entries) == count):
+            file.since = time
 
     def _is_range(self, revision: str) -> bool:
         ends = revision.split("..." if "..." in revision else "..")
@@ -218,8 +243,12 @@ class Git:
             raise BadInput(f"git cannot be started: {error}.") from None
 
 
-def _parse_raw_diff(output: bytes) -> Iterator[tuple[str, str, str]]:
-    """Each change's commit, path and blob. The blob is empty for a removal, a link or a submodule."""
+def _seconds(text: str) -> int:
+    return min(int(text), 1 << 33) if text.isdecimal() else 0
+
+
+def _parse_raw_diff(output: bytes) -> Iterator[tuple[str, str, list[str]]]:
+    """Each change's commit, path and blobs: the parents', then its own. Only a regular file has a blob."""
     fields = iter(output.split(b"\0")[:-1])
     commit = ""
     for field in fields:
@@ -229,5 +258,6 @@ def _parse_raw_diff(output: bytes) -> Iterator[tuple[str, str, str]]:
             continue
         # A colon for each parent; the modes, then the blobs, of each parent and the result; a status.
         words = header.lstrip(":").split()
-        is_file = words[header.count(":")].startswith(_REGULAR_FILE)
-        yield commit, as_text(next(fields)), words[-2] if is_file else ""
+        sides = header.count(":") + 1
+        pairs = zip(words[:sides], words[sides:-1], strict=True)
+        yield commit, as_text(next(fields)), [blob * mode.startswith(_REGULAR_FILE) for mode, blob in pairs]

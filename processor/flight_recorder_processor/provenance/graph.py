@@ -31,7 +31,8 @@ def explanation_graph(
 ) -> Graph:
     drawing = _Drawing()
     everyone: list[ExplainedRun | UpstreamRun] = [*runs, *(run for run in upstream if run.depth)]
-    shown = everyone[:_MAX_RUNS]
+    # A file may have hundreds of appenders, and the tainted ones must not be crowded out.
+    shown = sorted(everyone, key=_is_plain_appender)[:_MAX_RUNS]
     for run in shown:
         drawing.add_run(run).tainted = run.taint.external
     handed_over = set()
@@ -42,7 +43,7 @@ def explanation_graph(
     for run in shown:
         entries = [entry for entry in run.manifest.entries if (*_key(run), entry.path) not in handed_over]
         drawing.add_reads(_key(run), entries)
-    for run in runs[:_MAX_RUNS]:
+    for run in (run for run in shown if isinstance(run, ExplainedRun)):
         written = drawing.add_writes(_key(run), run.writes)
         for commit in [commit for commit in commits if run.run in commit.runs][:_WRITES_PER_RUN]:
             evidence, node = commit.runs[run.run], drawing.add_commit(commit.id)
@@ -56,6 +57,10 @@ def explanation_graph(
         drawing.add_actions(_key(run), [(action.tool, action.subject) for action in run.actions])
     drawing.add_more("runs", len(everyone) - len(shown), "more runs")
     return drawing.finish()
+
+
+def _is_plain_appender(run: ExplainedRun | UpstreamRun) -> bool:
+    return (run.evidence if isinstance(run, ExplainedRun) else run.via) == "kept" and not run.taint.external
 
 
 def impact_graph(runs: Sequence[AffectedRun], versions: Sequence[Version]) -> Graph:
@@ -196,7 +201,7 @@ class _Drawing:
     def add_link(self, source: _Key, target: _Key, link: Link) -> None:
         if _run_id(source) in self.nodes and _run_id(target) in self.nodes:
             start = self._add_write(source, link.repo, link.path, "write") if link.path else _run_id(source)
-            label = "read" if link.via in ("content", "resource") else link.via
+            label = "read" if link.via in ("content", "kept", "resource") else link.via
             self.add_edge(start, _run_id(target), label, weak=link.via == "resource")
 
     def finish(self) -> Graph:

@@ -10,6 +10,7 @@ from flight_recorder_processor.provenance.describe import (
     actor_fields,
     commit_ids,
     describe_actions,
+    describe_other_writes,
     describe_writes,
 )
 from flight_recorder_processor.provenance.graph import impact_graph
@@ -17,9 +18,10 @@ from flight_recorder_processor.provenance.influence import distinct_links
 from flight_recorder_processor.provenance.manifests import group_versions
 from flight_recorder_processor.provenance.membership import RunKey
 from flight_recorder_processor.provenance.names import format_hash
+from flight_recorder_processor.provenance.near_matches import near_matches
 from flight_recorder_processor.provenance.questions import ImpactQuestion
 from flight_recorder_processor.provenance.run import Read
-from flight_recorder_processor.provenance.sources import Source, near_matches, runs_that_read, sources_of
+from flight_recorder_processor.provenance.sources import Source, runs_that_read, sources_of
 from flight_recorder_processor.provenance.spread import Affected, Spread
 from flight_recorder_processor.provenance.unknown import gapped_runs, gaps_of
 from flight_recorder_processor.snapshot import Snapshot
@@ -36,7 +38,7 @@ def impact(snapshot: Snapshot, question: ImpactQuestion, digest_key: DigestKey |
     catalog = Catalog(snapshot)
     since = parse_time(question.since, time.time_ns()) if question.since else 0
     spread = Spread(catalog, question.depth, question.limit)
-    reads = _reach_readers(catalog, sources_of(question, digest_key), since, spread)
+    reads = _reach_readers(catalog, sources_of(catalog, question, digest_key), since, spread)
     spread.follow()
     affected = sorted(spread.affected.values(), key=lambda each: (each.depth, each.since, each.run.key))
     runs = [_affected_run(catalog, each) for each in affected]
@@ -98,8 +100,9 @@ def _affected_run(catalog: Catalog, affected: Affected) -> AffectedRun:
         since=format_time(affected.since),
         fed_by=distinct_links(feed.link_to(feed.source) for feed in feeds),
         writes=describe_writes(run, (written for change in changes for written in change.writes)),
-        commits=commit_ids(changes),
+        commits=list(dict.fromkeys(commit_ids(changes) + affected.commits_keeping)),
         actions=describe_actions(changes),
+        kept_in=describe_other_writes(affected.kept_in),
     )
 
 

@@ -1,10 +1,11 @@
 """The edges between runs, followed upstream.
 
-Run B is downstream of run A when B read or committed what A wrote, when B is a later turn of A's
-conversation, or when one started the other. `spread.py` follows the same edges the other way.
+Run B is downstream of run A when B read or committed what A wrote, when B read a later version that kept
+it, when B is a later turn of A's conversation, or when one started the other. `spread.py` follows the
+same edges the other way.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -14,13 +15,11 @@ from flight_recorder_processor import terms
 from flight_recorder_processor.provenance.answers import Link, Via
 from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.changes import Written
+from flight_recorder_processor.provenance.kept import Kept
 from flight_recorder_processor.provenance.membership import RunKey
 from flight_recorder_processor.provenance.names import format_hash, may_be_same_resource, telling_hashes
 from flight_recorder_processor.provenance.run import Read, Run
 from flight_recorder_proto.record_pb2 import Access
-
-# Of the many runs that may have written one file or one content, the latest are followed.
-_WRITERS_PER_READ = 5
 
 
 class Feed(NamedTuple):
@@ -111,17 +110,24 @@ def parent_of(catalog: Catalog, run: Run) -> Run | None:
 
 
 class Upstream:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, writers_per_read: int = 5) -> None:
+        """Of the many runs that may have written one file or one content, the latest are followed."""
+        self._catalog, self._writers_per_read = catalog, writers_per_read
+        self._kept = Kept(catalog)
+        self._appends_read: dict[RunKey, list[tuple[int, Written]]] = defaultdict(list)
         self._feeds: dict[RunKey, list[Feed]] = {}
         self._cut_at: dict[RunKey, int] = {}
 
-    def walk(self, starts: Iterable[tuple[Run, int]], limit: int) -> Walk:
-        """From each run as of its cut-off, to at most `limit` others."""
+    def walk(self, starts: Iterable[tuple[Run, int]], limit: int, appenders: int = 0) -> Walk:
+        """From each run as of its cut-off, to at most `limit` others.
+
+        Up to `appenders` more are reached if they wrote parts of a file that a starting run read.
+        """
         walk = Walk({run.key: Reached(run, cutoff, 0) for run, cutoff in starts})
         limit += len(walk.reached)
         queue = deque(walk.reached.values())
         followed_until: dict[RunKey, int] = {}
+        kept_writes: set[int] = set()
         while queue:
             here = queue.popleft()
             key, cutoff = here.run.key, here.cutoff
@@ -131,6 +137,12 @@ class Upstream:
             for feed in self._feeds_of(here.run) if cutoff > already else ():
                 if feed.time < cutoff:
                     queue.extend(_reach(walk, feed, here.depth + 1, limit, is_new=feed.time >= already))
+            for feed in self._kept_for(here.run, cutoff, kept_writes):
+                if appenders and not here.depth and feed.source.key not in walk.reached:
+                    appenders, limit = appenders - 1, limit + 1
+                queue.extend(_reach(walk, feed, here.depth + 1, limit, is_new=True))
+                if feed.source.key not in walk.reached:
+                    break
             walk.cut |= self._cut_at.get(key, cutoff) < cutoff
         return walk
 
@@ -138,6 +150,12 @@ class Upstream:
         if run.key not in self._feeds:
             self._feeds[run.key] = [*self._relatives(run), *self._writers(run)]
         return self._feeds[run.key]
+
+    def _kept_for(self, run: Run, cutoff: int, seen: set[int]) -> Iterator[Feed]:
+        for time, appended in self._appends_read[run.key]:
+            for source, written in self._kept.before(appended, seen) if time < cutoff else ():
+                if source is not run:
+                    yield Feed(source, written.cutoff, run, time, "kept", written.access)
 
     def _relatives(self, run: Run) -> Iterator[Feed]:
         if parent := parent_of(self._catalog, run):
@@ -160,7 +178,7 @@ class Upstream:
         sources: set[RunKey] = set()
         for feed in feeds:
             if feed.source is not run and feed.source.key not in sources:
-                if len(sources) == _WRITERS_PER_READ:
+                if len(sources) == self._writers_per_read:
                     self._cut_at[run.key] = min(time, self._cut_at.get(run.key, time))
                     return
                 sources.add(feed.source.key)
@@ -176,9 +194,11 @@ class Upstream:
             searched.update(dict.fromkeys(new, until))
             for source, written in self._catalog.writes_under(map(terms.write_hash_prefix, new), until=until):
                 if how_passed(written, access) == "content":
-                    yield Feed(source, written.cutoff, run, read.time, "content", written.access)
-                    if may_be_same_resource(written.access, access):
+                    if written.access.kept_sha256:
+                        self._appends_read[run.key].append((read.time, written))
+                    elif may_be_same_resource(written.access, access):
                         settled = max(settled, written.began)
+                    yield Feed(source, written.cutoff, run, read.time, "content", written.access)
         # Writes of unknown content matter only if they came after the last one that is known to match.
         kinds = (False,) if access.sha256 and hashes else (False, True)
         name = access.repo, access.path, access.identity.hmac, kinds

@@ -123,7 +123,7 @@ def _deadlines(run: Run, cutoff: int) -> list[tuple[int, int]]:
 
 def _describe_gaps(gaps: list[Opening], started: int) -> list[Gap]:
     first_times: dict[tuple[str, str], int] = {}
-    for time, reason, detail in gaps:
+    for time, reason, detail, _ in gaps:
         first_times.setdefault((reason, detail), time or started)
     return [Gap(reason, detail, format_time(time)) for (reason, detail), time in first_times.items()]
 

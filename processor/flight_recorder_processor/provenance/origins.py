@@ -1,6 +1,6 @@
 """Ties a file, a hash or a record to the runs behind it, by the best evidence there is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -9,6 +9,7 @@ from flight_recorder_processor import terms
 from flight_recorder_processor.provenance.answers import Evidence
 from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.changes import Change, Written, cutoff_after
+from flight_recorder_processor.provenance.kept import Kept
 from flight_recorder_processor.provenance.names import is_trivial, telling_hashes
 from flight_recorder_processor.provenance.places import PlaceMatcher
 from flight_recorder_processor.provenance.questions import FileState
@@ -16,8 +17,9 @@ from flight_recorder_processor.provenance.run import Run
 from flight_recorder_processor.stored import Stored
 from flight_recorder_proto.record_pb2 import Access
 
-MAX_WRITES_OF_A_FILE = 20
-
+_MAX_WRITES_OF_CONTENT = 20
+# Each costs a run, and only the first can account for a file as it is.
+_SETTLED_WRITES = 5
 _MAX_CANDIDATES = 100
 
 
@@ -50,14 +52,13 @@ def origins_of_record(catalog: Catalog, stored: Stored) -> list[Origin]:
 
 
 def origins_of_content(catalog: Catalog, digest: bytes) -> list[Origin]:
-    writes = islice(_writes_of_content(catalog, digest, terms.LAST_ORDINAL), MAX_WRITES_OF_A_FILE)
+    writes = islice(_writes_of_content(catalog, digest, terms.LAST_ORDINAL), _MAX_WRITES_OF_CONTENT)
     return [origin_of(run, written, "content") for run, written in writes]
 
 
-def origins_of_file(catalog: Catalog, file: FileState) -> FileOrigins:
+def origins_of_file(catalog: Catalog, file: FileState, limit: int) -> FileOrigins:
     matcher = PlaceMatcher(file.place)
-    history = _writes_at(catalog, matcher)
-    cut, history = len(history) > MAX_WRITES_OF_A_FILE, history[:MAX_WRITES_OF_A_FILE]
+    history, cut = writes_at(catalog, matcher, limit)
     present = bytes.fromhex(file.sha256 or "")
     matching = best_matches(catalog, file, matcher, terms.LAST_ORDINAL)
     unsettled = list(_unsettled(history, present, [written for _, written in matching]))
@@ -79,12 +80,11 @@ def _unsettled(
     """The latest writes, as far back as nothing shows that their content is gone."""
     is_first = True
     for run, written in history:
-        is_settled = written.is_hashed or _is_removal(written)
         if any(written is match for match in matching):
             if written.change.commit:
                 continue
             return
-        if not is_settled:
+        if not is_settled(written):
             yield run, written
         elif written.change.commit and (not present or written.access.sha256 == present):
             if is_first and not any(other is run and not each.change.commit for other, each in history):
@@ -98,21 +98,31 @@ def _unsettled(
         is_first = False
 
 
-def _is_removal(written: Written) -> bool:
-    return written.access.change == Access.CHANGE_REMOVE and written.change.status != "unknown"
+def is_settled(written: Written) -> bool:
+    """Whether the records show what the write left behind."""
+    is_removal = written.access.change == Access.CHANGE_REMOVE and written.change.status != "unknown"
+    return written.is_hashed or is_removal
 
 
-def _writes_at(catalog: Catalog, matcher: PlaceMatcher) -> list[tuple[Run, Written]]:
-    """Latest first, and one more than can be listed."""
+def writes_at(
+    catalog: Catalog, matcher: PlaceMatcher, limit: int, since: int = 0, until: int = terms.LAST_ORDINAL
+) -> tuple[list[tuple[Run, Written]], bool]:
+    """The latest writes in that time, and whether there are more. `limit` bounds those with no hash."""
     prefixes = [
         terms.write_name_prefix(name, hashed=hashed) for name in matcher.names for hashed in (True, False)
     ]
-    fitting = (
-        (run, written) for run, written in catalog.writes_under(prefixes) if matcher.fit(written.access)
-    )
-    found = list(islice(fitting, MAX_WRITES_OF_A_FILE + 1))
+    found: list[tuple[Run, Written]] = []
+    settled, cut = 0, False
+    for run, written in catalog.writes_under(prefixes, until=until):
+        if written.cutoff <= since:
+            break
+        if matcher.fit(written.access):
+            if cut := settled == _SETTLED_WRITES or len(found) - settled == limit:
+                break
+            found.append((run, written))
+            settled += is_settled(written) and not written.change.commit
     exact = [(run, written) for run, written in found if matcher.fit(written.access) == "exact"]
-    return sorted(exact or found, key=lambda item: item[1].cutoff, reverse=True)
+    return sorted(exact or found, key=lambda item: item[1].cutoff, reverse=True), cut
 
 
 def _writes_of_content(catalog: Catalog, digest: bytes, until: int) -> Iterator[tuple[Run, Written]]:
@@ -142,6 +152,17 @@ def best_matches(
         if is_here and not is_commit:
             break
     return [(run, written) for _, run, written in best.values()]
+
+
+def kept_origins(
+    catalog: Catalog, writes: Iterable[Written], before: Iterable[str] = (), commit: str = ""
+) -> Iterator[Origin]:
+    """The earlier writes whose text these kept, back to one of the versions in `before`."""
+    kept, stop_at = Kept(catalog), frozenset(map(bytes.fromhex, before))
+    seen: set[int] = set()
+    for written in writes:
+        for run, earlier in kept.before(written, seen, stop_at):
+            yield origin_of(run, earlier, "kept", commit)
 
 
 def origin_of(run: Run, written: Written, evidence: Evidence, commit: str = "") -> Origin:

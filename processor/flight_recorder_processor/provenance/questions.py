@@ -60,6 +60,10 @@ class FileState(Question, kw_only=True):
     sha256: _Sha256 | None = None
     """None if the file is absent, or was not looked at."""
     trivial: bool = False
+    before: list[_Sha256] = []
+    """In a commit: what the file held in each parent."""
+    since: Annotated[int, Meta(ge=0, le=1 << 33)] = 0
+    """In a commit: when the file's previous commit was authored, in seconds since the Unix epoch."""
 
 
 class Trailer(Question, kw_only=True):
@@ -85,7 +89,7 @@ class ExplainQuestion(Question, kw_only=True):
     target: Annotated[str, Meta(min_length=1)]
     commits: Annotated[list[CommitFacts], Meta(max_length=MAX_COMMITS)] | None = None
     file: FileState | None = None
-    limit: Annotated[int, Meta(ge=1, le=5000)] = 50
+    limit: Annotated[int, Meta(ge=1, le=100_000)] = 50
     """Of upstream runs."""
 
 

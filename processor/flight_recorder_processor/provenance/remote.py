@@ -1,5 +1,7 @@
 """Asks a recorder over HTTP."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import httpx
@@ -10,6 +12,8 @@ from flight_recorder_processor.provenance.queries import AnswerType, Query
 from flight_recorder_processor.provenance.questions import QuestionType
 
 _TIMEOUT = httpx.Timeout(300, connect=10)
+# The recorder may read the whole log before an export's first line.
+_DOWNLOAD_TIMEOUT = httpx.Timeout(3600, connect=10)
 
 
 class Remote:
@@ -46,22 +50,40 @@ class Remote:
                 response = self._client.get(self._url + query.path, params=msgspec.to_builtins(question))
         except httpx.HTTPError as error:
             raise Unavailable(f"The recorder at {self._url} cannot be reached: {error}.") from None
-        try:
-            if response.status_code == 200:
+        if response.status_code == 200:
+            with suppress(msgspec.DecodeError):
                 return msgspec.json.decode(response.content, type=query.answer_type)
-            message = msgspec.json.decode(response.content, type=_Failure).error
-        except msgspec.DecodeError:
-            raise Unavailable(
-                f"{self._url} answered HTTP {response.status_code}, not as a recorder does. Check --url."
-            ) from None
-        if response.status_code == 401 and not self._has_token:
-            raise Unauthenticated(
-                f"{self._url} needs a read token. Give --token, or set FLIGHT_RECORDER_TOKEN."
-            )
-        raise error_from_status(response.status_code, message)
+        raise self._refusal(response)
+
+    def download(self, path: str, query: Mapping[str, list[str]]) -> Iterator[bytes]:
+        try:
+            with self._client.stream(
+                "GET", self._url + path, params=query, timeout=_DOWNLOAD_TIMEOUT
+            ) as reply:
+                is_file = "flight-recorder" in reply.headers.get("Content-Disposition", "")
+                if reply.status_code != 200 or not is_file:
+                    reply.read()
+                    raise self._refusal(reply)
+                yield from reply.iter_bytes()
+        except httpx.HTTPError as error:
+            message = f"The download from {self._url} failed, and any output is incomplete: {error}."
+            raise Unavailable(message) from None
 
     def close(self) -> None:
         self._client.close()
+
+    def _refusal(self, response: httpx.Response) -> Exception:
+        try:
+            message = msgspec.json.decode(response.content, type=_Failure).error
+        except msgspec.DecodeError:
+            return Unavailable(
+                f"{self._url} answered HTTP {response.status_code}, not as a recorder does. Check --url."
+            )
+        if response.status_code == 401 and not self._has_token:
+            return Unauthenticated(
+                f"{self._url} needs a read token. Give --token, or set FLIGHT_RECORDER_TOKEN."
+            )
+        return error_from_status(response.status_code, message)
 
 
 class _Failure(msgspec.Struct):

@@ -3,6 +3,7 @@
 import heapq
 import time
 from collections.abc import Iterator
+from itertools import groupby
 
 from flight_recorder_processor import terms
 from flight_recorder_processor.digest_key import DigestKey
@@ -19,7 +20,6 @@ from flight_recorder_processor.provenance.taint import LEVELS, taint_and_flags
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.stored import Stored
 from flight_recorder_processor.times import format_time, parse_time
-from flight_recorder_proto.masking import is_email
 
 UPSTREAM_RUNS_FOR_TAINT = 50
 
@@ -100,7 +100,7 @@ class _ClaimFilter:
         self._principals = _with_pseudonym(wanted.principal, digest_key)
         self._users = _with_pseudonym(wanted.user, digest_key)
         search = (wanted.search or "").strip()
-        searched = _with_pseudonym(search, digest_key) if is_email(search) else {search}
+        searched = _with_pseudonym(search, digest_key) or {""}
         self._search_texts = {text.casefold() for text in searched}
         owner = scoped_to or wanted.owner
         exact = self._users or self._principals or self._search_texts - {""}
@@ -160,7 +160,11 @@ def _position(catalog: Catalog, run: Run, needles: list[bytes]) -> bytes | None:
         for stored in trace.unclaimed
     )
     for records in (claimed, unclaimed) if run.has_activity else ():
-        listed = (terms.listing_term(stored.record) for stored in records if terms.is_activity(stored.record))
-        if position := min((term for term in listed if any(part in term for part in needles)), default=None):
-            return position
+        oldest_first = sorted((stored.record for stored in records), key=terms.start_of)
+        for _, at_once in groupby(oldest_first, terms.start_of):
+            listed = map(terms.listing_term, filter(terms.is_activity, at_once))
+            if position := min(
+                (term for term in listed if any(part in term for part in needles)), default=b""
+            ):
+                return position
     return None

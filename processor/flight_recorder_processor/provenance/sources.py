@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
-from difflib import SequenceMatcher
-from itertools import islice
 from typing import NamedTuple
 
 from flight_recorder_processor import terms
 from flight_recorder_processor.digest_key import DigestKey
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.provenance.catalog import Catalog
+from flight_recorder_processor.provenance.kept import Kept
 from flight_recorder_processor.provenance.names import parse_hash
 from flight_recorder_processor.provenance.places import PlaceMatcher, place_named
 from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
@@ -19,10 +18,6 @@ from flight_recorder_proto.record_pb2 import Access
 from flight_recorder_proto.resources import is_url, split_url
 
 _HOST = re.compile(r"(?i)(localhost|\[[0-9a-f:]+\]|[\w-]+(\.[\w-]+)+|[\w-]+(?=:\d))(:\d+)?([/?#].*)?")
-_UNTELLING_WORDS = frozenset(["http", "https", "www", "com", "org", "net", "html", "redacted"])
-_NEAR_MATCHES = 5
-_NEAR_WORDS = 4
-_NEAR_TERMS_PER_WORD = 2000
 
 
 class Source(NamedTuple):
@@ -32,7 +27,7 @@ class Source(NamedTuple):
     containing: bytes = b""
 
 
-def sources_of(question: ImpactQuestion, digest_key: DigestKey | None) -> list[Source]:
+def sources_of(catalog: Catalog, question: ImpactQuestion, digest_key: DigestKey | None) -> list[Source]:
     """A target such as `notes.md` may be a file or a host, so it is looked for as both. Raises BadInput."""
     target = question.target.strip()
     if bool(target) == bool(question.match):
@@ -41,7 +36,7 @@ def sources_of(question: ImpactQuestion, digest_key: DigestKey | None) -> list[S
         part = terms.name_text(question.match)
         return [Source(_prefixes(""), lambda access: part in access.path.encode().lower(), part)]
     if target.lower().startswith("sha256:") or re.fullmatch("[0-9a-fA-F]{64}", target):
-        return [_hash_source(target)]
+        return [_hash_source(catalog, target)]
     if is_url(target):
         return [_url_source(target, digest_key)]
     sources = [_path_source(question.place or place_named(target))]
@@ -66,38 +61,6 @@ def runs_that_read(catalog: Catalog, source: Source) -> Iterator[Run]:
                         yield from catalog.runs_at([ref])
 
 
-def near_matches(catalog: Catalog, text: str) -> list[str]:
-    """Recorded names that share words with `text`, such as an API's URL for a browser's."""
-    wanted = terms.name_text(split_url(text)[0] if is_url(text) else text)
-    words = [word.encode() for word in re.findall(r"[^\W_]{3,}|\d{2}", wanted.decode(errors="ignore"))]
-    words = [word for word in dict.fromkeys(words) if word.decode() not in _UNTELLING_WORDS]
-    candidates: dict[bytes, list[Ref]] = {}
-    for word in {*words[:1], *words[1 - _NEAR_WORDS :]}:
-        for prefix in terms.READ_PREFIXES:
-            for term, refs in islice(catalog.snapshot.terms(prefix, containing=word), _NEAR_TERMS_PER_WORD):
-                candidates.setdefault(terms.name_in(term), []).extend(refs)
-
-    def shared_words(name: bytes) -> int:
-        return sum(word in name for word in words)
-
-    visible = (
-        (name, path)
-        for name in sorted(candidates, key=lambda name: (-shared_words(name), len(name), name))
-        if shared_words(name) and (path := _recorded_name(catalog, name, candidates[name]))
-    )
-    nearest = sorted(
-        islice(visible, 10 * _NEAR_MATCHES),
-        key=lambda item: (-shared_words(item[0]), -SequenceMatcher(None, wanted, item[0]).ratio()),
-    )
-    return [path for _, path in nearest[:_NEAR_MATCHES]]
-
-
-def _recorded_name(catalog: Catalog, name: bytes, refs: list[Ref]) -> str | None:
-    # A term is anyone's. Only a record that the caller may see can vouch for a name.
-    paths = (access.path for ref in refs for stored in catalog.load([ref]) for access in stored.record.reads)
-    return next((path for path in paths if terms.name_text(path) == name), None)
-
-
 def _prefixes(name: str, ending: bytes = b"") -> list[bytes]:
     text = terms.name_text(name)
     # A long name is cut short in its term, so nothing is known to follow it.
@@ -105,12 +68,14 @@ def _prefixes(name: str, ending: bytes = b"") -> list[bytes]:
     return [prefix + whole for prefix in terms.READ_PREFIXES]
 
 
-def _hash_source(target: str) -> Source:
+def _hash_source(catalog: Catalog, target: str) -> Source:
     digest = parse_hash(target) or parse_hash(f"sha256:{target}")
     if digest is None:
         raise BadInput(f"{target!r} is not a hash. Write sha256: and 64 hex digits.")
+    digests = Kept(catalog).versions_holding(digest)
     return Source(
-        [terms.read_hash_term(digest)], lambda access: digest in (access.sha256, access.result_sha256)
+        sorted(map(terms.read_hash_term, digests)),
+        lambda access: access.sha256 in digests or access.result_sha256 in digests,
     )
 
 

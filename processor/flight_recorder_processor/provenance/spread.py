@@ -15,6 +15,7 @@ from flight_recorder_processor.provenance.influence import (
     other_turns,
     parent_of,
 )
+from flight_recorder_processor.provenance.kept import Kept, RunWrite
 from flight_recorder_processor.provenance.membership import RunKey
 from flight_recorder_processor.provenance.names import telling_hashes
 from flight_recorder_processor.provenance.run import Run
@@ -28,6 +29,9 @@ class Affected:
     """A change is affected if its cut-off is later than this."""
     depth: int
     feeds: list[Feed] = field(default_factory=list)
+    kept_in: list[RunWrite] = field(default_factory=list)
+    commits_keeping: list[str] = field(default_factory=list)
+    """Where its text was first committed as part of a later version."""
 
 
 class Spread:
@@ -38,6 +42,8 @@ class Spread:
         self.affected: dict[RunKey, Affected] = {}
         self.cut: set[str] = set()
         self._queue: deque[tuple[Run, int, int]] = deque()
+        self._kept = Kept(catalog)
+        self._appends_followed: set[int] = set()
 
     def reach(self, run: Run, time: int, depth: int = 0, feed: Feed | None = None) -> None:
         known = self.affected.get(run.key)
@@ -70,6 +76,7 @@ class Spread:
         for written in run.writes:
             if written.cutoff > since and written.access.change != Access.CHANGE_REMOVE:
                 yield from self._readers(run, written, since, searched)
+                yield from self._readers_after_appends(run, written)
         if parent := parent_of(self._catalog, run):
             yield Feed(run, run.cutoff, parent, max(since, run.started), "child")
         for child in children_of(self._catalog, run):
@@ -79,6 +86,29 @@ class Spread:
         for later in other_turns(self._catalog, run, later=True):
             yield Feed(run, run.cutoff, later, max(since, later.started), "conversation")
             break
+
+    def _readers_after_appends(self, run: Run, written: Written) -> Iterator[Feed]:
+        """Each append is followed once, from the nearest affected run, which keeps the work linear."""
+        catalog, affected = self._catalog, self.affected[run.key]
+        is_committed = None
+        for appender, later in self._kept.after(written, self._appends_followed):
+            if appender is not run:
+                affected.kept_in.append((appender, later))
+            if is_committed is None:
+                is_committed = bool(self._commits_of(written))
+            if not is_committed and (commits := self._commits_of(later)):
+                affected.commits_keeping += commits
+                is_committed = True
+            for digest in telling_hashes(later.access):
+                for reader, read in catalog.reads_at(catalog.snapshot.terms(terms.read_hash_term(digest))):
+                    if read.until >= later.began and how_passed(later, read.access) == "content":
+                        time = max(read.time, later.began)
+                        yield Feed(run, written.cutoff, reader, time, "kept", written.access)
+
+    def _commits_of(self, written: Written) -> list[str]:
+        prefixes = map(terms.write_hash_prefix, telling_hashes(written.access))
+        found = (carried for _, carried in self._catalog.writes_under(prefixes, written.began))
+        return [each.change.commit for each in found if each.change.commit and carries(each, written)]
 
     def _readers(self, run: Run, written: Written, since: int, searched: set[Hashable]) -> Iterator[Feed]:
         """`searched` keeps the work linear: whoever saw a later write of a name also came after the first."""

@@ -14,9 +14,9 @@ def own_taint(run: Run, cutoff: int) -> Taint:
     return Taint(external=external, sensitivity=SENSITIVITIES.get(level))
 
 
-def _taint_of(upstream: Upstream, run: Run, cutoff: int, limit: int) -> Taint:
+def _taint_of(upstream: Upstream, run: Run, cutoff: int, limit: int, appenders: int) -> Taint:
     """With what it inherited from at most `limit` upstream runs."""
-    walk = upstream.walk([(run, cutoff)], limit)
+    walk = upstream.walk([(run, cutoff)], limit, appenders)
     own_external, own_level = external, level = run.taint_before(cutoff)
     raised_by = []
     for reached in walk.reached.values():
@@ -29,12 +29,14 @@ def _taint_of(upstream: Upstream, run: Run, cutoff: int, limit: int) -> Taint:
     )
 
 
-def taint_and_flags(upstream: Upstream, run: Run, cutoff: int, limit: int) -> tuple[Taint, list[str]]:
-    taint = _taint_of(upstream, run, cutoff, limit)
+def taint_and_flags(
+    upstream: Upstream, run: Run, cutoff: int, limit: int, appenders: int = 0
+) -> tuple[Taint, list[str]]:
+    taint = _taint_of(upstream, run, cutoff, limit, appenders)
     flags = _recorded_flags(run, cutoff)
     # Taint only grows, so the last act had the most of it, and no more than the run has now.
     acts = [change.cutoff for change in run.changes if change.cutoff <= cutoff and change.status != "refused"]
-    if acts and _holds_both(taint) and _holds_both(_taint_of(upstream, run, acts[-1], limit)):
+    if acts and _holds_both(taint) and _holds_both(_taint_of(upstream, run, acts[-1], limit, appenders)):
         flags.add("rule_of_two")
     return taint, sorted(flags)
 

@@ -8,18 +8,19 @@ from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.gaps import PRUNED
 from flight_recorder_processor.provenance.run import Run
 from flight_recorder_processor.provenance.sealer_cursor import sealed_until
+from flight_recorder_processor.stored import Ref
 from flight_recorder_processor.times import DAY, utc_day
 
 MAX_UNKNOWN_RUNS = 50
 
-# A run that was sealed while unfinished may have finished since, and is then looked at in vain.
-_MAX_EXAMINED_RUNS = 1000
+_GAPPED_BYTES = len(terms.GAPPED + terms.ordinal(0) + terms.tag(""))
 
 
-def gaps_of(run: Run, cutoff: int) -> list[Unknown]:
+def gaps_of(run: Run, cutoff: int, *, hiding_writes: bool = False) -> list[Unknown]:
     details: dict[str, str] = {}
     for gap in run.gaps_before(cutoff):
-        details.setdefault(gap.reason, gap.detail)
+        if gap.hides_writes or not hiding_writes:
+            details.setdefault(gap.reason, gap.detail)
     return [Unknown(run.key.name, reason, detail, run.key.owner) for reason, detail in details.items()]
 
 
@@ -30,20 +31,20 @@ def pruned_days(catalog: Catalog, since: int = 0) -> list[Unknown]:
 
 
 def gapped_runs(
-    catalog: Catalog, since: int = 0, until: int = terms.LAST_ORDINAL
+    catalog: Catalog, since: int = 0, until: int = terms.LAST_ORDINAL, *, hiding_writes: bool = False
 ) -> tuple[list[Unknown], bool]:
-    """The latest runs that had a gap in that time, and whether there may be more."""
+    """The latest runs that had a gap in that time, and whether there are more."""
     unknown = pruned_days(catalog, since)
     seen, listed = set(), 0
     for run in _candidates(catalog, since, until):
-        if run.key in seen:
+        if run.key in seen or not run.has_activity or (run.ended and run.cutoff <= since):
             continue
         seen.add(run.key)
-        gaps = gaps_of(run, until) if run.has_activity and (run.cutoff > since or not run.ended) else []
-        if (gaps and listed == MAX_UNKNOWN_RUNS) or len(seen) > _MAX_EXAMINED_RUNS:
-            return unknown, True
-        unknown += gaps
-        listed += bool(gaps)
+        if gaps := gaps_of(run, until, hiding_writes=hiding_writes):
+            if listed == MAX_UNKNOWN_RUNS:
+                return unknown, True
+            unknown += gaps
+            listed += 1
     return unknown, False
 
 
@@ -57,5 +58,13 @@ def _candidates(catalog: Catalog, since: int, until: int) -> Iterator[Run]:
     # A gap is indexed by its start, and may stay open for a while.
     low, high = (terms.GAPPED + terms.ordinal(time) for time in (max(0, since - DAY), until))
     owner = terms.tag(catalog.scoped_to) if catalog.scoped_to else b""
-    for _, refs in snapshot.terms(low, high, descending=True, containing=owner):
-        yield from catalog.runs_at(refs)
+    for term, refs in snapshot.terms(low, high, descending=True, containing=owner):
+        if not _was_whole_later(catalog, term, refs):
+            yield from catalog.runs_at(refs)
+
+
+def _was_whole_later(catalog: Catalog, term: bytes, refs: list[Ref]) -> bool:
+    """A run that is sealed while it waits is unfinished, and has a complete seal once it has ended."""
+    whole = term[_GAPPED_BYTES:]
+    seals = catalog.snapshot.refs(whole) if whole else []
+    return all(any(seal.log == ref.log and seal.seq > ref.seq for seal in seals) for ref in refs)

@@ -2,10 +2,13 @@
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.provenance.answers import Impact
+from flight_recorder_processor.provenance.answers import AffectedRun, Impact, Write
 from flight_recorder_processor.provenance.git import MAX_FILES, Git, as_text, read_content
 from flight_recorder_processor.provenance.graph import add_carrying_commit
 from flight_recorder_processor.provenance.questions import CommitFacts, FileState, Place
@@ -78,14 +81,8 @@ class Workplace:
         """Adds the commits that hold affected content but are not in the log: squashes, and people's own."""
         if not self._git or not answer.runs:
             return
-        repos = self._git.identities()
-        writes = [
-            (run, write)
-            for run in answer.runs
-            for write in run.writes
-            if write.sha256 and write.repo in repos
-        ]
-        paths = sorted({write.path for _, write in writes if _is_inside(write.path)})
+        writes = list(_writes_in(self._git, answer))
+        paths = sorted({each.path for each in writes})
         if not paths:
             return
         if len(paths) > _MAX_CARRIED_PATHS:
@@ -100,14 +97,16 @@ class Workplace:
         except BadInput as error:
             answer.notes.append(f"Only recorded commits are listed: {error}")
             return
-        holding: dict[tuple[str, str | None], list[str]] = {}
+        holding: dict[tuple[str, str], list[tuple[str, FileState]]] = defaultdict(list)
         for commit in times:
             for file in changed[commit]:
-                if not file.trivial:
-                    holding.setdefault((file.place.path, f"sha256:{file.sha256}"), []).append(commit)
-        for run, write in writes:
-            for commit in holding.get((write.path, write.sha256), ()):
-                if commit not in run.commits and times[commit] >= reached[run.since]:
+                if file.sha256 and not file.trivial:
+                    holding[file.place.path, file.sha256].append((commit, file))
+        for run, path, write, versions in writes:
+            for commit, file in holding.get((path, _hex(write)), ()):
+                # Only the commit that brings the text in counts, not each later append's.
+                is_new = versions.isdisjoint(file.before)
+                if is_new and commit not in run.commits and times[commit] >= reached[run.since]:
                     run.commits.append(commit)
                     add_carrying_commit(answer.graph, run, write, commit)
 
@@ -144,6 +143,32 @@ class Workplace:
         if git.files_left < 0:
             self.notes.append(f"Only the first {MAX_FILES:,} changed files were compared by content.")
         return facts
+
+
+class _Carried(NamedTuple):
+    run: AffectedRun
+    path: str
+    """Relative to the work tree."""
+    write: Write
+    versions: set[str]
+    """If it is an append that kept the run's text: every version of the file that holds that text."""
+
+
+def _writes_in(git: Git, answer: Impact) -> Iterator[_Carried]:
+    """A write with no repository may be in this one, and its hash will tell."""
+    repos, root = git.identities(), as_text(git.repository.root) + "/"
+    for run in answer.runs:
+        appends = [other.write for other in run.kept_in]
+        versions = set(map(_hex, run.writes + appends))
+        for writes, holding in ((run.writes, set()), (appends, versions)):
+            for write in writes:
+                path = write.path if write.repo else write.path.removeprefix(root)
+                if write.sha256 and write.repo in (None, *repos) and _is_inside(path) and not is_url(path):
+                    yield _Carried(run, path, write, holding)
+
+
+def _hex(write: Write) -> str:
+    return (write.sha256 or "").removeprefix("sha256:")
 
 
 def _git_at(path: str) -> Git | None:

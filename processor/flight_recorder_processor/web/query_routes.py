@@ -9,10 +9,10 @@ from starlette.responses import PlainTextResponse, Response
 
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.provenance import queries
-from flight_recorder_processor.provenance.explain import COMMIT_ID
 from flight_recorder_processor.provenance.mermaid import to_mermaid
 from flight_recorder_processor.provenance.queries import Query
 from flight_recorder_processor.provenance.questions import Question, make_question, parse_question
+from flight_recorder_processor.provenance.search import COMMIT_ID
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.web.bodies import read_small_body

@@ -14,6 +14,7 @@ from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import Call, Decision, Digest, Lease, Record
 from flight_recorder_proto.resources import split_url
 from tests.support.histories import PAGE, access, names, paths, sha
+from tests.support.otlp import ingest, tool_span
 
 
 def chain(history, length):
@@ -237,6 +238,8 @@ def test_a_miss_offers_near_matches_and_match_searches_names(history):
             run.read(URLS[name])
             run.read(f"docs/{name}/Überblick.md", "some text")
     assert history.impact("https://example.org/acme/site/issues/42").near_matches[0] == URLS["api"]
+    assert history.impact("https://mirror.test/issues/42").near_matches == [URLS["api"]]
+    assert history.impact("old/api/Überblick.md").near_matches[0] == "docs/api/Überblick.md"
     assert names(history.impact(match="ISSUES/42").runs) == ["api"]
     assert names(history.impact("docs/post").runs) == names(history.impact("docs/p*").runs) == ["post"]
 
@@ -320,20 +323,22 @@ def test_work_grows_in_step_with_a_runs_size(history):
     assert steps_to_answer(120) < 4.6 * steps_to_answer(30)
 
 
-def test_a_file_that_was_appended_to_gives_no_all_clear(history):
-    with history.run("fetcher") as run:
-        run.read(PAGE)
-        run.write("memory.md", "poison\n")
-    with history.run("appender") as run:
-        run.write("memory.md", "poison\nharmless\n")
+def test_raising_the_limit_reaches_every_writer_that_left_no_hash(history):
+    for number in range(8):
+        with history.run(f"writer_{number}") as run:
+            run.write("memory.md")
     with history.run("reader") as run:
-        run.read("memory.md", "poison\nharmless\n")
+        run.read("memory.md")
         run.write("out.md", "the result")
-    reached, explained = history.impact(PAGE), history.explain("out.md")
-    assert (names(reached.runs), names(explained.upstream)) == (["fetcher"], ["appender"])
-    assert [(each.run, each.reason) for each in reached.unknown] == [("reader", "later_version")]
-    assert [(each.run, each.reason) for each in explained.unknown] == [("fetcher", "earlier_version")]
-    assert not reached.complete and not explained.complete
+    answer = history.explain("out.md")
+    assert (len(answer.upstream), answer.complete) == (8, True)
+
+
+def test_a_reading_tool_without_arguments_can_hide_a_read_but_no_write(history):
+    ingest(history.recorder, tool_span("read_file"))
+    assert history.explain("notes.md").complete and not history.impact(PAGE).complete
+    ingest(history.recorder, tool_span("write_file"))
+    assert not history.explain("notes.md").complete
 
 
 def test_permissions_that_log_events_report_are_gates_and_denials(history):

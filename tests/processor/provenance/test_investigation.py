@@ -3,8 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,78 +12,12 @@ import pytest
 
 from flight_recorder_processor import Investigator
 from tests.support.cli import cli
-from tests.support.environment import ROOT, clean_environment, wait_for
+from tests.support.environment import wait_for
 from tests.support.histories import access
+from tests.support.otlp import ingest, tool_span
+from tests.support.repositories import Agent, Repository
 from tests.support.server import ADMIN_TOKEN, Server
 from tests.support.tokens import bearer, create_token
-
-GIT = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1", "GIT_EDITOR": "true"}
-GIT |= {f"GIT_{who}_{what}": "tester" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
-
-
-class Agent:
-    def __init__(self, server):
-        command = [sys.executable, "-I", ROOT / "tests/support/acting_agent.py"]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.process = subprocess.Popen(command, env=server.agent_environment(**GIT), text=True, **pipes)
-
-    def run(self, folder, steps, claims):
-        print(
-            json.dumps({"folder": str(folder), "steps": steps, "claims": claims}),
-            file=self.process.stdin,
-            flush=True,
-        )
-        return self.process.stdout.readline().strip()
-
-
-class Repository:
-    """`git` is a person at work in it, and `agent` one run."""
-
-    def __init__(self, path, data, agent=None):
-        self.path, self.data, self._agent = path, data, agent
-        path.mkdir()
-        self.git("init", "-q", "-b", "main")
-        self.commit("README.md", self.text("read me"))
-
-    def text(self, words):
-        """Content that no other test's log entries have."""
-        return f"{words} in {self.path}\n"
-
-    def git(self, *arguments, **variables):
-        environment = clean_environment(**GIT, **variables)
-        done = subprocess.run(
-            ["git", *arguments], cwd=self.path, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
-
-    def commit(self, name=None, content="", message="Change by a person", **variables):
-        if name:
-            (self.path / name).write_text(content)
-        self.git("add", "-A")
-        self.git("commit", "-q", "-m", message, **variables)
-        return self.head
-
-    @property
-    def head(self):
-        return self.git("rev-parse", "HEAD")
-
-    def agent(self, *steps, **claims):
-        run = self._agent.run(self.path, steps, claims)
-        assert run, "the agent failed"
-        return run
-
-    def agent_commits(self, name, words=None):
-        return self.agent(("write", name, self.text(words or name)), ("commit",))
-
-    def ask(self, *arguments):
-        return cli(*arguments, "--repo", self.path, "--data", self.data)
-
-    def explain(self, target):
-        return self.ask("explain", target, "--json").json
-
-    def evidence(self, target="HEAD"):
-        return {run["run"]: run["evidence"] for run in self.explain(target)["runs"]}
 
 
 @pytest.fixture(scope="module")
@@ -281,6 +213,94 @@ def test_one_run_commits_what_another_wrote(repo):
         (writer, "source", [repo.head]),
         (committer, "commit", [repo.head]),
     ]
+
+
+def test_poison_in_a_memory_file_is_followed_through_appends(unhooked, page):
+    repo = unhooked
+    before = repo.agent(("append", "memory.md", repo.text("an old note")))
+    repo.commit()
+    poisoner = repo.agent(("fetch", page), ("append", "memory.md", "poison\n"))
+    appender = repo.agent(("append", "memory.md", "harmless\n"), ("write", "own.md", repo.text("own")))
+    bringing_in = repo.commit()
+    last = repo.agent(("append", "memory.md", "harmless too\n"))
+    repo.commit()
+    reader = repo.agent(("read", "memory.md"), ("write", "out.md", repo.text("out")))
+
+    reached = repo.ask("impact", page, "--json").json["runs"]
+    assert [(run["run"], run["via"], run["commits"]) for run in reached] == [
+        (poisoner, "source", [bringing_in]),
+        (reader, "kept", []),
+    ]
+    assert repo.evidence("memory.md") == {last: "content", appender: "kept", poisoner: "kept", before: "kept"}
+    assert repo.evidence(bringing_in) == {appender: "content", poisoner: "kept"}
+    assert repo.evidence() == {last: "content"}
+    assert repo.explain("out.md")["runs"][0]["taint"]["inherited_from"] == [poisoner]
+    assert repo.explain("own.md")["upstream"] == []
+    assert "kept in memory.md through 2 later changes" in repo.ask("impact", page).stdout
+    assert all(word in repo.ask("explain", "memory.md").stdout for word in (poisoner, "EXTERNAL"))
+
+
+def test_worktrees_and_clones_are_the_same_repository(repo, tmp_path):
+    repo.git("worktree", "add", "-q", str(tmp_path / "linked"))
+    run = repo.at(tmp_path / "linked").agent(
+        ("read", "README.md"), ("write", "a.md", repo.text("a")), ("commit",)
+    )
+    repo.git("merge", "-q", "--squash", "linked")
+    squashed = repo.commit("b.md", repo.text("b"))
+    repo.git("clone", "-q", ".", str(tmp_path / "clone"))
+    for place in (repo, repo.at(tmp_path / "clone")):
+        assert place.evidence() == place.evidence("a.md") == {run: "content"}
+        [affected] = place.ask("impact", "README.md", "--json").json["runs"]
+        assert squashed in affected["commits"]
+
+
+def test_a_persons_commit_of_a_removal_of_a_mode_and_of_an_edited_write(unhooked):
+    repo = unhooked
+    remover = repo.agent(("remove", "README.md"))
+    repo.commit()
+    assert repo.evidence() == {remover: "path"}
+    repo.agent(("write", "a.sh", repo.text("a")))
+    repo.commit()
+    (repo.path / "a.sh").chmod(0o755)
+    repo.commit()
+    assert repo.evidence() == {}
+    writer = repo.agent(("write", "b.md", repo.text("b")))
+    repo.commit("b.md", repo.text("b, edited by a person"))
+    answer = repo.explain("HEAD")
+    assert (answer["runs"], [other["run"] for other in answer["other_writes"]]) == ([], [writer])
+
+
+def test_other_peoples_spans_are_tied_to_a_commit_as_far_as_they_show(history, data, tmp_path):
+    repo = Repository(tmp_path / "repo", data)
+    began = time.time_ns() - 100 * 10**9
+
+    def commit_after(seconds, name, *calls):
+        """The calls are one run, and a person commits the file five seconds later."""
+        start, trace = began + seconds * 10**9, os.urandom(16)
+        times = [{"start_time_unix_nano": start + n, "end_time_unix_nano": start + n + 1} for n in (0, 2)]
+        spans = [tool_span(*call, trace_id=trace, **when) for call, when in zip(calls, times, strict=False)]
+        if spans:
+            ingest(history.recorder, *spans)
+        date = f"{start // 10**9 + 5} +0000"
+        repo.commit(name, repo.text(seconds), GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
+        return f"run_{trace.hex()}"
+
+    edit = {"old_string": "before", "new_string": "after"}
+    editor = commit_after(0, "a.md", ("edit_file", {"path": str(repo.path / "a.md"), **edit}))
+    assert repo.evidence() == {editor: "path"}
+    commit_after(10, "a.md")
+    assert repo.ask("explain", "HEAD").code == 3
+    somewhere = commit_after(20, "a.md", ("edit_file", {"path": "a.md", **edit}))
+    doubtful = repo.ask("explain", "HEAD", "--json")
+    assert doubtful.code == 5 and [each["run"] for each in doubtful.json["unknown"]] == [somewhere]
+    writer = commit_after(
+        30,
+        "b.md",
+        ("fetch_url", {"url": "https://evil.example/post"}),
+        ("write_file", {"path": "b.md", "content": repo.text(30)}),
+    )
+    assert repo.evidence() == {writer: "content"}
+    assert repo.ask("impact", "evil.example", "--json").json["runs"][0]["commits"] == [repo.head]
 
 
 def test_links_and_renames(unhooked):

@@ -55,6 +55,12 @@ def test_a_person_is_found_by_address_and_named_only_to_the_owner(history):
     assert [run.on_behalf_of for run in history.runs(search=address).runs] == [pseudonym]
 
 
+def test_a_person_is_found_by_id_where_everyone_has_a_pseudonym(history):
+    history.run("run_a", on_behalf_of=history.recorder.digest_key.pseudonym("usr_42")).end()
+    history.run("run_b", on_behalf_of=history.recorder.digest_key.pseudonym("usr_43")).end()
+    assert names(history.runs(user="usr_42").runs) == names(history.runs(search="usr_42").runs) == ["run_a"]
+
+
 def test_taint_is_inherited_and_the_rule_of_two_needs_an_act_after_both(history):
     with history.run("fetcher") as run:
         run.write("clean.md", "written before the page")

@@ -1,6 +1,8 @@
 """How the pages put values, and the terms of the answers, into words."""
 
 import json
+import re
+import shlex
 import unicodedata
 from datetime import datetime
 
@@ -20,6 +22,7 @@ EVIDENCE = {
     "commit": ("recorded commit", "green", "The commit's id is in the log."),
     "patch": ("same patch", "green", "A recorded commit has the same patch id."),
     "content": ("same content", "green", "A file has the hash of a recorded write."),
+    "kept": ("kept text", "green", "Later changes built on what this run wrote."),
     "record": ("this record", "green", "The record belongs to this run."),
     "intent": ("intent only", "amber", "The run announced this write, but no outcome is recorded."),
     "path": ("same path", "amber", "The run wrote this path; the content was not compared."),
@@ -28,6 +31,7 @@ EVIDENCE = {
 VIA = {
     "source": "read it directly",
     "content": "through a file's content",
+    "kept": "through text that later changes kept",
     "resource": "through a file's name only",
     "commit": "through a commit",
     "conversation": "through a conversation",
@@ -54,6 +58,20 @@ STEP_ICONS = {
     "derivation": "write",
     "status": "status",
 }
+_GIT_FORMS = {
+    "commit": re.compile(r"[0-9a-fA-F]{7,64}"),
+    "revision": re.compile(r"HEAD|[\w/.-]*\w(?:[~^]\d*)+|[\w/~^-]+\.{2,3}\w[\w/~^-]*"),
+    "line": re.compile(r"(?!seq:)[^:]*[^:]:\d+"),
+}
+
+
+def git_form(target: str) -> str | None:
+    """What a target names if only a repository could resolve it, and so a miss here says nothing."""
+    return next((name for name, form in _GIT_FORMS.items() if form.fullmatch(target)), None)
+
+
+def explain_command(target: str) -> str:
+    return shlex.join(["flight-recorder", "explain", *["--"] * target.startswith("-"), target])
 
 
 def moment(time: str) -> str:
