@@ -50,7 +50,7 @@ class Intake:
         self.fact_lane = Lane("facts", config.limits, workers=_FACT_WORKERS)
         self._recorder = recorder
         self._facts = FactFilter(privacy)
-        self._telemetry = TelemetryFilter(privacy, config.limits, config.tools)
+        self._telemetry = TelemetryFilter(privacy, config.limits, config.tools, recorder.writer.log.origin)
         self._tally = metrics.Tally()
         self._warned_of_metrics = False
 

@@ -24,6 +24,7 @@ from flight_recorder_processor.ingest.wire import (
     within_size,
 )
 from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_proto import attributes
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Erasable, Otlp, Record
 
 _TRACE_ID_BYTES, _SPAN_ID_BYTES = 16, 8
@@ -50,7 +51,10 @@ class Emitter(NamedTuple):
 class TelemetryFilter:
     """Its methods raise InvalidItem or DecodeError. The same input always gives the same bytes."""
 
-    def __init__(self, privacy: Privacy, limits: LimitSettings, tools: Mapping[str, ToolSettings]) -> None:
+    def __init__(
+        self, privacy: Privacy, limits: LimitSettings, tools: Mapping[str, ToolSettings], origin: str
+    ) -> None:
+        self._origin = origin
         self._privacy = privacy
         self._attributes = AttributeFilter(privacy, limits)
         self._interpreter = Interpreter(privacy, tools)
@@ -68,6 +72,8 @@ class TelemetryFilter:
         trace_id, span_id, parent_id = _ids_of(span)
         name, span.name = self._names.get(span.name) or self._span_name(span.name)
         values, claims, erasable = self._attributes.filter(span)
+        if attributes.LOG in values:
+            self._take_forwarded(name, values)
         item = Item(name, values, dropped=span.dropped_attributes_count or span.dropped_events_count)
         if span.HasField("status"):
             erasable += self._filter_status(span, item)
@@ -99,6 +105,8 @@ class TelemetryFilter:
         if not is_valid_id(log.span_id, _SPAN_ID_BYTES):
             log.span_id = b""
         values, claims, erasable = self._attributes.filter(log)
+        if attributes.LOG in values:
+            self._take_forwarded("", values)
         name = decode_string(log.event_name) or text_of(values.get("event.name"))
         log.event_name, captured = self._event_name(decode_string(log.event_name))
         severity = decode_string(log.severity_text)
@@ -122,6 +130,14 @@ class TelemetryFilter:
             Item(name, values, dropped=log.dropped_attributes_count), record
         )
         return _entry(record, emitter.erasable + erasable, caller), record
+
+    def _take_forwarded(self, name: str, values: dict[str, Any]) -> None:
+        """Keeps what a recorder forwarded from going round a loop of destinations for ever."""
+        if values[attributes.LOG] == self._origin:
+            raise InvalidItem("this recorder forwarded it, so one of its destinations leads back to it")
+        if name == "read_manifest":
+            # It repeats reads that were forwarded already. As new ones, they would seal another manifest.
+            values.pop(attributes.READS, None)
 
     def _emitter(self, group: Group) -> Emitter:
         resource, scope = (
@@ -173,12 +189,12 @@ class TelemetryFilter:
         self._attributes.check_count(span.events)
         kept, events, erasable = [], [], []
         for event in map(MESSAGES["Event"].FromString, span.events):
-            name, attributes = decode_string(event.name), self._attributes.filter(event)
+            name, filtered = decode_string(event.name), self._attributes.filter(event)
             event.name, captured = self._event_name(name)
             event.DiscardUnknownFields()
             kept.append(event.SerializeToString())
-            events.append(Event(name, attributes.values))
-            erasable += [captured, attributes.erasable]
+            events.append(Event(name, filtered.values))
+            erasable += [captured, filtered.erasable]
             item.dropped += event.dropped_attributes_count
         span.events[:], item.events = kept, events
         return b"".join(erasable)
