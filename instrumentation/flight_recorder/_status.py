@@ -1,5 +1,6 @@
 """`fr.status`: a short note of state, masked here and sent in the background."""
 
+import atexit
 import json
 import os
 import queue
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from flight_recorder._configuration import configuration
 from flight_recorder._harmless import harmless, own_work, warn_once
 from flight_recorder._scope import current_scope
-from flight_recorder._sender import sender
+from flight_recorder._sender import MAX_EXIT_SECONDS, sender
 from flight_recorder_proto.sending.delivery import replay_file, send_event
 from flight_recorder_proto.sending.errors import DeliveryError
 from flight_recorder_proto.sending.events import (
@@ -84,7 +85,8 @@ def status(
 
 
 def _program() -> str:
-    return os.path.basename(sys.argv[0] if sys.argv else "").strip("- ") or "python"
+    name = os.path.basename(sys.argv[0] if sys.argv else "").strip()
+    return "python" if name in ("", "-", "-c", "-m") else name
 
 
 def _as_json(value: object) -> object:
@@ -105,10 +107,12 @@ class _Courier:
     def __init__(self) -> None:
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
+        atexit.register(self._finish)
 
     def _reset(self) -> None:
         self._waiting: queue.SimpleQueue[_Parcel] = queue.SimpleQueue()
         self._started = threading.Lock()
+        self._unspooled: dict[_Parcel, None] = {}
 
     def take(self, settings: Settings, payload: bytes) -> None:
         spooled = None
@@ -119,7 +123,10 @@ class _Courier:
                 f"status events cannot be spooled in {settings.spool} ({error.strerror}), and may be lost"
             )
         if self._waiting.qsize() < MAX_WAITING:
-            self._waiting.put(_Parcel(settings, payload, spooled))
+            parcel = _Parcel(settings, payload, spooled)
+            if not spooled:
+                self._unspooled[parcel] = None
+            self._waiting.put(parcel)
         sender.start()
         if not sender.is_exiting and self._started.acquire(blocking=False):
             with own_work:
@@ -147,6 +154,17 @@ class _Courier:
         except DeliveryError as error:
             fate = f"they wait in {settings.spool}" if spooled else "one was lost"
             warn_once(f"{settings.url} did not take status events ({error}); {fate}")
+        self._unspooled.pop(parcel, None)
+
+    @harmless
+    def _finish(self) -> None:
+        """The thread dies with the process, and what is not in the spool would die with it."""
+        began = time.monotonic()
+        try:
+            for settings, payload, _ in self._unspooled.copy():
+                send_event(settings, payload, began + min(settings.intent_timeout, MAX_EXIT_SECONDS))
+        except DeliveryError as error:
+            warn_once(f"status events were lost at exit: they could be neither sent ({error}) nor spooled")
 
 
 _courier = _Courier()

@@ -4,11 +4,12 @@ import difflib
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from flight_recorder_proto.digests import format_unkeyed, parse_unkeyed, unkeyed_digest
 from flight_recorder_proto.masking import is_email, mask_identifier
+from flight_recorder_proto.record_pb2 import Digest
 from flight_recorder_proto.status_masking import marker_for_key, mask_note
 
 Event = dict[str, Any]
@@ -29,6 +30,8 @@ DELIVERY = {"delivery_id": re.compile("[0-9a-f]{32}"), "sent_unix_nano": re.comp
 FIELDS = (*_NAMES, "summary", "tags", "metadata", "contains_secret", *DELIVERY)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# What follows a name that masking altered, on its way to the recorder.
+_IDENTITY = re.compile(r"~(fr-digest:[0-9]{1,4}:[0-9a-f]{64})\Z")
 
 
 class BadEvent(ValueError):
@@ -60,13 +63,7 @@ def parse_event(text: str | bytes) -> Mapping[str, object]:
 
 def clean_event(document: Mapping[str, object]) -> Event:
     """The checked and masked event, with no empty field. Idempotent. Raises BadEvent or MaskingFailed."""
-    given = _checked(document)
-    event = {field: _masked_field(field, value) for field, value in given.items()}
-    if "dedupe_key" in event and any(event.get(field) != given.get(field) for field in DEDUPE_FIELDS):
-        # Masking makes different values look alike, and the second event would pass for a repeat.
-        identity = json.dumps([given.get(field) for field in DEDUPE_FIELDS])
-        event["dedupe_key"] = format_unkeyed(unkeyed_digest("dedupe", identity))
-    return event
+    return {field: _masked_field(field, value) for field, value in _checked(document).items()}
 
 
 def encode_event(event: Mapping[str, object]) -> bytes:
@@ -74,13 +71,32 @@ def encode_event(event: Mapping[str, object]) -> bytes:
 
 
 def mask_name(field: str, value: str) -> str:
-    """A field's value as an event carries it."""
-    if field in PEOPLE and is_email(value):
-        # The recorder needs the address to give the person their pseudonym.
-        return mask_identifier(value)
-    if field == "dedupe_key" and (digest := parse_unkeyed(value)):
-        return format_unkeyed(digest)
-    return mask_note(value.lower() if field == "severity" and mask_note(value) == value else value)
+    """A field's value as an event carries it. Masked names look alike, so each gets a digest."""
+    name, identity = split_identity(value)
+    if field == "severity":
+        return mask_note(name.lower() if mask_note(name) == name else name)
+    # The recorder needs an address to give the person their pseudonym.
+    masked = mask_identifier(name) if field in PEOPLE and is_email(name) else mask_note(name)
+    if identity is None and masked != name:
+        identity = unkeyed_digest("identity", name)
+    return _with_identity(masked, identity)
+
+
+def split_identity(value: str) -> tuple[str, Digest | None]:
+    """A masked name, and the unkeyed digest of what it was. Only a keyed one may be stored."""
+    match = _IDENTITY.search(value)
+    return (value[: match.start()], parse_unkeyed(match[1])) if match else (value, None)
+
+
+def map_names(event: Event, change: Callable[[str], str]) -> Event:
+    names: Event = {field: change(event[field]) for field in _NAMES if field in event}
+    if "tags" in event:
+        names["tags"] = list(map(change, event["tags"]))
+    return event | names
+
+
+def _with_identity(name: str, identity: Digest | None) -> str:
+    return name if identity is None else f"{name}~{format_unkeyed(identity)}"
 
 
 def _checked(document: Mapping[str, object]) -> Event:
@@ -117,7 +133,9 @@ def _checked(document: Mapping[str, object]) -> Event:
 
 def _name(field: str, value: object) -> str:
     # Build numbers and ticket numbers arrive as JSON numbers.
-    return _text(field, str(value) if type(value) is int else value, MAX_NAME_CHARACTERS).strip()
+    value = str(value) if type(value) is int else value
+    name, identity = split_identity(value) if isinstance(value, str) else (value, None)
+    return _with_identity(_text(field, name, MAX_NAME_CHARACTERS).strip(), identity)
 
 
 def _text(field: str, value: object, limit: int) -> str:
@@ -158,7 +176,7 @@ def _masked_field(field: str, value: Any) -> object:
     if field in DELIVERY:
         return value
     if field == "tags":
-        return list(dict.fromkeys(map(mask_note, value)))
+        return list(dict.fromkeys(mask_name("tag", tag) for tag in value))
     return mask_name(field, value) if field in _NAMES else _masked(value)
 
 

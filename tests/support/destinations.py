@@ -39,7 +39,7 @@ class Received:
 class HttpStub:
     """`answer(request)` gives None for an empty 200, or a status, a body and headers."""
 
-    def __init__(self, answer=None, port=0, tls=None):
+    def __init__(self, answer=None, port=0, tls=None, client_ca=None):
         self.answer = answer or (lambda request: None)
         self.taken, self.attempts = [], 0
         stub = self
@@ -68,6 +68,9 @@ class HttpStub:
         if tls:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*tls)
+            if client_ca:
+                context.load_verify_locations(client_ca)
+                context.verify_mode = ssl.CERT_REQUIRED
             self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self._server.server_port}"
 
@@ -87,7 +90,7 @@ class HttpStub:
 class GrpcStub:
     """Takes traces and no logs, as Jaeger does. `answer(body, context)` may abort."""
 
-    def __init__(self, answer=None, tls=None, max_bytes=4 << 20):
+    def __init__(self, answer=None, tls=None, client_ca=None, max_bytes=4 << 20):
         self.answer = answer or (lambda body, context: None)
         self.taken = []
         self._server = grpc.server(
@@ -97,7 +100,8 @@ class GrpcStub:
         methods = {"Export": grpc.unary_unary_rpc_method_handler(self._export)}
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, methods)])
         if tls:
-            credentials = grpc.ssl_server_credentials([(tls[1].read_bytes(), tls[0].read_bytes())])
+            identity, roots = (tls[1].read_bytes(), tls[0].read_bytes()), client_ca and client_ca.read_bytes()
+            credentials = grpc.ssl_server_credentials([identity], roots, require_client_auth=bool(roots))
             self.url = f"grpcs://127.0.0.1:{self._server.add_secure_port('127.0.0.1:0', credentials)}"
         else:
             self.url = f"grpc://127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"

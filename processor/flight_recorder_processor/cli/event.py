@@ -21,7 +21,13 @@ from flight_recorder_proto.sending.events import (
 from flight_recorder_proto.sending.settings import PREFIX, Settings, load_settings
 from flight_recorder_proto.sending.spool import list_spool, write_spool
 from flight_recorder_proto.sending.transport import with_retries
-from flight_recorder_proto.status_events import MAX_PAYLOAD_BYTES, BadEvent, parse_event
+from flight_recorder_proto.status_events import (
+    MAX_PAYLOAD_BYTES,
+    BadEvent,
+    map_names,
+    parse_event,
+    split_identity,
+)
 from flight_recorder_proto.status_masking import MaskingFailed
 from flight_recorder_proto.text_files import decode_text
 
@@ -109,7 +115,8 @@ def send(
         message = f"Masking the event failed ({error}), so nothing was sent or spooled."
         return _fail(message, {"sent": False, "spooled": False}, strict, as_json)
     if dry_run:
-        return print_json(masked)
+        # This may end up in a log, where an unkeyed digest would let a guess be checked.
+        return print_json(map_names(masked, lambda name: split_identity(name)[0]))
     return _deliver(_settings(url, token, spool, confirm), payload, strict, as_json)
 
 

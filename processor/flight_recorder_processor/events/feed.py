@@ -5,6 +5,7 @@ import struct
 import time
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal
@@ -13,6 +14,7 @@ import msgspec
 
 from flight_recorder_processor.digest_key import DigestKey
 from flight_recorder_processor.errors import BadInput, NotFound, Refused
+from flight_recorder_processor.events.names import keyed_name
 from flight_recorder_processor.events.terms import FEED, POSITION, filterable_values, id_term, mark, position
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.stored import Stored
@@ -133,12 +135,13 @@ def _parse(parameters: Iterable[tuple[str, str]], key: DigestKey) -> _Query:
 
 
 def _spellings(name: str, value: str, key: DigestKey) -> set[str]:
+    """A filter's value may be as the sender had it, or as an answer showed it."""
+    spellings = {value}
+    with suppress(MaskingFailed):
+        spellings.add(keyed_name(key, mask_name(name, value)))
     if name in (*PEOPLE, "owner"):
-        return {value, key.pseudonym(value)}
-    try:
-        return {mask_name(name, value)}
-    except MaskingFailed:
-        return {value}
+        spellings |= set(map(key.pseudonym, spellings))
+    return spellings
 
 
 def _feed_at(moment: str, now: int) -> bytes:

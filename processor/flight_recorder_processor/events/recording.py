@@ -2,17 +2,17 @@
 
 import json
 import secrets
+from functools import partial
 
 from prometheus_client import Counter
 
 from flight_recorder_processor.callers import Caller
 from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.events.names import keyed_name
 from flight_recorder_processor.ingest.privacy import Privacy
 from flight_recorder_processor.metrics import REGISTRY
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.writing.entries import Entry
-from flight_recorder_proto.digests import parse_unkeyed
-from flight_recorder_proto.masking import MARKER_PREFIX
 from flight_recorder_proto.record_pb2 import KIND_STATUS, Erasable, Provenance, Record, Status
 from flight_recorder_proto.status_events import (
     DEDUPE_FIELDS,
@@ -22,6 +22,7 @@ from flight_recorder_proto.status_events import (
     Event,
     clean_event,
     encode_event,
+    map_names,
     parse_event,
 )
 from flight_recorder_proto.status_masking import MaskingFailed
@@ -38,7 +39,7 @@ class RefusedEvent(BadInput):
 
 def record_event(recorder: Recorder, caller: Caller, body: bytes) -> tuple[str, bool]:
     """Returns the event's id, and whether it was there already. Raises RefusedEvent."""
-    event = _checked(body)
+    event = map_names(_checked(body), partial(keyed_name, recorder.digest_key))
     privacy, erasable = Privacy(recorder.config.privacy, recorder.digest_key), Erasable()
     event |= {field: privacy.person(event[field], erasable) for field in PEOPLE if field in event}
     owner = caller.owner_for(event.get("on_behalf_of", ""))
@@ -82,9 +83,6 @@ def _status(privacy: Privacy, event_id: str, event: Event) -> Status:
 
 def _add_text(erasable: Erasable, event: Event) -> None:
     payload = {field: value for field, value in event.items() if field not in DELIVERY}
-    if parse_unkeyed(payload.get("dedupe_key", "")):
-        # Without the recorder's key, such a digest would let a guess at what was masked be checked.
-        payload["dedupe_key"] = f"{MARKER_PREFIX}digest]"
     erasable.summary = event.get("summary", "")
     erasable.metadata_json = encode_event(event["metadata"]).decode() if "metadata" in event else ""
     erasable.payload_json = encode_event(payload).decode()

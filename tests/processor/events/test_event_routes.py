@@ -1,9 +1,9 @@
 """`/events`, against the real server."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 
 from flight_recorder_processor.callers import OPERATOR
@@ -12,7 +12,8 @@ from flight_recorder_processor.events.feed import find_events
 from flight_recorder_processor.events.recording import record_event
 from flight_recorder_processor.recorder import open_recorder
 from flight_recorder_processor.snapshot import Snapshot
-from tests.support import otlp
+from flight_recorder_proto.sending.events import masked_event
+from tests.support import otlp, plain_http
 from tests.support.cli import cli
 from tests.support.secrets import CORE, SECRETS
 from tests.support.server import ADMIN_TOKEN, Server
@@ -27,7 +28,7 @@ def running(tmp_path_factory):
 
 @pytest.fixture
 def client(running):
-    with httpx.Client(base_url=running.url, headers=bearer(ADMIN_TOKEN), timeout=60) as opened:
+    with plain_http.client(base_url=running.url, headers=bearer(ADMIN_TOKEN)) as opened:
         yield opened
 
 
@@ -135,6 +136,29 @@ def test_the_recorder_masks_every_field(running, client):
         assert "[masked:" in shown and CORE.lower() not in shown.lower()
     assert CORE not in str(otlp.records_in(running.data)) + running.output
     assert not any(CORE.encode() in file.read_bytes() for file in running.data.rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize("field", ["source", "event_type", "agent", "actor", "task_id", "run", "tag"])
+def test_names_that_masking_makes_alike_stay_apart_and_can_be_found(running, client, field):
+    def send(name, prepare):
+        named = {"tags": [name]} if field == "tag" else {field: name}
+        return client.post(
+            "/events", json=prepare({"source": "a", "event_type": "b", "summary": name[-1]} | named)
+        )
+
+    first, second = (f"http://10.0.0.9/{field}/{number}" for number in (1, 2))
+    # One sender masks, and one leaves that to the recorder.
+    paths = [
+        send(name, prepare).headers["location"]
+        for name in (first, second)
+        for prepare in (dict, masked_event)
+    ]
+    shown = [client.get(path).json() for path in paths]
+    names = [event["tags"][0] if field == "tag" else event[field] for event in shown]
+    assert names[0] == names[1] != names[2] == names[3]
+    assert re.fullmatch(r"\[masked:private_url]~[0-9a-f]{16}", names[0])
+    assert summaries(client, **{field: first}) == summaries(client, **{field: names[0]}) == ["1", "1"]
+    assert not any(b"fr-digest" in file.read_bytes() for file in running.data.rglob("*") if file.is_file())
 
 
 def test_filters(client):

@@ -5,14 +5,15 @@ import shutil
 import subprocess
 import sys
 
-import httpx
 import pytest
 
 from flight_recorder_processor.cli import event as event_command
 from flight_recorder_proto import status_events
 from flight_recorder_proto.sending import transport
 from flight_recorder_proto.sending.errors import DeliveryError
+from tests.support import plain_http
 from tests.support.cli import cli
+from tests.support.destinations import HttpStub
 from tests.support.environment import free_port
 from tests.support.secrets import CORE, SECRETS
 from tests.support.server import ADMIN_TOKEN, Server
@@ -53,9 +54,9 @@ def send(source, *flags):
 
 
 def events(server, source):
-    return httpx.get(f"{server.url}/events", params={"source": source}, headers=bearer(ADMIN_TOKEN)).json()[
-        "events"
-    ]
+    return plain_http.get(
+        f"{server.url}/events", params={"source": source}, headers=bearer(ADMIN_TOKEN)
+    ).json()["events"]
 
 
 def test_flags_and_stdin_make_the_same_event(running):
@@ -89,12 +90,13 @@ def test_flags_and_stdin_make_the_same_event(running):
 
 
 def test_a_dry_run_prints_the_masked_payload_and_sends_nothing(running, spool):
-    shown = send("dry", "--summary", f"used {SECRETS['github']}", "--dry-run")
+    shown = send("dry", "--summary", f"used {SECRETS['github']}", "--tag", "http://10.0.0.1/", "--dry-run")
     assert shown.json == {
         "source": "dry",
         "event_type": "step",
         "severity": "info",
         "summary": "used [masked:api_key]",
+        "tags": ["[masked:private_url]"],
     }
     assert events(running, "dry") == [] and not spool.exists()
 
@@ -214,6 +216,36 @@ def test_fr_status_spools_masked_in_an_outage(running, spool, down):
     assert [CORE in file.read_text() for file in spool.iterdir()] == [False]
     cli("event", "flush")
     assert [event["summary"] for event in events(running, "spooled")] == ["[masked:api_key]"]
+
+
+def test_fr_status_tries_again_while_the_recorder_is_busy(running, spool):
+    def busy_at_first(request):
+        taken = 200, b'{"id": "evt_1", "duplicate": false}', {}
+        return (503, b"", {}) if stub.attempts < 3 else taken
+
+    # Without the sender's replay of the spool, only the retries can deliver it.
+    code = f"""
+import os, time
+from flight_recorder._sender import sender
+from flight_recorder_proto.sending import transport
+transport.RETRY_DELAYS, sender.start = (0.01,) * 3, lambda: None
+fr.status("step")
+while os.listdir({str(spool)!r}):
+    time.sleep(0.01)
+"""
+    with HttpStub(busy_at_first) as stub:
+        assert run_agent(running, spool, code, FLIGHT_RECORDER_URL=stub.url) == ""
+    assert (stub.attempts, json.loads(stub.taken[0].body)["source"]) == (4, "python")
+
+
+def test_with_no_usable_spool_events_still_arrive_and_a_loss_is_told(running, spool, down):
+    spool.write_text("a file, where a folder should be")
+    code = "for n in range(5): fr.status('step', source='unspooled', summary=str(n))"
+    assert "cannot be spooled" in run_agent(running, spool, code)
+    assert sorted(event["summary"] for event in events(running, "unspooled")) == list("01234")
+    assert "were lost" in run_agent(running, spool, code, FLIGHT_RECORDER_URL=down)
+    lost = send("unspooled", "--url", down)
+    assert lost.code == 0 and "It is lost" in lost.stderr
 
 
 def test_fr_status_needs_confirming_for_another_machine(running, spool):
