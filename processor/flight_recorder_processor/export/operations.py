@@ -15,12 +15,12 @@ from flight_recorder_processor.store.store import Store
 
 def with_forwards(config: Config, urls: list[str]) -> Config:
     """Adds a destination for each `--forward` URL. Raises BadInput."""
-    forwards = {destination.name: destination for destination in map(forward_destination, urls)}
-    destinations = (*config.destinations, *forwards.values())
+    forwards = map(forward_destination, dict.fromkeys(url.rstrip("/") for url in urls))
+    destinations = (*config.destinations, *forwards)
     try:
         check_names(destinations)
     except ValueError as error:
-        raise BadInput(f"--forward: {error}.") from None
+        raise BadInput(f"--forward: {error} in a [[destination]] table.") from None
     return msgspec.structs.replace(config, destinations=destinations)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
@@ -159,7 +160,10 @@ def forward_destination(url: str) -> OtlpDestination:
         check_url(url, OtlpDestination.schemes)
     except ValueError as error:
         raise BadInput(f"--forward: {error}.") from None
-    return OtlpDestination(name=url.partition("?")[0].rstrip("/"), url=url)
+    # The name reaches logs and metrics, and a path or a query can be a secret.
+    address, path = OtlpDestination(url=url).address, urlsplit(url).path.strip("/")
+    name = f"{address}/~{sha256(path.encode()).hexdigest()[:8]}" if path else address
+    return OtlpDestination(name=name, url=url)
 
 
 def check_names(destinations: Iterable[Destination]) -> None:

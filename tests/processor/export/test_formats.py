@@ -10,16 +10,22 @@ from hypothesis import strategies as st
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from flight_recorder_processor.callers import OPERATOR
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.events.recording import record_event
 from flight_recorder_processor.export.cef import cef_line
+from flight_recorder_processor.export.exporting import MEDIA_TYPES
 from flight_recorder_processor.export.ocsf import OCSF_VERSION, ocsf_json
 from flight_recorder_processor.export.parts import fit
 from flight_recorder_processor.export.spreadsheet import csv_row
+from flight_recorder_processor.provenance.sealing import Sealer
+from flight_recorder_processor.recorder import open_recorder
 from flight_recorder_processor.writing.entries import Entry
 from flight_recorder_proto.kinds import KINDS_BY_NAME
 from flight_recorder_proto.record_pb2 import Record
 from tests.support import otlp
 from tests.support.cli import cli
-from tests.support.destinations import QUERY, RUN, HttpStub, forward, recorded_run
+from tests.support.destinations import QUERY, RUN, SEAL_AT_ONCE, HttpStub, forward, record_run, recorded_run
 from tests.support.environment import shared_data
 
 STAMP = {
@@ -76,6 +82,37 @@ def test_real_spans_pass_the_schema(recorder, data, validate):
     assert any("resources" in event for event in events)
     for event in events:
         validate(event)
+
+
+def test_no_erasable_text_or_content_leaves_by_default_in_any_format(data):
+    data.mkdir(mode=0o700)
+    (data / "config.toml").write_text(f"{SEAL_AT_ONCE}[privacy]\ncapture_content = true")
+    with open_recorder(load_config(data=data)) as recorder:
+        record_run(recorder)
+        claims = {"user.id": "canary@example.com", "gen_ai.input.messages": "canary prompt"}
+        search = otlp.tool_span("search_docs", {"query": "canary query"}, attributes=claims)
+        otlp.ingest(recorder, search)
+        event = {"source": "ci", "event_type": "built", "summary": "canary", "metadata": {"a": "canary"}}
+        record_event(recorder, OPERATOR, json.dumps(event | {"actor": "canary2@example.com"}).encode())
+        Sealer(recorder).step()
+
+        def sent(table):
+            with HttpStub(take) as stub:
+                forward(recorder, f'{table}\nurl = "{stub.url}"')
+            return b"".join(request.body for request in stub.taken).decode("latin-1")
+
+        def take(request):
+            items = [{"create": {"status": 201}}] * (request.body.count(b"\n") // 2)
+            return 200, json.dumps({"code": 0, "items": items}).encode(), otlp.JSON
+
+        types = ['"otlp"', '"zipkin"', '"opensearch"', '"webhook"\nsecret = { env = "HOME" }']
+        types.append('"splunk"\ntoken = { env = "HOME" }')
+        outputs = [sent(f"type = {type}") for type in types]
+        asked = sent('type = "otlp"\nname = "asks"\nerasable = true')
+    outputs += [cli("export", "--format", format, "--data", data).stdout for format in MEDIA_TYPES]
+    assert all(text in asked for text in (QUERY, "canary query", "canary prompt", "canary2@example.com"))
+    for output in outputs:
+        assert "search_docs" in output and "canary" not in output and QUERY not in output
 
 
 def parse_cef(line):

@@ -13,16 +13,29 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
+from prometheus_client import generate_latest
 
+from flight_recorder_processor.callers import LOCAL_SENDER
+from flight_recorder_processor.config import load_config
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.export.checks import checks
 from flight_recorder_processor.export.cursors import positions
+from flight_recorder_processor.export.forwarding import jobs
+from flight_recorder_processor.export.operations import with_forwards
 from flight_recorder_processor.export.sending import Hold
+from flight_recorder_processor.ingest.intake import intake_of
+from flight_recorder_processor.ingest.outcome import Outcome
+from flight_recorder_processor.metrics import REGISTRY
+from flight_recorder_processor.provenance.sealing import Sealer
+from flight_recorder_processor.recorder import open_recorder
 from tests.support import otlp
+from tests.support.certificates import make_identities
 from tests.support.cli import cli
 from tests.support.destinations import (
     QUERY,
     ROOT_SPAN,
+    RUN,
+    SEAL_AT_ONCE,
     TRACE,
     GrpcStub,
     HttpStub,
@@ -117,12 +130,34 @@ def test_a_backend_without_logs_still_gets_the_traces(recorder):
     assert entry[:3] == (2, 2, 1) and "no logs" in entry.reason
 
 
-def test_spans_that_a_collector_sends_back_do_not_go_round_for_ever(run):
+def pass_on(source, target):
+    """Seals and forwards what `source` has, and returns what `target` made of it."""
+    while Sealer(source).step():
+        pass
+    outcome = Outcome()
     with HttpStub() as stub:
-        for _ in range(4):
-            forward(run, to(stub))
-            chained = otlp.ingest(run, ExportTraceServiceRequest.FromString(stub.taken[-1].body))
-    assert chained == []
+        forward(source, to(stub))
+    for request in stub.taken:
+        outcome = intake_of(target).accept_otlp("traces", LOCAL_SENDER, request.body)
+    return outcome
+
+
+def test_a_recorder_refuses_what_it_forwarded_itself(run):
+    size, outcome = run.writer.size, pass_on(run, run)
+    assert [("leads back to it" in reason, count) for reason, count in outcome.reasons.items()] == [
+        (True, 10)
+    ]
+    assert run.writer.size == size
+
+
+def test_two_recorders_that_forward_to_each_other_come_to_rest(run, tmp_path):
+    (tmp_path / "other.toml").write_text(SEAL_AT_ONCE)
+    with open_recorder(load_config(tmp_path / "other.toml", tmp_path / "other")) as other:
+        assert pass_on(run, other).accepted == 10
+        entries = cli("manifest", RUN, "--data", other.config.data, "--json").json["entries"]
+        assert {entry["path"] for entry in entries} == {"https://example.com/page", "docs/plan.md"}
+        added = [pass_on(other, run).accepted + pass_on(run, other).accepted for _ in range(5)]
+    assert added[-2:] == [0, 0]
 
 
 @pytest.mark.parametrize(
@@ -265,6 +300,43 @@ def test_a_secret_that_is_echoed_reaches_no_log_or_store(run, monkeypatch, caplo
     with pytest.raises(BadInput, match="x-key must be one line") as refused:
         forward(run, table)
     assert "opensesame" not in str(refused.value)
+
+
+def test_a_secret_in_a_forward_url_is_shown_nowhere(data, caplog):
+    caplog.set_level(logging.DEBUG)
+    with HttpStub(lambda request: (404, f"Cannot POST {request.path}".encode(), {})) as stub:
+        urls = [f"{stub.url}/hooks/sesame1?sesame%2B2", f"{stub.url}/hooks/sesame3?key=sesame4"]
+        config = with_forwards(load_config(data=data), urls)
+        with open_recorder(config) as recorder:
+            otlp.ingest(recorder, otlp.span())
+            for job in jobs(recorder):
+                job.step()
+            shown = [generate_latest(REGISTRY).decode(), str([*checks(config, recorder.store)]), caplog.text]
+    shown.append(cli("destinations", "--data", data, "--json").stdout)
+    assert len({destination.label for destination in config.destinations}) == 2
+    assert all(f"{stub.url}/~" in text and "sesame" not in text for text in shown)
+
+
+def test_a_port_of_another_protocol_holds_the_cursor_and_names_the_right_one(run):
+    with HttpStub() as http, GrpcStub() as over_grpc:
+        for stub, wrong, right in (
+            (over_grpc, "http", "grpc"),
+            (http, "grpc", "http"),
+            (http, "https", "http"),
+        ):
+            with pytest.raises(Hold, match=f"use {right}://"):
+                forward(run, f'type = "otlp"\nurl = "{wrong}://{stub.url.partition("://")[2]}"')
+
+
+@pytest.mark.parametrize("kind", [HttpStub, GrpcStub])
+def test_a_client_certificate_is_presented(run, kind, tmp_path):
+    authority, server, client = make_identities(tmp_path, "server", "client")
+    with kind(tls=server, client_ca=authority) as stub:
+        trusting = to(stub, f'ca_file = "{authority}"\n')
+        with pytest.raises(Hold):
+            forward(run, trusting)
+        forward(run, f'{trusting}cert_file = "{client.cert}"\nkey_file = "{client.key}"')
+    assert seqs_of(stub.spans) == EVERY_SPAN
 
 
 def test_what_prune_waits_for_includes_a_destination_that_never_ran(run):

@@ -1,7 +1,8 @@
 """A destination's headers, and keeping their values out of what is logged."""
 
+import re
 from collections.abc import Mapping
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import unquote, unquote_plus, urlsplit
 
 from flight_recorder_processor.cli.output import printable
 from flight_recorder_processor.errors import BadInput
@@ -11,6 +12,8 @@ from flight_recorder_proto.masking import mask_text
 
 _QUOTED_CHARACTERS = 300
 _SHORTEST_SECRET = 4
+# Such as `otlp` or `collector`.
+_PLAIN_WORD = re.compile(r"[a-z_]{0,15}")
 
 
 class Credentials:
@@ -20,8 +23,9 @@ class Credentials:
         self._configured = settings.headers
         url = urlsplit(settings.url)
         # A webhook's path is often its secret.
-        self._hidden = {value for _, value in parse_qsl(url.query)}
-        self._hidden.update(segment for segment in url.path.split("/") if len(segment) >= 16)
+        parts = [segment for segment in url.path.split("/") if not _PLAIN_WORD.fullmatch(segment)]
+        parts += [pair.partition("=")[2] or pair for pair in url.query.split("&")]
+        self._hidden = {form for part in parts for form in (part, unquote(part), unquote_plus(part))}
         self.headers({})
 
     def read(self, secret: Secret) -> str:

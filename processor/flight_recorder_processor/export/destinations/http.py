@@ -94,7 +94,9 @@ class Http:
                         raise Hold(f"The reply of {self.address} does not end. Check its address.")
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             reason = self.credentials.quote(str(error)) or type(error).__name__
-            raise Hold(f"{self.address} cannot be reached: {reason.rstrip('.')}.") from None
+            raise Hold(
+                f"{self.address} cannot be reached: {reason.rstrip('.')}.{self._hint(error)}"
+            ) from None
         media_type = reply.headers.get("content-type", "").partition(";")[0].strip().lower()
         return Reply(reply.status_code, media_type, bytes(received), reply.headers.get("retry-after", ""))
 
@@ -122,6 +124,14 @@ class Http:
 
     def close(self) -> None:
         self._client.close()
+
+    def _hint(self, error: Exception) -> str:
+        if "WRONG_VERSION_NUMBER" in str(error):
+            return " If that port has no TLS, use http://."
+        if isinstance(error, httpx.RemoteProtocolError | httpx.ReadError):
+            grpc = " If that is a gRPC port (usually 4317), use grpc://." * (self._settings.type == "otlp")
+            return grpc + " If it has TLS, use https://." * (not self._settings.uses_tls)
+        return ""
 
 
 def _seconds(retry_after: str) -> float:

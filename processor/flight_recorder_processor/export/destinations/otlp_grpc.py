@@ -22,6 +22,7 @@ _METHODS = {
 }
 # Backends also answer RESOURCE_EXHAUSTED over a rate limit, which is no record's fault.
 _ABOUT_SIZE = re.compile(r"larger than|too (large|big)|message size|max\w* size", re.I)
+_NOT_GRPC = re.compile(r"http1\.x|Expected SETTINGS frame")
 _ABOUT_CREDENTIALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 
@@ -72,6 +73,10 @@ class OtlpGrpc(OtlpSender):
             return NoSuchService(f"{reason} Check its address.")
         # A channel has a backoff of its own, of up to two minutes. A new one connects at once.
         self.close()
+        if _NOT_GRPC.search(details):
+            return Hold(
+                f"{self.settings.address} is not a gRPC port. For OTLP/HTTP, use http:// or https://."
+            )
         return Hold(f"{reason} Check its credentials." if code in _ABOUT_CREDENTIALS else reason, delay or 0)
 
 
