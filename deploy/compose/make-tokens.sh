@@ -4,7 +4,7 @@ set -eu
 folder=$1
 shift
 
-for role in ingest audit; do
+for role in ingest read; do
   [ ! -s "$folder/$role" ] || continue
   # A token is shown only once, so one whose file was lost cannot be used, and gets a successor.
   made=$(flight-recorder token create "compose-$role-$(date +%s)" --role "$role" --json "$@")

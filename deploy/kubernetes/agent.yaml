@@ -31,6 +31,8 @@ spec:
             - name: FLIGHT_RECORDER_TOKEN
               valueFrom:
                 secretKeyRef: { name: release-agent, key: ingest-token }
+            # Lets fr.status send to a recorder on another machine.
+            - { name: FLIGHT_RECORDER_CONFIRM, value: "1" }
             - { name: OTEL_SERVICE_NAME, value: release-agent }
             # Only facts are spooled. To keep spans through an outage too, send them to a collector.
             - { name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://flight-recorder:4318" }

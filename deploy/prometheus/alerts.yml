@@ -18,7 +18,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: Prometheus has a read token, so most of these alerts cannot fire. Give it an audit token.
+          summary: Counts cover other owners, so Prometheus's read token is shown none. Give it an audit token.
       - alert: FlightRecorderSlowIntents
         expr: histogram_quantile(0.99, sum by (instance, le) (rate(flight_recorder_intent_seconds_bucket[5m]))) > 0.5
         for: 5m

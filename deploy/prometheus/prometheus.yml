@@ -8,7 +8,7 @@ scrape_configs:
   # The alerts and dashboards expect this job name. With several nodes, list each: counts are per node.
   - job_name: flight-recorder
     authorization:
-      # An audit token. A read token sees only its owner, so it is shown no counts.
-      credentials_file: /tokens/audit
+      # A read token of the owner `local`. Once there are other owners, counts need an audit token.
+      credentials_file: /tokens/read
     static_configs:
       - targets: ["recorder:4318"]

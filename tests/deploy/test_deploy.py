@@ -5,7 +5,6 @@ import re
 import subprocess
 import tomllib
 
-import httpx
 import kubernetes_validate
 import msgspec
 import pytest
@@ -14,7 +13,7 @@ import yaml
 from flight_recorder_processor.config import Config, load_config
 from flight_recorder_processor.ledger.notes import ED25519_COSIGNATURE, Signer
 from flight_recorder_processor.settings import Secret
-from tests.support import backends, otlp
+from tests.support import backends, otlp, plain_http
 from tests.support.environment import BIN, ROOT, clean_environment, require_program, wait_for
 from tests.support.load import intent_batch
 from tests.support.server import Server
@@ -125,9 +124,7 @@ def prometheus(tmp_path_factory):
             ("/v1/traces", b"broken", 400),
             ("/api/v1/facts", intent_batch(b"s" * 16, 0), 200),
         ):
-            assert (
-                httpx.post(server.url + path, content=body, headers=headers, timeout=60).status_code == status
-            )
+            assert plain_http.post(server.url + path, content=body, headers=headers).status_code == status
         text = (DEPLOY / "prometheus/prometheus.yml").read_text()
         for shipped, here in (
             ("15s", "1s"),
@@ -139,9 +136,11 @@ def prometheus(tmp_path_factory):
         (file := folder / "prometheus.yml").write_text(text)
         run(require_program("promtool"), "check", "config", "--lint-fatal", file)
         flags = [f"--config.file={file}", f"--storage.tsdb.path={folder}/tsdb", f"--web.listen-address={own}"]
+        # Otherwise it waits five seconds before the first scrape.
+        flags.append("--scrape.discovery-reload-interval=100ms")
         with (
             backends.process([program, *flags], lambda: backends.answers(f"http://{own}/-/ready")),
-            httpx.Client(base_url=f"http://{own}/api/v1", timeout=60) as client,
+            plain_http.client(base_url=f"http://{own}/api/v1") as client,
         ):
             wait_for(lambda: query(client, "rate(flight_recorder_denials_total[5m])"), "two scrapes")
             yield client

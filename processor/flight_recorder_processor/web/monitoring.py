@@ -6,12 +6,21 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from flight_recorder_processor.callers import LOCAL_OWNER, Caller
 from flight_recorder_processor.errors import RecorderError
 from flight_recorder_processor.metrics import REGISTRY
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.web.routing import Route
+from flight_recorder_processor.web.tokens import TokenTable
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+# These show no more of any owner's activity than the public checkpoint does. They name the operator's
+# destinations and anchors, so they are for `local` alone. The rest, even CPU time, are sums over all owners.
+_HEALTH = (
+    *(f"flight_recorder_destination_{name}" for name in ("lag_records", "lag_seconds", "on_hold")),
+    *(f"flight_recorder_anchor_{name}" for name in ("lag_records", "lag_seconds", "alarm")),
+    *("flight_recorder_bad_tokens_total", "flight_recorder_bad_token_delay_seconds_total"),
+)
 
 
 def routes(recorder: Recorder) -> list[Route]:
@@ -25,16 +34,23 @@ def routes(recorder: Recorder) -> list[Route]:
         return JSONResponse({"ready": ok}, 200 if ok else 503)
 
     def metrics(request: Request) -> Response:
-        # Every count in REGISTRY, even of bytes or CPU time, is a sum over all owners.
-        scoped = not request.state.caller.sees_every_owner
-        counts = b"" if scoped else generate_latest(REGISTRY)
-        return Response(generate_latest(_gauges(recorder, scoped)) + counts, media_type=_PROMETHEUS_TEXT)
+        caller = request.state.caller
+        scoped = _hides_counts(recorder, caller)
+        names = _HEALTH if caller.owner == LOCAL_OWNER else ()
+        shown = generate_latest(REGISTRY.restricted_registry(names) if scoped else REGISTRY)
+        return Response(generate_latest(_gauges(recorder, scoped)) + shown, media_type=_PROMETHEUS_TEXT)
 
     return [
         Route("GET", "/health", "public", health),
         Route("GET", "/ready", "public", ready),
         Route("GET", "/metrics", "read", metrics),
     ]
+
+
+def _hides_counts(recorder: Recorder, caller: Caller) -> bool:
+    if caller.sees_every_owner:
+        return False
+    return caller.owner != LOCAL_OWNER or TokenTable(recorder.store).has_had_other_owners()
 
 
 def _working_stores(recorder: Recorder) -> dict[str, bool]:

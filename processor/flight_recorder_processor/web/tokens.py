@@ -18,6 +18,8 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 # A token says its own name, so that one found lying about can be revoked.
 _SECRET = re.compile(rf"frt_({NAME.pattern})_[0-9a-f]{{48}}")
 _NAMESPACE = "tokens"
+# Outlasts the token that set it, whose name may be used again.
+_OTHER_OWNERS = ("access", "other-owners")
 
 
 class Token(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -76,7 +78,13 @@ class TokenTable:
         stored = self._state.get(_NAMESPACE, new.name)
         if (None if stored is None else _decode(new.name, stored)) != old:
             return False
+        if new.owner != LOCAL_OWNER or new.delegates:
+            self._state.put(*_OTHER_OWNERS, b"1")
         return self._state.swap(_NAMESPACE, new.name, stored, msgspec.json.encode(new))
+
+    def has_had_other_owners(self) -> bool:
+        """Whether any token was ever made that is, or can speak for, an owner other than `local`."""
+        return self._state.get(*_OTHER_OWNERS) is not None
 
 
 _DECODER = msgspec.json.Decoder(Token)

@@ -16,7 +16,7 @@ from flight_recorder_processor.recorder import open_recorder
 from flight_recorder_processor.times import SECOND
 from flight_recorder_processor.web.gate import Gate
 from flight_recorder_processor.web.sessions import LINK_SECONDS
-from tests.support import otlp
+from tests.support import otlp, plain_http
 from tests.support.certificates import make_identities
 from tests.support.cli import cli
 from tests.support.environment import require_program
@@ -33,7 +33,7 @@ def local(tmp_path_factory):
 
 @pytest.fixture
 def browser(local):
-    with httpx.Client(base_url=local.url, timeout=60) as client:
+    with plain_http.client(base_url=local.url) as client:
         yield client
 
 
@@ -173,7 +173,7 @@ def test_a_link_works_once(local, browser):
     link = cli("token", "link", "--data", local.data).stdout.strip()
     assert ADMIN_TOKEN not in link and "set-cookie" not in browser.head(link).headers
     assert browser.get(link, follow_redirects=True).url == f"{local.url}/"
-    assert httpx.get(link).headers["location"] == "/sign-in?error=link"
+    assert plain_http.get(link).headers["location"] == "/sign-in?error=link"
 
 
 def test_serve_gives_a_terminal_a_working_link(recorder, monkeypatch):
@@ -197,5 +197,5 @@ def test_the_cookie_is_secure_under_tls(data, tmp_path):
     authority, identity = make_identities(tmp_path, "server")
     with Server(data, config=f'[tls]\ncert = "{identity.cert}"\nkey = "{identity.key}"') as server:
         trust = ssl.create_default_context(cafile=authority)
-        answer = httpx.post(f"{server.url}/sign-in", data={"token": ADMIN_TOKEN}, verify=trust)
+        answer = plain_http.post(f"{server.url}/sign-in", data={"token": ADMIN_TOKEN}, verify=trust)
     assert "Secure" in answer.headers["set-cookie"]

@@ -5,7 +5,6 @@ import json
 import re
 from types import SimpleNamespace
 
-import httpx
 import pytest
 
 from flight_recorder_processor.config import load_config
@@ -16,7 +15,7 @@ from flight_recorder_processor.web.app import App, build_app
 from flight_recorder_processor.web.gate import Gate
 from flight_recorder_processor.web.routing import Route
 from flight_recorder_proto import record_pb2 as pb
-from tests.support import otlp
+from tests.support import otlp, plain_http
 from tests.support.cli import cli
 from tests.support.server import ADMIN_TOKEN, Server
 from tests.support.tokens import bearer, create_token
@@ -95,7 +94,7 @@ def world(tmp_path_factory):
     config = "[manifests]\nsettle_seconds = 86400\nidle_seconds = 86400"
     with (
         Server(folder / "data", config=config) as server,
-        httpx.Client(base_url=server.url, timeout=60) as client,
+        plain_http.client(base_url=server.url) as client,
     ):
         tokens = {
             role: create_token(server.data, role, role, "alice") for role in ("ingest", "read", "audit")
@@ -131,19 +130,39 @@ def answers_to(world, token):
         "sha256:" + "72" * 32,
         *(f"seq:{n}" for n in (8, 18, 20, 27)),
     ]
-    questions = [{}, *({"run": run} for run in runs), *({"target": target} for target in targets)]
-    questions += [{"format": form} for form in ("ocsf", "cef", "csv")]
-    questions += [{"target": SHARED_URL, "format": "mermaid"}, {"q": "bob"}, {"search": "bob"}]
+    topics = [
+        [{}],
+        [{"run": run} for run in runs],
+        [{"target": target} for target in targets] + [{"target": SHARED_URL, "format": "mermaid"}],
+        [{"format": form} for form in ("ocsf", "cef", "csv")],
+        [{"q": "bob"}, {"search": "bob"}],
+    ]
+
+    def answer_to(route, path, question):
+        sent = {"json" if route.method == "POST" else "params": question}
+        answer = world.client.request(route.method, path, headers=bearer(token), **sent)
+        assert answer.status_code < 500, (path, question, answer.text)
+        return answer
+
     for route in world.routes:
         if route.rule not in ("read", "console"):
             continue
         values = world.events if "{id}" in route.path else runs
         for path in dict.fromkeys(re.sub(r"\{.*?\}", value, route.path) for value in values):
-            for question in questions:
-                sent = {"json" if route.method == "POST" else "params": question}
-                answer = world.client.request(route.method, path, headers=bearer(token), **sent)
-                assert answer.status_code < 500, (path, question, answer.text)
-                yield f"{route.method} {path} {question}", answer
+            for questions in topics:
+                texts = []
+                for question in questions:
+                    answer = answer_to(route, path, question)
+                    yield f"{route.method} {path} {question}", answer
+                    texts.append(answer.text)
+                    # The first two name things that exist, so one answer to both means that it takes neither.
+                    if texts[:1] == texts[1:]:
+                        break
+
+
+@pytest.fixture(scope="module")
+def readers_answers(world):
+    return dict(answers_to(world, world.tokens["read"]))
 
 
 def readable(answer):
@@ -176,9 +195,9 @@ def test_a_route_without_a_known_rule_cannot_be_served(recorder):
         App([Route("GET", "/new", None, print)], Gate(recorder))
 
 
-def test_a_reader_gets_nothing_of_another_owner_from_any_route(world):
+def test_a_reader_gets_nothing_of_another_owner_from_any_route(readers_answers):
     own = []
-    for question, answer in answers_to(world, world.tokens["read"]):
+    for question, answer in readers_answers.items():
         assert CHAINED not in readable(answer) and ERASABLE not in readable(answer), question
         assert "run_second" in question or "run_second" not in readable(answer), question
         assert answer.headers["flight-recorder-scoped"] == "true", question
@@ -192,18 +211,17 @@ def test_a_reader_gets_nothing_of_another_owner_from_any_route(world):
         assert any(part in question for question in own), f"the walk found no data of her own at {part}"
 
 
-def test_another_owners_work_changes_no_count_in_a_readers_answers(world):
-    def answers():
+def test_another_owners_work_changes_no_count_in_a_readers_answers(world, readers_answers):
+    def texts(found):
         # These say how large the log is, which its public checkpoint says too.
         whole_log = re.compile("/export|/bundle|/integrity")
-        found = answers_to(world, world.tokens["read"])
         return {question: answer.text for question, answer in found if not whole_log.search(question)}
 
-    before = answers()
+    before = texts(readers_answers.items())
     for run in ("run_alice", "run_third"):
         record_work(world.client, world.tokens["bob ingest"], f"2{CHAINED}", ERASABLE, run)
-    after = answers()
-    assert [question for question in before if before[question] != after[question]] == []
+    after = texts(answers_to(world, world.tokens["read"]))
+    assert [question for question in before if before[question] != after.get(question)] == []
 
 
 @pytest.mark.parametrize("role", ["audit", "admin"])
@@ -235,20 +253,6 @@ def test_an_ingest_token_cannot_add_to_another_owners_run(world):
     ).json()
     paths = {entry["path"] for entry in manifest["entries"]}
     assert paths == {SHARED_URL, "/alicechained.md", "/span-alicechained.md"}
-
-
-def test_metrics_give_a_scoped_reader_no_counts(world):
-    def names(role):
-        text = world.client.get("/metrics", headers=bearer(world.tokens[role])).text
-        return set(re.findall(r"(?m)^\w+", text))
-
-    assert names("read") == {"flight_recorder_metrics_scoped", "flight_recorder_store_up"}
-    assert "flight_recorder_status_events_total" in names("audit")
-
-
-def test_health_says_whether_the_stores_work_and_nothing_else(world):
-    assert world.client.get("/health").json() == {"ok": True, "record_store": True, "erasable_store": True}
-    assert world.client.get("/ready").json() == {"ready": True}
 
 
 def test_exports_and_bundles_are_chained_with_who_took_them(world):

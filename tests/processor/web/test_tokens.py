@@ -5,7 +5,6 @@ import re
 import stat
 
 import grpc
-import httpx
 import pytest
 from google.rpc.status_pb2 import Status
 
@@ -20,7 +19,7 @@ from flight_recorder_processor.web.checks import checks
 from flight_recorder_processor.web.gate import Gate
 from flight_recorder_processor.web.token_changes import create_token as create_in
 from flight_recorder_proto.masking import mask_text
-from tests.support import otlp
+from tests.support import otlp, plain_http
 from tests.support.cli import cli
 from tests.support.environment import wait_for
 from tests.support.server import ADMIN_TOKEN, Server
@@ -35,14 +34,23 @@ def strict(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="module")
+def exposed(tmp_path_factory):
+    """Bound to every interface, and reached through loopback."""
+    data = tmp_path_factory.mktemp("exposed") / "data"
+    with Server(data, "--http", "0.0.0.0:0", "--grpc", "0.0.0.0:0") as server:
+        assert server.http_address.startswith("127.0.0.1:") and server.grpc_address.startswith("127.0.0.1:")
+        yield server
+
+
 def get(server, token, path="/events"):
-    return httpx.get(server.url + path, headers=bearer(token), timeout=60)
+    return plain_http.get(server.url + path, headers=bearer(token))
 
 
 def over_http(server, token, span=None):
     body = otlp.request(span or otlp.span()).SerializeToString()
     headers = otlp.PROTOBUF | (bearer(token) if token else {})
-    return httpx.post(f"{server.url}/v1/traces", content=body, headers=headers, timeout=60)
+    return plain_http.post(f"{server.url}/v1/traces", content=body, headers=headers)
 
 
 def over_grpc(server, token, span=None):
@@ -84,7 +92,7 @@ def test_an_otlp_sender_is_refused_in_its_own_format(strict):
     assert refused.headers["content-type"] == "application/x-protobuf"
     assert refused.headers["www-authenticate"] == "Bearer"
     assert "--role ingest" in Status.FromString(refused.content).message
-    assert "--role ingest" in httpx.post(f"{strict.url}/v1/logs", json={}).json()["message"]
+    assert "--role ingest" in plain_http.post(f"{strict.url}/v1/logs", json={}).json()["message"]
 
 
 def test_revoking_needs_no_restart_and_records_keep_the_name(strict):
@@ -145,23 +153,23 @@ def test_a_collector_speaks_for_owners_whose_addresses_are_never_chained(strict)
             strict, token, otlp.tool_span("read_file", {"path": "/a"}, attributes=claims)
         ).raise_for_status()
         event = {"source": run, "event_type": "done", "on_behalf_of": address}
-        httpx.post(f"{strict.url}/events", json=event, headers=bearer(token)).raise_for_status()
+        plain_http.post(f"{strict.url}/events", json=event, headers=bearer(token)).raise_for_status()
     assert [run["run"] for run in get(strict, reader, "/api/v1/runs").json()["runs"]] == ["run_delegated"]
     assert [event["source"] for event in get(strict, reader).json()["events"]] == ["run_delegated"]
     assert not any(address.encode() in stored.raw for stored in chain_of(strict.data))
 
 
-def test_bad_tokens_are_slowed_and_a_good_one_is_not(server):
+def test_bad_tokens_are_slowed_and_a_good_one_is_not(exposed):
     def delay():
         return float(
-            re.search(r"(?m)^\w+_delay_seconds_total (.*)", get(server, ADMIN_TOKEN, "/metrics").text)[1]
+            re.search(r"(?m)^\w+_delay_seconds_total (.*)", get(exposed, ADMIN_TOKEN, "/metrics").text)[1]
         )
 
-    assert {get(server, "wrong").status_code for _ in range(throttle.FREE_FAILURES)} == {401}
+    assert {get(exposed, "wrong").status_code for _ in range(throttle.FREE_FAILURES)} == {401}
     assert delay() == 0
-    assert get(server, "wrong").status_code == 401
-    assert over_grpc(server, "wrong") == "UNAUTHENTICATED"
-    assert over_grpc(server, ADMIN_TOKEN) == over_grpc(server, None) == "OK"
+    assert get(exposed, "wrong").status_code == 401
+    assert over_grpc(exposed, "wrong") == "UNAUTHENTICATED"
+    assert over_grpc(exposed, ADMIN_TOKEN) == "OK"
     assert delay() == 0.125 + 0.25
 
 
@@ -175,9 +183,9 @@ def test_the_delay_is_bounded_separate_for_each_peer_and_forgotten():
     assert slow.fail("a") == 0
 
 
-@pytest.mark.parametrize("exposed", [{"http": "0.0.0.0:4318"}, {"grpc": "[::]:4317"}])
-def test_binding_either_port_beyond_loopback_needs_tokens_on_both(data, exposed):
-    with open_recorder(load_config(data=data, **exposed)) as recorder:
+@pytest.mark.parametrize("bound", [{"http": "0.0.0.0:4318"}, {"grpc": "[::]:4317"}])
+def test_binding_either_port_beyond_loopback_needs_tokens_on_both(data, bound):
+    with open_recorder(load_config(data=data, **bound)) as recorder:
         gate = Gate(recorder)
         with pytest.raises(Unauthenticated):
             gate.authenticate_sender(None, "ipv4:127.0.0.1:5000")
@@ -185,6 +193,15 @@ def test_binding_either_port_beyond_loopback_needs_tokens_on_both(data, exposed)
             asyncio.run(gate.authenticate("ingest", None, "127.0.0.1", direct=True))
         warned = {check.name for check in checks(recorder.config, recorder.store) if check.level != "ok"}
         assert warned == {"ingest token", "tls"}
+
+
+def test_a_recorder_bound_to_every_interface_takes_nothing_without_a_token(exposed):
+    before = len(otlp.records_in(exposed.data))
+    facts = plain_http.post(f"{exposed.url}/api/v1/facts", content=b"", headers=otlp.PROTOBUF)
+    assert (over_http(exposed, None).status_code, facts.status_code) == (401, 401)
+    assert over_grpc(exposed, None) == "UNAUTHENTICATED" and len(otlp.records_in(exposed.data)) == before
+    token = create_token(exposed.data, "sender", "ingest")
+    assert (over_http(exposed, token).status_code, over_grpc(exposed, token)) == (200, "OK")
 
 
 def test_the_first_start_makes_an_admin_token_which_the_variable_replaces(data):
@@ -244,13 +261,15 @@ def test_nodes_share_tokens_sessions_and_dedupe_keys(postgres, tmp_path):
     with Server(tmp_path / "a", config=config) as one, Server(tmp_path / "b", config=config) as other:
         token = create_token(one.data, "shared", "admin")
         event = {"source": "ci", "event_type": "built", "dedupe_key": "1"}
-        sent = [httpx.post(f"{node.url}/events", json=event, headers=bearer(token)) for node in (one, other)]
+        sent = [
+            plain_http.post(f"{node.url}/events", json=event, headers=bearer(token)) for node in (one, other)
+        ]
         assert [(answer.status_code, answer.json()["id"]) for answer in sent] == [
             (status, get(other, token, "/events?source=ci").json()["events"][0]["id"])
             for status in (201, 200)
         ]
-        cookies = httpx.post(f"{one.url}/sign-in", data={"token": token}).cookies
-        assert httpx.get(other.url, cookies=cookies).status_code == 200
+        cookies = plain_http.post(f"{one.url}/sign-in", data={"token": token}).cookies
+        assert plain_http.get(other.url, cookies=cookies).status_code == 200
         assert cli("token", "revoke", "shared", "--data", one.data).code == 0
         assert get(other, token).status_code == 401
-        assert httpx.get(other.url, cookies=cookies).status_code == 303
+        assert plain_http.get(other.url, cookies=cookies).status_code == 303
