@@ -1,7 +1,8 @@
 """The readable JSON of a record: a pure function of its bytes, so that `verify FILE` can compare the two.
 
 Exports are kept for years, so the JSON of existing bytes never changes. A new key comes only with a new
-field of record.proto, which older records do not have. Fields keep their names, except that:
+field of record.proto, which older records do not have. An enum value without a name is written by number,
+as `reason_9`, and whoever names it later must keep accepting that. Fields keep their names, except that:
 
 - `x_unix_nano` is `x`, in RFC 3339; hashes are `sha256:HEX`, other bytes hex, and enums lower-case names;
 - an integer past 2**53 and a float that is not finite are strings;
@@ -11,11 +12,12 @@ field of record.proto, which older records do not have. Fields keep their names,
 
 import base64
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 from typing import Any
 
 from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
@@ -28,6 +30,7 @@ from flight_recorder_proto.record_pb2 import KIND_COMMIT, Otlp, Record
 Json = dict[str, Any]
 
 _LARGEST_EXACT_INTEGER = 1 << 53
+_SINGLE = (str, bytes, int, float, Message)
 _TIME_SUFFIX = "_unix_nano"
 _HASH_SUFFIXES = ("sha256", "hash", "commitment")
 # Fields whose zero value says something, and so is written out.
@@ -76,9 +79,19 @@ def message_json(message: Message) -> Json:
     fields: Json = dict(_SHOWN_WHEN_ZERO.get(message.DESCRIPTOR.name, ()))
     for field, value in message.ListFields():
         key, convert = _conversion(field)
-        single = isinstance(value, str | bytes | int | float | Message)
-        fields[key] = convert(value) if single else [convert(item) for item in value]
+        fields[key] = convert(value) if isinstance(value, _SINGLE) else [convert(item) for item in value]
     return fields
+
+
+def unknown_parts(message: Message) -> Iterator[str | None]:
+    """What only a newer version can name: None for each such field, and our spelling of each enum value."""
+    yield from [None] * len(UnknownFieldSet(message))
+    for field, value in message.ListFields():
+        items: Iterable[Any] = [value] if isinstance(value, _SINGLE) else value
+        if field.message_type:
+            yield from (part for item in items for part in unknown_parts(item))
+        elif enum := field.enum_type:
+            yield from (_enum_namer(enum)(item) for item in items if item not in enum.values_by_number)
 
 
 def format_hash(digest: bytes) -> str:

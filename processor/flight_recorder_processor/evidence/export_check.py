@@ -7,10 +7,16 @@ from dataclasses import replace
 from google.protobuf.message import DecodeError
 
 from flight_recorder_processor.evidence.report import LogReport, Request, report_walk
-from flight_recorder_processor.export.jsonl_format import CheckpointLine, Range, RecordLine, disagreeing_keys
+from flight_recorder_processor.export.jsonl_format import (
+    CheckpointLine,
+    Range,
+    RecordLine,
+    disagreeing_keys,
+    is_by_newer_version,
+)
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem, name_records
 from flight_recorder_processor.ledger.merkle import covering_nodes, leaf_hash
-from flight_recorder_processor.ledger.notes import NoteError
+from flight_recorder_processor.ledger.notes import ED25519, NoteError
 from flight_recorder_processor.ledger.walk import LogWalk
 from flight_recorder_proto.record_pb2 import KIND_LOG_START, Record
 
@@ -28,6 +34,7 @@ class ExportCheck:
         self._observe = observe
         self._section: _Section | None = None
         self._compared: set[Claim] = set()
+        self._newer_records = 0
 
     def add(self, line: Range | RecordLine | CheckpointLine) -> None:
         if isinstance(line, Range):
@@ -43,16 +50,27 @@ class ExportCheck:
 
     def finish(self) -> None:
         self._close()
-        for claim in self._request.claims:
-            origin = claim.checkpoint.origin
+        for origin, source in self._expected_logs().items():
             if origin not in self.logs:
-                reason = f"the file holds nothing of {origin}, which is the log of {claim.source}"
+                reason = f"the file holds nothing of {origin}, which is the log of {source}"
                 self._findings.add(Problem(None, reason, "vanished", origin))
-            elif claim not in self._compared and not self._findings.problems:
+        if self._newer_records:
+            self._findings.warnings.append(
+                f"Records with readable fields that only a newer version can check: {self._newer_records:,}. "
+                "Upgrade otel-flight-recorder."
+            )
+        for claim in self._request.claims:
+            if claim not in self._compared and not self._findings.problems:
                 self._findings.warnings.append(
                     f"The checkpoint in {claim.source} could not be compared: this file cannot show the "
                     f"log at {claim.size} records."
                 )
+
+    def _expected_logs(self) -> dict[str, str]:
+        # An export of several logs that is cut between two is otherwise whole.
+        keys = self._request.keys if not self.is_partial or _is_whole(self.selection) else ()
+        of_keys = {key.name: "a given key" for key in keys if key.algorithm == ED25519}
+        return of_keys | {claim.checkpoint.origin: claim.source for claim in self._request.claims}
 
     def _add_record(self, line: RecordLine) -> None:
         section = self._section
@@ -63,7 +81,10 @@ class ExportCheck:
         section = section or self._open("", None)
         digest = leaf_hash(line.raw)
         for record in section.add_record(line.raw, digest):
-            if not self._request.chain_only and (keys := disagreeing_keys(line)):
+            keys = [] if self._request.chain_only else disagreeing_keys(line)
+            if keys and is_by_newer_version(line):
+                self._newer_records += 1
+            elif keys:
                 reason = (
                     f"the readable fields of record {record.seq} differ from its bytes: {', '.join(keys)}"
                 )
@@ -145,10 +166,12 @@ class _Section:
 
     def finish(self) -> LogReport:
         walk, stated, held = self.walk, self._stated, self._held
-        if stated and walk.intact and (held.start, held.stop) != (stated.start, stated.end or held.stop):
+        if stated and walk.intact and (not held or held != range(stated.start, stated.end or held.stop)):
             seq = held.stop if held and held.start == stated.start else stated.start
             walk.report_break(seq, "the file does not hold the range that it states", "missing")
-        walk.finish(is_whole=stated is None or stated.selection.keys() == {"pruned"})
+        walk.finish(is_whole=stated is None or _is_whole(stated.selection))
+        if stated and _is_whole(stated.selection) and not self._findings.problems:
+            self._check_pruned(stated)
         if walk.intact and walk.signed_size < held.stop and not self._findings.problems:
             unsigned = name_records(max(held.start, walk.signed_size), held.stop)
             if self._key_given or not walk.signed_size:
@@ -161,6 +184,14 @@ class _Section:
     def compared(self) -> list[Claim]:
         passed_over = self.walk.passed_over
         return [claim for claim in self._claims if claim.size <= self.walk.size and claim not in passed_over]
+
+    def _check_pruned(self, stated: Range) -> None:
+        limit = self.walk.days.pruned_before(self.walk.signed_size)
+        for stretch in stated.skipped:
+            if stretch.end > limit:
+                start = max(limit, stretch.start)
+                reason = f"the file lacks {name_records(start, stretch.end)}, which no signed prune covers"
+                self._findings.add(Problem(start, reason, "prune", self.walk.origin))
 
     def _skip_to(self, seq: int) -> None:
         walk = self.walk
@@ -179,6 +210,11 @@ class _Section:
                 continue
             for (level, _), text in zip(nodes, stretch.hashes, strict=True):
                 walk.add_subtree(level, bytes.fromhex(text.removeprefix("sha256:")))
+
+
+def _is_whole(selection: dict[str, str]) -> bool:
+    """Whether a range claims to leave out only what the log itself no longer holds."""
+    return selection.keys() == {"pruned"}
 
 
 def _parsed(raw: bytes) -> Record:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from google.protobuf.message import DecodeError
 
-from flight_recorder_processor.errors import DamagedLog
+from flight_recorder_processor.errors import DamagedLog, Unavailable
 from flight_recorder_processor.export.jsonl_format import (
     Range,
     Stretch,
@@ -40,12 +40,12 @@ def section(selected: Selected, log: Log, note: str | None) -> Iterator[bytes]:
         stated["pruned"] = f"before {pruned[-1].before_day}"
     if not stated:
         yield from _lines(selected.records(log), note, signed)
-        return
-    held = runs_of(stored.seq for stored in selected.records(log))
-    if not held:
-        return
-    yield format_range(describe(snapshot.store, log, held, signed, stated))
-    yield from _lines(_exactly(held, selected.records(log)), note, signed)
+    elif held := runs_of(stored.seq for stored in selected.records(log)):
+        yield format_range(describe(snapshot.store, log, held, signed, stated))
+        yield from _lines(_exactly(held, selected.records(log)), note, signed)
+    # The file could then lack records, and the prune record that explains it.
+    if any(prune.seq >= snapshot.sizes[log] for prune in of_kinds(snapshot.store, log, KIND_PRUNE)):
+        raise Unavailable("The log was pruned during the export, which may be incomplete. Export again.")
 
 
 def describe(store: Store, log: Log, held: list[range], signed: int, selection: dict[str, str]) -> Range:

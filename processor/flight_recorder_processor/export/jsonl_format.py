@@ -12,13 +12,15 @@ section's last checkpoint were not signed yet when they were written out.
 """
 
 import json
+from collections.abc import Set
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from google.protobuf.message import DecodeError
 
 from flight_recorder_processor.ledger.notes import decode_base64
-from flight_recorder_processor.record_json import Json, record_json
+from flight_recorder_processor.record_json import Json, record_json, unknown_parts
+from flight_recorder_proto.record_pb2 import Record
 
 RANGE_VERSION = 1
 
@@ -112,6 +114,14 @@ def disagreeing_keys(line: RecordLine) -> list[str]:
     return sorted(key for key in keys if not _same(expected.get(key, ...), line.fields.get(key, ...)))
 
 
+def is_by_newer_version(line: RecordLine) -> bool:
+    """Whether the line disagrees with its bytes only where these hold what this version cannot name."""
+    try:
+        return _same(record_json(line.raw), line.fields, set(unknown_parts(Record.FromString(line.raw))))
+    except DecodeError:
+        return False
+
+
 def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> Json:
     # Readers differ on which of two values counts, so a second one could show what was never verified.
     fields = dict(pairs)
@@ -120,10 +130,15 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> Json:
     return fields
 
 
-def _same(expected: object, found: object) -> bool:
+def _same(expected: object, found: object, unknown: Set[str | None] = frozenset()) -> bool:
     """Equality that tells `true` from 1, but not 1.0 from 1, which tools such as jq rewrite."""
     if isinstance(expected, dict) and isinstance(found, dict):
-        return expected.keys() == found.keys() and all(_same(expected[key], found[key]) for key in expected)
+        same_keys = expected.keys() <= found.keys() if None in unknown else expected.keys() == found.keys()
+        return same_keys and all(_same(expected[key], found[key], unknown) for key in expected)
     if isinstance(expected, list) and isinstance(found, list):
-        return len(expected) == len(found) and all(map(_same, expected, found))
+        return len(expected) == len(found) and all(
+            _same(ours, theirs, unknown) for ours, theirs in zip(expected, found, strict=True)
+        )
+    if isinstance(expected, str) and expected in unknown:
+        return isinstance(found, str)
     return expected == found and isinstance(expected, bool) == isinstance(found, bool)

@@ -54,7 +54,10 @@ class KeyHistory:
         since = {tenure.key: tenure.seq for tenure in reversed(self.tenures)}
         for key in own:
             if key not in since:
-                return f"the given key {key} is not one of this log's keys: this is another log of that name"
+                return (
+                    f"the given key {key} is not one of this log's keys: this is another log of that name, "
+                    "or it ends before that key took over and needs an earlier one"
+                )
         # Anyone can name a key in a record. Only a signature shows that its holder agreed.
         if signed_size <= min(since[key] for key in own):
             return "neither the given key nor a successor of it has signed these records"

@@ -1,24 +1,32 @@
 """Several logs in one PostgreSQL: nodes witness each other, and retention spans them."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from flight_recorder_processor.anchors.anchor import Forked
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.evidence import signing
+from flight_recorder_processor.recorder import open_recorder
 from tests.support.anchors import anchor_now, statuses
 from tests.support.cli import cli
-from tests.support.evidence import DAYS, append, assert_intact, faults, key_of, verify, write_history
-
-postgres = pytest.importorskip("tests.support.postgres", exc_type=ImportError)
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with postgres.Postgres() as started:
-        yield started
+from tests.support.evidence import (
+    DAYS,
+    append,
+    assert_intact,
+    faults,
+    key_of,
+    read_entry,
+    verify,
+    write_history,
+)
+from tests.support.postgres import execute
 
 
 @pytest.fixture
-def url(cluster):
-    return cluster.new_database()
+def url(postgres):
+    return postgres.new_database()
 
 
 def test_a_node_notices_that_another_log_was_cut_or_deleted(url, tmp_path):
@@ -32,19 +40,19 @@ def test_a_node_notices_that_another_log_was_cut_or_deleted(url, tmp_path):
     assert faults(verify("--data", one, "--store", url, *keys[:2])) == [("key", None)]
 
     for statement in ("blocks WHERE first_seq >= 6", "checkpoints WHERE size > 6", "segments", "postings"):
-        postgres.execute(url, f"DELETE FROM {statement}")
-    postgres.execute(url, "DELETE FROM state WHERE namespace <> 'keys'")
+        execute(url, f"DELETE FROM {statement}")
+    execute(url, "DELETE FROM state WHERE namespace <> 'keys'")
     assert faults(verify("--data", one, "--store", url)) == [("truncated", 6)]
     with pytest.raises(Forked):
         anchor_now(one, store=url)
     assert [(status.type, status.state) for status in statuses(one, store=url)] == [("peer", "alarm")]
-    postgres.execute(url, "DELETE FROM logs WHERE origin = %s", [keys[3].partition("+")[0]])
+    execute(url, "DELETE FROM logs WHERE origin = %s", [keys[3].partition("+")[0]])
     assert faults(verify("--data", one, "--store", url)) == [("vanished", 0)]
 
 
-def test_one_node_forgets_for_all_and_prunes_as_another_role(cluster, url, tmp_path):
+def test_one_node_forgets_for_all_and_prunes_as_another_role(url, tmp_path):
     for role in ("node", "pruner"):
-        postgres.execute(url, f"CREATE ROLE {role} LOGIN")
+        execute(url, f"CREATE ROLE {role} LOGIN")
     setup = cli("postgres", "setup", "--store", url, "--recorder-role", "node", "--pruner-role", "pruner")
     assert setup.code == 0, setup.stderr
     as_node, as_pruner = (url.replace("admin@", f"{role}@") for role in ("node", "pruner"))
@@ -61,3 +69,22 @@ def test_one_node_forgets_for_all_and_prunes_as_another_role(cluster, url, tmp_p
     assert cli("backup", tmp_path / "backup", "--json", *flags).json["not_included"]
     assert cli("reindex", *flags).code == 0
     assert_intact(*flags[1:], "--day", DAYS[2])
+
+
+def test_an_export_waits_for_another_live_node_and_cannot_lose_a_log(url, tmp_path, monkeypatch):
+    one, two, file = tmp_path / "one", tmp_path / "two", tmp_path / "export"
+    append(one, "run_a", store=url)
+    with open_recorder(load_config(data=two, store=url)) as other:
+        other.writer.append([read_entry("run_b", counter) for counter in range(3)])
+        # The other node signs only once the export is waiting for it.
+        waiting = SimpleNamespace(**vars(time) | {"sleep": lambda _: other.writer.checkpoint()})
+        monkeypatch.setattr(signing, "time", waiting)
+        monkeypatch.setattr(signing, "_SIGNING_SECONDS", 600)
+        lines = cli("export", "--data", one, "--store", url).stdout.splitlines(keepends=True)
+    keys = [flag for node in (one, two) for flag in ("--key", key_of(node, "--store", url))]
+    file.write_text("".join(lines))
+    report = verify(file, *keys)
+    assert (report["problems"], report["records"]) == ([], 10)
+    first_checkpoint = next(number for number, line in enumerate(lines) if line.startswith('{"checkpoint"'))
+    file.write_text("".join(lines[: first_checkpoint + 1]))
+    assert faults(verify(file, *keys)) == [("vanished", None)]

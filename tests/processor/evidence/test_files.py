@@ -11,8 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flight_recorder_processor.callers import OPERATOR
 from flight_recorder_processor.config import load_config
+from flight_recorder_processor.errors import Unavailable
 from flight_recorder_processor.evidence.proving import prove_record
+from flight_recorder_processor.export import exporting
+from flight_recorder_processor.export.selection import Selection
 from flight_recorder_processor.ledger.findings import Claim
 from flight_recorder_processor.ledger.notes import Signer
 from flight_recorder_processor.ledger.proofs import prove_consistency
@@ -131,6 +135,36 @@ def test_a_partial_export_reports_its_range_and_needs_its_first_line(original, c
     assert "selection" in report["does_not_prove"][0]
     assert faults(check(lines[1:]))[0] == ("missing", 0)
     assert faults(check([lines[0], *lines[2:]]))[0] == ("missing", 83)
+
+
+@pytest.mark.parametrize("flags", [["export"], ["export", "--until", DAYS[1]], ["bundle", "run_a1"]])
+def test_no_file_that_was_cut_or_stripped_passes_even_without_a_key(original, tmp_path, flags):
+    lines = cli(*flags, "--data", original).stdout.splitlines(keepends=True)
+    growing = json.dumps({"range": json.loads(lines[0]).get("range", {}) | {"end": None}})
+    changed = [lines[:1], lines[:2], lines[:30], lines[:-1], lines[-1:], [lines[0], lines[-1]]]
+    changed += [["".join(lines)[:-40]], *([[growing]] if "--until" in flags else [])]
+    for number, kept in enumerate(changed):
+        (tmp_path / "file").write_text("".join(kept))
+        assert not verify(tmp_path / "file")["ok"], number
+
+
+def test_records_left_out_of_an_export_do_not_pass_as_pruned(history, check):
+    cli("prune", "--before", DAYS[1], "--yes", "--data", history)
+    first, *lines = cli("export", "--data", history).stdout.splitlines()
+    assert check([first, *lines])["ok"]
+    stated, left_out = json.loads(first), json.loads(lines.pop(10))
+    seq = left_out["seq"]
+    stated["range"]["skipped"].append({"start": seq, "end": seq + 1, "hashes": [left_out["hash"]]})
+    assert faults(check([json.dumps(stated), *lines])) == [("prune", seq)]
+
+
+def test_an_export_that_a_prune_overlaps_says_so(history):
+    with opened(history) as (store, _):
+        lines = exporting.export(load_config(data=history), store, OPERATOR, Selection(), "jsonl")
+        next(lines)
+        cli("prune", "--before", DAYS[2], "--yes", "--data", history)
+        with pytest.raises(Unavailable, match="Export again"):
+            list(lines)
 
 
 def test_a_bundle_verifies_offline_and_shows_no_other_run(bundle, check):

@@ -15,8 +15,10 @@ from flight_recorder_processor.evidence.pruning import prune
 from flight_recorder_processor.evidence.report import Request, last_verification
 from flight_recorder_processor.evidence.verify_store import verify_store
 from flight_recorder_processor.recorder import open_recorder
+from flight_recorder_processor.store.records import RecordTables
 from flight_recorder_processor.store.sqlite import SqliteStore
 from flight_recorder_processor.times import DAY
+from flight_recorder_processor.writing.keyring import Keyring
 from tests.support.cli import cli
 from tests.support.environment import BIN, ROOT, clean_environment
 from tests.support.evidence import (
@@ -24,6 +26,7 @@ from tests.support.evidence import (
     Clock,
     append,
     assert_intact,
+    copy_of,
     key_of,
     raws_of,
     read_entry,
@@ -72,6 +75,26 @@ def test_after_a_crash_with_an_unsigned_and_unindexed_tail(history):
     stored = cli("checkpoint", "--data", history)
     assert stored.stdout.split("\n")[1] == "250" and "covers 250 of 257" in stored.stderr
     assert cli("prove", 255, "--data", history).code == 4
+
+
+@pytest.mark.parametrize(
+    ("owner", "step"), [(RecordTables, "append"), (Keyring, "promote"), (Keyring, "save_checkpoint")]
+)
+def test_after_a_crash_in_the_middle_of_a_change_of_key(history, tmp_path, monkeypatch, owner, step):
+    key, crashed, original = key_of(history), tmp_path / "crashed", getattr(owner, step)
+
+    def copy_first(*arguments):
+        copy_of(history, crashed)
+        monkeypatch.undo()
+        original(*arguments)
+
+    with open_recorder(load_config(data=history)) as recorder:
+        monkeypatch.setattr(owner, step, copy_first)
+        recorder.writer.rotate_key()
+    assert_intact(crashed, "--key", key)
+    assert cli("checkpoint", "--data", crashed).code == 0
+    append(crashed, "run_after")
+    assert_intact(crashed, "--key", key)
 
 
 def test_after_the_clock_steps_back(history):

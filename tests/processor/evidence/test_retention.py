@@ -29,6 +29,7 @@ from tests.support.evidence import (
     verify,
 )
 from tests.support.server import Server
+from tests.support.tokens import create_token
 
 RUNS = {f"run_{letter}{day}" for letter in "ab" for day in range(3)}
 
@@ -69,6 +70,20 @@ def test_forget_erases_what_was_asked_and_changes_no_record(history, flags, gone
     assert_intact(history)
     assert_intact(history, "--day", DAYS[0])
     assert cli("forget", *flags, "--json", "--data", history).json["erasure_records"] == []
+
+
+def test_forgetting_a_person_when_everyone_has_a_pseudonym(data):
+    data.mkdir(mode=0o700)
+    (data / "config.toml").write_text('[privacy]\npseudonymise = "everyone"\n')
+    with open_recorder(load_config(data=data)) as recorder:
+        search = otlp.tool_span("search", {"query": "a-topic"}, attributes={"user.id": "usr_gone"})
+        otlp.ingest(recorder, search, resource={"enduser.id": "usr_gone"})
+    create_token(data, "reader", "read", "usr_gone")
+    assert b"usr_gone" in bytes_on_disk(data)
+    assert cli("forget", "--subject", "usr_gone", "--yes", "--data", data).code == 0
+    left = bytes_on_disk(data) + b"".join(raws_of(data))
+    assert b"usr_gone" not in left and b"a-topic" not in left
+    assert_intact(data)
 
 
 def test_forgetting_a_person_removes_their_name_in_every_spelling(data):
