@@ -92,6 +92,9 @@ class FactFilter:
                     self._filter_message(element, erasable)
             elif field.type == field.TYPE_STRING:
                 value[:] = [self._privacy.name(text) for text in value]
+            elif field.enum_type and value not in field.enum_type.values_by_number:
+                # From a later agent. Kept, it would gain a meaning that this recorder never checked.
+                message.ClearField(field.name)
         if isinstance(message, Access):
             self._privacy.name_resource(message, message.path)
 

@@ -158,3 +158,9 @@ def test_every_hash_of_a_write_is_kept_as_it_came(log):
     write = pb.Access(path="a", sha256=b"a" * 32, result_sha256=b"b" * 32, kept_sha256=b"c" * 32)
     _, [stored] = send(log, batch(fact(pb.KIND_OUTCOME, writes=[write])))
     assert list(stored.record.writes) == [write]
+
+
+def test_an_enum_value_from_a_later_agent_is_not_chained(recorder):
+    _, [stored] = send(recorder, batch(fact(gaps=[{"reason": 99, "detail": "kept"}])))
+
+    assert list(stored.record.gaps) == [pb.Gap(detail="kept")]
