@@ -92,6 +92,10 @@ class Snapshot:
         """Streams the visible records in [start, end)."""
         return self._visible(log, self.store.records.raw_records(log, start, min(end, self.sizes[log])))
 
+    def raw_records(self, log: Log, seqs: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+        """Unparsed, so their owners are unknown: a scoped caller gets none."""
+        return self._raw_records(log, () if self.scoped else seqs)
+
     def erasable(self, records: Iterable[Stored]) -> dict[Ref, Erasable]:
         """The values that still exist and match their commitment. Only their owner sees them."""
         commitments: dict[Log, dict[int, bytes]] = defaultdict(dict)

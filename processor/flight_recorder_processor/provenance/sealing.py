@@ -4,28 +4,23 @@ The index names each run's last record, so the sealer reads only runs that are d
 twice adds nothing, so the stored cursor may lag: after a restart, the work from it on is done again.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Iterator
+from itertools import islice
 
 from flight_recorder_processor.jobs import Job
 from flight_recorder_processor.provenance.catalog import Catalog
-from flight_recorder_processor.provenance.manifests import (
-    current_seal,
-    group_versions,
-    records_hash,
-)
+from flight_recorder_processor.provenance.manifests import current_seal
 from flight_recorder_processor.provenance.membership import RunKey, trace_run_name
 from flight_recorder_processor.provenance.run import Run
 from flight_recorder_processor.provenance.sealer_cursor import save_sealed_until, sealed_until
+from flight_recorder_processor.provenance.seals import plain_seal, seal_of
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.stored import Ref, Stored
 from flight_recorder_processor.terms import ACTIVE, is_activity, kind_term, ordinal, run_term, trace_term
 from flight_recorder_processor.times import SECOND
 from flight_recorder_processor.writing.entries import Entry
-from flight_recorder_proto.manifest_ids import format_manifest_id
-from flight_recorder_proto.record_pb2 import KIND_MANIFEST, KIND_PRUNE, ManifestSeal, Record, SeqRanges
+from flight_recorder_proto.record_pb2 import KIND_PRUNE, Record
 
 _INTERVAL_SECONDS = 0.5
 _RUNS_PER_STEP = 64
@@ -51,21 +46,21 @@ class Sealer:
     def step(self) -> bool:
         """Returns True if more runs are due."""
         now = self._writer.clock()
-        idle = [key for key, (_, since, wait) in self._waiting.items() if _has_passed(since, wait, now)]
-        if self._position >= self._writer.size and not idle:
+        if self._position >= self._writer.size and not _idle_runs(self._waiting, now):
             return False
         snapshot, now = self._snapshot(now)
         settled, position, has_more = self._settled(snapshot, now)
-        idle = [key for key in idle if _has_passed(*self._waiting[key][1:], now)]
-        waiting = dict(self._waiting)
-        entries = []
-        for run, seq in _runs(snapshot, settled, {key: waiting[key][0] for key in idle[:_RUNS_PER_STEP]}):
+        plain, others = _seal_plain_runs(snapshot, settled)
+        entries = [Entry(seal.SerializeToString(), key.owner) for key, seal in plain.items()]
+        waiting = {key: value for key, value in self._waiting.items() if key not in plain}
+        idle = _idle_runs(waiting, now)
+        for run, seq in _runs(snapshot, others, dict(islice(idle.items(), _RUNS_PER_STEP))):
             waiting.pop(run.key, None)
             arrived, wait = _last_arrival(run), self._settle if run.ended else self._idle
             if not arrived or current_seal(run):
                 continue
             if _has_passed(arrived, wait, now):
-                entries.append(Entry(_seal(run).SerializeToString(), run.key.owner))
+                entries.append(Entry(seal_of(run).SerializeToString(), run.key.owner))
             else:
                 waiting[run.key] = seq, arrived, wait
         self._append(entries, snapshot)
@@ -119,15 +114,26 @@ class Sealer:
             self._cursor = cursor
 
 
+def _seal_plain_runs(snapshot: Snapshot, settled: list[Stored]) -> tuple[dict[RunKey, Record], list[Stored]]:
+    """The seals that are quick to make, and the last records of the other runs."""
+    latest = {(each.record.owner, each.record.run or each.record.trace_id): each for each in settled}
+    traces = [name for _, name in latest if isinstance(name, bytes)]
+    runs = [name if isinstance(name, str) else trace_run_name(name) for _, name in latest]
+    snapshot.prefetch([*map(trace_term, traces), *map(run_term, runs), kind_term(KIND_PRUNE)])
+    pruned_until = Catalog(snapshot).pruned_until
+    seals, others = {}, []
+    for stored in latest.values():
+        if seal := plain_seal(snapshot, stored, pruned_until):
+            seals[RunKey(stored.record.owner, seal.run)] = seal
+        else:
+            others.append(stored)
+    return seals, others
+
+
 def _runs(snapshot: Snapshot, settled: list[Stored], idle: dict[RunKey, int]) -> Iterator[tuple[Run, int]]:
     """Each run once, with a seq of it."""
-    latest = {(each.record.owner, each.record.run or each.record.trace_id): each for each in settled}
-    names = [name for _, name in latest]
-    traces = [name for name in names if isinstance(name, bytes)]
-    runs = [name if isinstance(name, str) else trace_run_name(name) for name in names]
-    snapshot.prefetch([*map(trace_term, traces), *map(run_term, runs), kind_term(KIND_PRUNE)])
     shared, seen = Catalog(snapshot), set()
-    for stored in latest.values():
+    for stored in settled:
         # Named runs may share a trace. Other traces are let go one by one, so their memory is reused.
         catalog = shared if stored.record.run else Catalog(snapshot)
         for run in catalog.runs_near(stored):
@@ -135,6 +141,10 @@ def _runs(snapshot: Snapshot, settled: list[Stored], idle: dict[RunKey, int]) ->
                 seen.add(run.key)
                 yield run, stored.seq
     yield from ((shared.run(key), seq) for key, seq in idle.items() if key not in seen)
+
+
+def _idle_runs(waiting: dict[RunKey, tuple[int, int, int]], now: int) -> dict[RunKey, int]:
+    return {key: seq for key, (seq, since, wait) in waiting.items() if _has_passed(since, wait, now)}
 
 
 def _has_passed(since: int, duration: int, now: int) -> bool:
@@ -146,34 +156,3 @@ def _last_arrival(run: Run) -> int:
     """0 if the run shows no agent at work."""
     records = (stored.record for stored in reversed(run.records))
     return next((record.time_unix_nano for record in records if is_activity(record)), 0)
-
-
-def _seal(run: Run) -> Record:
-    fed_by = run.feeding
-    return Record(
-        kind=KIND_MANIFEST,
-        run=run.key.name,
-        trace_id=run.trace_ids[0] if run.trace_ids else b"",
-        start_time_unix_nano=run.started,
-        end_time_unix_nano=run.cutoff,
-        provenance=run.claims,
-        read_manifest=format_manifest_id(run.key.name, run.cutoff),
-        manifest=ManifestSeal(
-            entries=len(group_versions(run.reads)),
-            records=len(fed_by),
-            records_sha256=records_hash(fed_by),
-            complete=not run.gaps,
-            fed_by=_seq_ranges(fed_by),
-        ),
-    )
-
-
-def _seq_ranges(records: Iterable[Stored]) -> Iterator[SeqRanges]:
-    for log, in_log in groupby(sorted([stored[:2] for stored in records]), itemgetter(0)):
-        bounds: list[int] = []
-        for _, seq in in_log:
-            if bounds and bounds[-1] == seq:
-                bounds[-1] = seq + 1
-            else:
-                bounds += seq, seq + 1
-        yield SeqRanges(log=log.origin, bounds=bounds)

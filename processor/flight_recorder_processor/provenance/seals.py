@@ -1,7 +1,7 @@
 """Makes the `manifest` record that seals a run.
 
 `seal_of` says what a seal is. Nearly every span that arrives is sealed, so `plain_seal` gets the same
-record for the commonest kind of run in half the time. A property test keeps the two equal.
+record more cheaply for the commonest kind of run. A property test keeps the two equal.
 """
 
 from collections.abc import Iterable, Iterator

@@ -59,13 +59,28 @@ def disturb(message, chance):
         setattr(message, field.name, not value if field.type == field.TYPE_BOOL else chosen)
 
 
+def confuse(spans, chance):
+    """What takes several records, or rare values, to matter."""
+    span = chance.choice(spans)
+    match chance.randrange(8):
+        case 0:
+            span.call.has_facts = True
+        case 1:
+            span.reads.add(path="a", time_unix_nano=START + 50)
+        case 2:
+            span.span_id = spans[0].span_id
+        case 3:
+            span.call.id = ""
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_plain_seal_is_the_general_one(history, seed):
     chance, entries = random.Random(seed), []
     trace_ids = [chance.randbytes(16) for _ in range(TRACES)]
     for trace_id in trace_ids:
         spans = [plain_span(chance, trace_id, number + 1) for number in range(chance.randint(1, 4))]
-        for _ in range(chance.choice([0, 1, 1, 2])):
+        confuse(spans, chance)
+        for _ in range(chance.choice([0, 0, 1, 1, 2])):
             disturb(chance.choice(spans), chance)
         if chance.random() < 0.05:
             spans.append(Record(kind=KIND_SPAN, run=f"run_{trace_id.hex()}", reads=[Access(path="c")]))
@@ -89,4 +104,4 @@ def test_a_plain_seal_is_the_general_one(history, seed):
                 assert seal.SerializeToString() == seal_of(run).SerializeToString()
                 assert run.ended
                 assert run.records[-1].record.time_unix_nano == last.record.time_unix_nano
-    assert plain > TRACES // 3
+    assert plain > TRACES // 4
