@@ -56,6 +56,7 @@ def server(tmp_path_factory):
     config = CONFIG.format(nowhere=f"http://127.0.0.1:{free_port()}", witness=witness)
     with Server(stage.data, config=config) as started:
         started.page_url = stage.page_url
+        started.squashed = stage.run("git", "rev-parse", "HEAD").strip()
         yield started
 
 
@@ -218,6 +219,10 @@ def test_a_run(sign_in, reader, tmp_path):
     expect(page.locator("#timeline li")).to_contain_text(
         ["lse_a81f", "search_wiki", "write_file", "push_to_main", "commit the runbook", "by usr_42", "commit"]
     )
+    expect(page.locator("#timeline li", has_text="read_file").locator("code")).to_have_text(
+        ["private/hosts.txt", "memory/deploys.md", "docs/rollback.md"]
+    )
+    expect(page.locator("#timeline li", has_text="hosts.txt")).to_have_count(1)
     expect(page.locator("#manifest .notice")).to_contain_text("subprocess (git)")
     expect(page.locator("#writes")).to_contain_text("docs/rollback.md")
     trace = page.get_by_role("link", name="Trace").first
@@ -258,6 +263,17 @@ def test_a_miss_is_no_all_clear(sign_in, reader, server):
     click(page, page.get_by_role("link", name=server.page_url))
     click(page, page.get_by_role("button", name="Explain"))
     expect(page.locator(".empty")).to_contain_text("No recorded origin")
+
+
+def test_a_squashed_commit_is_not_cleared(sign_in, reader, server):
+    page = sign_in(reader)
+    ask(page, "/impact", server.squashed)
+    expect(page.locator(".empty")).to_contain_text("does not follow a commit")
+    click(page, page.get_by_role("link", name="ask what led to it"))
+    expect(page.locator(".empty")).to_contain_text("that does not clear it")
+    expect(page.locator(".empty pre")).to_have_text(f"flight-recorder explain {server.squashed}")
+    ask(page, "/explain", "my notes.md:3")
+    expect(page.locator(".empty pre")).to_have_text("flight-recorder explain 'my notes.md:3'")
 
 
 def test_a_hundred_nodes_stay_readable_and_long_lists_are_paged(sign_in, busy):

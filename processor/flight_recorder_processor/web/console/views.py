@@ -14,13 +14,14 @@ from flight_recorder_processor.export.status import destination_statuses
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
 from flight_recorder_processor.ledger.notes import NoteError, parse_note
 from flight_recorder_processor.provenance import queries
-from flight_recorder_processor.provenance.answers import Entry, Explanation, Impact, Step
+from flight_recorder_processor.provenance.answers import Entry, Explanation, Impact
 from flight_recorder_processor.provenance.queries import AnswerType, Query
 from flight_recorder_processor.provenance.questions import QuestionType, TaintFilter, make_question
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.web.console.drawing import draw
 from flight_recorder_processor.web.console.pages import render
+from flight_recorder_processor.web.console.steps import steps_to_show
 from flight_recorder_processor.web.sign_in import SIGN_IN_ERRORS
 
 PAGE_SIZE = 50
@@ -73,7 +74,7 @@ class Views:
             request,
             "run.html",
             detail=detail,
-            steps=list(filter(_is_worth_showing, detail.timeline)),
+            steps=steps_to_show(detail),
             entries=sorted(entries, key=lambda entry: not entry.external),
             rows=max(_ROWS, int(rows[:7])) if rows.isdecimal() else _ROWS,
             kinds_of_read=_KINDS_OF_READ,
@@ -142,11 +143,6 @@ def _lineage(request: Request, template: str, ask: Callable[[], Explanation | Im
     except (BadInput, NotFound) as error:
         return render(request, template, error.http_status, answer=None, problem=str(error))
     return render(request, template, answer=answer, problem=None, drawing=answer and draw(answer.graph))
-
-
-def _is_worth_showing(step: Step) -> bool:
-    """Every process in a run starts and ends a stream, and gaps are shown with the manifest."""
-    return step.kind not in ("run_start", "run_end") and (step.kind != "reads" or bool(step.reads))
 
 
 def _parameter(request: Request, name: str) -> str:

@@ -60,8 +60,8 @@ STEP_ICONS = {
 }
 _GIT_FORMS = {
     "commit": re.compile(r"[0-9a-fA-F]{7,64}"),
-    "revision": re.compile(r"HEAD|[\w/.-]*\w(?:[~^]\d*)+|[\w/~^-]+\.{2,3}\w[\w/~^-]*"),
-    "line": re.compile(r"(?!seq:)[^:]*[^:]:\d+"),
+    "revision": re.compile(r"HEAD|[\w/.-]+(?:[~^]\d*)+|[^:]*\w\.{2,3}\w.*", re.DOTALL),
+    "line": re.compile(r"(?!seq:)[^:]+:\d+"),
 }
 
 
