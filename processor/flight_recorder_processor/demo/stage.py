@@ -132,6 +132,9 @@ def _start_repository(stage: Stage) -> None:
         "user.name": "usr_42",
         "user.email": "usr_42@example.com",
         "flight-recorder.repository": "site",
+        # Git reads the user's own two files even with no global configuration.
+        "core.excludesFile": os.devnull,
+        "core.attributesFile": os.devnull,
     }
     for key, value in settings.items():
         stage.run("git", "config", key, value)

@@ -18,9 +18,13 @@ def test_the_story_is_told_whatever_the_users_own_settings(tmp_path):
     home.mkdir()
     scratch.mkdir()
     (home / ".gitconfig").write_text("[commit]\ngpgsign = true\n[core]\nhooksPath = /dev/null\n")
+    (home / ".config/git").mkdir(parents=True)
+    (home / ".config/git/ignore").write_text("*.md\n")
+    (home / ".config/git/attributes").write_text("*.md working-tree-encoding=UTF-16\n")
     nowhere = f"http://127.0.0.1:{free_port()}"
     environment = clean_environment(
         HOME=home,
+        XDG_CONFIG_HOME=home / ".config",
         TMPDIR=scratch,
         PATH=os.environ["PATH"].replace(str(BIN), ""),
         FLIGHT_RECORDER_DATA=home / "data",
@@ -39,7 +43,7 @@ def test_the_story_is_told_whatever_the_users_own_settings(tmp_path):
         assert "agt_support" not in answer
     assert "allow by usr_42" in explain and "2 commits" in impact
     assert "\nOK: " in verify and "\nFAILED: " in altered
-    assert [file.name for file in home.iterdir()] == [".gitconfig"] and not any(scratch.iterdir())
+    assert {file.name for file in home.iterdir()} == {".config", ".gitconfig"} and not any(scratch.iterdir())
 
 
 def test_on_a_terminal_it_ends_signed_in_to_the_console(tmp_path):
