@@ -10,6 +10,7 @@ import importlib
 import json
 import logging
 import secrets
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -24,11 +25,14 @@ from flight_recorder_processor.errors import (
     DamagedLog,
     LogInUse,
     RecorderError,
+    Refused,
     Unavailable,
     error_from_status,
 )
 from flight_recorder_processor.files import write_private_file
 from flight_recorder_processor.recorder import Recorder, open_recorder
+from flight_recorder_processor.store.opening import refuse_local_log
+from flight_recorder_processor.writing.keyring import Keyring
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +53,10 @@ OPERATIONS = {
 
 # How long to wait for a writer that is starting, stopping, or another short command.
 _WAIT_SECONDS = 15
+_JOINED = (
+    "{} is now a node of that store, with a log and a signing key of its own. Its records are forwarded "
+    "once `serve` runs on it, or by `flight-recorder destinations finish`."
+)
 
 
 class Operate(Protocol):
@@ -58,6 +66,12 @@ class Operate(Protocol):
 @contextmanager
 def writer_for(config: Config, *, create: bool = False) -> Iterator[Operate]:
     """Yields a function that runs operations: here under the lock, or in the server that holds it."""
+    is_joining = config.store is not None and not _is_node(config)
+    if is_joining and not create:
+        raise Refused(
+            f"A change is recorded in a node's own log, and {config.data} is not a node's data folder. "
+            "Run this on a node, or name its folder with --data."
+        )
     deadline = time.monotonic() + _WAIT_SECONDS
     with ExitStack() as stack:
         while True:
@@ -73,7 +87,16 @@ def writer_for(config: Config, *, create: bool = False) -> Iterator[Operate]:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
+        if is_joining:
+            print(_JOINED.format(config.data), file=sys.stderr)
         yield operate
+
+
+def _is_node(config: Config) -> bool:
+    # Before any server on that folder is asked, since it would change its own store instead.
+    refuse_local_log(config)
+    keyring = Keyring(config.data)
+    return bool(keyring.pending() or keyring.current())
 
 
 def running_server(data: Path) -> dict[str, Any] | None:

@@ -5,8 +5,8 @@ import typer
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
 from flight_recorder_processor.config import load_config
-from flight_recorder_processor.store.moving import MOVED_FILE, move_to_shared_store
-from flight_recorder_processor.store.opening import postgres_url
+from flight_recorder_processor.store.moving import move_to_shared_store
+from flight_recorder_processor.store.opening import MOVED_FILE, postgres_url
 
 app = typer.Typer(help="Set up a PostgreSQL store, or move a log into one.")
 
@@ -44,7 +44,6 @@ def setup(
 def move(data: Data = None, config: ConfigFile = None, store: StoreUrl = None, as_json: Json = False) -> None:
     """Move the data folder's SQLite log into PostgreSQL, with the same hashes. Stop its server first."""
     settings = load_config(config, data, store=store)
-    postgres_url(settings.store)
     moved = move_to_shared_store(settings)
     if as_json:
         print_json(moved)

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from flight_recorder_processor.config import Config
 from flight_recorder_processor.digest_key import load_digest_key, share_digest_key
 from flight_recorder_processor.errors import BadInput, DamagedLog
 from flight_recorder_processor.files import locked_folder, rename_durably
 from flight_recorder_processor.store.database import Row, insert_rows
-from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.opening import MOVED_FILE, open_shared_store, postgres_url, was_moved
 from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.sqlite import ERASABLE_FILE, INDEX_FILE, RECORDS_FILE, SqliteStore
 from flight_recorder_processor.store.store import Store
-
-MOVED_FILE = f"{RECORDS_FILE}.moved"
 
 _ROWS_PER_INSERT = 100
 
@@ -30,8 +29,15 @@ class Moved:
 
 def move_to_shared_store(config: Config) -> Moved:
     """Can be run again after an interruption. Afterwards the data folder is that log's node."""
+    url = postgres_url(config.store)
     with locked_folder(config.data, create=False):
-        with SqliteStore(config.data, writable=True) as source, open_store(config, create=True) as target:
+        if was_moved(config):
+            _delete_files(config.data)
+            raise BadInput(f"The log of {config.data} has been moved already.")
+        with (
+            SqliteStore(config.data, writable=True) as source,
+            open_shared_store(url, create=True) as target,
+        ):
             logs = source.records.logs()
             if len(logs) != 1:
                 raise BadInput(f"{config.data} holds no log to move.")
@@ -47,10 +53,14 @@ def move_to_shared_store(config: Config) -> Moved:
             source.records.database.scrub("blocks")
         # Served again, the old store would fork the log; and `forget` could not reach its erasable values.
         rename_durably(config.data / RECORDS_FILE, config.data / MOVED_FILE)
-        for name in (RECORDS_FILE, INDEX_FILE, ERASABLE_FILE):
-            for suffix in ("", "-wal", "-shm"):
-                (config.data / f"{name}{suffix}").unlink(missing_ok=True)
+        _delete_files(config.data)
     return moved
+
+
+def _delete_files(folder: Path) -> None:
+    for name in (RECORDS_FILE, INDEX_FILE, ERASABLE_FILE):
+        for suffix in ("", "-wal", "-shm"):
+            (folder / f"{name}{suffix}").unlink(missing_ok=True)
 
 
 def _share_digest_key(config: Config, source: Store, target: Store) -> None:

@@ -5,8 +5,10 @@ from importlib.util import find_spec
 from flight_recorder_processor.config import Config
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.settings import Secret
-from flight_recorder_processor.store.sqlite import SqliteStore
+from flight_recorder_processor.store.sqlite import RECORDS_FILE, SqliteStore
 from flight_recorder_processor.store.store import Store
+
+MOVED_FILE = f"{RECORDS_FILE}.moved"
 
 
 def open_store(config: Config, *, writable: bool = False, create: bool = False) -> Store:
@@ -15,8 +17,32 @@ def open_store(config: Config, *, writable: bool = False, create: bool = False) 
     `writable` lets state and indexes be changed. Records are appended only through `Recorder`.
     """
     if config.store is None:
+        if was_moved(config):
+            raise BadInput(
+                f"The log of {config.data} was moved to PostgreSQL. Give --store, or set `store` in "
+                "the configuration."
+            )
         return SqliteStore(config.data, writable=writable or create, create=create)
     url = postgres_url(config.store)
+    refuse_local_log(config)
+    return open_shared_store(url, create=create)
+
+
+def was_moved(config: Config) -> bool:
+    return (config.data / MOVED_FILE).exists() and not (config.data / RECORDS_FILE).exists()
+
+
+def refuse_local_log(config: Config) -> None:
+    """With a shared store, that folder's key and checkpoint would pass for those of a vanished log."""
+    if (config.data / RECORDS_FILE).exists():
+        raise BadInput(
+            f"{config.data} holds a SQLite log, and a store is named as well. Name a node's folder or an "
+            "empty one with --data, or move this log with `flight-recorder postgres move`."
+        )
+
+
+def open_shared_store(url: str, *, create: bool) -> Store:
+    # The driver is an extra.
     from flight_recorder_processor.store.postgres import PostgresStore
 
     return PostgresStore(url, create=create)

@@ -19,6 +19,7 @@ LOCK_SPACE = int.from_bytes(b"FlRc")
 
 _POOL_SIZE = 8
 _WAIT_SECONDS = 3
+_PROBE_WAIT_SECONDS = 0.5
 
 # Both ends must notice a dead peer: the server to free the log's lock, the node to stop waiting.
 _CONNECTION_DEFAULTS = {
@@ -62,7 +63,7 @@ class Server:
             raise Unavailable(f"The store at {self.location} is down or busy.") from error
         except psycopg.Error as error:
             # Only the first line: the details after it quote the values of a row.
-            reason = str(error).partition("\n")[0].rstrip(".")
+            reason = str(error).partition("\n")[0].removeprefix("connection failed: ").rstrip(".")
             if isinstance(error, errors.InsufficientPrivilege):
                 raise Refused(
                     f"{self.location} refused: {reason}. `flight-recorder postgres setup` grants a "
@@ -71,6 +72,10 @@ class Server:
             if isinstance(error, errors.UndefinedTable | errors.UndefinedColumn | errors.DataCorrupted):
                 raise DamagedLog(f"The store at {self.location} is damaged: {reason}.") from error
             raise Unavailable(f"The store at {self.location} failed: {reason}.") from error
+
+
+class _ConnectionLost(psycopg.OperationalError):
+    pass
 
 
 class _Transaction:
@@ -95,14 +100,14 @@ class PooledDatabase:
             reconnect_timeout=_WAIT_SECONDS,
             open=True,
         )
+        self._in_doubt = False
+        self._probing = threading.Lock()
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         with self._server.translated_errors():
             try:
                 return self._query(sql, parameters)
-            except PoolTimeout:
-                raise
-            except psycopg.OperationalError:
+            except _ConnectionLost:
                 # After the database restarts, every idle connection is dead.
                 self._pool.check()
                 return self._query(sql, parameters)
@@ -134,8 +139,32 @@ class PooledDatabase:
         self._pool.close()
 
     def _query(self, sql: str, parameters: Sequence[object]) -> list[Row]:
-        with self._pool.connection() as connection:
-            return connection.execute(_for_driver(sql), parameters, binary=True).fetchall()
+        if self._in_doubt and not self._pool.get_stats()["pool_available"]:
+            self._probe()
+        try:
+            with self._pool.connection() as connection:
+                rows = connection.execute(_for_driver(sql), parameters, binary=True).fetchall()
+        except PoolTimeout:
+            self._in_doubt = True
+            raise
+        except psycopg.OperationalError as error:
+            if not connection.closed:
+                raise
+            self._in_doubt = True
+            raise _ConnectionLost(str(error)) from error
+        self._in_doubt = False
+        return rows
+
+    def _probe(self) -> None:
+        """Raises while the database is down. The pool would make each caller wait, and hide the reason."""
+        if not self._probing.acquire(timeout=_PROBE_WAIT_SECONDS):
+            raise PoolTimeout
+        try:
+            if self._in_doubt:
+                self._server.connect().close()
+                self._in_doubt = False
+        finally:
+            self._probing.release()
 
 
 class FencedDatabase:

@@ -9,15 +9,19 @@ import psycopg
 import pytest
 
 from flight_recorder_processor.config import load_config
+from flight_recorder_processor.control import serving_operations
 from flight_recorder_processor.errors import BadInput, DamagedLog, LogInUse, Unavailable
 from flight_recorder_processor.recorder import open_recorder
 from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.times import DAY, parse_time
 from flight_recorder_proto.record_pb2 import Erasable
 from tests.support.cli import cli
 from tests.support.entries import fact_entry, span_entry
 from tests.support.environment import free_port, wait_for
 from tests.support.postgres import execute
+
+OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 
 _roles = count()
 
@@ -36,9 +40,8 @@ def problems(folder, url):
 
 
 def cut_connections(url):
-    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
-    execute(url, f"SELECT pg_terminate_backend(pid) {others}")
-    wait_for(lambda: not execute(url, f"SELECT pid {others}"), "the connections to end")
+    execute(url, f"SELECT pg_terminate_backend(pid) {OTHERS}")
+    wait_for(lambda: not execute(url, f"SELECT pid {OTHERS}"), "the connections to end")
 
 
 def test_nodes_that_start_together_share_one_schema_and_digest_key(tmp_path, url):
@@ -166,6 +169,52 @@ def test_the_recorders_role_can_forget_but_only_the_pruners_can_prune(data, url)
     assert problems(data, recorder_url) == []
 
 
+@pytest.mark.parametrize(
+    "command", ["verify", "reindex", "token create x --role read", "forget --run run_a --yes"]
+)
+def test_a_local_log_is_not_taken_for_a_node_of_the_store(data, tmp_path, url, command):
+    with node(tmp_path / "a", url), open_recorder(load_config(data=data)) as local:
+        with serving_operations(local, {"pid": 1}):
+            result = cli(*command.split(), "--data", data, "--store", url)
+
+        assert result.code == 2 and "holds a SQLite log" in result.stderr
+        assert local.writer.size == 1 and not (data / "last-verification.json").exists()
+
+
+def test_a_folder_becomes_a_node_only_when_it_adds_something_and_is_told(tmp_path, url):
+    with node(tmp_path / "a", url):
+        pass
+    (tmp_path / "laptop").mkdir()
+    elsewhere = ["--data", tmp_path / "laptop", "--store", url]
+
+    for command in ("reindex", "key --rotate", "prune --before 2026-01-01 --yes", "forget --run r --yes"):
+        result = cli(*command.split(), *elsewhere)
+        assert result.code == 4 and "Run this on a node" in result.stderr
+    assert cli("verify", *elsewhere).code == 0
+    assert execute(url, "SELECT count(*) FROM logs") == [(1,)]
+
+    assert "is now a node" in cli("token", "create", "x", "--role", "read", *elsewhere).stderr
+    assert cli("token", "revoke", "x", *elsewhere).code == 0
+
+
+def test_an_outage_is_named_without_waiting_for_the_pool(data, postgres, url):
+    allow = f"ALTER DATABASE {url.rpartition('/')[2]} ALLOW_CONNECTIONS"
+    with open_store(load_config(data=data, store=url), create=True) as store:
+        assert store.records.logs() == []
+        with psycopg.connect(url, autocommit=True) as last:
+            execute(postgres.url(), f"{allow} false")
+            while last.execute(f"SELECT pg_terminate_backend(pid, 60000) {OTHERS}").fetchall():
+                pass
+
+        for _ in range(3):
+            # A wait for the pool ends in "down or busy".
+            with pytest.raises(Unavailable, match="not currently accepting connections"):
+                store.records.logs()
+        execute(postgres.url(), f"{allow} true")
+
+        assert store.records.logs() == []
+
+
 def test_a_sqlite_log_moves_in_with_the_same_hashes_and_goes_on(data, url):
     entries = [*map(span_entry, range(200)), fact_entry(0, erasable=Erasable(query="kept"), claim=b"key")]
     with open_recorder(load_config(data=data)) as recorder:
@@ -187,6 +236,12 @@ def test_a_sqlite_log_moves_in_with_the_same_hashes_and_goes_on(data, url):
     assert problems(data, url) == []
     with pytest.raises(DamagedLog), open_recorder(load_config(data=data)):
         pass
+    assert "was moved to PostgreSQL" in cli("runs", "--data", data).stderr
+
+    # As if the first try had ended just after the rename.
+    (data / "erasable.db").write_text("kept")
+    assert "moved already" in cli("postgres", "move", "--data", data, "--store", url).stderr
+    assert not (data / "erasable.db").exists()
 
 
 def test_a_log_is_not_moved_among_others_with_another_digest_key(data, tmp_path, url):
