@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 
+from tests.support import plain_http
 from tests.support.environment import clean_environment, free_port, require_program, require_tool, wait_for
 
 
@@ -29,7 +30,7 @@ def listens(host_port):
 
 def answers(url):
     with suppress(httpx.TransportError):
-        return httpx.get(url, timeout=30).status_code == 200
+        return plain_http.get(url).status_code == 200
     return False
 
 
@@ -151,17 +152,19 @@ def opensearch():
     with tempfile.TemporaryDirectory(prefix="opensearch-") as name:
         home, source = Path(name), installed / "libexec/opensearch"
         # A home of its own, with only the module that serves HTTP, starts much sooner.
-        for part in ("bin", "config", "lib", "agent", "modules/transport-netty4"):
+        for part in ("config", "lib", "agent", "modules/transport-netty4"):
             shutil.copytree(source / part, home / part)
-        for part in ("logs", "plugins", "tmp"):
+        for part in ("bin", "logs", "plugins", "tmp"):
             (home / part).mkdir()
         for path in [home, *home.rglob("*")] if user else []:
             shutil.chown(path, user)
-        (home / "config/jvm.options").write_text(
-            "-Xms256m\n-Xmx256m\n-XX:+UseSerialGC\n-XX:TieredStopAtLevel=1\n-Xss1m\n"
-            f"-Djava.io.tmpdir={home}/tmp\n-javaagent:agent/opensearch-agent.jar\n"
-            "--add-opens=java.base/java.nio=ALL-UNNAMED\n"
-        )
+        # Its own script would start five more JVMs to work these out.
+        java = [installed / "lib/jvm/bin/java", "-Xms256m", "-Xmx256m", "-Xss1m", "-XX:+UseSerialGC"]
+        java += ["-XX:TieredStopAtLevel=1", "-Dlog4j2.disable.jmx=true"]
+        java += ["-javaagent:agent/opensearch-agent.jar", "--add-opens=java.base/java.nio=ALL-UNNAMED"]
+        java += [f"-Djava.io.tmpdir={home}/tmp", f"-Dopensearch.path.home={home}"]
+        java += [f"-Dopensearch.path.conf={home}/config", "-Dopensearch.distribution.type=tar"]
+        java += ["-cp", f"{home}/lib/*", "org.opensearch.bootstrap.OpenSearch"]
         settings = {
             "discovery.type": "single-node",
             "network.host": "127.0.0.1",
@@ -170,10 +173,10 @@ def opensearch():
             "cluster.routing.allocation.disk.threshold_enabled": "false",
         }
         with process(
-            [home / "bin/opensearch", *(f"-E{key}={value}" for key, value in settings.items())],
+            [*java, *(f"-E{key}={value}" for key, value in settings.items())],
             lambda: answers(f"http://127.0.0.1:{port}/_cluster/health?wait_for_status=yellow"),
             seconds=280,
-            env={"PATH": "/usr/bin:/bin", "OPENSEARCH_JAVA_HOME": str(installed / "lib/jvm"), "TMPDIR": name},
+            env={"PATH": "/usr/bin:/bin", "TMPDIR": name},
             user=user,
             cwd=home,
         ):

@@ -3,11 +3,10 @@ import subprocess
 import time
 from hashlib import sha256
 
-import httpx
 import pytest
 
 from flight_recorder_processor.export.sending import Hold
-from tests.support import backends, otlp
+from tests.support import backends, otlp, plain_http
 from tests.support.cli import cli
 from tests.support.destinations import (
     ROOT_SPAN,
@@ -52,7 +51,7 @@ def test_a_real_agents_run_is_read_back_from_jaeger_with_its_manifest(jaeger, da
     (tmp_path / "plan.md").write_text("the private plan")
 
     def whole_trace():
-        traces = httpx.get(f"{query}/api/traces?service=writer&operation=read_manifest").json()["data"]
+        traces = plain_http.get(f"{query}/api/traces?service=writer&operation=read_manifest").json()["data"]
         spans = {span["operationName"]: span for trace in traces or () for span in trace["spans"]}
         return spans if {"execute_tool write_file", "intent write_file"} <= spans.keys() else None
 
@@ -75,7 +74,7 @@ def test_jaeger_shows_a_runs_intent_approval_and_manifest(jaeger, run):
     assert not forward(run, f'type = "zipkin"\nurl = "{zipkin}"').set_aside()
 
     def whole_trace():
-        found = httpx.get(f"{query}/api/traces/{TRACE.hex()}").json()["data"]
+        found = plain_http.get(f"{query}/api/traces/{TRACE.hex()}").json()["data"]
         return found and len(found[0]["spans"]) == 10 and found[0]["spans"]
 
     spans = {span["operationName"]: span for span in wait_for(whole_trace, "the trace")}
@@ -134,7 +133,7 @@ def test_rsyslog_holds_every_record_and_no_forged_one(data, tmp_path, certificat
 
 @pytest.fixture(scope="module")
 def opensearch():
-    with backends.opensearch() as url, httpx.Client(base_url=url, timeout=120) as client:
+    with backends.opensearch() as url, plain_http.client(base_url=url) as client:
         yield client
 
 

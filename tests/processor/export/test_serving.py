@@ -3,23 +3,23 @@
 import json
 import threading
 
-import httpx
 import pytest
 
 from flight_recorder_processor.config import load_config
+from flight_recorder_processor.export.cursors import Cursor
 from flight_recorder_processor.recorder import open_recorder
-from tests.support import otlp
+from flight_recorder_processor.store.opening import open_store
+from tests.support import otlp, plain_http
 from tests.support.cli import cli
 from tests.support.destinations import GrpcStub, HttpStub, seqs_of
 from tests.support.environment import free_port, wait_for
-from tests.support.postgres import Postgres
 from tests.support.server import Server
 
 
 def send(server, count):
     spans = [otlp.span(trace_id=b"\x05" * 16) for _ in range(count)]
     body = otlp.request(*spans).SerializeToString()
-    httpx.post(f"{server.url}/v1/traces", content=body, headers=otlp.PROTOBUF, timeout=120).raise_for_status()
+    plain_http.post(f"{server.url}/v1/traces", content=body, headers=otlp.PROTOBUF).raise_for_status()
     return {span.span_id for span in spans}
 
 
@@ -45,9 +45,12 @@ def test_a_destination_that_was_down_gets_all_50000_spans_despite_two_kills(data
         with HttpStub(kill_in_mid_delivery, port) as stub:
             wait_for(lambda: stub.attempts > 5, "the second kill", 200)
             server.start()
-            wait_for(lambda: not statuses(data)[url]["lag_records"], "the cursor to catch up", 200)
-    assert len(sent) == 50_000 and {span.span_id for span in stub.spans} == sent
-    assert len(stub.spans) <= 50_000 + 2048
+            with open_store(load_config(data=data)) as store:
+                [log] = store.records.logs()
+                cursor = Cursor(store, log, url)
+                wait_for(lambda: cursor.position() == store.records.size(log), "the cursor to catch up", 200)
+    received = [span.span_id for span in stub.spans]
+    assert len(sent) == 50_000 and set(received) == sent and len(received) <= 50_000 + 2048
 
 
 def test_a_stuck_destination_delays_no_other_and_sigterm_drains(data):
@@ -75,8 +78,8 @@ def test_a_bad_forward_url_stops_the_start(data, url, message):
     assert result.code == 2 and message in result.stderr
 
 
-def test_finish_takes_over_a_dead_nodes_log_but_not_a_live_ones(tmp_path):
-    with Postgres() as postgres, HttpStub() as stub:
+def test_finish_takes_over_a_dead_nodes_log_but_not_a_live_ones(postgres, tmp_path):
+    with HttpStub() as stub:
         store = postgres.new_database()
         file = tmp_path / "shared.toml"
         file.write_text(

@@ -59,7 +59,8 @@ def test_a_failing_erasable_store_shows_in_health_and_metrics(running, client):
 
 def test_a_recorder_that_cannot_write_is_not_ready_and_recovers_with_no_traffic(running, client):
     def fault(table):
-        trigger = f"CREATE TRIGGER no_{table} BEFORE INSERT ON {table} BEGIN SELECT * FROM missing; END"
+        overflow = "SELECT abs(-9223372036854775807 - 1)"
+        trigger = f"CREATE TRIGGER no_{table} BEFORE INSERT ON {table} BEGIN {overflow}; END"
         return broken(running.data / RECORDS_FILE, trigger, f"DROP TRIGGER no_{table}")
 
     with fault("blocks"), fault("state"):
