@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import sys
+import weakref
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterable
 from contextvars import Token
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
@@ -10,6 +11,7 @@ from typing import Any, Self, TypeVar
 
 from opentelemetry import context as otel_context
 
+from flight_recorder._harmless import own_work
 from flight_recorder._scope import SCOPE, Scope
 from flight_recorder_proto.sending.transport import in_thread
 
@@ -33,6 +35,7 @@ class Activity:
     """Set it before the end of a `with` block, so that hits and hashes can be taken from it."""
     _scope: Scope | None = None
     _context: otel_context.Context | None = None
+    _is_driven = False
 
     def begin(self) -> None:
         raise NotImplementedError
@@ -108,13 +111,26 @@ class Activity:
 
     def follow(self, lazy: Any) -> Any:
         """After `begin`: wraps a coroutine or a generator, so that the activity ends when that does."""
+
+        def start() -> Any:
+            self._is_driven = True
+            return lazy
+
+        wrapper: Any
         if inspect.iscoroutine(lazy):
-            return self._await(lambda: lazy)
-        return (
-            self._drive_async(lambda: lazy, begin=False)
-            if inspect.isasyncgen(lazy)
-            else self._drive(lambda: lazy)
-        )
+            wrapper = self._await(start)
+        else:
+            wrapper = (
+                self._drive_async(start, begin=False) if inspect.isasyncgen(lazy) else self._drive(start)
+            )
+        weakref.finalize(wrapper, self._dropped).atexit = False
+        return wrapper
+
+    def _dropped(self) -> None:
+        """A wrapper that never started runs none of its code, and would hold its run open for ever."""
+        if not self._is_driven:
+            with own_work:  # a collection can happen anywhere, so no waiting
+                self.finish(GeneratorExit())
 
     async def _await(self, start: Callable[[], Awaitable[T]]) -> T:
         try:

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 
 from flight_recorder import _events
@@ -20,8 +21,9 @@ from flight_recorder._retrievals import OPERATIONS, Operation
 from flight_recorder._rules import SensitivityName
 from flight_recorder._run_scope import ExplicitRun, RunScope
 from flight_recorder._sender import sender
+from flight_recorder._streams import ways_out, why_intents_fail
 from flight_recorder._text import as_text, identifier, person, prose
-from flight_recorder._tool_call import ToolCall
+from flight_recorder._tool_call import INTENT_LAYER, ToolCall
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import Lease, Provenance, Range, Record
@@ -30,9 +32,10 @@ Resource = str | os.PathLike[str]
 
 
 def instrument() -> None:
-    """Does what `opentelemetry-instrument` does for us, but raises ConfigurationError on a bad setting.
+    """Does what `opentelemetry-instrument` does for us, but raises ConfigurationError if it cannot record.
 
-    It sets no tracer provider: facts are recorded without one.
+    That is a bad setting, or anything for which an intent would now be refused. The patches stay in place
+    all the same. It sets no tracer provider: facts are recorded without one.
     """
     loaded = load_configuration()
     use_configuration(loaded)
@@ -40,6 +43,10 @@ def instrument() -> None:
         instrumentor().instrument()
     if loaded.settings.problems:
         raise ConfigurationError("; ".join(loaded.settings.problems))
+    if cause := why_intents_fail(loaded.settings):
+        raise ConfigurationError(
+            f"Nothing can be recorded at {loaded.settings.url} ({cause}). {ways_out(loaded.settings)}"
+        )
 
 
 def uninstrument() -> None:
@@ -82,7 +89,7 @@ def intent(action: str, *, subject: Resource | None = None) -> ToolCall:
 
     Entering raises IntentNotRecorded unless it was recorded. The body is observed as a tool call is.
     """
-    call = ToolCall(action, layer="fr.intent")
+    call = ToolCall(action, layer=INTENT_LAYER)
     call.profile = call.profile._replace(effect="consequential", is_guessed=False, action=None)
     call.subject, call.anchor = harmless(_events.subject_access)(_name(subject)), sys._getframe(1)
     return call
@@ -151,6 +158,8 @@ def lease_grant(lease: str, *, scope: str | None = None, expires: datetime | Non
     """Records that a lease was granted. The recorder does not enforce it."""
     granted = Lease(id=identifier(lease), scope=identifier(scope))
     if expires is not None:
+        if not isinstance(expires, datetime):
+            raise ValueError(f"expires must be a datetime, not {expires!r}")
         granted.expires_unix_nano = max(1, min(round(expires.timestamp() * 1e6) * 1000, (1 << 63) - 1))
     harmless(_events.record_fact)(Record(kind=record_pb2.KIND_LEASE_GRANT, lease=granted))
 
@@ -212,10 +221,11 @@ def _name(resource: object, *, required: bool = False) -> str:
 def _ranges(argument: str, pair: tuple[int, int | None] | None, unit: Range.Unit, first: int) -> list[Range]:
     if pair is None:
         return []
-    start, end = pair
-    if start < first or (end is not None and end < start):
-        raise ValueError(f"{argument} must be (start, end) with {first} <= start <= end, not {pair}")
-    return [Range(unit=unit, start=start, end=end)]
+    with suppress(TypeError, ValueError):
+        start, end = pair
+        if start >= first and (end is None or end >= start):
+            return [Range(unit=unit, start=start, end=end)]
+    raise ValueError(f"{argument} must be (start, end) with {first} <= start <= end, not {pair!r}")
 
 
 def _trust(external: bool | None, sensitivity: SensitivityName | None) -> Trust:

@@ -1,6 +1,7 @@
 """Finds the path, URL, query, command or line range among a tool's arguments."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -8,11 +9,13 @@ from functools import lru_cache
 from pathlib import PurePath
 
 from flight_recorder._harmless import harmless
+from flight_recorder_proto.masking import is_email
 from flight_recorder_proto.record_pb2 import Range
 from flight_recorder_proto.resources import is_url
 
 MAX_NAME_LENGTH = 4096
 _MAX_NUMBER = 1 << 62
+_MAX_FILE_NAME_LENGTH = 255
 _PATH_CHARACTERS = re.compile(r"[\w./@+~%#-]+")
 _LONE = "\0"
 
@@ -63,6 +66,9 @@ class Arguments:
     def resource(self) -> str:
         """The path or URL that the tool was given, or ""."""
         value = self._find(_PATHS + _URLS, _is_name)
+        if isinstance(value, str) and value is self.named.get("file") and not self._target:
+            # Tools that upload give this name to the content itself.
+            return value if _is_file_name(value) else ""
         return "" if value is None else str(value)
 
     def query(self, *, any_name: bool) -> str | None:
@@ -123,6 +129,8 @@ def looks_like_resource(text: str) -> bool:
     """A URL, or one word with a slash or a file extension: unlike prose, safe to keep as a name."""
     if len(text) > MAX_NAME_LENGTH or len(text.split()) != 1:
         return False
+    if not any(map(str.isalpha, text)) or ("@" in text and is_email(text)):  # a date, an amount, a person
+        return False
     stem, dot, extension = text.rpartition(".")
     has_extension = bool(stem and dot and extension.isalnum() and len(extension) <= 8)
     # A line of grep's output, `a.py:3:key=value`, is one word too.
@@ -148,6 +156,11 @@ def _is_name(value: object) -> bool:
     if isinstance(value, str):
         return 0 < len(value) <= MAX_NAME_LENGTH and "\n" not in value and not value.startswith("data:")
     return isinstance(value, PurePath)
+
+
+def _is_file_name(text: str) -> bool:
+    has_extension = len(text) <= _MAX_FILE_NAME_LENGTH and re.search(r"\w\.[A-Za-z]\w{0,7}$", text)
+    return bool(has_extension) or is_url(text) or os.path.exists(text)
 
 
 def _is_text(value: object) -> bool:

@@ -41,8 +41,13 @@ def tool(
         raise ValueError(f'effect must be "read" or "consequential", not {effect!r}')
     if function is None:
         return lambda function: tool(function, effect=effect, name=name)
+    if isinstance(function, staticmethod | classmethod):
+        return cast(F, type(function)(tool(function.__func__, effect=effect, name=name)))
     if not callable(function):
-        raise TypeError("fr.tool decorates a function; give it options by keyword: @fr.tool(name=...)")
+        raise TypeError(
+            f"fr.tool decorates a function, not this {type(function).__name__}. Put it below a framework's "
+            "own decorator, and give it options by keyword: @fr.tool(name=...)"
+        )
     declared = _EFFECTS[effect]
     tool_name = name or getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     positional, defaults = _parameters(function)

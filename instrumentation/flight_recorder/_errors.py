@@ -6,4 +6,4 @@ class IntentNotRecorded(RuntimeError):
 
 
 class ConfigurationError(ValueError):
-    """A `FLIGHT_RECORDER_…` variable, or the TOML file that one names, cannot be used."""
+    """A `FLIGHT_RECORDER_…` variable, or the TOML file or the recorder that one names, cannot be used."""

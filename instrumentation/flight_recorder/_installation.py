@@ -57,7 +57,7 @@ def _observe() -> None:
 
         with _lock:
             if not _is_observing:
-                harmless(files.install)(_patches, processes.audit_handlers())
+                harmless(files.install)(_patches, processes.audit_handlers() | urls.audit_handlers())
                 for part in (_spans, processes, urls, workers):
                     harmless(part.install)(_patches)
                 _is_observing = True

@@ -22,6 +22,7 @@ OPERATIONS = {
 }
 MAX_LISTED_HITS = 20
 MAX_TITLE_LENGTH = 300
+MAX_PROSE_ID_LENGTH = 255
 _MAX_DEPTH = 4
 _NOTHING = re.compile(
     r"(?i)|none|nothing\b.*|(?:found )?(?:no|0) (?:\w+ ){0,3}(?:result|match|hit|document|file|memor|note).*"
@@ -82,7 +83,9 @@ def as_hit(item: object, *, text_is_id: bool = False) -> Hit:
         return next(filter(None, (as_text(_field(holder, key)) for key in keys for holder in holders)), "")
 
     score = next((s for holder in holders if (s := _field(holder, "score")) is not None), None)
-    return Hit(first(*_IDS), first("title"), score, first("class", "class_name"))
+    # `source` and `key` can as well hold the document itself.
+    name = next((name for name in map(first, _IDS) if name and _could_be_id(name)), "")
+    return Hit(name, first("title"), score, first("class", "class_name"))
 
 
 def retrieval_fact(
@@ -134,6 +137,10 @@ def _source_uri(retrieval: Retrieval) -> str:
     source = retrieval.source
     scheme = "memory" if retrieval.operation == Retrieval.OPERATION_RECALL else "retrieval"
     return source.rstrip("/") if is_url(source) else f"{scheme}://{quote(source, safe='/:@')}"
+
+
+def _could_be_id(text: str) -> bool:
+    return "\n" not in text and (len(text) <= MAX_PROSE_ID_LENGTH or looks_like_resource(text))
 
 
 def _field(holder: object, key: str) -> object:

@@ -55,6 +55,8 @@ class Run:
         """Its user came from `fr.run`, which wins over a request's."""
         self.has_own_principal = bool(provenance.principal)
         self.is_over = False
+        self.is_ambient = False
+        """It gathers tool calls that are outside any run."""
         self.lasts_until_exit = False
         self._owned = owned
         self._attributes: Attributes | None = None

@@ -64,7 +64,7 @@ class RunScope(Activity):
         outer = current_scope()
         self._scope = self._choose(outer)
         run = self._run = self._scope.run
-        self._opened = outer is None or run is not outer.run
+        self._opened, self._is_finished = outer is None or run is not outer.run, False
         span = trace.get_current_span()
         if self._opened and not span.get_span_context().is_valid:
             carrier = {"traceparent": self._inherited().traceparent}
@@ -212,7 +212,7 @@ def _ambient_run() -> Run:
             context = context._replace(run=f"run_{trace_id.hex()}")
         run = _ambient[key] = _new_run(context, Provenance())
         run.trace_id = trace_id or context.trace_ids()[0] or run.trace_id
-        run.lasts_until_exit = not trace_id and not key[2]
+        run.is_ambient, run.lasts_until_exit = True, not trace_id and not key[2]
         if len(_ambient) > MAX_AMBIENT_RUNS:
             _ambient.popitem(last=False)
         return run

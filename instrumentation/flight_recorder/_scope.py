@@ -22,7 +22,10 @@ SCOPE: ContextVar[Scope | None] = ContextVar("flight_recorder_scope", default=No
 
 def current_scope() -> Scope | None:
     scope = SCOPE.get()
-    return None if scope and scope.borrowed and scope.run.is_over else scope
+    if scope is None or (scope.borrowed and scope.run.is_over):
+        return None
+    # Nothing ends an ambient run, so what a call left running would keep its user for ever.
+    return None if scope.run.is_ambient and scope.call and not scope.call.observation else scope
 
 
 def current_observation() -> "Observation | None":

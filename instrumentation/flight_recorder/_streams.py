@@ -19,7 +19,7 @@ from pathlib import Path
 from flight_recorder._errors import IntentNotRecorded
 from flight_recorder._harmless import warn_once
 from flight_recorder_proto.record_pb2 import KIND_INTENT, Erasable, Fact, FactBatch, FactId, Record
-from flight_recorder_proto.sending.delivery import replay_file, send_facts
+from flight_recorder_proto.sending.delivery import check_recorder, replay_file, send_facts
 from flight_recorder_proto.sending.errors import DeliveryError, DeliveryTimeout
 from flight_recorder_proto.sending.settings import Settings
 from flight_recorder_proto.sending.spool import write_spool
@@ -41,6 +41,8 @@ class FactStream:
         self._next = 0
         # Serialised once, each as a batch of one, so that every resend is the same bytes.
         self._pending: dict[int, bytes] = {}
+        # Intents that may be waited for. Unlike `_pending`, only the recorder's own answer removes one.
+        self._unanswered: dict[int, bytes] = {}
         self._spooled: deque[Path] = deque()
         self._refused: dict[int, str] = {}
         # Re-entrant, because collecting an abandoned generator can finish a call at any point.
@@ -65,7 +67,10 @@ class FactStream:
         with self._lock:
             fact_id = FactId(stream=self.id, counter=self.skip())
             fact.record.fact_id.CopyFrom(fact_id)
-            self._pending[fact_id.counter] = FactBatch(facts=[fact]).SerializeToString()
+            encoded = FactBatch(facts=[fact]).SerializeToString()
+            if record.kind == KIND_INTENT and self.settings.intent != "off":
+                self._unanswered[fact_id.counter] = encoded
+            self._pending[fact_id.counter] = encoded
         return fact_id
 
     def skip(self) -> int:
@@ -76,6 +81,12 @@ class FactStream:
 
     def confirm_intent(self, intent: FactId, action: str) -> None:
         """Returns once the action may go ahead under the intent mode. Raises IntentNotRecorded."""
+        try:
+            self._confirm(intent.counter, action)
+        finally:
+            self._unanswered.pop(intent.counter, None)
+
+    def _confirm(self, intent: int, action: str) -> None:
         settings = self.settings
         if settings.problems:
             problems = "; ".join(settings.problems)
@@ -84,15 +95,18 @@ class FactStream:
             )
         if settings.intent == "off":
             return
-        cause = None
+        cause, deadline = None, time.monotonic() + settings.intent_timeout
         try:
             if settings.intent == "spool" and is_hanging(settings):
                 raise DeliveryTimeout
             self.deliver(settings.intent_timeout)
+            # It was spooled meanwhile. A file that is gone from the spool is no receipt, so ask again.
+            if fact := self._unanswered.get(intent):
+                deliver_pending(settings, [(self, intent, fact)], deadline)
         except DeliveryError as error:
             # A recorder that answers and says no, to a bad token say, is not unreachable.
             cause = self._spool_intent() if settings.intent == "spool" and error.retryable else str(error)
-        if cause := cause or self._refused.get(intent.counter):
+        if cause := cause or self._refused.get(intent):
             raise IntentNotRecorded(_refusal_message(settings, action, cause))
 
     def secure(self, timeout: float | None = None) -> bool:
@@ -127,12 +141,14 @@ class FactStream:
             self._waiting.release()
 
     def pending(self) -> list["Pending"]:
-        with self._lock:
-            return [(self, counter, fact) for counter, fact in self._pending.copy().items()]
+        # Without the lock: a collection here may finish a call, which takes its run's lock before ours.
+        return [(self, counter, fact) for counter, fact in self._pending.copy().items()]
 
     def settle(self, counter: int, refusal: str | None = None) -> None:
-        if refusal is not None:
+        """The recorder has answered for this fact, or it is given up."""
+        if refusal is not None and counter in self._unanswered:
             self._refused[counter] = refusal or "it was refused"
+        self._unanswered.pop(counter, None)
         self._pending.pop(counter, None)
 
     def spill(self, *, durable: bool = True) -> None:
@@ -144,7 +160,7 @@ class FactStream:
                     payload = _mark_spooled(payload)
                 self._spooled.append(write_spool(self.settings.spool, "facts", payload, durable=durable))
                 for _, counter, _ in batch:
-                    self.settle(counter)
+                    self._pending.pop(counter, None)
 
     def try_spill(self, *, durable: bool = True) -> bool:
         try:
@@ -158,7 +174,7 @@ class FactStream:
         try:
             self.spill()
         except OSError as error:
-            return f"it is unreachable, and spooling to {self.settings.spool} failed: {error.strerror}"
+            return _cannot_spool(self.settings, error)
         return None
 
 
@@ -167,6 +183,22 @@ Pending = tuple[FactStream, int, bytes]
 
 def is_hanging(settings: Settings) -> bool:
     return time.monotonic() - _timed_out_at.get(settings.url, -HANG_SECONDS) < HANG_SECONDS
+
+
+def why_intents_fail(settings: Settings) -> str | None:
+    """Why an intent would be refused just now, if it would. Nothing is recorded by asking."""
+    if settings.intent == "off":
+        return None
+    try:
+        check_recorder(settings, time.monotonic() + settings.intent_timeout)
+    except DeliveryError as error:
+        if settings.intent != "spool" or not error.retryable:
+            return str(error)
+        try:
+            write_spool(settings.spool, "facts", b"", durable=False).unlink(missing_ok=True)
+        except OSError as fault:
+            return _cannot_spool(settings, fault)
+    return None
 
 
 def deliver_pending(settings: Settings, pending: Iterable[Pending], deadline: float) -> None:
@@ -198,14 +230,25 @@ def _mark_spooled(payload: bytes) -> bytes:
     return batch.SerializeToString()
 
 
+def _cannot_spool(settings: Settings, error: OSError) -> str:
+    return f"it is unreachable, and spooling to {settings.spool} failed: {error.strerror}"
+
+
 def _refusal_message(settings: Settings, action: str, cause: str) -> str:
+    return (
+        f"{action} did not run, because its intent was not recorded at {settings.url} ({cause}). "
+        f"{ways_out(settings)} If it only reads, declare it read-only."
+    )
+
+
+def ways_out(settings: Settings) -> str:
+    """What to do about a recorder that takes nothing."""
     other_modes = "FLIGHT_RECORDER_INTENT=off to act without waiting for a record"
     if settings.intent == "required":
         other_modes = (
             f"FLIGHT_RECORDER_INTENT=spool to record on local disk while it is down, or {other_modes}"
         )
     return (
-        f"{action} did not run, because its intent was not recorded at {settings.url} ({cause}). "
         "Start the recorder with `flight-recorder serve`, or point FLIGHT_RECORDER_URL at it. "
-        f"Otherwise set {other_modes}. If it only reads, declare it read-only."
+        f"Otherwise set {other_modes}."
     )

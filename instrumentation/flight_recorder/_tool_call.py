@@ -30,6 +30,7 @@ from flight_recorder_proto.manifest_ids import format_manifest_id
 from flight_recorder_proto.record_pb2 import KIND_READS, Access, Call, Erasable, Gap, Record
 
 MAX_REMEMBERED_ITEMS = 10_000
+INTENT_LAYER = "fr.intent"
 
 
 class ToolCall(Activity):
@@ -45,10 +46,13 @@ class ToolCall(Activity):
     anchor: FrameType | None = None
     """The frame of a `with` block that stays on the stack. What called it is no part of the call."""
     stream_id = ""
+    has_straggler = False
+    """A thread or a task that it started went on to open a file after it had ended."""
     run: Run
     _outer: "ToolCall | None" = None
     _intent: Intent | None = None
     _refusal: IntentNotRecorded | None = None
+    _is_unconfirmed = False
     _failure = ""
     _span_id = b""
     _owns_span = False
@@ -92,7 +96,7 @@ class ToolCall(Activity):
 
     @property
     def has_intent(self) -> bool:
-        return self._intent is not None and self._refusal is None
+        return self._intent is not None and not self._is_unconfirmed and self._refusal is None
 
     def mark_failed(self, error_type: str = "tool_error") -> None:
         """For a failure that is returned rather than raised. `error_type` must not be the error's text."""
@@ -135,17 +139,27 @@ class ToolCall(Activity):
             self.result = self.result or []
             self.result += [item][: MAX_REMEMBERED_ITEMS - len(self.result)]
 
-    def require_intent(self, write: Access) -> None:
-        """Before a tool that was only guessed read-only changes a file. Raises IntentNotRecorded."""
+    @property
+    def lacks_intent(self) -> bool:
+        """It was only guessed read-only, and may change nothing before `require_intent`."""
+        return self.profile.is_guessed and not self.has_intent
+
+    def require_intent(self, write: Access | None, subject: Access | None = None) -> None:
+        """Raises IntentNotRecorded. The tool's other threads wait here for the same receipt."""
         with self._lock:
             if self._refusal:
                 raise IntentNotRecorded(*self._refusal.args)
             if self._intent is None:
+                self._is_unconfirmed, self.subject = True, subject
                 try:
                     self._announce(write).confirm()
-                except IntentNotRecorded as refusal:
-                    self._refusal = refusal
-                    raise
+                except BaseException as error:
+                    self._refusal = self._as_refusal(error)
+                    if isinstance(error, IntentNotRecorded) or not isinstance(error, Exception):
+                        raise
+                    # The observer passes on no other exception, and the change would go ahead.
+                    raise self._refusal from error
+                self._is_unconfirmed = False
 
     def note_progress(self) -> FactStream:
         """Says that the call got this far, in case the process dies before its outcome."""
@@ -159,9 +173,7 @@ class ToolCall(Activity):
         except Exception as error:
             report_fault("starting a tool call", error)
             if self.profile.effect != "read":
-                raise IntentNotRecorded(
-                    f"{self.name} did not run, because it could not be recorded."
-                ) from error
+                raise self._as_refusal(error) from error
         if self._outer or self.profile.effect == "read":
             return None
         expected = harmless(expected_write)(self.profile, self.arguments, is_local=not self._is_external)
@@ -186,6 +198,8 @@ class ToolCall(Activity):
 
     def _is_same_call(self, outer: "ToolCall") -> bool:
         if outer.name != self.name or (self.profile.effect != "read" and not outer.has_intent):
+            return False
+        if INTENT_LAYER in (self._layer, outer._layer):  # each has a subject and a receipt of its own
             return False
         if self._call_id and outer._call_id:
             return self._call_id == outer._call_id
@@ -218,7 +232,7 @@ class ToolCall(Activity):
         try:
             self._intent = Intent(self.run, self._fact(), self.subject, expected)
         except Exception as error:
-            raise IntentNotRecorded(f"{self.name} did not run, because it could not be recorded.") from error
+            raise self._as_refusal(error) from error
         return self._intent
 
     def _fact(self) -> Record:
@@ -235,8 +249,13 @@ class ToolCall(Activity):
             record.call.arguments.CopyFrom(unkeyed_digest("content", content))
         return record
 
+    def _as_refusal(self, error: BaseException) -> IntentNotRecorded:
+        if isinstance(error, IntentNotRecorded):
+            return error
+        return IntentNotRecorded(f"{self.name} did not run, because it could not be recorded.")
+
     def _refuse(self, error: BaseException) -> None:
-        self._refusal = error if isinstance(error, IntentNotRecorded) else IntentNotRecorded()
+        self._refusal = self._as_refusal(error)
         if observation := self._take_observation(error):
             self._finish(observation, error, wait=False, ran=False)
 

@@ -15,6 +15,7 @@ GIT_TIMEOUT_SECONDS = 10
 # How long a folder is taken to stay in, or out of, its repository.
 FOLDER_SECONDS = 2.0
 MAX_FOLDERS = 20_000
+MAX_REPOSITORIES = 1000
 
 _CONVERTS = re.compile(rb"\b(?:filter=|ident\b|working-tree-encoding=)")
 
@@ -58,6 +59,8 @@ def forget_repositories() -> None:
 def head_of(repository: Repository) -> Head:
     head = _heads.get(repository)
     if head is None or not head.is_current():
+        if len(_heads) >= MAX_REPOSITORIES:
+            _heads.clear()
         head = _heads[repository] = Head(repository)
     return head
 

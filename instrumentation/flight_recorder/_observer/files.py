@@ -6,7 +6,7 @@ import stat
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flight_recorder._errors import IntentNotRecorded
 from flight_recorder._file_hashes import status_of
@@ -14,8 +14,11 @@ from flight_recorder._harmless import own_work, report_fault
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._observer.observation import Observation
 from flight_recorder._patches import Patches
-from flight_recorder._scope import current_observation
+from flight_recorder._scope import SCOPE
 from flight_recorder_proto.record_pb2 import Access, Gap
+
+if TYPE_CHECKING:
+    from flight_recorder._tool_call import ToolCall
 
 Handler = Callable[..., None]
 
@@ -47,16 +50,20 @@ def install(patches: Patches, more_handlers: dict[str, Handler]) -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _handlers or own_work.depth or (observation := current_observation()) is None:
+    if event not in _handlers or own_work.depth or (scope := SCOPE.get()) is None or scope.call is None:
         return
+    call = scope.call
     own_work.depth += 1
     try:
-        _handlers[event](observation, *arguments)
+        if observation := call.observation:
+            _handlers[event](observation, *arguments)
+        elif event == "open" and not call.has_straggler and not call.run.is_over:
+            _on_late_open(call, arguments[0])
     except IntentNotRecorded:
         raise
     except Exception as error:
         report_fault(f"observing {event}", error)
-        observation.call.run.note_gap(Gap.REASON_UNOBSERVED, observation.call.name)
+        call.run.note_gap(Gap.REASON_UNOBSERVED, call.name)
     finally:
         own_work.depth -= 1
 
@@ -85,6 +92,14 @@ def _on_open(observation: Observation, name: object, mode: object, flags: int) -
         status = status_of(path)
         if (flags & os.O_CREAT) if status is None else stat.S_ISREG(status.st_mode):
             observation.about_to_change(path).writing(path, in_place=not flags & os.O_TRUNC)
+
+
+def _on_late_open(call: "ToolCall", name: object) -> None:
+    """By a thread or a task that outlived its call. It may be serving others, so this is only a gap."""
+    path = _absolute(name, _opening.folder)
+    if path and not is_ignored_path(path, False) and not is_runtime_at_work(None):
+        call.has_straggler = True
+        call.run.note_gap(Gap.REASON_UNOBSERVED, call.name)
 
 
 def _on_truncate(observation: Observation, name: object, length: int) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from flight_recorder._accesses import Read, entry_access, forget_locations, located_access, observed_read
 from flight_recorder._activity import on_event_loop
-from flight_recorder._harmless import own_work
+from flight_recorder._harmless import harmless, own_work
 from flight_recorder._observer.changes import Changes
 from flight_recorder._observer.fetches import Fetch
 from flight_recorder._observer.tree_watch import TreeWatch
@@ -62,18 +62,14 @@ class Observation:
     def about_to_change(self, path: str, change: Access.Change = Access.CHANGE_WRITE) -> Changes:
         """Raises IntentNotRecorded where the change may not happen."""
         call = self.call
-        if not call.has_intent and call.profile.is_guessed:
-            expected = (located_access if change == Access.CHANGE_WRITE else entry_access)(
-                path, ORIGIN_OBSERVED
-            )
-            expected.change = change
-            call.require_intent(expected)
+        if call.lacks_intent:
+            call.require_intent(_expected_change(path, change))
         elif call.has_intent and self._changes is None and self._has_unsent_reads:
             # What an editing tool read after its intent would be lost if the process died just after this.
             self._send_reads()
-        if self._changes is None:
-            self._changes = Changes()
-        return self._changes
+        # In one step, or of two threads that each made one, the first would lose its writes.
+        changes: Changes = self._changes or vars(self).setdefault("_changes", Changes())
+        return changes
 
     def process_starting(self, program: str, folder: str | None) -> None:
         """`folder` is where it will run, if files that change there are to be taken for its writes."""
@@ -134,6 +130,13 @@ class Observation:
         for fetch in fetches:
             for read in fetch.reads(self.call.profile.trust):
                 self.call.run.note_read(read, fetch.began)
+
+
+@harmless
+def _expected_change(path: str, change: Access.Change) -> Access:
+    expected = (located_access if change == Access.CHANGE_WRITE else entry_access)(path, ORIGIN_OBSERVED)
+    expected.change = change
+    return expected
 
 
 def _is_named_by(path: str, given: str) -> bool:

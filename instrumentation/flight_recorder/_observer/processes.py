@@ -1,5 +1,7 @@
 """Subprocesses: they inherit the run, leave a gap in its manifest, and their plain reads are inferred."""
 
+import asyncio
+import contextvars
 import functools
 import inspect
 import os
@@ -10,12 +12,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from flight_recorder import _installation
 from flight_recorder._accesses import Read, file_access, named_access
+from flight_recorder._activity import off_loop
 from flight_recorder._configuration import configuration
 from flight_recorder._harmless import harmless, own_work
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._observer.observation import Observation
-from flight_recorder._patches import Patches
+from flight_recorder._patches import Patches, Wrapper
 from flight_recorder._run_scope import current_context
 from flight_recorder._scope import Scope, current_observation, current_scope
 from flight_recorder._sender import sender
@@ -33,14 +37,34 @@ _POPEN_PARAMETERS = list(inspect.signature(subprocess.Popen).parameters)
 # The token is not among them: a child that was given a clean environment is meant to have no secrets.
 _PASSED_SETTINGS = ("URL", "INTENT", "INTENT_TIMEOUT", "SPOOL", "CONFIG")
 
+# The environment of the child that an event loop is starting, whose start is recorded already.
+_prepared: contextvars.ContextVar[object] = contextvars.ContextVar("flight_recorder_child", default=False)
+
 
 def install(patches: Patches) -> None:
+    def patch_loop(loop: type) -> None:
+        patches.wrap(loop, "subprocess_exec", _on_loop(shell=False))
+        patches.wrap(loop, "subprocess_shell", _on_loop(shell=True))
+
     patches.wrap(subprocess.Popen, "__init__", _popen)
-    # Plain functions, which can be pickled for a pool as the originals can.
+    patch_loop(asyncio.BaseEventLoop)
+    patches.when_imported("uvloop", lambda module: patch_loop(module.Loop))
     for name, replace in (("system", _system), ("_exit", _exit)):
-        replacement = functools.wraps(getattr(os, name))(replace(getattr(os, name)))
-        replacement.__module__ = "os"
-        patches.replace(os, name, replacement)
+        patches.replace(os, name, _Builtin(name, replace(getattr(os, name))))
+
+
+class _Builtin:
+    """Like the function of `os` that it replaces, it is pickled by name and never bound as a method."""
+
+    def __init__(self, name: str, function: Callable[..., object]) -> None:
+        functools.update_wrapper(self, getattr(os, name))
+        self.__module__, self._name, self._function = "os", name, function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> object:
+        return self._function(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self._name
 
 
 def audit_handlers() -> dict[str, Callable[..., None]]:
@@ -62,18 +86,35 @@ def _popen(wrapped: Callable[..., None], _: object, args: Any, kwargs: Any) -> N
         return wrapped(*args, **kwargs)
     positional = dict(zip(_POPEN_PARAMETERS, args, strict=False))
     given = positional | kwargs
-    environment = _prepare(
-        scope, given.get("args"), bool(given.get("shell")), given.get("cwd"), given.get("env")
-    )
-    if environment is not None:
-        (positional if "env" in positional else kwargs)["env"] = environment
+    if given.get("env") is not _prepared.get():
+        environment = _prepare(
+            scope, given.get("args"), bool(given.get("shell")), given.get("cwd"), given.get("env")
+        )
+        if environment is not None:
+            (positional if "env" in positional else kwargs)["env"] = environment
     with own_work:
         return wrapped(*positional.values(), **kwargs)
 
 
+def _on_loop(*, shell: bool) -> Wrapper:
+    """Listing the work tree and waiting for the recorder must not hold up an event loop."""
+
+    async def start(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+        environment = None
+        if scope := _active_scope():
+            context, folder, given = contextvars.copy_context(), kwargs.get("cwd"), kwargs.get("env")
+            environment = await off_loop(lambda: context.run(_prepare, scope, args[1:], shell, folder, given))
+        if environment is None:
+            return await wrapped(*args, **kwargs)
+        _prepared.set(environment)
+        return await wrapped(*args, **kwargs | {"env": environment})
+
+    return start
+
+
 def _system(original: Callable[[Any], int]) -> Callable[[Any], int]:
     def system(command: Any) -> int:
-        scope = _active_scope() if os.system is system else None
+        scope = _active_scope() if _installation.is_observing() else None
         environment = scope and _prepare(scope, command, True, None, None)
         if not environment or not isinstance(command, str):
             return original(command)

@@ -1,5 +1,6 @@
-"""Sees the URLs that a tool fetches with urllib, requests, httpx and aiohttp."""
+"""Sees the URLs that a tool fetches with urllib, requests, httpx and aiohttp, and stops it changing one."""
 
+import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -8,17 +9,30 @@ from typing import Any
 
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
-from flight_recorder._accesses import WEB_SCHEMES
+from flight_recorder._accesses import WEB_SCHEMES, named_access
+from flight_recorder._activity import off_loop
 from flight_recorder._harmless import harmless, own_work
 from flight_recorder._observer.fetches import Fetch
 from flight_recorder._observer.noise import is_runtime_at_work
 from flight_recorder._observer.observation import Observation
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder._scope import current_observation
+from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access, Gap
 
 # Given what was asked for and the response: the URLs, the status, and the body if it has been read.
 Describe = Callable[[Any, Any], tuple[list[object], int | None, object]]
 
+# Not POST, with which search and model APIs are asked questions.
+_CHANGING_METHODS = ("PUT", "PATCH", "DELETE")
+_CHANGING_LINES = tuple(f"{method} ".encode() for method in _CHANGING_METHODS)
+
+
+class _Client(threading.local):
+    depth = 0
+    """Above zero inside a client that is observed."""
+
+
+_client = _Client()
 # Responses whose bodies the tool has yet to read.
 _unread: "weakref.WeakKeyDictionary[Any, Fetch]" = weakref.WeakKeyDictionary()
 
@@ -46,6 +60,20 @@ def install(patches: Patches) -> None:
     patches.when_imported("aiohttp", patch_aiohttp)
 
 
+def audit_handlers() -> dict[str, Callable[..., None]]:
+    """For the clients on top of `http.client` that are not wrapped, such as urllib3 and boto3."""
+
+    def on_send(observation: Observation, connection: Any, data: object) -> None:
+        call = observation.call
+        if _client.depth or not is_instrumentation_enabled() or is_runtime_at_work(call.anchor):
+            return
+        if call.lacks_intent and isinstance(data, bytes) and data.startswith(_CHANGING_LINES):
+            call.require_intent(None)
+        call.run.note_gap(Gap.REASON_UNOBSERVED, call.name)
+
+    return {"http.client.send": on_send}
+
+
 def _observer() -> Observation | None:
     observation = current_observation()
     # Exporters suppress instrumentation around their own requests.
@@ -59,12 +87,18 @@ def _sending(describe: Describe) -> Wrapper:
         observation, began = _observer(), time.time_ns()
         if observation is None:
             return wrapped(*args, **kwargs)
+        if observation.call.lacks_intent and (subject := _changed_by(args, kwargs)):
+            with own_work:
+                observation.call.require_intent(None, subject)
+        _client.depth += 1
         try:
             response = wrapped(*args, **kwargs)
         except OSError as error:
             if hasattr(error, "hdrs"):  # urllib raises an error page, and the tool can read it
                 _note(observation, describe, args, error, began)
             raise
+        finally:
+            _client.depth -= 1
         _note(observation, describe, args, response, began)
         return response
 
@@ -74,12 +108,28 @@ def _sending(describe: Describe) -> Wrapper:
 def _sending_async(describe: Describe) -> Wrapper:
     async def send(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
         observation, began = _observer(), time.time_ns()
+        if observation and (call := observation.call).lacks_intent and (subject := _changed_by(args, kwargs)):
+            await off_loop(lambda: call.require_intent(None, subject))
         response = await wrapped(*args, **kwargs)
         if observation:
             _note(observation, describe, args, response, began)
         return response
 
     return send
+
+
+@harmless
+def _changed_by(args: Any, kwargs: Any) -> Access | None:
+    """The URL of a request whose method says that it changes something."""
+    given = [*args, *kwargs.values()]
+    request = given[0]
+    if hasattr(request, "get_method"):  # urllib
+        method, url = request.get_method(), request.full_url
+    elif hasattr(request, "method"):  # requests and httpx
+        method, url = request.method, request.url
+    else:  # aiohttp, or urllib with a bare URL
+        method, url = request, given[1] if len(given) > 1 else ""
+    return named_access(str(url), ORIGIN_OBSERVED) if str(method).upper() in _CHANGING_METHODS else None
 
 
 @harmless

@@ -20,7 +20,16 @@ PROTOBUF = "application/x-protobuf"
 # These say that the payload itself is at fault, so sending it again cannot help.
 BAD_PAYLOAD_STATUSES = (400, 413, 422)
 
+_NO_RECEIPT = "its answer is not a receipt; is it a Flight Recorder?"
+
 FactKey = tuple[bytes, int]
+
+
+def check_recorder(settings: Settings, deadline: float) -> None:
+    """An empty batch passes the same checks as facts do, and appends nothing. Raises DeliveryError."""
+    answer = post(settings, FACTS_PATH, b"", PROTOBUF, deadline - time.monotonic())
+    if not answer.content_type.startswith(PROTOBUF):
+        raise DeliveryError(_NO_RECEIPT, retryable=False)
 
 
 def send_facts(settings: Settings, batch: bytes, deadline: float) -> dict[FactKey, str]:
@@ -38,7 +47,7 @@ def send_facts(settings: Settings, batch: bytes, deadline: float) -> dict[FactKe
     received = {(r.fact_id.stream, r.fact_id.counter) for r in parsed.receipts if r.log and len(r.hash) == 32}
     refused = {(r.fact_id.stream, r.fact_id.counter): r.reason for r in parsed.refusals}
     if not expected <= received | refused.keys():
-        raise DeliveryError("its answer is not a receipt; is it a Flight Recorder?", retryable=False)
+        raise DeliveryError(_NO_RECEIPT, retryable=False)
     for reason in refused.values():
         warn_once(f"the recorder at {settings.url} refused a fact: {reason}")
     return refused
@@ -51,9 +60,7 @@ def send_event(settings: Settings, event: bytes, deadline: float) -> tuple[str, 
         receipt = json.loads(answer.body)
         return str(receipt["id"]), bool(receipt["duplicate"])
     except (ValueError, LookupError, TypeError):
-        raise DeliveryError(
-            "its answer is not a receipt; is it a Flight Recorder?", retryable=False
-        ) from None
+        raise DeliveryError(_NO_RECEIPT, retryable=False) from None
 
 
 def replay_spool(settings: Settings, deadline: float, only: Kind | None = None) -> int:

@@ -168,6 +168,8 @@ def _exchange(
         with http.client.HTTPResponse(source) as response:
             response.begin()
             content = response.read(MAX_ANSWER_BYTES)
+            if response.length and len(content) < MAX_ANSWER_BYTES:  # the recorder died while it answered
+                raise http.client.IncompleteRead(content)
             reusable = response.isclosed() and not response.will_close and len(_idle) < MAX_IDLE_CONNECTIONS
             return Answer(response.status, response.getheader("Content-Type", ""), content)
     finally:

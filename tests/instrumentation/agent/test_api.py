@@ -57,6 +57,8 @@ def test_read_hashes_the_file_or_takes_what_it_is_given(recording):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
+        (lambda: fr.read("a", lines=5), "lines must be"),
+        (lambda: fr.lease_grant("a", expires="tomorrow"), "expires must be a datetime"),
         (lambda: fr.read("a", lines=(0, 3)), "1 <= start"),
         (lambda: fr.read("a", sha256="abc"), "64 hexadecimal"),
         (lambda: fr.read(None), "a path"),

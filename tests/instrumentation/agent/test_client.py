@@ -80,6 +80,15 @@ def test_only_a_receipt_is_a_receipt(tmp_path, respond, cause, mode):
         act(new_stream(url, tmp_path, mode))
 
 
+def test_an_answer_that_is_cut_off_is_an_outage(tmp_path):
+    def cut_off(connection):
+        connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 50\r\n\r\n")
+
+    with answering(cut_off) as url:
+        act(new_stream(url, tmp_path, "spool"))
+    assert len(spooling.list_spool(tmp_path)) == 1
+
+
 def test_an_endless_answer_meets_the_deadline(tmp_path):
     with answering(drip) as url, pytest.raises(IntentNotRecorded, match="no answer in time"):
         act(new_stream(url, tmp_path, timeout="0.3"))
@@ -117,6 +126,23 @@ def test_a_full_spool_refuses_the_action_and_keeps_what_it_has(tmp_path, monkeyp
     with pytest.raises(IntentNotRecorded, match="spool is full"):
         act(stream)
     assert len(spooling.list_spool(tmp_path)) == 1
+
+
+def test_an_intent_that_vanished_from_the_spool_has_no_receipt(tmp_path):
+    stream = new_stream(nowhere(), tmp_path)
+    intent = stream.add(Record(kind=KIND_INTENT))
+    stream.spill()
+    spooling.list_spool(tmp_path)[0].unlink()
+    with pytest.raises(IntentNotRecorded, match="refused"):
+        stream.confirm_intent(intent, "deploy")
+
+
+def test_an_intent_that_was_spooled_before_its_wait_is_recorded_once(agents):
+    stream = new_stream(agents.server.url, agents.spool, "spool")
+    intent = stream.add(Record(kind=KIND_INTENT, run="run_spooled_intent"))
+    stream.spill()
+    stream.confirm_intent(intent, "deploy")
+    assert [record["kind"] for record in agents.records("run_spooled_intent")].count("intent") == 1
 
 
 def test_an_intent_waits_for_the_spooled_reads_before_it(agents):

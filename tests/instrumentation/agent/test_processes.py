@@ -10,7 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.certificates import make_identities
 from tests.support.environment import BIN, free_port, wait_for
+from tests.support.server import Server
 
 NO_EXPORTERS = {f"OTEL_{kind}_EXPORTER": "none" for kind in ("TRACES", "METRICS", "LOGS")}
 
@@ -64,6 +66,16 @@ def test_with_the_recorder_down_reads_work_and_the_write_does_not_happen(agents,
     agents.run("flush")
     assert agents.paths(run) == {"docs/plan.md", "later.md"}
     assert agents.ask("explain", "notes.md")["runs"] == []
+
+
+def test_facts_go_over_https_only_to_a_trusted_recorder(agents, work, tmp_path):
+    authority, identity = make_identities(tmp_path, "recorder")
+    config = f'[tls]\ncert = "{identity.cert}"\nkey = "{identity.key}"'
+    with Server(tmp_path / "data", config=config) as agents.server:
+        assert "certificate is not trusted" in agents.run("story.py", "ends").stdout
+        assert not (work / "notes.md").exists()
+        run = agents.run("story.py", "ends", SSL_CERT_FILE=authority).stdout.split()[0]
+        assert [found["run"] for found in agents.ask("explain", "notes.md")["runs"]] == [run]
 
 
 def test_a_bad_configuration_still_patches_and_refuses(agents, work):

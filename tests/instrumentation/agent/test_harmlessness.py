@@ -1,0 +1,152 @@
+"""What a long-lived or unusual agent must not notice, and what must not be mixed up or lost in one."""
+
+import asyncio
+import gc
+import inspect
+import os
+import pickle
+import queue
+import threading
+from pathlib import Path
+
+import pytest
+from opentelemetry import baggage, context
+
+import flight_recorder as fr
+from flight_recorder_proto.record_pb2 import KIND_OUTCOME, KIND_RUN_END
+
+
+@fr.tool
+def read_file(path: str, limit: int = 0) -> str:
+    """Reads a file."""
+    return Path(path).read_text()
+
+
+def test_a_tool_keeps_its_signature_and_can_be_pickled():
+    assert str(inspect.signature(read_file)) == "(path: str, limit: int = 0) -> str"
+    assert (read_file.__doc__, pickle.loads(pickle.dumps(read_file))) == ("Reads a file.", read_file)
+
+
+def test_os_system_still_behaves_like_a_builtin(recording):
+    class Shell:
+        run = os.system
+
+    assert (Shell().run("true"), pickle.loads(pickle.dumps(os.system))) == (0, os.system)
+
+
+def test_static_and_class_methods_stay_what_they_are(recording):
+    class Tools:
+        @fr.tool
+        @staticmethod
+        def publish(text):
+            return text
+
+        @fr.tool
+        @classmethod
+        def announce(cls, text):
+            return cls, text
+
+    assert (Tools().publish("a"), Tools().announce("b")) == ("a", (Tools, "b"))
+    assert recording.intents == ["publish", "announce"]
+    with pytest.raises(TypeError, match="decorates a function"):
+        fr.tool("publish")
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+@pytest.mark.parametrize("shell", [False, True])
+def test_starting_a_subprocess_does_not_block_the_event_loop(recording, monkeypatch, loop, shell):
+    """The recorder takes the reads only once the loop has run something else."""
+    asked, answer = threading.Event(), threading.Event()
+    receive = recording._receive
+
+    def hold_reads(body):
+        if b"docs/plan.md" in body:
+            asked.set()
+            assert answer.wait(30)
+        return receive(body)
+
+    monkeypatch.setattr(recording, "_receive", hold_reads)
+
+    @fr.tool
+    async def run_command():
+        command = "cat docs/plan.md > copy.md"
+        start = asyncio.create_subprocess_shell if shell else asyncio.create_subprocess_exec
+        await (await start(*([command] if shell else ["sh", "-c", command]))).wait()
+
+    async def main():
+        running = asyncio.create_task(run_command())
+        await asyncio.to_thread(asked.wait)
+        answer.set()
+        await running
+
+    pytest.importorskip(loop).run(main())
+    [read] = [read for fact in recording.facts for read in fact.record.reads]
+    assert (read.path, read.count) == ("docs/plan.md", 0)
+    assert (recording.written_paths, recording.gaps) == ({"copy.md"}, {"subprocess"})
+
+
+async def nothing():
+    yield
+
+
+@pytest.mark.parametrize("make", [lambda: (line for line in "ab"), nothing])
+def test_a_returned_generator_that_is_never_started_ends_its_call(recording, make):
+    with fr.run():
+        fr.tool(lambda: make(), name="publish")()
+    gc.collect()
+    kinds = [fact.record.kind for fact in recording.facts]
+    assert kinds[-2:] == [KIND_OUTCOME, KIND_RUN_END]
+
+
+def test_a_worker_that_one_users_call_started_does_not_keep_that_user(recording):
+    jobs = queue.Queue()
+    worker = threading.Thread(target=lambda: jobs.get()())
+
+    def as_user(user, function):
+        token = context.attach(baggage.set_baggage("user.id", user))
+        try:
+            function()
+        finally:
+            context.detach(token)
+
+    as_user("usr_1", fr.tool(worker.start, name="get_worker"))
+    jobs.put(lambda: as_user("usr_2", lambda: read_file("later.md")))
+    worker.join()
+    assert [f.record.provenance.on_behalf_of for f in recording.facts if f.record.reads] == ["usr_2"]
+
+
+def test_a_read_by_a_thread_that_outlived_its_call_leaves_a_gap(recording):
+    ended = threading.Event()
+    thread = threading.Thread(target=lambda: (ended.wait(), Path("later.md").read_text()))
+    with fr.run():
+        fr.tool(thread.start, name="get_later")()
+        assert recording.gaps == set()
+        ended.set()
+        thread.join()
+    assert (recording.read_paths, recording.gaps) == (set(), {"unobserved"})
+
+
+@pytest.mark.parametrize(
+    "hit",
+    [
+        "canary@example.com",
+        "12/05/1980",
+        "98500.25",
+        {"source": "def canary():\n    pass"},
+        {"key": "the canary's own words " * 20},
+    ],
+)
+def test_a_search_result_that_is_content_is_not_taken_for_a_name(recording, hit):
+    fr.tool(lambda query: [hit], name="search_people")("who")
+    assert recording.read_paths == {"retrieval://search_people"}
+    assert [list(fact.record.retrieval.hits) for fact in recording.facts if fact.record.reads] == [[]]
+
+
+@pytest.mark.parametrize(
+    ("file", "is_name"),
+    [("My notes.md", True), ("docs", True), ("Dear canary, hello.", False), ("Y2Fu/YXJ5", False)],
+)
+def test_an_argument_called_file_may_be_content(recording, file, is_name):
+    fr.tool(lambda file: None, name="upload")(file)
+    subjects = {fact.record.subject.path for fact in recording.facts} - {""}
+    assert subjects == ({file} if is_name else set())
