@@ -30,7 +30,9 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "25000",
 }
+# Every query follows a key. A scan planned while a table was small would be kept until its next ANALYZE.
 _SESSION = f"""
+    SET enable_seqscan = off; SET enable_bitmapscan = off;
     SET search_path = {SCHEMA}; SET jit = off; SET default_transaction_isolation = 'read committed';
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'

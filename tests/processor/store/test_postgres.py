@@ -197,6 +197,14 @@ def test_a_folder_becomes_a_node_only_when_it_adds_something_and_is_told(tmp_pat
     assert cli("token", "revoke", "x", *elsewhere).code == 0
 
 
+def test_a_plan_made_for_a_small_table_still_uses_its_key(data, url):
+    with node(data, url) as recorder:
+        execute(url, "ANALYZE")
+        for lookup in ("postings WHERE term = 'x'", "blocks WHERE log = 1 ORDER BY first_seq DESC LIMIT 1"):
+            plan = str(recorder.store.index.database.query(f"EXPLAIN SELECT * FROM {lookup}"))
+            assert "Index Scan" in plan and "Sort" not in plan
+
+
 def test_an_outage_is_named_without_waiting_for_the_pool(data, postgres, url):
     allow = f"ALTER DATABASE {url.rpartition('/')[2]} ALLOW_CONNECTIONS"
     with open_store(load_config(data=data, store=url), create=True) as store:
