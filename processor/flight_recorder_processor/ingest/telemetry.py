@@ -72,9 +72,9 @@ class TelemetryFilter:
         trace_id, span_id, parent_id = _ids_of(span)
         name, span.name = self._names.get(span.name) or self._span_name(span.name)
         values, claims, erasable = self._attributes.filter(span)
-        if attributes.LOG in values:
-            self._take_forwarded(name, values)
         item = Item(name, values, dropped=span.dropped_attributes_count or span.dropped_events_count)
+        if attributes.LOG in values:
+            self._take_forwarded(item)
         if span.HasField("status"):
             erasable += self._filter_status(span, item)
         if span.events:
@@ -105,8 +105,7 @@ class TelemetryFilter:
         if not is_valid_id(log.span_id, _SPAN_ID_BYTES):
             log.span_id = b""
         values, claims, erasable = self._attributes.filter(log)
-        if attributes.LOG in values:
-            self._take_forwarded("", values)
+        self._refuse_own(values)
         name = decode_string(log.event_name) or text_of(values.get("event.name"))
         log.event_name, captured = self._event_name(decode_string(log.event_name))
         severity = decode_string(log.severity_text)
@@ -131,13 +130,19 @@ class TelemetryFilter:
         )
         return _entry(record, emitter.erasable + erasable, caller), record
 
-    def _take_forwarded(self, name: str, values: dict[str, Any]) -> None:
-        """Keeps what a recorder forwarded from going round a loop of destinations for ever."""
-        if values[attributes.LOG] == self._origin:
+    def _refuse_own(self, values: Mapping[str, Any]) -> None:
+        if values.get(attributes.LOG) == self._origin:
             raise InvalidItem("this recorder forwarded it, so one of its destinations leads back to it")
-        if name == "read_manifest":
+
+    def _take_forwarded(self, item: Item) -> None:
+        """For a span that a recorder sent, which must not go round a loop of destinations for ever."""
+        self._refuse_own(item.values)
+        if item.name == "read_manifest":
             # It repeats reads that were forwarded already. As new ones, they would seal another manifest.
-            values.pop(attributes.READS, None)
+            item.values.pop(attributes.READS, None)
+        elif f"{attributes.PREFIX}gaps" in item.values:
+            # The filter withholds a fact's gaps, and without them its run would pass for complete.
+            item.dropped += 1
 
     def _emitter(self, group: Group) -> Emitter:
         resource, scope = (

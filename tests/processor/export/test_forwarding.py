@@ -28,6 +28,8 @@ from flight_recorder_processor.ingest.outcome import Outcome
 from flight_recorder_processor.metrics import REGISTRY
 from flight_recorder_processor.provenance.sealing import Sealer
 from flight_recorder_processor.recorder import open_recorder
+from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_proto.record_pb2 import Record
 from tests.support import otlp
 from tests.support.certificates import make_identities
 from tests.support.cli import cli
@@ -148,6 +150,17 @@ def test_a_recorder_refuses_what_it_forwarded_itself(run):
         (True, 10)
     ]
     assert run.writer.size == size
+
+
+def test_a_second_recorder_does_not_take_a_run_with_a_gap_for_complete(recorder, tmp_path):
+    fact = Record(
+        kind="KIND_READS", run=RUN, reads=[{"path": "a.md"}], gaps=[{"reason": "REASON_SUBPROCESS"}]
+    )
+    recorder.writer.append([Entry(fact.SerializeToString())])
+    with open_recorder(load_config(data=tmp_path / "other")) as other:
+        pass_on(recorder, other)
+    manifest = cli("manifest", RUN, "--data", tmp_path / "other", "--json").json
+    assert not manifest["complete"] and "dropped_attributes" in [gap["reason"] for gap in manifest["gaps"]]
 
 
 def test_two_recorders_that_forward_to_each_other_come_to_rest(run, tmp_path):
