@@ -12,6 +12,7 @@ from starlette.types import Message, Receive, Scope, Send
 from flight_recorder_processor.callers import Caller
 from flight_recorder_processor.errors import RecorderError
 from flight_recorder_processor.ingest.http_receiver import otlp_error_response
+from flight_recorder_processor.ingest.replies import refusal
 from flight_recorder_processor.web import browsers, sign_in
 from flight_recorder_processor.web.gate import Gate
 from flight_recorder_processor.web.routing import ROLES, Route
@@ -39,6 +40,8 @@ class Guarded:
         except ClientDisconnect:
             return
         except RecorderError as error:
+            if self.route.rule == "ingest":
+                refusal(self.route.path.rpartition("/")[2], error)
             response = error_response(request, error.http_status, self._told(error, request))
         except Exception:
             logger.exception("%s %s failed", self.route.method, self.route.path)

@@ -164,3 +164,11 @@ def test_an_enum_value_from_a_later_agent_is_not_chained(recorder):
     _, [stored] = send(recorder, batch(fact(gaps=[{"reason": 99, "detail": "kept"}])))
 
     assert list(stored.record.gaps) == [pb.Gap(detail="kept")]
+
+
+def test_a_bad_token_over_http_is_counted_as_refused(live):
+    refused = httpx.post(f"{live.url}/api/v1/facts", headers=PROTOBUF | {"Authorization": "Bearer wrong"})
+    metrics = httpx.get(f"{live.url}/metrics", headers={"Authorization": f"Bearer {ADMIN_TOKEN}"}).text
+
+    assert refused.status_code == 401
+    assert 'ingest_refused_total{reason="unauthorised",signal="facts"} 1.0' in metrics
