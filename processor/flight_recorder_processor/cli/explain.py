@@ -23,7 +23,7 @@ from flight_recorder_processor.provenance.investigator import Investigator
 
 _EVIDENCE = {
     "commit": "its id is in the log",
-    "patch": "a recorded commit has the same patch",
+    "patch": "a recorded commit or write made the same change",
     "content": "a recorded write has the same hash",
     "kept": "later changes built on what it wrote",
     "record": "the record is this run's",
@@ -87,7 +87,7 @@ def _show(answer: Explanation, *, everything: bool) -> None:
     if doubtful := [commit for commit in answer.commits if answer.runs and _is_doubtful(commit)]:
         trees.add_some(tree, doubtful, _commit_line, everything=everything)
     if answer.other_writes:
-        branch = tree.add(line(("recorded writes that it does not match", QUIET)))
+        branch = tree.add(line(("other recorded writes", QUIET)))
         trees.add_some(branch, answer.other_writes, _other_write_line, everything=everything)
     if not answer.runs:
         for searched in answer.looked_for:

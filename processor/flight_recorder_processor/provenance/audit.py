@@ -47,7 +47,8 @@ def audit(snapshot: Snapshot, wanted: AuditFilter) -> Audit:
     catalog = Catalog(snapshot)
     records = list(islice(_latest_records(catalog, wanted), wanted.window + 1))
     counted = records[: wanted.window]
-    asked = [each for each in _distinct(snapshot, counted) if _passes(catalog, each.stored, wanted)]
+    distinct = _distinct(snapshot, counted)
+    asked = [each for each in distinct if _passes(catalog, each.stored, wanted)]
     by_query: dict[str, list[_Asked]] = defaultdict(list)
     for each in asked:
         if query := fold_query(each.erasable.query):
@@ -68,7 +69,7 @@ def audit(snapshot: Snapshot, wanted: AuditFilter) -> Audit:
         ],
         history=[_lookup(catalog, each) for each in history[: wanted.limit]],
         lookups=len(asked),
-        counted_since=asked[-1].time if asked and len(records) > len(counted) else None,
+        counted_since=distinct[-1].time if distinct and len(records) > len(counted) else None,
         next=history[wanted.limit - 1].position.hex() if len(history) > wanted.limit else None,
     )
 
@@ -151,6 +152,12 @@ def _blind_spot(same: list[_Asked]) -> BlindSpot | None:
     )
 
 
+def _name_of_hit(record: Record, hit_id: str) -> str:
+    """The shortest, because the name of hit 11 also ends with 1."""
+    names = (read.path for read in record.reads if read.path == hit_id or unquote(read.path).endswith(hit_id))
+    return min(names, key=lambda name: len(unquote(name)), default=hit_id)
+
+
 def _lookup(catalog: Catalog, asked: _Asked) -> Lookup:
     record, titles = asked.stored.record, asked.erasable.hit_titles
     retrieval, key = record.retrieval, catalog.key_of(asked.stored)
@@ -172,9 +179,7 @@ def _lookup(catalog: Catalog, asked: _Asked) -> Lookup:
                 title=titles[position] or None if position < len(titles) else None,
                 score=hit.score if hit.HasField("score") and math.isfinite(hit.score) else None,
                 class_name=hit.class_name or None,
-                path=next(
-                    (read.path for read in record.reads if unquote(read.path).endswith(hit.id)), hit.id
-                ),
+                path=_name_of_hit(record, hit.id),
             )
             for position, hit in enumerate(retrieval.hits)
         ],

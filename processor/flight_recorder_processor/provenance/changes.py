@@ -67,6 +67,17 @@ class Written(NamedTuple):
         return bool(self.access.sha256) and self.stored.record.kind != record_pb2.KIND_INTENT
 
     @property
+    def is_unwatched(self) -> bool:
+        """Whether a subprocess made it. That may have been git, putting in place what another wrote."""
+        return self.access.origin == ORIGIN_INFERRED and bool(self.stored.record.fact_id.stream)
+
+    @property
+    def kept(self) -> bytes:
+        """The hash of the content that it built on. A checkout builds on nothing."""
+        is_checkout = self.is_unwatched and self.access.work_tree == Access.WORK_TREE_CLEAN
+        return b"" if is_checkout else self.access.kept_sha256
+
+    @property
     def is_carried(self) -> bool:
         """Whether it only moves content that was written before."""
         return bool(self.change.commit) or self.access.change == Access.CHANGE_RENAME

@@ -61,20 +61,34 @@ def origins_of_commit(catalog: Catalog, commit: CommitFacts, max_writes: int) ->
         # A commit that changes only a file's mode brings in none of its content.
         if file.sha256 in file.before:
             continue
-        matches = best_matches(catalog, file, PlaceMatcher(file.place), until)
+        evidence, matches, before = _match_by_content(catalog, file, until)
         by_content = [
-            origin_of(run, written, "content", found.id)
+            origin_of(run, written, evidence, found.id)
             for run, written in matches
             if not (tied_runs and written.change.commit)
         ]
         made = [written for _, written in matches if not written.change.commit]
-        kept = list(islice(kept_origins(catalog, made, file.before, found.id), max_writes + 1))
+        kept = list(islice(kept_origins(catalog, made, before, found.id), max_writes + 1))
         found.cut |= len(kept) > max_writes
         found.origins += [each for each in by_content + kept[:max_writes] if each.run.key not in tied_runs]
         if not matches and not tied_runs:
             _match_by_name(catalog, file, until - SECOND, max_writes, found)
     found.origins += _named_by_trailers(catalog, commit, {origin.run.key.name for origin in found.origins})
     return found
+
+
+def _match_by_content(
+    catalog: Catalog, file: FileState, until: int
+) -> tuple[Evidence, list[RunWrite], list[str]]:
+    """The evidence, the writes, and the versions from which the commit's change starts."""
+    matcher = PlaceMatcher(file.place)
+    if matches := best_matches(catalog, file, matcher, until):
+        return "content", matches, file.before
+    for result, base in file.unrebased.items():
+        matches = best_matches(catalog, FileState(place=file.place, sha256=result), matcher, until)
+        if matches := [(run, written) for run, written in matches if matcher.fit(written.access)]:
+            return "patch", matches, [base]
+    return "content", [], []
 
 
 def _match_by_name(catalog: Catalog, file: FileState, until: int, limit: int, found: CommitOrigins) -> None:

@@ -105,9 +105,7 @@ def _add_runs(catalog: Catalog, search: Search, limit: int) -> Walk:
 
 def _may_rest_on_others(walk: Walk, origins: list[Origin]) -> bool:
     """False if the runs took in nothing that a run, pruned or not, could have made."""
-    return any(
-        written.access.kept_sha256 or written.is_carried for each in origins for written in each.writes
-    ) or any(
+    return any(written.kept or written.is_carried for each in origins for written in each.writes) or any(
         each.run.claims.conversation.hmac
         or each.run.claims.parent_run
         or any(not read.access.path.startswith(_WEB) for read in each.run.reads_before(each.cutoff))

@@ -55,7 +55,7 @@ class Git:
     def identities(self) -> list[str]:
         """The present one first, then those it had before a remote was added, or has in a fork."""
         try:
-            listed = self._run("config", "-z", "--get-regexp", r"^remote\..*\.url$", allowed=(0, 1))
+            listed = self.run("config", "-z", "--get-regexp", r"^remote\..*\.url$", allowed=(0, 1))
         except BadInput:
             listed = b""
         remotes = [normalise_remote(as_text(entry).partition("\n")[2]) for entry in listed.split(b"\0")[:-1]]
@@ -66,28 +66,28 @@ class Git:
         """One commit, a merge with all that it brings in, or a range. None if it is no revision."""
         if ".." in revision and self._is_range(revision):
             return self._commits_in(revision)
-        found = self._run("rev-parse", "-q", "--verify", "--end-of-options", revision, allowed=(0, 1, 128))
+        found = self.run("rev-parse", "-q", "--verify", "--end-of-options", revision, allowed=(0, 1, 128))
         if not found or found.startswith(b"^"):
             # Git may have refused the whole repository, which must not pass for an unknown revision.
-            self._run("rev-parse", "--git-dir")
+            self.run("rev-parse", "--git-dir")
             return None
-        commit = self._run(
+        commit = self.run(
             "rev-parse", "-q", "--verify", f"{found.decode().strip()}^{{commit}}", allowed=(0, 1)
         )
         if not commit:
             return None
         commit_id, *parents = (
-            self._run("rev-list", "--parents", "-1", commit.decode().strip(), "--").decode().split()
+            self.run("rev-list", "--parents", "-1", commit.decode().strip(), "--").decode().split()
         )
         return self._commits_in(f"{parents[0]}..{commit_id}") if len(parents) > 1 else [commit_id]
 
     def blame(self, path: str, line: int) -> tuple[str, str] | None:
         """The commit that last changed a line, and the file's name in it. None if there is none yet."""
-        if not self._run("ls-tree", "HEAD", "--", path, allowed=(0, 128)):
+        if not self.run("ls-tree", "HEAD", "--", path, allowed=(0, 128)):
             return None
-        lines = self._run(
-            "blame", "--porcelain", "--no-textconv", "-M", f"-L{line},{line}", "--", path
-        ).split(b"\n")
+        lines = self.run("blame", "--porcelain", "--no-textconv", "-M", f"-L{line},{line}", "--", path).split(
+            b"\n"
+        )
         commit = lines[0].split()[0].decode()
         name = next(text for text in lines if text.startswith(b"filename ")).removeprefix(b"filename ")
         if name.startswith(b'"'):
@@ -99,7 +99,7 @@ class Git:
         listed = "".join(f"{commit}\n" for commit in commits).encode()
         changed, patch_ids = self.changed_files(commits), self._patch_ids(listed)
         self._date_previous_versions(commits, changed)
-        log = self._run(
+        log = self.run(
             "log",
             "--stdin",
             "--no-walk=unsorted",
@@ -143,14 +143,14 @@ class Git:
             f"--max-count={MAX_COMMITS}",
             f"--max-age={since_seconds}",
         )
-        listed = self._run("rev-list", "--exclude=refs/stash", "--all", *options, "--", *paths)
+        listed = self.run("rev-list", "--exclude=refs/stash", "--all", *options, "--", *paths)
         return {commit: int(time) for time, commit in map(str.split, listed.decode().splitlines())}
 
     def changed_files(self, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, list[FileState]]:
         """Of a merge, only the files that differ from every parent."""
         listed = "".join(f"{commit}\n" for commit in commits).encode()
         options = "--stdin", "--root", "-r", "-c", "-z", "--raw", "--no-renames", "--no-abbrev"
-        changes = list(_parse_raw_diff(self._run("diff-tree", *options, "--", *paths, stdin=listed)))
+        changes = list(_parse_raw_diff(self.run("diff-tree", *options, "--", *paths, stdin=listed)))
         kept = changes[: max(0, self.files_left)]
         self.files_left -= len(changes)
         contents = self._contents({blob for _, _, blobs in kept for blob in blobs if blob})
@@ -167,7 +167,7 @@ class Git:
         """`commits` is newest first. A version from further back than is looked gets the oldest time seen."""
         count = len(commits) + _COMMITS_LOOKED_BACK
         options = "--topo-order", f"--max-count={count}", "--name-only", "--no-renames", "--no-show-signature"
-        log = self._run("log", *options, "-z", "--format=%x00/%H %at", commits[0], "--")
+        log = self.run("log", *options, "-z", "--format=%x00/%H %at", commits[0], "--")
         waiting: dict[str, list[FileState]] = defaultdict(list)
         entries = log.split(b"\0/")[1:]
         for entry in entries:
@@ -188,7 +188,7 @@ class Git:
             len(ends) == 2
             and any(ends)
             and all(
-                self._run(
+                self.run(
                     "rev-parse", "-q", "--verify", "--end-of-options", end or "HEAD", allowed=(0, 1, 128)
                 )
                 for end in ends
@@ -197,7 +197,7 @@ class Git:
 
     def _commits_in(self, revisions: str) -> list[str]:
         options = "--topo-order", f"--max-count={MAX_COMMITS + 1}", "--end-of-options"
-        commits = self._run("rev-list", *options, revisions, "--").decode().split()
+        commits = self.run("rev-list", *options, revisions, "--").decode().split()
         if not 0 < len(commits) <= MAX_COMMITS:
             size = (
                 f"more than {MAX_COMMITS:,} commits. Ask about a shorter range" if commits else "no commits"
@@ -206,8 +206,8 @@ class Git:
         return commits
 
     def _patch_ids(self, listed: bytes) -> dict[str, str]:
-        patches = self._run("diff-tree", "--stdin", "--patch", "--root", stdin=listed)
-        lines = self._run("patch-id", "--stable", stdin=patches).decode().splitlines()
+        patches = self.run("diff-tree", "--stdin", "--patch", "--root", stdin=listed)
+        lines = self.run("patch-id", "--stable", stdin=patches).decode().splitlines()
         return {commit: patch_id for patch_id, commit in map(str.split, lines)}
 
     def _contents(self, blobs: set[str]) -> dict[str, Content]:
@@ -223,7 +223,8 @@ class Git:
                     reader.stdout.readline()
         return contents
 
-    def _run(self, *arguments: str, stdin: bytes = b"", allowed: tuple[int, ...] = (0,)) -> bytes:
+    def run(self, *arguments: str, stdin: bytes = b"", allowed: tuple[int, ...] = (0,)) -> bytes:
+        """Its output, or nothing if it ends with an allowed status other than 0."""
         with self._start(*arguments) as process:
             output, errors = process.communicate(stdin)
         if process.returncode not in allowed:

@@ -194,7 +194,7 @@ class Upstream:
             searched.update(dict.fromkeys(new, until))
             for source, written in self._catalog.writes_under(map(terms.write_hash_prefix, new), until=until):
                 if how_passed(written, access) == "content":
-                    if written.access.kept_sha256:
+                    if written.kept:
                         self._appends_read[run.key].append((read.time, written))
                     elif may_be_same_resource(written.access, access):
                         settled = max(settled, written.began)

@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+import msgspec
+
 from flight_recorder_processor.callers import OPERATOR, Caller
 from flight_recorder_processor.config import Config, load_config
 from flight_recorder_processor.digest_key import DigestKey, load_digest_key
@@ -113,6 +115,8 @@ class Investigator:
         subject = {"commits" if isinstance(found, list) else "file": found}
         question = make_question(ExplainQuestion, target=as_text(target), limit=limit, **subject)
         answer = self._log.ask(queries.EXPLAIN, question)
+        if isinstance(found, list) and workplace.look_further(found, answer):
+            answer = self._log.ask(queries.EXPLAIN, msgspec.structs.replace(question, commits=found))
         answer.notes[:0] = workplace.notes
         if workplace.hint and not answer.runs:
             answer.notes.append(workplace.hint)

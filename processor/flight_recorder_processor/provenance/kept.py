@@ -4,8 +4,8 @@ The run that appended has read nothing by doing so. It is a step on the way, not
 """
 
 from collections import deque
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, takewhile
 
 from flight_recorder_processor import terms
 from flight_recorder_processor.provenance.catalog import Catalog
@@ -18,6 +18,8 @@ RunWrite = tuple[Run, Written]
 
 WRITES_BEYOND_LIMIT = 1000
 """The writers of one file are all equally near, so `explain` follows this many besides its limit."""
+
+_MAX_CANDIDATES = 500
 
 
 class Kept:
@@ -66,30 +68,25 @@ class Kept:
         if not digest or is_trivial(digest):
             return []
         found = self._catalog.writes_under([terms.kept_prefix(digest)])
-        return [item for item in found if item[1].access.kept_sha256 == digest and item[1].cutoff > since][
-            ::-1
-        ]
+        return [item for item in found if item[1].kept == digest and item[1].cutoff > since][::-1]
 
     def maker(self, digest: bytes, place: Access, until: int) -> RunWrite | None:
         """The latest write that made this content: at `place` if there is one, else wherever it was."""
-        elsewhere = None
-        for run, written in self._catalog.writes_under([terms.write_hash_prefix(digest)], until=until):
-            access = written.access
-            if access.sha256 == digest and written.is_hashed and not written.is_carried:
-                if access.kept_sha256 != digest and may_be_same_resource(access, place):
-                    return run, written
-                if elsewhere:
-                    break
-                if access.kept_sha256 != digest:
-                    elsewhere = run, written
-        return elsewhere
+        makers = (
+            (run, written)
+            for run, written in self._catalog.writes_under([terms.write_hash_prefix(digest)], until=until)
+            if written.access.sha256 == digest != written.kept
+            and written.is_hashed
+            and not written.is_carried
+        )
+        return best_writer(makers, lambda access: may_be_same_resource(access, place))
 
     def _step_back(self, written: Written) -> list[RunWrite]:
         access = written.access
-        if not access.kept_sha256 and not (written.is_carried and access.sha256):
+        if not written.kept and not (written.is_carried and access.sha256):
             return []
         if id(written) not in self._steps:
-            digest = access.kept_sha256 or access.sha256
+            digest = written.kept or access.sha256
             maker = None if is_trivial(digest) else self.maker(digest, access, written.cutoff - 1)
             self._steps[id(written)] = [*self._at_once(written), *filter(None, [maker])]
         return self._steps[id(written)]
@@ -101,14 +98,30 @@ class Kept:
 
     def _at_once(self, written: Written) -> list[RunWrite]:
         """Appends that overlap in time each miss the other's hash, and the file keeps both."""
-        if not written.access.kept_sha256:
+        if not written.kept:
             return []
         prefix = terms.write_name_prefix(written.access.path, hashed=True)
         earlier = self._catalog.writes_under([prefix], until=written.cutoff - 1)
         return [
             (run, other)
             for run, other in takewhile(lambda item: item[1].cutoff > written.began, earlier)
-            if other is not written
-            and other.access.kept_sha256
-            and may_be_same_resource(other.access, written.access)
+            if other is not written and other.kept and may_be_same_resource(other.access, written.access)
         ]
+
+
+def best_writer(latest_first: Iterable[RunWrite], is_here: Callable[[Access], bool]) -> RunWrite | None:
+    """Of the writes of one content: the latest at the place, else anywhere.
+
+    A subprocess that brings content back, as a checkout does, gives way to the write before it.
+    """
+    best: dict[bool, RunWrite] = {}
+    for run, written in islice(latest_first, _MAX_CANDIDATES):
+        here = is_here(written.access)
+        if here not in best or best[here][1].is_unwatched:
+            best[here] = run, written
+        if here and not written.is_unwatched:
+            break
+    found = [best[here] for here in (True, False) if here in best]
+    if len(found) == 2 and found[0][1].is_unwatched and found[1][1].cutoff < found[0][1].cutoff:
+        return found[1]
+    return found[0] if found else None

@@ -9,7 +9,7 @@ from flight_recorder_processor import terms
 from flight_recorder_processor.provenance.answers import Evidence
 from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.changes import Change, Written, cutoff_after
-from flight_recorder_processor.provenance.kept import Kept
+from flight_recorder_processor.provenance.kept import Kept, best_writer
 from flight_recorder_processor.provenance.names import is_trivial, telling_hashes
 from flight_recorder_processor.provenance.places import PlaceMatcher
 from flight_recorder_processor.provenance.questions import FileState
@@ -20,7 +20,6 @@ from flight_recorder_proto.record_pb2 import Access
 _MAX_WRITES_OF_CONTENT = 20
 # Each costs a run, and only the first can account for a file as it is.
 _SETTLED_WRITES = 5
-_MAX_CANDIDATES = 100
 
 
 @dataclass
@@ -84,6 +83,8 @@ def _unsettled(
             if written.change.commit:
                 continue
             return
+        if matching and written.is_unwatched and written.access.sha256 == present:
+            continue
         if not is_settled(written):
             yield run, written
         elif written.change.commit and (not present or written.access.sha256 == present):
@@ -138,20 +139,21 @@ def best_matches(
     digest = bytes.fromhex(file.sha256 or "")
     if not digest or file.trivial or is_trivial(digest):
         return []
-    best: dict[bool, tuple[bool, Run, Written]] = {}
-    # Outside any repository, a file may be a copy from one. Inside, another's files are not its own.
-    candidates = (
-        (run, written)
-        for run, written in _writes_of_content(catalog, digest, until)
-        if not written.access.repo or not file.place.repos or matcher.is_in_repository(written.access.repo)
-    )
-    for run, written in islice(candidates, _MAX_CANDIDATES):
-        is_commit, is_here = bool(written.change.commit), bool(matcher.fit(written.access))
-        if is_commit not in best or is_here > best[is_commit][0]:
-            best[is_commit] = is_here, run, written
-        if is_here and not is_commit:
-            break
-    return [(run, written) for _, run, written in best.values()]
+    commits: list[tuple[Run, Written]] = []
+
+    def writes() -> Iterator[tuple[Run, Written]]:
+        for run, written in _writes_of_content(catalog, digest, until):
+            # Outside any repository, a file may be a copy from one. Inside, another's files are not its own.
+            repo = written.access.repo
+            if repo and file.place.repos and not matcher.is_in_repository(repo):
+                continue
+            if written.change.commit:
+                commits.append((run, written))
+            else:
+                yield run, written
+
+    found = [best_writer(each, lambda access: bool(matcher.fit(access))) for each in (writes(), commits)]
+    return [item for item in found if item]
 
 
 def kept_origins(

@@ -129,7 +129,7 @@ class _Versions:
             if (maker := self._kept.maker(digest, read.access, until)) is None:
                 break
             run, written = maker
-            digest, until = written.access.kept_sha256, written.cutoff - 1
+            digest, until = written.kept, written.cutoff - 1
             if not digest or is_trivial(digest):
                 time = written.began if digest or _was_watched(run, written) else 0
                 break

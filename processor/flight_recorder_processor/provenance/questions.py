@@ -62,6 +62,8 @@ class FileState(Question, kw_only=True):
     trivial: bool = False
     before: list[_Sha256] = []
     """In a commit: what the file held in each parent."""
+    unrebased: dict[_Sha256, _Sha256] = {}
+    """In a commit: what the same change makes of earlier versions of the file, each with that version."""
     since: Annotated[int, Meta(ge=0, le=1 << 33)] = 0
     """In a commit: when the file's previous commit was authored, in seconds since the Unix epoch."""
 

@@ -128,9 +128,11 @@ class Run:
 
     @cached_property
     def hashes_written(self) -> set[bytes]:
-        """Of the content that the run made itself, rather than committed or renamed."""
+        """Of the content that the run made itself, rather than committed, renamed or perhaps checked out."""
         return {
-            written.access.sha256 for written in self.writes if written.is_hashed and not written.is_carried
+            written.access.sha256
+            for written in self.writes
+            if written.is_hashed and not written.is_carried and not written.is_unwatched
         }
 
     @cached_property

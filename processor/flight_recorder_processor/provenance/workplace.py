@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.provenance.answers import AffectedRun, Impact, Write
+from flight_recorder_processor.provenance.answers import AffectedRun, Explanation, Impact, Write
 from flight_recorder_processor.provenance.git import MAX_FILES, Git, as_text, read_content
 from flight_recorder_processor.provenance.graph import add_carrying_commit
 from flight_recorder_processor.provenance.questions import CommitFacts, FileState, Place
+from flight_recorder_processor.provenance.rebasing import add_unrebased
 from flight_recorder_processor.times import SECOND, parse_time
 from flight_recorder_proto.repositories import find_repository
 from flight_recorder_proto.resources import is_url, normalise_path
@@ -28,6 +29,7 @@ class Workplace:
         if not os.path.isdir(self._folder):
             raise BadInput(f"{self._folder} is not a folder.")
         self._git = _git_at(self._folder)
+        self._explained_in: Git | None = None
         self.notes: list[str] = []
         self.hint = ""
         """Worth saying only if nothing is found."""
@@ -77,6 +79,17 @@ class Workplace:
         suffixes = ["/".join(parts[start:]) for start in range(1, len(parts))]
         return Place(path=absolutes[0], absolute=absolutes, relative=[*relative, *suffixes])
 
+    def look_further(self, commits: list[CommitFacts], answer: Explanation) -> bool:
+        """Works out what unmatched files held before a rebase. Returns whether to ask again."""
+        unmatched = {commit.id: set(commit.unmatched) for commit in answer.commits}
+        files = (
+            (commit.id, file)
+            for commit in commits
+            for file in commit.files
+            if file.place.path in unmatched.get(commit.id, ())
+        )
+        return self._explained_in is not None and add_unrebased(self._explained_in, files)
+
     def add_carrying_commits(self, answer: Impact) -> None:
         """Adds the commits that hold affected content but are not in the log: squashes, and people's own."""
         if not self._git or not answer.runs:
@@ -94,18 +107,22 @@ class Workplace:
         try:
             times = self._git.commits_touching(paths, min(reached.values()))
             changed = self._git.changed_files(times, paths)
+            files = [(commit, file) for commit in times for file in changed[commit] if not file.trivial]
+            known = {_hex(each.write) for each in writes}
+            add_unrebased(self._git, (item for item in files if item[1].sha256 not in known))
         except BadInput as error:
             answer.notes.append(f"Only recorded commits are listed: {error}")
             return
-        holding: dict[tuple[str, str], list[tuple[str, FileState]]] = defaultdict(list)
-        for commit in times:
-            for file in changed[commit]:
-                if file.sha256 and not file.trivial:
-                    holding[file.place.path, file.sha256].append((commit, file))
+        holding: dict[tuple[str, str | None], list[tuple[str, list[str]]]] = defaultdict(list)
+        for commit, file in files:
+            if file.sha256 not in file.before:
+                holding[file.place.path, file.sha256].append((commit, file.before))
+            for result, base in file.unrebased.items():
+                holding[file.place.path, result].append((commit, [base]))
         for run, path, write, versions in writes:
-            for commit, file in holding.get((path, _hex(write)), ()):
+            for commit, before in holding.get((path, _hex(write)), ()):
                 # Only the commit that brings the text in counts, not each later append's.
-                is_new = versions.isdisjoint(file.before)
+                is_new = versions.isdisjoint(before)
                 if is_new and commit not in run.commits and times[commit] >= reached[run.since]:
                     run.commits.append(commit)
                     add_carrying_commit(answer.graph, run, write, commit)
@@ -139,7 +156,7 @@ class Workplace:
         return [facts]
 
     def _commits(self, git: Git, commits: list[str]) -> list[CommitFacts]:
-        facts = git.facts(commits)
+        facts, self._explained_in = git.facts(commits), git
         if git.files_left < 0:
             self.notes.append(f"Only the first {MAX_FILES:,} changed files were compared by content.")
         return facts

@@ -1,7 +1,7 @@
 import pytest
 
 from flight_recorder_processor.times import format_time
-from flight_recorder_proto.record_pb2 import Call
+from flight_recorder_proto.record_pb2 import Call, Erasable
 from tests.support.cli import cli
 from tests.support.otlp import ingest, tool_span
 
@@ -97,3 +97,22 @@ def test_it_is_its_owners_alone_and_empty_once_erased(history, data):
     history.recorder.store.erasable.delete_range(history.recorder.writer.log, 0)
     erased = cli("audit", "--owner", "usr_1", "--data", data, "--json")
     assert (erased.code, erased.json["history"], erased.json["frequent"]) == (0, [], [])
+
+
+def test_each_hit_names_its_own_read(history):
+    with history.run("run_a") as run:
+        run.fact(
+            "KIND_RETRIEVAL",
+            Erasable(query="rollback"),
+            retrieval={"result_count": 2, "hits": [{"id": "11"}, {"id": "1"}]},
+            reads=[{"path": "wiki://11"}, {"path": "wiki://1"}],
+        )
+    assert [hit.path for hit in history.audit().history[0].hits] == ["wiki://11", "wiki://1"]
+
+
+def test_a_filter_that_finds_nothing_in_the_window_says_how_far_back_it_looked(history):
+    for agent in ("rare", "busy"):
+        with history.run(f"run_{agent}", agent=agent) as run:
+            run.search("rollback", 0)
+    answer = history.audit(agent="rare", window=1)
+    assert answer.history == [] and answer.counted_since == history.audit().history[0].time

@@ -240,6 +240,44 @@ def test_poison_in_a_memory_file_is_followed_through_appends(unhooked, page):
     assert all(word in repo.ask("explain", "memory.md").stdout for word in (poisoner, "EXTERNAL"))
 
 
+def test_a_squash_onto_a_file_that_others_changed_meanwhile(unhooked, server):
+    repo = unhooked
+    lines = [repo.text(f"line {number}") for number in range(30)]
+
+    def with_lines(**changed):
+        return "".join(changed.get(f"at_{number}", text) for number, text in enumerate(lines))
+
+    repo.commit("a.md", with_lines())
+    repo.git("switch", "-qc", "topic")
+    run = repo.agent(("read", "README.md"), ("write", "a.md", with_lines(at_1="by the agent\n")))
+    repo.commit()
+    repo.git("switch", "-q", "main")
+    by_hand = repo.commit("a.md", with_lines(at_28="by a person\n"))
+    repo.git("merge", "-q", "--squash", "topic")
+    squashed = repo.commit()
+    repo.git("branch", "-qD", "topic")
+    assert repo.evidence() == repo.evidence("a.md:2") == {run: "patch"}
+    with Investigator(url=server.url, token=ADMIN_TOKEN) as remote:
+        assert [found.run for found in remote.explain("HEAD", repo=repo.path).runs] == [run]
+    repo.commit("a.md", with_lines(at_1="by the agent\n", at_28="by a person\n", at_15="by hand again\n"))
+    assert repo.evidence(by_hand) == repo.evidence() == {}
+    assert repo.ask("impact", "README.md", "--json").json["runs"][0]["commits"] == [squashed]
+
+
+def test_a_run_that_only_checks_a_file_out_does_not_hide_its_writer(repo, page):
+    repo.commit("a.md", repo.text("clean"))
+    repo.git("switch", "-qc", "topic")
+    writer = repo.agent(("fetch", page), ("write", "a.md", repo.text("poison")), ("commit",))
+    repo.agent(("git", "switch", "-q", "main"))
+    repo.agent(("read", "a.md"))
+    repo.agent(("git", "switch", "-q", "topic"))
+    assert repo.evidence("a.md") == {writer: "content"}
+    repo.git("switch", "-q", "main")
+    squasher = repo.agent(("git", "merge", "-q", "--squash", "topic"), ("commit",))
+    assert repo.evidence() == {squasher: "commit", writer: "content"}
+    assert [run["run"] for run in repo.ask("impact", page, "--json").json["runs"]] == [writer, squasher]
+
+
 def test_worktrees_and_clones_are_the_same_repository(repo, tmp_path):
     repo.git("worktree", "add", "-q", str(tmp_path / "linked"))
     run = repo.at(tmp_path / "linked").agent(
