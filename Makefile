@@ -25,7 +25,8 @@ oldest: $(TOOLS)/uv/bin/uv
 	$< pip compile --quiet --resolution lowest-direct --all-extras --python .venv-oldest \
 		pyproject.toml -o .venv-oldest/floors.txt
 	$< pip install --quiet --compile-bytecode --python .venv-oldest -r .venv-oldest/floors.txt -e . \
-		pytest pytest-xdist pytest-timeout hypothesis psutil requests aiohttp gunicorn pyyaml jsonschema
+		pytest pytest-xdist pytest-timeout hypothesis psutil requests aiohttp httpx2 gunicorn pyyaml \
+		jsonschema ocsf-json-schema playwright
 	.venv-oldest/bin/pytest -q -n auto --dist loadfile $(OLDEST_TESTS)
 
 lint: .venv/installed
