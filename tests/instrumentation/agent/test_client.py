@@ -29,8 +29,14 @@ def answering(respond):
                     respond(connection)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=serve, daemon=True)
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            # Left in `accept`, it would answer for whichever later server is given the same descriptor.
+            listener.shutdown(socket.SHUT_RDWR)
+            thread.join(30)
 
 
 def http(status, body=b""):
