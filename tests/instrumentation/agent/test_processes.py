@@ -118,7 +118,7 @@ def test_child_processes_record_everything_once(agents):
     "command",
     [
         "gunicorn --preload --workers 2 --threads 4 --no-control-socket --bind fd://{} web:wsgi",
-        "uvicorn --workers 2 --lifespan off --timeout-worker-healthcheck 100 --fd {} web:asgi",
+        "uvicorn --workers 2 --lifespan off --fd {} web:asgi",
     ],
 )
 def test_web_workers_record_everything(agents, work, command):
@@ -134,7 +134,8 @@ def test_web_workers_record_everything(agents, work, command):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         words = [BIN / "opentelemetry-instrument", *command.format(listener.fileno()).split()]
-        environment = agents.environment(**NO_EXPORTERS)
+        # On a busy machine, uvicorn would take a worker that is still starting for dead.
+        environment = agents.environment(**NO_EXPORTERS, UVICORN_TIMEOUT_WORKER_HEALTHCHECK=100)
         service = subprocess.Popen(words, cwd=work, env=environment, pass_fds=[listener.fileno()])
     try:
         with ThreadPoolExecutor(6) as pool:

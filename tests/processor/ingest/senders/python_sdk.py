@@ -2,7 +2,12 @@
 
 import sys
 
-from opentelemetry import logs, metrics, trace
+from opentelemetry import metrics, trace
+
+try:
+    from opentelemetry import logs
+except ImportError:
+    from opentelemetry import _logs as logs
 
 attributes = {
     "gen_ai.operation.name": "execute_tool",
