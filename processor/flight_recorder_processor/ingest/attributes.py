@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 from flight_recorder_processor.ingest.cache import Cache
 from flight_recorder_processor.ingest.claims import Claim, claim_of, is_claim
-from flight_recorder_processor.ingest.privacy import MAX_NAME, Privacy, is_withheld
+from flight_recorder_processor.ingest.privacy import MAX_NAME, Privacy, id_needs_masking, is_withheld
 from flight_recorder_processor.ingest.settings import LimitSettings
 from flight_recorder_processor.ingest.values import as_text
 from flight_recorder_processor.ingest.wire import MESSAGES, InvalidItem, decode_string
 from flight_recorder_proto import attributes
 from flight_recorder_proto.attribute_policy import Policy, policy_of
 from flight_recorder_proto.digests import domain_hash
-from flight_recorder_proto.masking import needs_masking
 from flight_recorder_proto.record_pb2 import Erasable
 
 _MAX_CACHED_BYTES = 256
@@ -133,7 +132,7 @@ class AttributeFilter:
         if is_withheld(text):
             return None
         if withheld_header is None:
-            return None if b"\0" in data or needs_masking(data) else (key, text, raw, None, b"")
+            return None if b"\0" in data or id_needs_masking(data) else (key, text, raw, None, b"")
         digest = self._privacy.key.hmac(domain_hash("content", data))
         return key, text, withheld_header + hexlify(digest) + b"]", None, b""
 

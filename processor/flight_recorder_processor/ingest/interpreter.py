@@ -31,6 +31,8 @@ _EFFECTS = {
     "write": Call.EFFECT_CONSEQUENTIAL,
 }
 _OWN_KEYS = frozenset({attributes.FACTS, attributes.READS, attributes.WRITES, attributes.EFFECT})
+_DIALECT_KEYS = frozenset(dialect.key for dialect in SPAN_DIALECTS if dialect.key)
+_KEYLESS_DIALECTS = tuple(dialect for dialect in SPAN_DIALECTS if not dialect.key)
 
 
 class Interpreter:
@@ -41,7 +43,9 @@ class Interpreter:
         self._calls = CallReader(privacy, tools)
 
     def read_span(self, item: Item, record: Record) -> bytes:
-        step = _find_step(item, SPAN_DIALECTS, record)
+        step = _find_step(
+            item, _KEYLESS_DIALECTS if _DIALECT_KEYS.isdisjoint(item.values) else SPAN_DIALECTS, record
+        )
         has_facts = attributes.FACTS in item.values
         if item.dropped and not has_facts:
             record.gaps.add(reason=Gap.REASON_DROPPED_ATTRIBUTES)
@@ -145,7 +149,7 @@ def _find_step(item: Item, dialects: Sequence[Dialect], record: Record) -> Step 
     """A span may follow two conventions at once, and only one of them may hold the arguments."""
     found = None
     for dialect in dialects:
-        if (step := dialect.read(item)) is None:
+        if (dialect.key and dialect.key not in item.values) or (step := dialect.read(item)) is None:
             continue
         conclusive = not isinstance(step, ToolCall) or step.arguments is not None
         if conclusive or found is None:

@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from urllib.parse import unquote
 
 from flight_recorder_processor.digest_key import PSEUDONYM_PREFIX, DigestKey
@@ -32,6 +33,9 @@ _STATEMENT = re.compile(
 _MAX_LABEL_WORDS = 8
 _DIGEST_PREFIXES = ("fr-digest:", "[withheld:")
 
+# A call's id is screened as an attribute, and a moment later for its record.
+id_needs_masking = lru_cache(maxsize=16)(needs_masking)
+
 
 def is_withheld(text: str) -> bool:
     """Whether this stands for a value that its sender, or an earlier recorder, left out."""
@@ -55,7 +59,7 @@ class Privacy:
 
     def unique_name(self, text: str) -> str:
         """As `name`, for one that is seen too seldom to be worth caching."""
-        if len(text) <= MAX_NAME and "\0" not in text and not needs_masking(encode_text(text)):
+        if len(text) <= MAX_NAME and "\0" not in text and not id_needs_masking(encode_text(text)):
             return text
         return self._distinct(text, self.prose(text, MAX_NAME))
 

@@ -23,7 +23,7 @@ from flight_recorder_processor.ingest.wire import (
     is_valid_id,
     within_size,
 )
-from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_processor.writing.entries import Entry, ids_of
 from flight_recorder_proto import attributes
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Erasable, Otlp, Record
 
@@ -242,6 +242,5 @@ def _sampling_state(trace_state: bytes) -> bytes:
 
 def _entry(record: Record, erasable: bytes, caller: Caller) -> Entry:
     owner = caller.owner_for(record.provenance.on_behalf_of) if caller.delegates else caller.owner
-    return Entry(
-        within_size(record.SerializeToString()), owner, Erasable.FromString(erasable) if erasable else None
-    )
+    body, kept = within_size(record.SerializeToString()), Erasable.FromString(erasable) if erasable else None
+    return Entry(body, owner, kept, ids=ids_of(record))

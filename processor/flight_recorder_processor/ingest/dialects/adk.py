@@ -10,8 +10,6 @@ _LEFT_OUT = (None, "{}", "N/A", "<not serializable>")
 
 
 def _read(item: Item) -> Step | None:
-    if _ARGUMENTS not in item.values:
-        return None
     # Parallel calls get one more span that sums them up.
     if "(merged" in item.name:
         return Other()
@@ -24,4 +22,4 @@ def _read(item: Item) -> Step | None:
     return call
 
 
-DIALECT = Dialect("adk", 1, _read)
+DIALECT = Dialect("adk", 1, _read, _ARGUMENTS)

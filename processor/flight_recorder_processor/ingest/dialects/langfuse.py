@@ -13,4 +13,4 @@ def _read(item: Item) -> Step | None:
     return ToolCall(item.name, "", given, returned) if kind == "tool" else Search(given, returned, item.name)
 
 
-DIALECT = Dialect("langfuse", 1, _read)
+DIALECT = Dialect("langfuse", 1, _read, "langfuse.observation.type")

@@ -8,8 +8,6 @@ from flight_recorder_proto import semconv
 
 def _read(item: Item) -> Step | None:
     values = item.values
-    if "langsmith.span.kind" not in values:
-        return None
     kind = text_of(values["langsmith.span.kind"]).lower()
     given, returned = values.get("gen_ai.prompt"), values.get("gen_ai.completion")
     if kind == "retriever":
@@ -23,4 +21,4 @@ def _read(item: Item) -> Step | None:
     return call
 
 
-DIALECT = Dialect("langsmith", 1, _read)
+DIALECT = Dialect("langsmith", 1, _read, "langsmith.span.kind")

@@ -14,8 +14,6 @@ _HIDDEN = "__REDACTED__"
 
 def _read(item: Item) -> Step | None:
     values = item.values
-    if "openinference.span.kind" not in values:
-        return None
     kind = text_of(values["openinference.span.kind"]).upper()
     given, returned = (
         None if values.get(key) == _HIDDEN else values.get(key) for key in ("input.value", "output.value")
@@ -38,4 +36,4 @@ def _documents(values: dict[str, Any]) -> list[dict[str, Any]]:
     return [documents[index] for index in sorted(documents)]
 
 
-DIALECT = Dialect("openinference", 1, _read)
+DIALECT = Dialect("openinference", 1, _read, "openinference.span.kind")

@@ -8,8 +8,6 @@ from flight_recorder_proto import semconv
 
 def _read(item: Item) -> Step | None:
     values = item.values
-    if "traceloop.span.kind" not in values:
-        return None
     name = text_of(values.get("traceloop.entity.name"))
     given = first(values, "traceloop.entity.input", "gen_ai.task.input")
     returned = first(values, "traceloop.entity.output", "gen_ai.task.output")
@@ -28,4 +26,4 @@ def _read(item: Item) -> Step | None:
     return call
 
 
-DIALECT = Dialect("openllmetry", 1, _read)
+DIALECT = Dialect("openllmetry", 1, _read, "traceloop.span.kind")

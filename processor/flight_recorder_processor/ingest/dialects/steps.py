@@ -78,3 +78,5 @@ class Dialect(NamedTuple):
     version: int
     """Raise it when the same input would give another record."""
     read: Callable[[Item], Step | None]
+    key: str = ""
+    """An attribute that all its items have, if there is one. No other item is then given to `read`."""

@@ -6,8 +6,6 @@ from flight_recorder_processor.ingest.values import first, text_of
 
 def _read(item: Item) -> Step | None:
     values = item.values
-    if "ai.toolCall.name" not in values:
-        return None
     return ToolCall(
         text_of(values["ai.toolCall.name"]),
         text_of(values.get("ai.toolCall.id")),
@@ -16,4 +14,4 @@ def _read(item: Item) -> Step | None:
     )
 
 
-DIALECT = Dialect("vercel-ai", 1, _read)
+DIALECT = Dialect("vercel-ai", 1, _read, "ai.toolCall.name")

@@ -96,9 +96,13 @@ class CallReader:
         if type(arguments) is not str or len(arguments) > _MAX_CACHED_ARGUMENTS:
             return self._make_plan(call)
         key = (call.tool, arguments, call.remote, call.cut_at)
-        return self._plans.get(key) or self._plans.put(
-            key, self._make_plan(call), len(call.tool) + 3 * len(arguments)
-        )
+        plan = self._plans.get(key)
+        if plan is None:
+            plan = self._make_plan(call)
+            # The same write seldom comes twice, and would crowd out the reads, which do.
+            if not plan.writes:
+                self._plans.put(key, plan, len(call.tool) + 3 * len(arguments))
+        return plan
 
     def _make_plan(self, call: ToolCall) -> _Plan:
         profile, record = self._profiles.of(call.tool), Record()
