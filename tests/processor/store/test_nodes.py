@@ -22,6 +22,8 @@ from tests.support.workload import Workload, spans_of
 PAGE = "https://example.com/poisoned"
 # Where a record lies, and when the recorder stamped it, differ between any two stores.
 PLACEMENT = {"log", "seq", "record", "records", "hash", "seal", "recorded", "received", "next", "cursor"}
+# So does whether a span arrived after its run was sealed, which each store does on a timer of its own.
+PLACEMENT |= {"late"}
 
 
 @pytest.fixture(scope="module")
