@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from urllib.parse import quote, unquote_plus
 
-from flight_recorder_proto.masking import mask_identifier
+from flight_recorder_proto.masking import mask_identifier, mask_text
 from flight_recorder_proto.record_pb2 import Range
 
 MASKED_VALUE = "REDACTED"
@@ -41,7 +41,8 @@ def split_url(url: str, keep_query_keys: Collection[str] = ()) -> tuple[str, str
     if query:
         whole += "?" + query
         stored += "?" + "&".join(_mask_parameter(pair, keep_query_keys) for pair in query.split("&"))
-    stored = mask_identifier(stored)
+    # A web page's path may hold a person's address. In other URIs, what looks like one is a file's name.
+    stored = mask_text(stored) if stored.startswith(("http://", "https://")) else mask_identifier(stored)
     return stored, None if stored == whole else whole
 
 

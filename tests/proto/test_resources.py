@@ -16,6 +16,12 @@ from flight_recorder_proto.resources import is_url, merge_ranges, normalise_path
         ("https://e.com/p?id=7&t=x", "https://e.com/p?id=7&t=REDACTED", "https://e.com/p?id=7&t=x"),
         ("https://e.com/p?abcdef==", "https://e.com/p?REDACTED", "https://e.com/p?abcdef=="),
         ("https://e.com/p;jsessionid=AB12", "https://e.com/p", None),
+        (
+            "https://e.com/u/a@b.example/x",
+            "https://e.com/u/[masked:email]/x",
+            "https://e.com/u/a@b.example/x",
+        ),
+        ("https://e.com/icon@2x.png", "https://e.com/icon@2x.png", None),
         ("memory://Notes/42", "memory://Notes/42", None),
     ],
 )
