@@ -143,13 +143,27 @@ def _connect(url: str, deadline: float) -> socket.socket:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if parts.scheme == "https":
         connection.settimeout(seconds_until(deadline))
-        return _tls().wrap_socket(connection, server_hostname=host)
+        return tls_context().wrap_socket(connection, server_hostname=host)
     return connection
 
 
 @cache
-def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
+def tls_context() -> ssl.SSLContext:
+    """Trusts, and presents, what the OTLP exporters do."""
+    context = ssl.create_default_context()
+    authority, certificate, key = (
+        os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") or None
+        for name in ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")
+    )
+    try:
+        if authority:
+            context.load_verify_locations(authority)
+        if certificate:
+            context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        cause = f"a certificate or key in OTEL_EXPORTER_OTLP_* cannot be used: {error.strerror}"
+        raise DeliveryError(cause, retryable=False) from None
+    return context
 
 
 def _exchange(

@@ -69,12 +69,17 @@ def test_with_the_recorder_down_reads_work_and_the_write_does_not_happen(agents,
 
 
 def test_facts_go_over_https_only_to_a_trusted_recorder(agents, work, tmp_path):
-    authority, identity = make_identities(tmp_path, "recorder")
-    config = f'[tls]\ncert = "{identity.cert}"\nkey = "{identity.key}"'
+    authority, identity, client = make_identities(tmp_path, "recorder", "agent")
+    config = f'[tls]\ncert = "{identity.cert}"\nkey = "{identity.key}"\nclient_ca = "{authority}"'
+    mutual = {
+        "OTEL_EXPORTER_OTLP_CERTIFICATE": authority,
+        "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE": client.cert,
+        "OTEL_EXPORTER_OTLP_CLIENT_KEY": client.key,
+    }
     with Server(tmp_path / "data", config=config) as agents.server:
         assert "certificate is not trusted" in agents.run("story.py", "ends").stdout
         assert not (work / "notes.md").exists()
-        run = agents.run("story.py", "ends", SSL_CERT_FILE=authority).stdout.split()[0]
+        run = agents.run("story.py", "ends", **mutual).stdout.split()[0]
         assert [found["run"] for found in agents.ask("explain", "notes.md")["runs"]] == [run]
 
 
