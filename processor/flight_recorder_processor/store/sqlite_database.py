@@ -126,7 +126,9 @@ class SqliteDatabase:
 
     def _connect(self, options: str) -> sqlite3.Connection:
         uri = f"{self._path.absolute().as_uri()}?{options}"
-        return sqlite3.connect(uri, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
+        return sqlite3.connect(
+            uri, timeout=_BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+        )
 
     def _connect_reader(self) -> sqlite3.Connection:
         if not self._writable and not self._path.exists():
