@@ -46,8 +46,8 @@ def run(
     url = os.environ.get("FLIGHT_RECORDER_URL", "").rstrip("/") or _local_recorder(config, data)
     token = os.environ.get("FLIGHT_RECORDER_TOKEN", "").strip()
     environment = {**os.environ, "FLIGHT_RECORDER_URL": url, **_span_variables(url, token)}
-    _check_agent_side(python, environment)
     _check_recorder(url, token)
+    _check_agent_side(python, environment)
     # The command takes this process's place, so signals, the terminal and the exit code are its own.
     os.execve(python, _instrumented(python, command), environment)
 
@@ -139,7 +139,8 @@ def _check_agent_side(python: str, environment: dict[str, str]) -> None:
     except (IndexError, ValueError, KeyError, TypeError):
         raise BadInput(
             f"{python} cannot load the recorder ({last_words or 'it gave no reason'}). "
-            f"It needs Python 3.11 or later and: {python} -m pip install otel-flight-recorder"
+            "It needs Python 3.11 or later, and Flight Recorder installed from its checkout or its wheel: "
+            f"{python} -m pip install PATH_TO_CHECKOUT_OR_WHEEL"
         ) from None
     if problems:
         raise BadInput("The agent's settings are wrong:\n" + "\n".join(problems))

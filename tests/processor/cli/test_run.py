@@ -72,7 +72,7 @@ def test_signals_reach_the_command_and_a_collector_is_not_given_the_token(guarde
 @pytest.mark.parametrize(
     ("variables", "code", "message"),
     [
-        ({}, 4, "needs a token"),
+        ({"FLIGHT_RECORDER_TOKEN": ""}, 4, "needs a token"),
         ({"FLIGHT_RECORDER_TOKEN": "wrong"}, 4, "refuses this token"),
         ({"FLIGHT_RECORDER_CONFIG": "absent.toml"}, 2, "absent.toml"),
         ({"OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": "flight_recorder"}, 2, "would run unrecorded"),
@@ -80,7 +80,7 @@ def test_signals_reach_the_command_and_a_collector_is_not_given_the_token(guarde
     ],
 )
 def test_a_bad_setting_stops_it(guarded, monkeypatch, variables, code, message):
-    for name, value in variables.items():
+    for name, value in ({"FLIGHT_RECORDER_TOKEN": guarded.token} | variables).items():
         monkeypatch.setenv(name, value)
     result = cli("run", "--data", guarded.data, "--", sys.executable, "agent.py")
     assert result.code == code and message in result.stderr
@@ -100,13 +100,14 @@ def test_a_command_that_cannot_be_recorded_is_not_started(data, command, code, m
     assert result.code == code and message in result.stderr
 
 
-def test_a_script_whose_python_lacks_the_package_is_not_started(guarded, tmp_path):
+def test_a_script_whose_python_lacks_the_package_is_not_started(guarded, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLIGHT_RECORDER_TOKEN", guarded.token)
     venv.create(tmp_path / "bare")
     script = tmp_path / "agent"
     script.write_text(f"#!{tmp_path}/bare/bin/python\n")
     script.chmod(0o700)
     result = cli("run", "--data", guarded.data, "--", script)
-    assert result.code == 2 and f"{tmp_path}/bare/bin/python -m pip install" in result.stderr
+    assert result.code == 2 and f"{tmp_path}/bare/bin/python -m pip install PATH" in result.stderr
 
 
 @pytest.mark.parametrize(
