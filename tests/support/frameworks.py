@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import json
 import subprocess
+import threading
 import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -66,14 +67,17 @@ def sha256(content):
 
 
 class Tap:
-    """Stands before the recorder and keeps all that agents send. Closed, it is a recorder that is down."""
+    """Stands before the recorder and keeps all that agents send."""
 
     def __init__(self, server):
         self.sent = sent = []
+        self._is_down = is_down = threading.Event()
 
         class Handler(QuietHandler):
             def do_POST(self):
                 body = self.body()
+                if is_down.is_set():
+                    return
                 headers = {name: value for name, value in self.headers.items() if name.lower() != "host"}
                 with closing(http.client.HTTPConnection(server.http_address)) as connection:
                     connection.request("POST", self.path, body, headers)
@@ -81,15 +85,20 @@ class Tap:
                     sent.append((self.path, body))
                     self.answer(response.read(), response.getheader("Content-Type", ""), response.status)
 
-        self._handler = Handler
         self._listener = Loopback(Handler)
         self.url = self._listener.url
 
     def close(self):
         self._listener.close()
 
-    def reopen(self):
-        self._listener = Loopback(self._handler, self._listener.server_port)
+    @contextmanager
+    def down(self):
+        """Hangs up on everyone. It keeps its port, which another process could otherwise take."""
+        self._is_down.set()
+        try:
+            yield
+        finally:
+            self._is_down.clear()
 
     def spans(self):
         """(scope name, span, attributes) of each span so far."""
@@ -209,11 +218,10 @@ class Rig:
     def recorder_down(self, environment):
         self.control(environment, "flush_spans")
         self.control(environment, "set_intent_timeout", seconds=0.2)
-        self.tap.close()
         try:
-            yield
+            with self.tap.down():
+                yield
         finally:
-            self.tap.reopen()
             self.control(environment, "set_intent_timeout", seconds=30)
 
     def spans(self, environment, run):

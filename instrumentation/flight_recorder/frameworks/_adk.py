@@ -11,7 +11,7 @@ from flight_recorder._adapter_api import (
     record_gate_decision,
     record_gate_request,
 )
-from flight_recorder.frameworks._facts import as_retrieval, current_tool_name, effect_of
+from flight_recorder.frameworks._facts import as_retrieval, current_tool_name, effect_of, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting
 
@@ -74,6 +74,10 @@ def _note_confirmation(call: Invocation) -> None:
         record_gate_request(action, gate=call_id, call_id=call_id)
 
 
+def _note_history(call: Invocation) -> None:
+    record_history(sum(event.content is not None for event in dig(call.result, "events") or ()), call.began)
+
+
 _recall = as_retrieval(
     "recall",
     source=lambda call: dig(call.instance, "_invocation_context.memory_service.__class__.__name__"),
@@ -87,6 +91,7 @@ ADAPTER = Adapter(
     (
         Hook("google.adk.runners", "Runner.run_async", as_run(_run, "iterate_async")),
         Hook("google.adk.runners", "Runner.run_live", as_run(_run, "iterate_async")),
+        Hook("google.adk.runners", "Runner._get_or_create_session", noting(after=_note_history)),
         Hook(f"{_FLOW}._caller", "_call_tool_async", as_tool(_flow_call, "call_async")),
         Hook(f"{_FLOW}._thread_pool", "_call_tool_in_thread_pool", as_tool(_flow_call, "call_async")),
         Hook(

@@ -1,4 +1,4 @@
-"""Approvals and memories, as several frameworks have them."""
+"""Runs, approvals and memories, as several frameworks have them."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -32,6 +32,12 @@ def effect_of(answer: object) -> str:
 def current_tool_name() -> str:
     call = current_tool_call()
     return call.name if call else ""
+
+
+def is_top_level() -> bool:
+    """A task can outlive the run that created it."""
+    scope = current_scope()
+    return scope is None or scope.run.is_over
 
 
 def as_retrieval(

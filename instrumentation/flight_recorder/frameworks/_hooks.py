@@ -1,9 +1,12 @@
 """What an adapter is made of, and how one hook is put in place."""
 
+import functools
+import inspect
 import sys
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
-from types import ModuleType
+from types import FunctionType, ModuleType
+from typing import Any
 
 from flight_recorder._patches import Patches, Wrapper
 
@@ -44,10 +47,26 @@ class Adapter:
 
 def hook_class(kind: type, name: str, wrapper: Wrapper) -> None:
     """For a method that each of the application's classes defines anew. A second call does nothing."""
-    if (kind, name) not in _hooked_methods:
-        patches.wrap(kind, name, wrapper)
+    owner = next(each for each in kind.__mro__ if name in vars(each))
+    if (owner, name) not in _hooked_methods:
+        original = vars(owner)[name]
+        patches.wrap(owner, name, wrapper)
+        if type(original) is FunctionType:
+            patches.replace(owner, name, _as_function(vars(owner)[name], original))
         patches.on_undo(_hooked_methods.clear)
-        _hooked_methods.add((kind, name))
+        _hooked_methods.add((owner, name))
+
+
+def _as_function(hooked: Any, original: FunctionType) -> object:
+    """Frameworks test `type(tool).method is Base.method`, and wrapt gives a new object at each access."""
+
+    def method(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        return hooked.__get__(self, type(self))(*args, **kwargs)
+
+    async def async_method(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        return await method(self, *args, **kwargs)
+
+    return functools.wraps(original)(async_method if inspect.iscoroutinefunction(original) else method)
 
 
 def _rebind(name: str, old: object, new: object) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 from importlib import metadata
 from types import ModuleType
 
+from flight_recorder import _model_requests
 from flight_recorder._harmless import warn_once
 from flight_recorder.frameworks import (
     _adk,
@@ -39,12 +40,14 @@ _first_seen: dict[str, tuple[str, list[Hook]]] = {}
 
 def install() -> None:
     """Never raises. A second call does nothing."""
+    if _watched:
+        return
+    _model_requests.install(patches)
     for adapter in ADAPTERS:
-        if adapter.package not in _watched:
-            _watched.add(adapter.package)
-            # Importing a namespace package, as `langgraph` is, fires no hook, so its modules are watched too.
-            for module in {adapter.package, *(hook.module for hook in adapter.hooks)}:
-                patches.when_imported(module, partial(_attach, adapter, module))
+        _watched.add(adapter.package)
+        # Importing a namespace package, as `langgraph` is, fires no hook, so its modules are watched too.
+        for module in {adapter.package, *(hook.module for hook in adapter.hooks)}:
+            patches.when_imported(module, partial(_attach, adapter, module))
 
 
 def uninstall() -> None:

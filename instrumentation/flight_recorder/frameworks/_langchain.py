@@ -1,24 +1,49 @@
-"""LangChain's tools and retrievers.
+"""LangChain's chains, tools and retrievers.
 
 A call is wrapped at the tool's `_run`, not at `BaseTool.run`. By then its arguments are valid and a
 callback-based instrumentor has opened its span, and what callbacks read or write is not the tool's doing.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
 from opentelemetry import trace
 
-from flight_recorder._adapter_api import ToolCall, declared_effect, harmless
-from flight_recorder.frameworks._facts import as_retrieval, class_name
+from flight_recorder._adapter_api import RunScope, ToolCall, agent_run, declared_effect, harmless
+from flight_recorder.frameworks._facts import as_retrieval, class_name, is_top_level
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
-from flight_recorder.frameworks._wrappers import Invocation, as_tool, dig, text_of
+from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, text_of
+
+_USER_KEYS = ("user.id", "enduser.id", "user_id", "langgraph_auth_user_id")
 
 # The `run` in progress, until its `_run` takes it.
 _waiting: ContextVar[list[Invocation] | None] = ContextVar("flight_recorder_langchain_call", default=None)
+
+
+def configured_run(name: object, configs: Iterable[object], user: object = None) -> RunScope:
+    """The run that these `RunnableConfig`s describe. The first to say a thing wins."""
+    tables = [
+        table
+        for config in configs
+        for table in (dig(config, "configurable"), dig(config, "metadata"), config)
+        if isinstance(table, Mapping)
+    ]
+
+    def setting(*keys: str) -> object:
+        return next((table[key] for table in tables for key in keys if table.get(key) is not None), None)
+
+    return agent_run(name, conversation_id=setting("thread_id"), user_id=setting(*_USER_KEYS) or user)
+
+
+def _chain(call: Invocation) -> RunScope | None:
+    """Only the outermost: a chain that is a step of something else is no run of its own."""
+    config = call.argument(1, "config")
+    if not is_top_level() or dig(config, "callbacks.parent_run_id"):
+        return None
+    return configured_run(dig(config, "run_name") or call.instance.name, [config])
 
 
 def _run(wrapped: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
@@ -93,10 +118,16 @@ _retrieve = as_retrieval(
     query=lambda call: call.argument(0, "input"),
 )
 
+_RUNNABLES = "langchain_core.runnables.base"
+
 ADAPTER = Adapter(
     "langchain-core",
     "langchain_core",
     (
+        Hook(_RUNNABLES, "RunnableSequence.invoke", as_run(_chain, "call")),
+        Hook(_RUNNABLES, "RunnableSequence.ainvoke", as_run(_chain, "call_async")),
+        Hook(_RUNNABLES, "RunnableSequence.transform", as_run(_chain, "iterate")),
+        Hook(_RUNNABLES, "RunnableSequence.atransform", as_run(_chain, "iterate_async")),
         Hook("langchain_core.tools.base", "BaseTool.run", _run),
         Hook("langchain_core.tools.base", "BaseTool.arun", _arun),
         Hook("langchain_core.retrievers", "BaseRetriever.invoke", _retrieve),

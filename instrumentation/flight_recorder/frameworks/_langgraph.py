@@ -1,4 +1,4 @@
-"""LangGraph's runs, its store and its interrupts. Its tools are LangChain's."""
+"""LangGraph's runs, its checkpoints, its store and its interrupts. Its tools are LangChain's."""
 
 import sys
 from collections.abc import Iterator
@@ -10,36 +10,34 @@ from flight_recorder._adapter_api import (
     Hit,
     RunScope,
     ToolCall,
-    agent_run,
     in_run,
     record_gate_decision,
     record_gate_request,
     record_retrieval,
 )
-from flight_recorder.frameworks._facts import as_retrieval, current_tool_name, effect_of
+from flight_recorder.frameworks._facts import as_retrieval, current_tool_name, effect_of, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook
+from flight_recorder.frameworks._langchain import configured_run
 from flight_recorder.frameworks._wrappers import Invocation, Style, as_run, as_tool, dig, noting
 
 _STORE = "memory://langgraph"
-_USER_KEYS = ("user.id", "enduser.id", "user_id", "langgraph_auth_user_id")
 
 # A node runs again from its start when it is resumed, so an interrupt is known by its place in the node.
 _interrupts: ContextVar[tuple[object, int]] = ContextVar("flight_recorder_interrupts", default=(None, 0))
 
 
 def _run(call: Invocation) -> RunScope:
-    configs = call.argument(1, "config"), dig(call.instance, "config")
-    tables = [dig(config, table) or {} for config in configs for table in ("configurable", "metadata")]
-
-    def setting(*keys: str) -> object:
-        return next((table[key] for table in tables for key in keys if table.get(key) is not None), None)
-
     name = dig(call.instance, "name")
-    return agent_run(
-        None if name == "LangGraph" else name,
-        conversation_id=setting("thread_id"),
-        user_id=setting(*_USER_KEYS) or dig(call.kwargs, "context.user_id"),
-    )
+    configs = call.argument(1, "config"), dig(call.instance, "config")
+    return configured_run(None if name == "LangGraph" else name, configs, dig(call.kwargs, "context.user_id"))
+
+
+def _note_checkpoint(call: Invocation) -> None:
+    """A thread's saved state holds what its earlier runs read."""
+    checkpoint = call.instance.checkpoint
+    if checkpoint["channel_versions"]:
+        messages = dig(checkpoint, "channel_values.messages")
+        record_history(len(messages) if messages and isinstance(messages, list) else 1)
 
 
 def _interrupted(call: Invocation) -> None:
@@ -113,6 +111,7 @@ ADAPTER = Adapter(
     (
         Hook("langgraph.pregel.main", "Pregel.stream", as_run(_run, "iterate")),
         Hook("langgraph.pregel.main", "Pregel.astream", as_run(_run, "iterate_async")),
+        Hook("langgraph.pregel._loop", "PregelLoop._first", noting(before=_note_checkpoint)),
         Hook("langgraph.types", "interrupt", noting(after=_interrupted)),
         *_store_hooks("langgraph.store.base", "BaseStore"),
         # Its plain methods hand over to the async ones, so only those are hooked.

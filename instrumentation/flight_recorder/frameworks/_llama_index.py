@@ -1,4 +1,4 @@
-"""LlamaIndex's agents, tools, retrievers and memory."""
+"""LlamaIndex's agents, workflows, tools, retrievers and memory."""
 
 import hashlib
 import os
@@ -20,6 +20,7 @@ from flight_recorder.frameworks._facts import (
     class_name,
     current_tool_name,
     effect_of,
+    is_top_level,
     record_history,
 )
 from flight_recorder.frameworks._hooks import Adapter, Hook
@@ -40,6 +41,15 @@ def _run(call: Invocation) -> RunScope:
     name = dig(call.instance, "root_agent", "name")
     memory = call.argument(2, "memory")
     return agent_run(None if name == "Agent" else name, conversation_id=dig(memory, "session_id"))
+
+
+def _workflow(call: Invocation) -> RunScope | None:
+    """An agent is a workflow too, and has opened its run by now."""
+    return agent_run(class_name(call)) if is_top_level() else None
+
+
+def _task_of(handler: Any) -> Any:
+    return dig(handler, "_result_task") or handler
 
 
 def _tool_call(tool: Any, arguments: object) -> ToolCall:
@@ -107,7 +117,7 @@ def _note_question(call: Invocation) -> None:
 
 
 _SALT = os.urandom(16)
-_background_run = as_background_run(_run, lambda handler: dig(handler, "_result_task") or handler)
+_background_run = as_background_run(_run, _task_of)
 _retrieve = as_retrieval("search", source=class_name, query=_query, hits=lambda nodes: map(_hit, nodes))
 
 ADAPTER = Adapter(
@@ -116,6 +126,7 @@ ADAPTER = Adapter(
     (
         Hook(_AGENT, "BaseWorkflowAgent.run", _background_run),
         Hook(_TEAM, "AgentWorkflow.run", _background_run),
+        Hook("llama_index.core.workflow", "Workflow.run", as_background_run(_workflow, _task_of)),
         Hook(_AGENT, "BaseWorkflowAgent._call_tool", as_tool(_other_call, "call_async")),
         Hook(_TEAM, "AgentWorkflow._call_tool", as_tool(_other_call, "call_async")),
         Hook("llama_index.core.tools.function_tool", "FunctionTool.call", as_tool(_function_call, "call")),

@@ -95,13 +95,18 @@ def _note_requests(call: Invocation) -> None:
         record_gate_request(item.name, gate=item.call_id, call_id=item.call_id)
 
 
-def _note_decisions(call: Invocation) -> None:
-    """They are made between two runs, perhaps elsewhere, and belong to the run that acts on them."""
-    state = call.argument(1, "input")
-    for item in state.get_interruptions() if hasattr(state, "get_interruptions") else ():
-        _note_decision(
-            item, state._context.get_approval_status(item.name, item.call_id, existing_pending=item)
-        )
+def _note_what_it_resumes(call: Invocation) -> None:
+    given = call.argument(1, "input")
+    if hasattr(given, "get_interruptions"):
+        record_history(1)
+        # Decisions are made between two runs, perhaps elsewhere, and belong to the run that acts on them.
+        for item in given.get_interruptions():
+            status = given._context.get_approval_status(item.name, item.call_id, existing_pending=item)
+            _note_decision(item, status)
+    elif call.kwargs.get("previous_response_id"):
+        record_history(1)
+    elif isinstance(given, list):  # as from `to_input_list`
+        record_history(sum(str(dig(item, "type")).endswith("_call_output") for item in given))
 
 
 def _note_inline_approval(call: Invocation) -> None:
@@ -138,9 +143,9 @@ ADAPTER = Adapter(
     "openai-agents",
     "agents",
     (
-        Hook("agents.run", "AgentRunner.run", noting(before=_note_decisions, after=_note_requests)),
+        Hook("agents.run", "AgentRunner.run", noting(before=_note_what_it_resumes, after=_note_requests)),
         Hook("agents.run", "AgentRunner.run", as_run(_run, "call_async")),
-        Hook("agents.run", "AgentRunner.run_streamed", noting(before=_note_decisions)),
+        Hook("agents.run", "AgentRunner.run_streamed", noting(before=_note_what_it_resumes)),
         Hook(
             "agents.run",
             "AgentRunner.run_streamed",

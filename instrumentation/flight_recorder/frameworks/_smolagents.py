@@ -8,6 +8,7 @@ from flight_recorder._adapter_api import (
     record_denial,
     record_gap,
 )
+from flight_recorder.frameworks._facts import record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting
 
@@ -30,6 +31,11 @@ def _tool_call(call: Invocation) -> ToolCall | None:
     )
 
 
+def _note_history(call: Invocation) -> None:
+    if call.argument(2, "reset") is False:
+        record_history(len(call.instance.memory.steps))
+
+
 def _note_local_code(call: Invocation) -> None:
     """The model's own code is no tool. It can reach files only through imports that the user allowed."""
     if call.instance.additional_authorized_imports:
@@ -45,6 +51,7 @@ ADAPTER = Adapter(
     "smolagents",
     "smolagents",
     (
+        Hook("smolagents.agents", "MultiStepAgent.run", noting(before=_note_history)),
         Hook("smolagents.agents", "MultiStepAgent.run", as_run(_run, "call")),
         Hook("smolagents.agents", "MultiStepAgent._validate_final_answer", noting(after=_note_failed_check)),
         Hook("smolagents.tools", "Tool.__call__", as_tool(_tool_call, "call")),

@@ -10,7 +10,7 @@ from flight_recorder._adapter_api import (
     record_gate_decision,
     record_gate_request,
 )
-from flight_recorder.frameworks._facts import as_retrieval, effect_of
+from flight_recorder.frameworks._facts import as_retrieval, effect_of, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting, text_of
 
@@ -67,6 +67,10 @@ def _note_cancellation(call: Invocation) -> None:
         record_denial(event.tool_use["name"], rule="cancel_tool", call_id=event.tool_use.get("toolUseId"))
 
 
+def _note_history(call: Invocation) -> None:
+    record_history(len(call.instance.messages))
+
+
 _recall = as_retrieval(
     "recall",
     source=lambda call: "strands",
@@ -79,6 +83,7 @@ ADAPTER = Adapter(
     "strands",
     (
         Hook("strands.agent.agent", "Agent.stream_async", as_run(_run, "iterate_async")),
+        Hook("strands.agent.agent", "Agent._run_loop", noting(before=_note_history)),
         Hook("strands.multiagent.graph", "Graph.stream_async", as_run(_run, "iterate_async")),
         Hook("strands.multiagent.swarm", "Swarm.stream_async", as_run(_run, "iterate_async")),
         Hook("strands.tools.executors._executor", "_run_tool", as_tool(_tool_call, "iterate_async")),

@@ -5,6 +5,16 @@ import pytest
 from tests.support.frameworks import Rig
 from tests.support.server import Server
 
+pytest.register_assert_rewrite("tests.support.framework_checks")
+
+
+def pytest_generate_tests(metafunc):
+    """For the subclasses of `Scenario`."""
+    if agent := getattr(metafunc.cls, "agent", None):
+        metafunc.parametrize("agent", [agent])
+        if "style" in metafunc.fixturenames:
+            metafunc.parametrize("style", metafunc.cls.styles)
+
 
 @pytest.fixture(scope="session")
 def rig(tmp_path_factory):

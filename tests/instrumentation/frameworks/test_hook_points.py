@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+from flight_recorder._patches import Patches
 from flight_recorder.frameworks._facts import effect_of
+from flight_recorder.frameworks._hooks import hook_class
 from flight_recorder.frameworks._wrappers import as_run, as_tool, noting
 from tests.support.environment import clean_environment
 
@@ -59,6 +61,23 @@ def test_the_report_names_missing_hook_points_and_bad_settings(python):
     assert "smolagents.tools.PipelineTool.__call__" not in found["smolagents"]["missing"]
     [problem] = report["problems"]
     assert "FLIGHT_RECORDER_INTENT" in problem
+
+
+def test_a_hooked_method_is_still_recognised_as_inherited(monkeypatch):
+    class Base:
+        def run(self, given):
+            return given
+
+    class Derived(Base):
+        pass
+
+    monkeypatch.setattr("flight_recorder.frameworks._hooks.patches", patches := Patches())
+    original = Base.run
+    for kind in (Derived, Base):
+        hook_class(kind, "run", lambda wrapped, instance, args, kwargs: [wrapped(*args, **kwargs)])
+    assert Derived.run is Base.run and Derived().run(1) == [1]
+    patches.undo()
+    assert Derived.run is original
 
 
 def broken(call):

@@ -1,5 +1,6 @@
 """Serve, run an unmodified LangGraph agent, then ask what it read. Real processes throughout."""
 
+import socket
 import subprocess
 from contextlib import closing
 
@@ -47,8 +48,13 @@ def test_record_explain_verify_and_then_refuse_without_the_recorder(server, mode
     assert explained["writes"][0]["sha256"] == sha256(notes.read_bytes())
     assert ask("verify")["ok"]
 
-    server.stop()
     notes.unlink()
-    agent = run_agent(FLIGHT_RECORDER_INTENT_TIMEOUT=0.2, OTEL_TRACES_EXPORTER="none")
+    # A stopped recorder's port could go to another test's recorder. This one stays ours, and refuses.
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        down = f"http://127.0.0.1:{refusing.getsockname()[1]}"
+        agent = run_agent(
+            FLIGHT_RECORDER_URL=down, FLIGHT_RECORDER_INTENT_TIMEOUT=0.2, OTEL_TRACES_EXPORTER="none"
+        )
     assert agent.returncode == 1 and not notes.exists()
-    assert "IntentNotRecorded: write_file did not run" in agent.stderr and server.url in agent.stderr
+    assert "IntentNotRecorded: write_file did not run" in agent.stderr and down in agent.stderr

@@ -7,9 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from flight_recorder_proto.record_pb2 import KIND_GATE_DECISION, KIND_INTENT, KIND_OUTCOME, Call
-from tests.support.environment import free_port
 from tests.support.frameworks import AGENTS, PLAN, python_command, sha256
-from tests.support.scripted_model import script
 
 WRITE = {"path": "notes.md", "content": "CANARY-content"}
 CALLS = [
@@ -34,9 +32,9 @@ def server_command(environment, *arguments, recorded=True):
     return python_command(environment, AGENTS / "mcp_server.py", *arguments, recorded=recorded)
 
 
-def unreachable(rig):
+def impatient(rig):
     return rig.variables(
-        FLIGHT_RECORDER_URL=f"http://127.0.0.1:{free_port()}",
+        OTEL_TRACES_EXPORTER="none",
         FLIGHT_RECORDER_INTENT_TIMEOUT=0.2,
         FLIGHT_RECORDER_SPOOL=rig.home / "never-replayed",
     )
@@ -150,19 +148,12 @@ def test_a_servers_stdout_is_byte_identical(rig, environment, tmp_path):
 
 
 def test_a_low_level_server_answers_a_refusal_as_an_error_result(rig, environment, tmp_path):
-    variables = unreachable(rig)
-    lines = exchange(server_command(environment, "lowlevel"), variables, tmp_path, [("write_file", WRITE)])
+    variables = impatient(rig)
+    with rig.tap.down():
+        lines = exchange(
+            server_command(environment, "lowlevel"), variables, tmp_path, [("write_file", WRITE)]
+        )
 
     result = json.loads(lines[1])["result"]
     assert result["isError"] and variables["FLIGHT_RECORDER_URL"] in result["content"][0]["text"]
     assert lines[2] == b"" and not (tmp_path / "notes.md").exists()
-
-
-def test_a_frameworks_mcp_tool_is_one_call_that_keeps_its_annotations(rig, tmp_path):
-    prompt = script(("ponder", {"path": "plan.md"}), ("write_file", WRITE))
-    request = {"command": server_command("main", recorded=False), "environment": rig.variables()}
-    outcome = rig.record("openai", "use_mcp", tmp_path, prompt=prompt, **request)
-
-    assert [fact.call.tool for fact in outcome.of_kind("intent")] == ["write_file"]
-    entries = rig.manifest(outcome.runs[0])
-    assert entries and all(entry["external"] for entry in entries.values())

@@ -76,3 +76,23 @@ async def gate(prompt, approve):
     question = calls[-1]
     reply = types.FunctionResponse(id=question.id, name=question.name, response={"confirmed": approve})
     return answer(await events(runner, types.Part(function_response=reply)))
+
+
+async def two_turns(first, second):
+    runner = build()
+    for prompt in (first, second):
+        await events(runner, prompt)
+
+
+async def use_mcp(prompt, command, environment):
+    from google.adk.tools.mcp_tool import McpToolset, StdioConnectionParams
+    from mcp import StdioServerParameters
+
+    server = StdioServerParameters(command=command[0], args=command[1:], env=environment)
+    toolset = McpToolset(connection_params=StdioConnectionParams(server_params=server, timeout=120))
+    runner = build()
+    runner.agent.tools = [toolset]
+    try:
+        return answer(await events(runner, prompt))
+    finally:
+        await toolset.close()

@@ -7,10 +7,13 @@ from langgraph.types import Command
 from toolbox import AGENT, MODEL_KEY, MODEL_URL, SYNC_TOOLS, USER, read_file, read_slowly, write_file
 
 
+def chat_model():
+    return ChatOpenAI(model="scripted", base_url=MODEL_URL, api_key=MODEL_KEY, use_responses_api=False)
+
+
 def build(*extra_tools, **options):
-    model = ChatOpenAI(model="scripted", base_url=MODEL_URL, api_key=MODEL_KEY)
     either_way = StructuredTool.from_function(read_file, read_slowly, name="read_slowly")
-    return create_agent(model, [*SYNC_TOOLS, either_way, *extra_tools], name=AGENT, **options)
+    return create_agent(chat_model(), [*SYNC_TOOLS, either_way, *extra_tools], name=AGENT, **options)
 
 
 def request(prompt, conversation=None):
@@ -41,3 +44,15 @@ def gate(prompt, approve):
     agent.invoke(start, config)
     decision = {"type": "approve"} if approve else {"type": "reject", "message": "CANARY-reason"}
     return agent.invoke(Command(resume={"decisions": [decision]}), config)["messages"][-1].content
+
+
+def search_the_web(prompt):
+    return build({"type": "web_search"}).invoke(*request(prompt))["messages"][-1].content
+
+
+async def summarise_in_a_tool(prompt, inner_prompt):
+    async def summarise(path: str) -> str:
+        """Reads a file, and asks a model."""
+        return read_file(path) + (await chat_model().ainvoke(inner_prompt)).content
+
+    return (await build(summarise).ainvoke(*request(prompt)))["messages"][-1].content

@@ -11,13 +11,16 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_store
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 from toolbox import AGENT, MODEL_URL, SYNC_TOOLS, USER, read_file, read_slowly, write_file
 
 
 def ask_model(state):
-    body = json.dumps({"messages": convert_to_openai_messages(state["messages"]), "tools": []}).encode()
+    body = json.dumps(
+        {"model": "scripted", "messages": convert_to_openai_messages(state["messages"])}
+    ).encode()
     with urllib.request.urlopen(f"{MODEL_URL}/chat/completions", body) as response:
         return {"messages": convert_to_messages([json.load(response)["choices"][0]["message"]])}
 
@@ -78,6 +81,17 @@ def retrieve(prompt):
     return graph.invoke(*request(prompt))["messages"][-1].content
 
 
+async def retrieve_async(prompt):
+    graph = build(create_retriever_tool(Wiki(), "search_wiki", "Searches the wiki."))
+    return (await graph.ainvoke(*request(prompt)))["messages"][-1].content
+
+
+def two_turns(first, second):
+    graph = build(checkpointer=InMemorySaver())
+    for prompt in (first, second):
+        graph.invoke(*request(prompt, "one"))
+
+
 def remember(prompt):
     store = InMemoryStore()
     store.put(("notes",), "note-1", {"text": "CANARY-memory"})
@@ -99,6 +113,23 @@ def share_a_memory():
     graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile(store=InMemoryStore())
     for _ in range(2):
         graph.invoke({"messages": []})
+
+
+async def share_a_batched_memory():
+    """The async PostgreSQL and SQLite stores are built like this."""
+    inner = InMemoryStore()
+
+    class Batched(AsyncBatchedBaseStore):
+        async def abatch(self, operations):
+            return await inner.abatch(operations)
+
+    def node(state):
+        if get_store().get(("shared",), "fact") is None:
+            get_store().put(("shared",), "fact", {"text": "CANARY-memory"})
+
+    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile(store=Batched())
+    for _ in range(2):
+        await graph.ainvoke({"messages": []})
 
 
 def gate(prompt, approve):

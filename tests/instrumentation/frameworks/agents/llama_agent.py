@@ -4,9 +4,17 @@ from llama_index.core.memory import Memory
 from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import NodeWithScore, TextNode
 from llama_index.core.tools import FunctionTool, RetrieverTool
-from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
+from llama_index.core.workflow import (
+    Context,
+    HumanResponseEvent,
+    InputRequiredEvent,
+    StartEvent,
+    StopEvent,
+    Workflow,
+    step,
+)
 from llama_index.llms.openai_like import OpenAILike
-from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, write_file
+from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, read_file, write_file
 
 
 def build(*extra_tools, streaming=False):
@@ -76,3 +84,21 @@ async def gate(prompt, approve):
         if isinstance(event, InputRequiredEvent):
             handler.ctx.send_event(HumanResponseEvent(response="yes" if approve else "no"))
     return str(await handler)
+
+
+async def two_turns(first, second):
+    agent = build()
+    context, remembered = Context(agent), memory("one")
+    for prompt in (first, second):
+        await agent.run(prompt, ctx=context, memory=remembered)
+
+
+class Copying(Workflow):
+    @step
+    async def copy(self, event: StartEvent) -> StopEvent:
+        text = str(await FunctionTool.from_defaults(read_file).acall("plan.md"))
+        return StopEvent(str(await FunctionTool.from_defaults(write_file).acall("notes.md", text)))
+
+
+async def run_workflow():
+    return await Copying(timeout=None).run()

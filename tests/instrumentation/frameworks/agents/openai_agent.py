@@ -130,3 +130,20 @@ async def use_native_tools():
         agents.CustomTool("stamp", "Stamps.", lambda context, text: write_file("by-custom", text)),
     ]
     return (await Runner.run(Agent(name=AGENT, model=model, tools=tools), "go")).final_output
+
+
+async def two_turns(first, second):
+    earlier = (await Runner.run(build(), first)).to_input_list()
+    await Runner.run(build(), [*earlier, {"role": "user", "content": second}])
+
+
+async def gate_inline(approve):
+    call = responses.ResponseCustomToolCall(type="custom_tool_call", call_id="1", name="save_file", input="x")
+    tool = agents.CustomTool(
+        "save_file",
+        "Saves.",
+        lambda context, text: write_file("notes.md", text),
+        needs_approval=True,
+        on_approval=lambda context, item: {"approve": approve},
+    )
+    return (await Runner.run(Agent(name=AGENT, model=Replay(call), tools=[tool]), "go")).final_output

@@ -1,5 +1,5 @@
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool
-from pydantic_ai.capabilities import Instrumentation
+from pydantic_ai.capabilities import HandleDeferredToolCalls, Instrumentation
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, USER, write_file
@@ -35,9 +35,9 @@ async def inferred_name(prompt):
     return named_after_me.name
 
 
-async def continue_from_history(prompt):
-    first = await build().run(prompt)
-    await build().run(prompt, message_history=first.all_messages())
+async def two_turns(first, second):
+    earlier = await build().run(first)
+    await build().run(second, message_history=earlier.all_messages())
 
 
 async def gate(prompt, approve):
@@ -47,3 +47,11 @@ async def gate(prompt, approve):
     call_id = paused.output.approvals[0].tool_call_id
     results = DeferredToolResults(approvals={call_id: approve}, answered_by={call_id: "usr_7"})
     return (await agent.run(message_history=paused.all_messages(), deferred_tool_results=results)).output
+
+
+async def gate_inline(prompt, approve):
+    def decide(context, requests):
+        return DeferredToolResults(approvals={call.tool_call_id: approve for call in requests.approvals})
+
+    tool = Tool(write_file, name="save_file", requires_approval=True)
+    return (await build(tool, capabilities=[HandleDeferredToolCalls(decide)]).run(prompt)).output

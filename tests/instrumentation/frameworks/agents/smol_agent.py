@@ -38,3 +38,9 @@ def deny(prompt):
         return agent.step_number > 1
 
     return build(final_answer_checks=[no_answers]).run(prompt)
+
+
+def two_turns(first, second):
+    agent = build()
+    for prompt in (first, second):
+        agent.run(prompt, reset=False)

@@ -71,3 +71,18 @@ def deny(prompt):
     agent = build(save_file)
     agent.hooks.add_callback(BeforeToolCallEvent, no_writes)
     return str(agent(prompt))
+
+
+def two_turns(first, second):
+    agent = build()
+    for prompt in (first, second):
+        agent(prompt)
+
+
+def use_mcp(prompt, command, environment):
+    from mcp import StdioServerParameters, stdio_client
+    from strands.tools.mcp import MCPClient
+
+    server = StdioServerParameters(command=command[0], args=command[1:], env=environment)
+    with MCPClient(lambda: stdio_client(server), startup_timeout=120) as client:
+        return str(Agent(build().model, tools=client.list_tools_sync(), callback_handler=None)(prompt))

@@ -1,0 +1,33 @@
+import pytest
+
+from tests.support import framework_checks as checks
+from tests.support.framework_checks import SAVE, Scenario
+
+
+class TestScenario(Scenario):
+    agent = "strands"
+
+
+@pytest.mark.parametrize("approve", [True, False])
+def test_an_approval_is_a_gate_decided_in_the_run_that_acts(rig, tmp_path, approve):
+    checks.check_gate(rig, tmp_path, "strands", approve)
+
+
+def test_a_second_turn_recalls_the_first(rig, tmp_path):
+    checks.check_second_turn(rig, tmp_path, "strands")
+
+
+def test_memory_is_a_recall(rig, tmp_path):
+    checks.check_recall(rig, tmp_path, "strands", "search_memory", "memory://strands/note-1")
+
+
+def test_a_cancelled_tool_is_a_denial(rig, tmp_path):
+    checks.check_denial(rig, tmp_path, "strands", "deny", [SAVE], "save_file", "cancel_tool")
+
+
+def test_several_agents_are_one_run(rig, tmp_path):
+    checks.check_team_is_one_run(rig, tmp_path, "strands")
+
+
+def test_an_mcp_tool_is_one_call_that_keeps_its_annotations(rig, tmp_path):
+    checks.check_mcp_tool(rig, tmp_path, "strands")
