@@ -17,6 +17,7 @@ from flight_recorder_processor.config import Config
 from flight_recorder_processor.control import SERVER_FILE, running_server
 from flight_recorder_processor.digest_key import DIGEST_KEY_FILE, load_digest_key
 from flight_recorder_processor.errors import BadInput, RecorderError
+from flight_recorder_processor.evidence.tail import last_written
 from flight_recorder_processor.export import checks as export_checks
 from flight_recorder_processor.listeners import check_addresses
 from flight_recorder_processor.store.opening import open_store
@@ -122,7 +123,7 @@ def _logs(config: Config, store: Store) -> Iterator[Check]:
     for log in dict.fromkeys([*own, *logs]):
         head = read_head(store, log, keyring.last_checkpoint() if log in own else None)
         if log in own:
-            keyring.signer_for(head.verifier_key)
+            last_written(store, log, keyring, head.verifier_key, head.frontier.size)
             if load_digest_key(config, store).id != head.start.digest_key_id:
                 detail = f"{log.origin} was written with digest key {head.start.digest_key_id}, not this one."
                 yield Check("digest key", "problem", detail, "Restore the right one from a backup.")

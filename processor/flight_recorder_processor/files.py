@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from flight_recorder_processor.errors import BadInput, LogInUse
+from flight_recorder_proto.directories import sync_directory
 
 
 def make_private_directory(path: Path) -> None:
@@ -35,15 +36,6 @@ def write_private_file(path: Path, content: bytes) -> None:
 def rename_durably(source: Path, target: Path) -> None:
     source.replace(target)
     sync_directory(target.parent)
-
-
-def sync_directory(path: Path) -> None:
-    """A new name is durable only once its directory is."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

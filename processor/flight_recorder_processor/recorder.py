@@ -87,5 +87,6 @@ def _own_log(config: Config, store: Store, keyring: Keyring) -> tuple[Log, bool]
 def _missing_log(origin: str, location: str) -> DamagedLog:
     return DamagedLog(
         f"The data folder has the signing key of {origin}, but that log is missing from {location}. "
-        "Restore it from a backup, or start a new log in another folder with --data."
+        "If it is in PostgreSQL, give --store. Otherwise restore it from a backup, "
+        "or start a new log in another folder with --data."
     )

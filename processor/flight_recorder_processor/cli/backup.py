@@ -19,7 +19,8 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Make a consistent copy of the data folder, even while the server runs."""
-    made = back_up(load_config(config, data, store=store), folder)
+    settings = load_config(config, data, store=store)
+    made = back_up(settings, folder)
     if as_json:
         print_json(made)
         return
@@ -28,4 +29,5 @@ def backup(
     )
     for absent in made.not_included:
         print(printable(f"Not included: {absent}."))
-    print(printable(f"Check it with: flight-recorder verify --data {made.folder}"))
+    store_flag = " --store URL" if settings.store else ""
+    print(printable(f"Check it with: flight-recorder verify --data {made.folder}{store_flag}"))

@@ -53,7 +53,10 @@ def bundle(
         )
     else:
         print(printable(f"Wrote {made.records:,} records of {run} to {output}."))
-        print("Hand over the output of `flight-recorder key` by another way. Then, on any machine:")
+        keys = (
+            "`flight-recorder key --log ORIGIN`, for each log," if opened.shared else "`flight-recorder key`"
+        )
+        print(f"Hand over the output of {keys} by another way. Then, on any machine:")
         print(printable(f"  flight-recorder verify {output} --key VKEY"))
 
 

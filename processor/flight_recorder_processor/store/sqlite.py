@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.files import sync_directory
 from flight_recorder_processor.store.database import Row
 from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.schema import ERASABLE_TABLES, INDEX_TABLES, RECORD_TABLES
 from flight_recorder_processor.store.sqlite_database import SqliteDatabase
 from flight_recorder_processor.store.store import Store
+from flight_recorder_proto.directories import sync_directory
 
 RECORDS_FILE, INDEX_FILE, ERASABLE_FILE = "records.db", "index.db", "erasable.db"
 

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Literal
 
+from flight_recorder_proto.directories import sync_directory
 from flight_recorder_proto.sending.quiet import own_work
 
 Kind = Literal["facts", "event"]
@@ -36,7 +37,7 @@ def write_spool(folder: Path, kind: Kind, payload: bytes, *, durable: bool = Tru
             partial.unlink(missing_ok=True)
             raise
         if durable:
-            _sync_folder(folder)
+            sync_directory(folder)
         return path
 
 
@@ -57,16 +58,7 @@ def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
-        _sync_folder(folder.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    # A new name survives a power cut only once its folder is synced.
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        sync_directory(folder.parent)
 
 
 def _reserve(folder: Path, size: int) -> None:

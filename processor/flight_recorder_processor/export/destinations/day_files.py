@@ -23,12 +23,13 @@ from flight_recorder_processor.export.jsonl_format import (
 from flight_recorder_processor.export.selection import Selection
 from flight_recorder_processor.export.sending import Hold, Progress
 from flight_recorder_processor.export.settings import JsonlDestination
-from flight_recorder_processor.files import make_private_directory, sync_directory, write_private_file
+from flight_recorder_processor.files import make_private_directory, write_private_file
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.store.records import NO_END, Log
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.stored import Stored
 from flight_recorder_processor.times import utc_day
+from flight_recorder_proto.directories import sync_directory
 from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_LOG_START
 
 _RECORDS_PER_WRITE = 10_000
