@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +18,8 @@ from flight_recorder_processor.cli.options import ConfigFile, Data
 from flight_recorder_processor.config import load_config
 from flight_recorder_processor.control import running_server
 from flight_recorder_processor.errors import BadInput, Refused, Unavailable
+from flight_recorder_proto.sending.errors import DeliveryError
+from flight_recorder_proto.sending.transport import tls_context
 
 _PROTOBUF = "application/x-protobuf"
 _ANSWER_SECONDS = 10
@@ -155,13 +156,11 @@ def _check_recorder(url: str, token: str) -> None:
     """An empty batch passes the same checks as facts do, and appends nothing."""
     headers = {"Content-Type": _PROTOBUF} | ({"Authorization": f"Bearer {token}"} if token else {})
     try:
-        # As the agent will: with no proxy, and with the system's certificates.
-        with httpx.Client(
-            timeout=_ANSWER_SECONDS, trust_env=False, verify=ssl.create_default_context()
-        ) as client:
+        # As the agent will: with no proxy, and with its certificates.
+        with httpx.Client(timeout=_ANSWER_SECONDS, trust_env=False, verify=tls_context()) as client:
             answer = client.post(f"{url}/api/v1/facts", content=b"", headers=headers)
             ready = client.get(f"{url}/ready")
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, DeliveryError) as error:
         raise Unavailable(
             f"The recorder at {url} does not answer: {error}. Start it, or correct FLIGHT_RECORDER_URL."
         ) from None

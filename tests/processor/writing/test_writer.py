@@ -109,7 +109,7 @@ def test_with_the_erasable_tier_off_nothing_is_kept_beside_a_record(data):
 
 def test_each_day_is_sealed_once_even_if_the_clock_steps_back(data):
     now = NOON
-    for number, now in enumerate([NOON, NOON + DAY, NOON, NOON + DAY, NOON + 4 * DAY]):  # noqa: B007
+    for number, now in enumerate([NOON, NOON + DAY, NOON, NOON + DAY, NOON + 4 * DAY]):
         with open_recorder(load_config(data=data), clock=lambda: now) as recorder:  # noqa: B023
             recorder.writer.append([span_entry(number)])
             seals = [record for record in records_of(recorder) if record.kind == KIND_DAY_SEAL]
