@@ -50,7 +50,7 @@ class Sealer:
             return False
         snapshot, now = self._snapshot(now)
         settled, position, has_more = self._settled(snapshot, now)
-        plain, others = _seal_plain_runs(snapshot, settled)
+        plain, others = _seal_plain_runs(snapshot, [each for each in settled if not _goes_on(snapshot, each)])
         entries = [Entry(seal.SerializeToString(), key.owner) for key, seal in plain.items()]
         waiting = {key: value for key, value in self._waiting.items() if key not in plain}
         idle = _idle_runs(waiting, now)
@@ -112,6 +112,20 @@ class Sealer:
         if cursor != self._cursor:
             save_sealed_until(self._store, self._writer.log, cursor)
             self._cursor = cursor
+
+
+def _goes_on(snapshot: Snapshot, stored: Stored) -> bool:
+    """Whether a named run has a later record, and can wait for its turn. A long run is then read once."""
+    record = stored.record
+    if not record.run:
+        return False
+    latest = snapshot.load([ref for ref in snapshot.refs(run_term(record.run)) if ref.log == stored.log][-1:])
+    return any(
+        later.seq > stored.seq
+        and (later.record.owner, later.record.run) == (record.owner, record.run)
+        and is_activity(later.record)
+        for later in latest
+    )
 
 
 def _seal_plain_runs(snapshot: Snapshot, settled: list[Stored]) -> tuple[dict[RunKey, Record], list[Stored]]:

@@ -1,5 +1,6 @@
 import hashlib
 
+from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.manifests import sealed_manifest
 from flight_recorder_processor.provenance.sealing import Sealer
 from flight_recorder_processor.snapshot import Snapshot
@@ -112,3 +113,18 @@ def test_a_run_is_not_sealed_while_its_latest_spans_wait_to_be_indexed(history, 
     assert seals_after(1, sealer, history, clock) == []
     [seal] = seals_after(2, sealer, history, clock)
     assert seal.record.manifest.entries == 2
+
+
+def test_a_run_that_goes_on_is_not_read_again_and_again(history, clock, monkeypatch):
+    sealer, read_runs = Sealer(history.recorder), []
+    load_run = Catalog.run
+    monkeypatch.setattr(Catalog, "run", lambda self, key: read_runs.append(key) or load_run(self, key))
+    with history.run("long") as run:
+        for number in range(5):
+            run.read(f"{number}.md", "a page")
+            history.recorder.writer.indexer.catch_up()
+            assert seals_after(1.5, sealer, history, clock) == []
+    assert read_runs == []
+
+    [seal] = seals_after(3, sealer, history, clock)
+    assert seal.record.manifest.entries == 5
