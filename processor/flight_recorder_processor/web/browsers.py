@@ -15,8 +15,10 @@ _POLICY = (
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 # Every answer has these, unless its route sets the same name.
+# No browser shows an answer to a sender, and an agent that waits for a receipt pays for every header.
+SENDER_HEADERS = {b"x-content-type-options": b"nosniff"}
 ANSWER_HEADERS = {
-    b"x-content-type-options": b"nosniff",
+    **SENDER_HEADERS,
     b"cache-control": b"no-store",
     b"cross-origin-resource-policy": b"same-origin",
     b"content-security-policy": _POLICY.encode(),

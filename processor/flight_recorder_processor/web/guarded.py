@@ -34,7 +34,7 @@ class Guarded:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        added = dict(browsers.ANSWER_HEADERS)
+        added = dict(browsers.SENDER_HEADERS if self.route.rule == "ingest" else browsers.ANSWER_HEADERS)
         try:
             response = await self._answer(request, added)
         except ClientDisconnect:
