@@ -4,9 +4,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import agent, ingest, intents, postgresql, report
+from tests.benchmarks import agent, ingest, intents, postgresql, report, stages
 
-PARTS = {"ingest": ingest, "intents": intents, "agent": agent, "postgresql": postgresql}
+PARTS = {"ingest": ingest, "stages": stages, "intents": intents, "agent": agent, "postgresql": postgresql}
 
 report.begin()
 for name in sys.argv[1:] or PARTS:

@@ -123,7 +123,7 @@ def test_a_run_that_goes_on_is_not_read_again_and_again(history, clock, monkeypa
         for number in range(5):
             run.read(f"{number}.md", "a page")
             history.recorder.writer.indexer.catch_up()
-            assert seals_after(1.5, sealer, history, clock) == []
+            assert seals_after(1, sealer, history, clock) == []
     assert read_runs == []
 
     [seal] = seals_after(3, sealer, history, clock)

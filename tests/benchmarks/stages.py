@@ -1,0 +1,44 @@
+"""Where ingest's CPU goes: each stage on its own, in this process and without HTTP."""
+
+import time
+from collections import Counter
+
+from flight_recorder_processor.callers import LOCAL_SENDER
+from flight_recorder_processor.config import load_config
+from flight_recorder_processor.ingest.intake import intake_of
+from flight_recorder_processor.memory import tune_memory
+from flight_recorder_processor.provenance.sealing import Sealer
+from flight_recorder_processor.recorder import open_recorder
+from tests.benchmarks.report import duration, row
+from tests.support.workload import SPANS_PER_BATCH, Workload
+
+ROUNDS, BATCHES_PER_ROUND = 12, 16
+
+
+def measure(folder):
+    workload, seconds = Workload(), Counter()
+    with open_recorder(load_config(data=folder / "data", manifests={"settle_seconds": 0.001})) as recorder:
+        intake, sealer, append = intake_of(recorder), Sealer(recorder), recorder.writer.append
+        tune_memory()
+
+        def counted(stage, function, *arguments):
+            started = time.process_time()
+            result = function(*arguments)
+            seconds[stage] += time.process_time() - started
+            return result
+
+        for _ in range(ROUNDS):
+            recorder.writer.append = lambda *arguments: counted("append", append, *arguments)
+            for body in [workload.batch().SerializeToString() for _ in range(BATCHES_PER_ROUND)]:
+                counted("accept", intake.accept_otlp, "traces", LOCAL_SENDER, body)
+            recorder.writer.append = append
+            counted("index", recorder.writer.indexer.catch_up)
+            while counted("seal", sealer.step):
+                pass
+    for name, spent in (
+        ("decode, filter and infer", seconds["accept"] - seconds["append"]),
+        ("chain, compress and commit", seconds["append"]),
+        ("index", seconds["index"]),
+        ("seal manifests", seconds["seal"]),
+    ):
+        row(f"CPU a span to {name}", duration(spent / (ROUNDS * BATCHES_PER_ROUND * SPANS_PER_BATCH)))
