@@ -22,7 +22,7 @@ _METHODS = {
 }
 # Backends also answer RESOURCE_EXHAUSTED over a rate limit, which is no record's fault.
 _ABOUT_SIZE = re.compile(r"larger than|too (large|big)|message size|max\w* size", re.I)
-_NOT_GRPC = re.compile(r"http1\.x|Expected SETTINGS frame")
+_NOT_GRPC = re.compile(r"Failed parsing HTTP/2|http1\.x|Expected SETTINGS frame")
 _ABOUT_CREDENTIALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 
