@@ -149,7 +149,8 @@ def check_retriever(rig, tmp_path, agent, case="retrieve"):
     assert (fact.retrieval.result_count, fact.retrieval.hits[0].id) == (1, "doc-1")
     [(path, entry)] = rig.manifest(outcome.runs[0]).items()
     assert path.endswith("/doc-1") and entry["external"]
-    assert any(item["query"] == "rollback" for item in rig.query("audit")["history"])
+    history = rig.query("audit")["history"]
+    assert [lookup["query"] for lookup in history if lookup["run"] == outcome.runs[0]] == ["rollback"]
 
 
 def check_recall(rig, tmp_path, agent, tool, path):

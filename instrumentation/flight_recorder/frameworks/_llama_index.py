@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from typing import Any
 
 from flight_recorder._adapter_api import (
@@ -35,6 +36,8 @@ from flight_recorder.frameworks._wrappers import (
 
 _AGENT = "llama_index.core.agent.workflow.base_agent"
 _TEAM = "llama_index.core.agent.workflow.multi_agent_workflow"
+# How RetrieverTool passes its argument on.
+_TOOL_QUERY = re.compile(r"\n\w+ is (.*)\n", re.DOTALL)
 
 
 def _run(call: Invocation) -> RunScope:
@@ -78,7 +81,9 @@ def _other_call(call: Invocation) -> ToolCall | None:
 
 def _query(call: Invocation) -> object:
     given = call.argument(0, "str_or_query_bundle")
-    return given if isinstance(given, str) else dig(given, "query_str")
+    if not isinstance(given, str):
+        return dig(given, "query_str")
+    return wrapped[1] if (wrapped := _TOOL_QUERY.fullmatch(given)) else given
 
 
 def _hit(scored: Any) -> Hit:
