@@ -5,16 +5,15 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import PurePath
 
 from flight_recorder._harmless import harmless
 from flight_recorder_proto.masking import is_email
 from flight_recorder_proto.record_pb2 import Range
 from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.tool_arguments import plain_key, ranges_in
 
 MAX_NAME_LENGTH = 4096
-_MAX_NUMBER = 1 << 62
 _MAX_FILE_NAME_LENGTH = 255
 _PATH_CHARACTERS = re.compile(r"[\w./@+~%#-]+")
 _LONE = "\0"
@@ -33,10 +32,6 @@ _URLS = ("url", "uri", "link", "href")
 _QUERIES = (
     *("query", "q", "searchquery", "querytext", "question", "searchterm", "term", "keywords", "pattern"),
     *("topic", "text", "input"),
-)
-_RANGE_KEYS = frozenset(
-    {"startline", "linestart", "fromline", "endline", "lineend", "toline", "viewrange", "linerange", "lines"}
-    | {"startbyte", "byteoffset", "endbyte", "offset", "limit"}
 )
 _COMMANDS = ("command", "cmd", "script")
 _CONTENTS = ("content", "contents", "text", "filetext", "data")
@@ -93,26 +88,11 @@ class Arguments:
 
     def ranges(self) -> list[Range]:
         given = self.given
-        if (type(given) is dict and len(given) < 2) or _RANGE_KEYS.isdisjoint(self.named):
-            return []
-        number = self._number
-        first, last = number("startline", "linestart", "fromline"), number("endline", "lineend", "toline")
-        pair = self.named.get("viewrange", self.named.get("linerange", self.named.get("lines")))
-        if isinstance(pair, list | tuple) and len(pair) == 2:
-            first, last = map(_as_number, pair)
-        if first is not None or last is not None:
-            return _lines(first, last)
-        first_byte, end_byte = number("startbyte", "byteoffset"), number("endbyte")
-        offset, limit, length = number("offset"), number("limit"), number("length", "maxbytes")
-        if first_byte is not None or end_byte is not None or (offset is not None and length and not limit):
-            start = first_byte or offset or 0
-            end = end_byte or (start + length if length else None)
-            return [Range(unit=Range.UNIT_BYTE, start=start, end=end)] if end is None or end > start else []
-        return _lines(offset, (offset or 1) + limit - 1 if limit else None)
+        return [] if type(given) is dict and len(given) < 2 else ranges_in(self.named)
 
     def _find(self, keys: tuple[str, ...], fits: Callable[[object], bool]) -> object:
         named = self.named
-        for key in (_key(self._target),) if self._target else keys:
+        for key in (plain_key(self._target),) if self._target else keys:
             if key in named and fits(named[key]):
                 return named[key]
         lone = named.get(_LONE)
@@ -120,9 +100,6 @@ class Arguments:
         if fits is _is_name and not (isinstance(lone, str) and looks_like_resource(lone)):
             return None
         return lone if fits(lone) else None
-
-    def _number(self, *keys: str) -> int | None:
-        return next((n for key in keys if (n := _as_number(self.named.get(key))) is not None), None)
 
 
 def looks_like_resource(text: str) -> bool:
@@ -144,12 +121,7 @@ def _by_name(given: object) -> dict[str, object]:
             given = json.loads(given)
     if not isinstance(given, Mapping):
         return {_LONE: given}
-    return {_key(name): value for name, value in given.items() if isinstance(name, str)}
-
-
-@lru_cache(maxsize=1024)
-def _key(name: str) -> str:
-    return name.lower().replace("_", "").replace("-", "")
+    return {plain_key(name): value for name, value in given.items() if isinstance(name, str)}
 
 
 def _is_name(value: object) -> bool:
@@ -165,15 +137,3 @@ def _is_file_name(text: str) -> bool:
 
 def _is_text(value: object) -> bool:
     return isinstance(value, str)
-
-
-def _as_number(value: object) -> int | None:
-    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 18:
-        return int(value)
-    return value if type(value) is int and 0 <= value < _MAX_NUMBER else None
-
-
-def _lines(first: int | None, last: int | None) -> list[Range]:
-    start = max(first or 1, 1)
-    end = last if last and last >= start else None
-    return [] if start == 1 and end is None else [Range(start=start, end=end)]

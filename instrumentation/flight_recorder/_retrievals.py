@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 from urllib.parse import quote
@@ -12,6 +11,7 @@ from flight_recorder._arguments import looks_like_resource
 from flight_recorder._text import as_text, identifier, prose
 from flight_recorder_proto.record_pb2 import KIND_RETRIEVAL, Access, Erasable, Origin, Record, Retrieval
 from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.search_results import ID_KEYS, INNER_KEYS, LIST_KEYS, SCORE_KEYS, says_no_hits
 
 Operation = Literal["search", "recall", "open"]
 
@@ -24,23 +24,7 @@ MAX_LISTED_HITS = 20
 MAX_TITLE_LENGTH = 300
 MAX_PROSE_ID_LENGTH = 255
 _MAX_DEPTH = 4
-_NOTHING = re.compile(
-    r"(?i)|none|nothing\b.*|(?:found )?(?:no|0) (?:\w+ ){0,3}(?:result|match|hit|document|file|memor|note).*"
-)
-
-_ENVELOPES = (
-    "results",
-    "hits",
-    "documents",
-    "matches",
-    "items",
-    "memories",
-    "records",
-    "nodes",
-    "result",
-    "data",
-)
-_IDS = ("url", "uri", "link", "path", "file_path", "id", "source", "doc_id", "document_id", "node_id", "key")
+_IDS = ("url", "uri", "link", "href", "path", "file_path", "id", "source", *ID_KEYS)
 
 
 class Hit(NamedTuple):
@@ -53,7 +37,7 @@ class Hit(NamedTuple):
 def hits_in(result: object, depth: int = 0) -> list[Hit] | None:
     """One Hit for each item of a list, a JSON text or an envelope. None if the count cannot be told."""
     if isinstance(result, str):
-        if len(result) < 300 and _NOTHING.fullmatch(result.strip()):
+        if says_no_hits(result):
             return []
         try:
             result = json.loads(result) if result.lstrip().startswith(("[", "{")) else result
@@ -64,7 +48,7 @@ def hits_in(result: object, depth: int = 0) -> list[Hit] | None:
     if isinstance(result, list | tuple | set | frozenset):
         return [as_hit(item) for item in result]
     if isinstance(result, Mapping) and depth < _MAX_DEPTH:
-        inner = next((result[key] for key in _ENVELOPES if key in result), ...)
+        inner = next((result[key] for key in LIST_KEYS if key in result), ...)
         return [] if not result else None if inner is ... else hits_in(inner, depth + 1)
     return None
 
@@ -77,12 +61,15 @@ def as_hit(item: object, *, text_is_id: bool = False) -> Hit:
         return Hit(text if text_is_id or looks_like_resource(text) else "")
     if isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], float | int):
         return as_hit(item[0], text_is_id=text_is_id)._replace(score=item[1])
-    holders = item, _field(item, "metadata")
+    holders = [item]
+    for key in INNER_KEYS:
+        holders += [inner for holder in holders if (inner := _field(holder, key)) is not None]
 
     def first(*keys: str) -> str:
         return next(filter(None, (as_text(_field(holder, key)) for key in keys for holder in holders)), "")
 
-    score = next((s for holder in holders if (s := _field(holder, "score")) is not None), None)
+    scores = (_field(holder, key) for key in SCORE_KEYS for holder in holders)
+    score = next((score for score in scores if score is not None), None)
     # `source` and `key` can as well hold the document itself.
     name = next((name for name in map(first, _IDS) if name and _could_be_id(name)), "")
     return Hit(name, first("title"), score, first("class", "class_name"))

@@ -230,6 +230,7 @@ HITS = [{"id": "kb/a.md", "title": "A", "score": 0.5, "text": "CANARY"}, {"id": 
         ("No results found.", 0, set()),
         (HITS, 2, {"kb/a.md", "retrieval://search_wiki/7"}),
         (json.dumps({"results": HITS}), 2, {"kb/a.md", "retrieval://search_wiki/7"}),
+        ({"hits": {"hits": [{"_id": "7", "_source": {"text": "CANARY"}}]}}, 1, {"retrieval://search_wiki/7"}),
         (["CANARY passage", "CANARY"], 2, {"retrieval://search_wiki"}),
         ("CANARY prose", None, {"retrieval://search_wiki"}),
     ],

@@ -1,4 +1,4 @@
-"""Finds the paths, URLs, ranges and queries in a tool's arguments.
+"""Finds the paths, URLs and queries in a tool's arguments.
 
 A path goes into the chain for good, so text is taken for one only if its key or its shape says that it is.
 """
@@ -6,21 +6,19 @@ A path goes into the chain for good, so text is taken for one only if its key or
 import posixpath
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from flight_recorder_processor.ingest.privacy import MAX_PATH
 from flight_recorder_processor.ingest.values import structured
 from flight_recorder_processor.ingest.wire import REPLACEMENT
-from flight_recorder_proto.record_pb2 import Range
 from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.tool_arguments import plain_key
 
 # The key of an argument that was passed without a name.
 BARE = ""
 CONTENT_KEYS = ("content", "contents", "text", "filetext", "data", "body", "code", "second")
 
 _MAX_ENVELOPES = 4
-_MAX_NUMBER = 1 << 62
 _WRAPPERS = frozenset(
     {"arguments", "args", "input", "inputs", "params", "parameters", "request", "querybundle", "operation"}
 )
@@ -61,11 +59,6 @@ class Arguments(NamedTuple):
     """Out of its envelopes, but otherwise as sent."""
     cut: bool
     """The text ended before its JSON did."""
-
-
-@lru_cache(maxsize=4096)
-def plain_key(key: str) -> str:
-    return key.lower().replace("_", "").replace("-", "")
 
 
 def read_arguments(sent: Any) -> Arguments:
@@ -214,46 +207,3 @@ def configured(arguments: Arguments, dotted_key: str) -> list[str]:
         for key in dotted_key.split("."):
             value = value.get(key) if isinstance(value, dict) else None
     return [str(value)] if type(value) is int else list(_texts(value))
-
-
-def ranges_in(named: dict[str, Any]) -> list[Range]:
-    """`offset` counts lines from 1, unless it comes with a length in bytes."""
-    if len(named) < 2:
-        return []
-    match named.get("viewrange") or named.get("linerange") or named.get("lines"):
-        case [first_line, last_line]:
-            return _lines(_number(first_line), _number(last_line))
-    offset = _number_under(named, "offset")
-    byte_start = _number_under(named, "byteoffset", "startbyte")
-    byte_count = _number_under(named, "length", "maxbytes", "numbytes", "bytecount")
-    if byte_start is not None or byte_count:
-        start = byte_start or offset or 0
-        end = start + byte_count if byte_count else _number_under(named, "endbyte")
-        return [Range(unit=Range.UNIT_BYTE, start=start, end=end)] if end is None or end > start else []
-    start_line = (
-        _number_under(named, "startline", "linestart", "fromline", "firstline", "lineoffset") or offset
-    )
-    end_line = _number_under(named, "endline", "lineend", "toline", "lastline")
-    if end_line is None and (
-        count := _number_under(named, "limit", "maxlines", "numlines", "nlines", "linecount", "head")
-    ):
-        end_line = max(start_line or 1, 1) + count - 1
-    return _lines(start_line, end_line)
-
-
-def _lines(start: int | None, end: int | None) -> list[Range]:
-    start = max(start or 1, 1)
-    whole_or_backwards = start == 1 if end is None else end < start
-    return [] if whole_or_backwards else [Range(unit=Range.UNIT_LINE, start=start, end=end)]
-
-
-def _number_under(named: dict[str, Any], *keys: str) -> int | None:
-    return next(
-        (number for key in keys if key in named and (number := _number(named[key])) is not None), None
-    )
-
-
-def _number(value: Any) -> int | None:
-    if isinstance(value, str) and value.isdecimal() and len(value) < 19:
-        return int(value)
-    return int(value) if type(value) in (int, float) and 0 <= value < _MAX_NUMBER else None

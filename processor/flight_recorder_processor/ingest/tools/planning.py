@@ -17,7 +17,6 @@ from flight_recorder_processor.ingest.tools.arguments import (
     could_be_path,
     is_cut,
     query_in,
-    ranges_in,
     resources_in,
     text_under,
 )
@@ -28,6 +27,7 @@ from flight_recorder_proto.masking import mask_identifier
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Gap, Record
 from flight_recorder_proto.resources import is_url, normalise_path
 from flight_recorder_proto.shell import shell_reads
+from flight_recorder_proto.tool_arguments import ranges_in
 
 _WEB = ("http://", "https://", "ftp://", "ws://", "wss://")
 _EDIT_KEYS = ("newstring", "newstr", "newtext", "newcontent", "newsource", "replacement", "patch", "diff")

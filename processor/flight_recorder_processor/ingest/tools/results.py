@@ -10,33 +10,13 @@ from flight_recorder_processor.ingest.tools.arguments import (
     looks_like_resource,
 )
 from flight_recorder_processor.ingest.values import first, structured, text_of
+from flight_recorder_proto.search_results import ID_KEYS, INNER_KEYS, LIST_KEYS, SCORE_KEYS, says_no_hits
 
 _MAX_ENVELOPES = 6
 _SOLE_KEYS = ("result", "output", "response", "content")
 _BLOCK_KEYS = frozenset({"type", "text", "annotations", "_meta", "meta", "block_type"})
-_LIST_KEYS = (
-    "results",
-    "hits",
-    "documents",
-    "docs",
-    "matches",
-    "items",
-    "memories",
-    "records",
-    "nodes",
-    "data",
-    "output",
-    "organic",
-    "organic_results",
-    "web",
-)
 _LOCATION_KEYS = ("url", "link", "uri", "href", "path", "file_path", "filePath", "file", "filename", "source")
 _MAX_ID_LENGTH = 256
-_NO_HITS = re.compile(
-    r"(?:(?:found )?(?:no|0) (?:\w+ ){0,3}?(?:results?|match(?:es)?|hits|documents?|files|memories)\b"
-    r"[^\n]{0,200}|nothing (?:was )?found\.?|none|null|)",
-    re.IGNORECASE,
-)
 _ERROR_TEXT = re.compile(
     r"(?:\w{0,40}(?:Error|Exception)|error|ERROR|Failed|An error occurred|Could not|Cannot|Unable to)\b[: ]"
     r"|(?:Permission|Access) denied|\[Errno \d|E(?:ACCES|NOENT|PERM|ROFS|NOSPC)\b|<tool_use_error>"
@@ -115,9 +95,9 @@ def read_hits(value: Any) -> list[Hit] | None:
     value = structured(value)
     for _ in range(2):  # Elasticsearch has {"hits": {"hits": […]}}
         if isinstance(value, dict) and value:
-            value = first(value, *_LIST_KEYS)
+            value = first(value, *LIST_KEYS)
     if isinstance(value, str):
-        return [] if _NO_HITS.fullmatch(value[:300].strip()) and len(value) < 300 else None
+        return [] if says_no_hits(value) else None
     return [_hit(element) for element in value] if isinstance(value, list) else None
 
 
@@ -129,11 +109,11 @@ def _hit(element: Any) -> Hit:
     if not isinstance(element, dict):
         return Hit("", "", None, "")
     fields = element
-    for key in ("node", "document", "kwargs", "_source", "metadata"):
+    for key in INNER_KEYS:
         if isinstance(inner := fields.get(key), dict):
             fields = inner | {name: value for name, value in fields.items() if value is not None}
-    hit_id = text_of(first(fields, "id", "id_", "_id", "doc_id", "document_id", "key"))
-    score = first(fields, "score", "_score", "relevance_score")
+    hit_id = text_of(first(fields, *ID_KEYS))
+    score = first(fields, *SCORE_KEYS)
     return Hit(
         hit_id if len(hit_id) <= _MAX_ID_LENGTH and len(hit_id.split()) == 1 else "",
         next((fields[key] for key in _LOCATION_KEYS if _is_location(key, fields.get(key))), ""),
