@@ -6,6 +6,8 @@ import stat
 import time
 from typing import NamedTuple
 
+from flight_recorder._descriptors import descriptor_of
+
 MAX_HASHED_BYTES = 64 << 20
 MAX_REMEMBERED = 50_000
 _CHUNK_BYTES = 1 << 20
@@ -60,7 +62,7 @@ def hash_file(path: str, status: os.stat_result) -> FileHash | None:
         return too_large if os.access(path, os.R_OK) else None
     is_stable = not is_fresh(status)
     try:
-        found = _read_and_hash(path, status.st_size)
+        found = _read_and_hash(path, status)
     except OSError:
         return None
     if is_stable and found.sha256:
@@ -70,12 +72,12 @@ def hash_file(path: str, status: os.stat_result) -> FileHash | None:
     return found
 
 
-def _read_and_hash(path: str, size: int) -> FileHash:
+def _read_and_hash(path: str, status: os.stat_result) -> FileHash:
+    size = status.st_size
     whole, blob = hashlib.sha256(), hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
     read, has_crlf = 0, False
-    # Non-blocking, in case a FIFO has just taken the file's place.
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-        while read <= size and (chunk := file.read(min(size + 1, _CHUNK_BYTES))):
+    with descriptor_of(path, status) as descriptor:
+        while read <= size and (chunk := os.pread(descriptor, min(size + 1, _CHUNK_BYTES), read)):
             whole.update(chunk)
             blob.update(chunk)
             read += len(chunk)

@@ -1,0 +1,81 @@
+"""Opens a file for hashing without costing the agent its locks.
+
+Closing any descriptor of a file drops every POSIX lock that the process holds on it, and SQLite then
+corrupts its database. So a descriptor is kept, and used again, while the agent may have the file locked.
+"""
+
+import fcntl
+import os
+import struct
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_Inode = tuple[int, int]
+
+_SQLITE_HEADER = b"SQLite format 3\0"
+# Linux's `struct flock`, asking about the whole file. Its first field is the kind of lock.
+_ANY_LOCK = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+_UNLOCKED = struct.pack("h", fcntl.F_UNLCK)
+
+# Whoever pops a descriptor owns it, so threads need no lock.
+_kept: dict[int, _Inode] = {}
+
+
+@contextmanager
+def descriptor_of(path: str, status: os.stat_result) -> Iterator[int]:
+    """Read it with `os.pread`: it may be shared with a forked child. Raises OSError."""
+    descriptor = _take_kept((status.st_dev, status.st_ino))
+    if descriptor is None:
+        # Non-blocking, in case a FIFO has just taken the file's place.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        yield descriptor
+    finally:
+        if _may_be_locked(descriptor) and (inode := _inode_of(descriptor)):
+            _kept[descriptor] = inode
+            _close_unshared()
+        else:
+            os.close(descriptor)
+
+
+def _take_kept(wanted: _Inode) -> int | None:
+    return next((each for each, inode in _kept.copy().items() if inode == wanted and _take(each)), None)
+
+
+def _take(descriptor: int) -> bool:
+    """False if another thread has it, or the application closed it, as a daemon does with them all."""
+    inode = _kept.pop(descriptor, None)
+    return inode is not None and _inode_of(descriptor) == inode
+
+
+def _may_be_locked(descriptor: int) -> bool:
+    if sys.platform == "linux":
+        with suppress(OSError):
+            # Another thread may lock a database at any moment. Unlike F_GETLK, this reports our own locks.
+            is_database = os.pread(descriptor, len(_SQLITE_HEADER), 0) == _SQLITE_HEADER
+            return is_database or not fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _ANY_LOCK).startswith(
+                _UNLOCKED
+            )
+    return True
+
+
+def _close_unshared() -> None:
+    """A process that has no other descriptor of a file holds no lock on it."""
+    ours = _kept.copy()
+    try:
+        listed = os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")
+    except OSError:
+        return
+    in_use = {_inode_of(descriptor) for descriptor in map(int, listed) if descriptor not in ours}
+    for descriptor, inode in ours.items():
+        if inode not in in_use and _kept.get(descriptor) == inode and _take(descriptor):
+            os.close(descriptor)
+
+
+def _inode_of(descriptor: int) -> _Inode | None:
+    try:
+        status = os.fstat(descriptor)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
