@@ -1,5 +1,7 @@
 """Every change that we make to someone else's code, each with its undo."""
 
+import copy
+import pkgutil
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -9,6 +11,44 @@ import wrapt
 from flight_recorder._harmless import harmless, own_work
 
 Wrapper = Callable[[Callable[..., Any], Any, tuple[Any, ...], dict[str, Any]], Any]
+
+
+class _BoundPatched(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
+    """wrapt refuses to be copied or pickled, and applications hold methods: `Tool(func=search.run)`."""
+
+    def __copy__(self) -> object:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> object:
+        if self._self_instance is None:
+            return self
+        instance = copy.deepcopy(self._self_instance, memo)
+        return self._self_parent.__get__(instance, type(instance))
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        if self._self_instance is None:
+            return self._self_parent.__reduce_ex__(protocol)
+        return getattr, (self._self_instance, self._self_parent._self_attribute)
+
+
+class _Patched(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    """Like the function that it replaces, it is its own copy and is pickled by name."""
+
+    __bound_function_wrapper__ = _BoundPatched
+    _self_owner_of_name: Any
+    _self_attribute: str
+
+    def __copy__(self) -> object:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> object:
+        return self
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        owner, attribute = self._self_owner_of_name, self._self_attribute
+        if isinstance(owner, ModuleType):
+            return pkgutil.resolve_name, (f"{owner.__name__}:{attribute}",)
+        return getattr, (owner, attribute)
 
 
 class Patches:
@@ -23,8 +63,9 @@ class Patches:
         `owner` is a module or a class, and `name` may be dotted. Raises AttributeError if it is missing.
         """
         parent, attribute, original = wrapt.resolve_path(owner, name)
-        is_live = self._switch()
-        self.replace(parent, attribute, wrapt.FunctionWrapper(original, wrapper, enabled=is_live))
+        patched = _Patched(original, wrapper, enabled=self._switch())
+        patched._self_owner_of_name, patched._self_attribute = parent, attribute
+        self.replace(parent, attribute, patched)
 
     def replace(self, owner: object, name: str, value: object) -> None:
         """Sets an attribute. If someone patches over it later, theirs is left in place."""

@@ -5,6 +5,7 @@ import contextvars
 import functools
 import inspect
 import os
+import re
 import shlex
 import subprocess
 import time
@@ -33,6 +34,7 @@ from flight_recorder_proto.shell import shell_reads
 # All that a read-only tool waits for its run's reads to be recorded before it starts a process.
 BRIEF_WAIT_SECONDS = 0.25
 
+_PROGRAM = re.compile(r"[\w./+-]+")
 _POPEN_PARAMETERS = list(inspect.signature(subprocess.Popen).parameters)
 # The token is not among them: a child that was given a clean environment is meant to have no secrets.
 _PASSED_SETTINGS = ("URL", "INTENT", "INTENT_TIMEOUT", "SPOOL", "CONFIG")
@@ -155,8 +157,7 @@ def _prepare(scope: Scope, command: object, shell: bool, folder: Any, given: Any
 
 def _observe(observation: Observation, words: list[str], folder: str) -> None:
     # Only the program's name: the rest of a command line is content.
-    program = os.path.basename(words[0]) if words else ""
-    observation.process_starting(program if len(program.split()) == 1 else "", folder)
+    observation.process_starting(_program_name(words[0]) if words else "", folder)
     trust, began = observation.call.profile.trust, time.time_ns()
     for read in shell_reads(words):
         path = os.path.join(folder, read.target)
@@ -170,6 +171,12 @@ def _observe(observation: Observation, words: list[str], folder: str) -> None:
             continue
         observation.has_read = True
         observation.note(Read.of(access), began)
+
+
+def _program_name(word: str) -> str:
+    """Empty for what was meant for a shell: a whole command line, or `KEY=value`."""
+    is_plain = _PROGRAM.fullmatch(word) or (os.path.isabs(word) and os.path.isfile(word))
+    return os.path.basename(word) if is_plain else ""
 
 
 def _send_reads(scope: Scope) -> None:

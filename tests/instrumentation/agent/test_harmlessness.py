@@ -1,12 +1,19 @@
 """What a long-lived or unusual agent must not notice, and what must not be mixed up or lost in one."""
 
 import asyncio
+import copy
+import fcntl
 import gc
 import inspect
 import os
 import pickle
 import queue
+import sqlite3
+import subprocess
+import sys
 import threading
+import urllib.request
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -32,6 +39,69 @@ def test_os_system_still_behaves_like_a_builtin(recording):
         run = os.system
 
     assert (Shell().run("true"), pickle.loads(pickle.dumps(os.system))) == (0, os.system)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_a_patched_function_or_method_can_be_copied_and_is_still_observed(recording, site, clone):
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.HTTPHandler())
+    opener.own_method = opener.open
+    assert clone(os.open) is copy.copy(os.open) is os.open
+    assert clone(threading.Thread.start) == threading.Thread.start
+    fetch = clone(opener.open)
+    assert fetch.__self__ is not opener
+    assert fetch.__self__.own_method.__self__ is fetch.__self__
+    fr.tool(lambda: fetch(f"{site}/page").close(), name="get_page")()
+    assert recording.read_paths == {f"{site}/page"}
+
+
+def succeeds_elsewhere(code):
+    return subprocess.run([sys.executable, "-I", "-c", code], capture_output=True).returncode == 0
+
+
+def descriptors_of(path):
+    status, listed = os.stat(path), [f"/dev/fd/{name}" for name in os.listdir("/dev/fd")]
+    return sum(os.path.exists(each) and os.path.samestat(os.stat(each), status) for each in listed)
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+@pytest.mark.parametrize(
+    "act",
+    [lambda: sqlite3.connect("state.db").close(), lambda: os.system("true"), lambda: fr.read("state.db")],
+    ids=["connect", "subprocess", "declared"],
+)
+def test_hashing_a_database_leaves_its_transaction_locked(recording, journal, act):
+    begin = "import sqlite3; sqlite3.connect('state.db', timeout=0).execute('begin immediate')"
+    with closing(sqlite3.connect("state.db", isolation_level=None)) as database:
+        database.executescript(f"pragma journal_mode={journal}; create table t(a); begin immediate")
+        fr.tool(act, name="act")()
+        assert not succeeds_elsewhere(begin)
+    assert succeeds_elsewhere(begin)
+
+
+def test_a_locked_file_is_hashed_keeps_its_lock_and_leaks_no_descriptors(recording):
+    lock = "import fcntl; fcntl.lockf(open('later.md', 'a'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    with open("later.md", "a") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        for _ in range(3):
+            print("more", file=file, flush=True)
+            fr.read("later.md")
+        assert (succeeds_elsewhere(lock), descriptors_of("later.md")) == (False, 2)
+    assert len({entry.sha256 for entry in recording.reads}) == 3
+    with closing(sqlite3.connect("state.db")) as database:
+        database.execute("create table t(a)")
+    fr.read("state.db")
+    assert (descriptors_of("later.md"), descriptors_of("state.db")) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [(["/bin/sh", "-c", ":"], "sh"), (["KEY=canary", "true"], ""), ("echo a/canary", ""), ("a;canary", "")],
+)
+def test_a_gap_names_a_program_and_nothing_else_of_its_command(recording, command, name):
+    with suppress(FileNotFoundError):
+        fr.tool(subprocess.run)(command)
+    assert [gap.detail for fact in recording.facts for gap in fact.record.gaps] == [name]
 
 
 def test_static_and_class_methods_stay_what_they_are(recording):
