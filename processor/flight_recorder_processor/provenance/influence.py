@@ -8,7 +8,7 @@ same edges the other way.
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from flight_recorder_processor import terms
@@ -110,12 +110,16 @@ def parent_of(catalog: Catalog, run: Run) -> Run | None:
 
 
 class Upstream:
-    def __init__(self, catalog: Catalog, writers_per_read: int = 5) -> None:
-        """Of the many runs that may have written one file or one content, the latest are followed."""
+    def __init__(self, catalog: Catalog, writers_per_read: int = 5, *, all_edges: bool = True) -> None:
+        """Of the many runs that may have written one file or one content, the latest are followed.
+
+        Without `all_edges` a walk ends at its limit, and may miss an edge between runs that it has reached.
+        """
+        self._all_edges = all_edges
         self._catalog, self._writers_per_read = catalog, writers_per_read
         self._kept = Kept(catalog)
         self._appends_read: dict[RunKey, list[tuple[int, Written]]] = defaultdict(list)
-        self._feeds: dict[RunKey, list[Feed]] = {}
+        self._feeds: dict[RunKey, Iterator[Feed]] = {}
         self._cut_at: dict[RunKey, int] = {}
 
     def walk(self, starts: Iterable[tuple[Run, int]], limit: int, appenders: int = 0) -> Walk:
@@ -137,6 +141,8 @@ class Upstream:
             for feed in self._feeds_of(here.run) if cutoff > already else ():
                 if feed.time < cutoff:
                     queue.extend(_reach(walk, feed, here.depth + 1, limit, is_new=feed.time >= already))
+                if walk.cut and len(walk.reached) >= limit and not self._all_edges:
+                    return walk
             for feed in self._kept_for(here.run, cutoff, kept_writes):
                 if appenders and not here.depth and feed.source.key not in walk.reached:
                     appenders, limit = appenders - 1, limit + 1
@@ -146,10 +152,11 @@ class Upstream:
             walk.cut |= self._cut_at.get(key, cutoff) < cutoff
         return walk
 
-    def _feeds_of(self, run: Run) -> list[Feed]:
-        if run.key not in self._feeds:
-            self._feeds[run.key] = [*self._relatives(run), *self._writers(run)]
-        return self._feeds[run.key]
+    def _feeds_of(self, run: Run) -> Iterator[Feed]:
+        """Each is found once, when a walk first needs it."""
+        feeds = self._feeds.get(run.key) or chain(self._relatives(run), self._writers(run))
+        self._feeds[run.key], from_the_start = tee(feeds)
+        return from_the_start
 
     def _kept_for(self, run: Run, cutoff: int, seen: set[int]) -> Iterator[Feed]:
         for time, appended in self._appends_read[run.key]:

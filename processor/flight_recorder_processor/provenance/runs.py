@@ -40,7 +40,7 @@ def run_records(snapshot: Snapshot, run: str, owner: str | None = None) -> list[
 def list_runs(snapshot: Snapshot, wanted: RunFilter, digest_key: DigestKey | None) -> RunPage:
     """Pages neither repeat nor skip a run while new ones are recorded. Raises BadInput."""
     catalog = Catalog(snapshot)
-    upstream = Upstream(catalog)
+    upstream = Upstream(catalog, all_edges=False)
     claims = _ClaimFilter(wanted, digest_key, catalog.scoped_to)
     needs_taint = bool(wanted.taint or wanted.flag)
     page = RunPage(scoped_to=catalog.scoped_to, runs=[])
