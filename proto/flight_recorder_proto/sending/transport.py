@@ -1,10 +1,9 @@
 """HTTP to the recorder, with one deadline for the whole exchange, and the retry schedule.
 
-This is `http.client`, so that no instrumentor traces it, no proxy sees it and no redirect is followed.
+This is a plain socket, so that no instrumentor traces it, no proxy sees it and no redirect is followed.
 """
 
 import http.client
-import io
 import os
 import random
 import socket
@@ -13,10 +12,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from functools import cache, partial
+from typing import TypeVar
 from urllib.parse import urlsplit
 
+from flight_recorder_proto.sending.answers import Answer, read_answer
 from flight_recorder_proto.sending.errors import DeliveryError, DeliveryTimeout
 from flight_recorder_proto.sending.quiet import own_work
 from flight_recorder_proto.sending.settings import Settings
@@ -25,7 +25,6 @@ T = TypeVar("T")
 
 RETRY_DELAYS = (1.0, 2.0, 4.0)
 RETRYABLE_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
-MAX_ANSWER_BYTES = 16 << 20
 MAX_IDLE_SECONDS = 2.0
 MAX_IDLE_CONNECTIONS = 8
 
@@ -39,12 +38,6 @@ _STATUS_HINTS = {
 _jitter = random.SystemRandom()
 _idle: list[tuple[str, float, socket.socket]] = []
 os.register_at_fork(after_in_child=_idle.clear)
-
-
-class Answer(NamedTuple):
-    status: int
-    content_type: str
-    body: bytes
 
 
 def post(settings: Settings, path: str, body: bytes, content_type: str, timeout: float) -> Answer:
@@ -178,14 +171,9 @@ def _exchange(
     try:
         connection.settimeout(seconds_until(deadline))
         connection.sendall("\r\n".join([*head, "", ""]).encode() + body)
-        source: Any = _Incoming(connection, deadline)
-        with http.client.HTTPResponse(source) as response:
-            response.begin()
-            content = response.read(MAX_ANSWER_BYTES)
-            if response.length and len(content) < MAX_ANSWER_BYTES:  # the recorder died while it answered
-                raise http.client.IncompleteRead(content)
-            reusable = response.isclosed() and not response.will_close and len(_idle) < MAX_IDLE_CONNECTIONS
-            return Answer(response.status, response.getheader("Content-Type", ""), content)
+        answer, stays_open = read_answer(partial(_receive, connection, deadline))
+        reusable = stays_open and len(_idle) < MAX_IDLE_CONNECTIONS
+        return answer
     finally:
         if reusable:
             _idle.append((settings.url, time.monotonic(), connection))
@@ -193,19 +181,7 @@ def _exchange(
             connection.close()
 
 
-class _Incoming(io.RawIOBase):
+def _receive(connection: socket.socket, deadline: float, size: int) -> bytes:
     """A socket's own timeout starts again with every byte, so a slow answer could outlast it for ever."""
-
-    def __init__(self, connection: socket.socket, deadline: float) -> None:
-        self._connection = connection
-        self._deadline = deadline
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._connection.settimeout(seconds_until(self._deadline))
-        return self._connection.recv_into(buffer)
+    connection.settimeout(seconds_until(deadline))
+    return connection.recv(size)
