@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from flight_recorder._addresses import looks_like_address, mask_address
 from flight_recorder._configuration import configuration
 from flight_recorder._file_hashes import MAX_REMEMBERED, Signature, hash_file, is_fresh, signature, status_of
 from flight_recorder._harmless import own_work
@@ -24,6 +25,7 @@ from flight_recorder._work_trees import (
 from flight_recorder_proto.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import (
     ORIGIN_DECLARED,
+    ORIGIN_INFERRED,
     ORIGIN_OBSERVED,
     Access,
     Origin,
@@ -128,8 +130,11 @@ def named_access(
         stored, whole = split_url(name, rules.keep_query_keys)
         external = external or stored.startswith(WEB_SCHEMES)
     else:
-        name = normalise_path(name)
-        stored, whole = identifier(name), None
+        # Masked first too, because normalising joins the slashes of `://`, which hides credentials.
+        stored = identifier(name) if "://" in name else name
+        if (origin == ORIGIN_INFERRED or "://" in name) and looks_like_address(stored):
+            stored = mask_address(stored, rules.keep_query_keys)
+        name, stored = normalise_path(name), identifier(normalise_path(stored))
         whole = None if stored == name else name
     access = Access(path=stored[:MAX_TEXT_LENGTH], origin=origin)
     if whole or access.path != stored:
@@ -149,7 +154,7 @@ def local_path(name: str) -> str | None:
     """The absolute path that a name stands for, or None for any URL but `file://`."""
     if name.startswith(("file:///", "file://localhost/")):
         name = unquote(urlsplit(name).path)
-    if not name or "\0" in name or is_url(name):
+    if not name or "\0" in name or "://" in name:
         return None
     try:
         # Not normalised: `link/..` is not the folder that holds the link.

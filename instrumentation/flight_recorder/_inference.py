@@ -8,6 +8,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from flight_recorder._accesses import declared_access, local_path, located_access, named_access
+from flight_recorder._addresses import looks_like_address
 from flight_recorder._arguments import Arguments
 from flight_recorder._observer.observation import Observation
 from flight_recorder._retrievals import Hit, hits_in, retrieval_fact, source_access
@@ -27,7 +28,7 @@ def expected_write(profile: ToolProfile, arguments: Arguments, *, is_local: bool
     name = arguments.resource()
     if not name or profile.action not in ("write", "remove"):
         return None
-    path = local_path(name) if is_local else None
+    path = local_path(name) if is_local and not looks_like_address(name) else None
     if path and (os.path.isabs(name) or os.path.isdir(os.path.dirname(path))):
         access = located_access(path, ORIGIN_INFERRED)
     else:
@@ -94,10 +95,8 @@ class EndedCall(NamedTuple):
         query, hits = arguments.query(any_name=is_plainly_one), None if self.failed else hits_in(self.result)
         opened = arguments.resource() if profile.action == "open" else ""
         if opened:
-            query, hits = (
-                self._named(opened).path,
-                None if self.failed else [Hit(opened)] if self.result else [],
-            )
+            query = self._named(opened).path
+            hits = None if self.failed else [Hit(query)] if self.result else []
         elif query is None and not is_plainly_one:  # `lookup_customer(number)`: its argument is content
             return None
         record, erasable = retrieval_fact(

@@ -220,3 +220,26 @@ def test_an_argument_called_file_may_be_content(recording, file, is_name):
     fr.tool(lambda file: None, name="upload")(file)
     subjects = {fact.record.subject.path for fact in recording.facts} - {""}
     assert subjects == ({file} if is_name else set())
+
+
+@pytest.mark.parametrize("tool", ["fetch_url", "open_url", "update_record"])
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("example.com/a?q=canary", "example.com/a?q=REDACTED"),
+        ("/users?name=canary#canary", "/users?name=REDACTED"),
+        ("me:canary@example.com/a", "[masked:url_credentials]@example.com/a"),
+        ("jdbc:mysql://me:canary@db/a?b=canary", "jdbc:mysql:/[masked:url_credentials]@db/a?b=REDACTED"),
+        ("npm:left-pad@1.0", "npm:left-pad@1.0"),
+        ("Why?.md", "Why?.md"),
+    ],
+)
+def test_an_address_with_no_plain_scheme_is_masked_like_a_url(recording, tool, given, kept):
+    fr.tool(lambda url: "done", name=tool)(given)
+    assert recording.read_paths | recording.written_paths == {kept}
+    assert not any(b"canary" in fact.SerializeToString() for fact in recording.facts)
+
+
+def test_a_declared_jdbc_address_is_no_file_and_loses_its_password(recording):
+    fr.read("jdbc:mysql://me:canary@db/a")
+    assert [(e.path, e.repo) for e in recording.reads] == [("jdbc:mysql:/[masked:url_credentials]@db/a", "")]
