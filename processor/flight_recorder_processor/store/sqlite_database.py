@@ -135,9 +135,18 @@ class SqliteDatabase:
             connection = sqlite3.connect(":memory:", check_same_thread=False)
             connection.executescript(";".join(self._tables))
             return connection
+        if os.access(self._path.parent, os.W_OK) or (self._has("wal") and self._has("shm")):
+            return self._connect("mode=ro")
         # Evidence is often read from a write-protected copy, where SQLite cannot make its side files.
-        frozen = not os.access(self._path.parent, os.W_OK) and not Path(f"{self._path}-wal").exists()
-        return self._connect("immutable=1" if frozen else "mode=ro")
+        if not self._has("wal"):
+            return self._connect("immutable=1")
+        # Exclusive mode indexes the write-ahead log in memory. With no -shm, there is no writer to lock out.
+        connection = self._connect("mode=ro&vfs=unix-none")
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        return connection
+
+    def _has(self, side_file: str) -> bool:
+        return Path(f"{self._path}-{side_file}").exists()
 
     def _create(self) -> None:
         # Built under another name, so that a crash never leaves a file without its tables.
@@ -154,8 +163,8 @@ class SqliteDatabase:
 
     def _check_format(self) -> None:
         # Without a write-ahead log the file is whole, and can be read without making side files beside it.
-        options = "mode=ro" if Path(f"{self._path}-wal").exists() else "immutable=1"
-        with closing(self._connect(options)) as connection:
+        connection = self._connect_reader() if self._has("wal") else self._connect("immutable=1")
+        with closing(connection):
             application_id, version = _read_header(connection)
         if application_id != APPLICATION_ID:
             raise ForeignFile(
