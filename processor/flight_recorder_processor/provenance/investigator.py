@@ -21,6 +21,7 @@ from flight_recorder_processor.provenance.answers import (
     RunPage,
 )
 from flight_recorder_processor.provenance.git import as_text
+from flight_recorder_processor.provenance.places import without_file_scheme
 from flight_recorder_processor.provenance.queries import AnswerType, Query
 from flight_recorder_processor.provenance.questions import (
     MAX_PAGE,
@@ -111,7 +112,7 @@ class Investigator:
     def explain(self, target: str, *, repo: Folder | None = None, limit: int = 50) -> Explanation:
         """What could have influenced a revision, a range, a path, `path:line`, `sha256:HEX` or `seq:N`."""
         workplace = Workplace(repo)
-        found = workplace.look_up(target)
+        found = workplace.look_up(without_file_scheme(target))
         subject = {"commits" if isinstance(found, list) else "file": found}
         question = make_question(ExplainQuestion, target=as_text(target), limit=limit, **subject)
         answer = self._log.ask(queries.EXPLAIN, question)
@@ -134,7 +135,8 @@ class Investigator:
     ) -> Impact:
         """What a URL, a host, a prefix, a path or `sha256:HEX` reached; or any name that holds `match`."""
         workplace = Workplace(repo)
-        place = workplace.place(target) if target and not is_url(target) else None
+        name = without_file_scheme(target)
+        place = workplace.place(name) if name and not is_url(name) else None
         question = make_question(
             ImpactQuestion,
             target=as_text(target),

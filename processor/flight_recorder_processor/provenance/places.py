@@ -1,6 +1,7 @@
 """Whether a recorded access is of the file that a caller asks about."""
 
 from typing import Literal
+from urllib.parse import unquote
 
 from flight_recorder_processor.provenance.questions import Place
 from flight_recorder_proto.masking import mask_identifier
@@ -10,8 +11,14 @@ from flight_recorder_proto.resources import is_url, normalise_path, split_url
 Fit = Literal["exact", "weak"]
 
 
+def without_file_scheme(text: str) -> str:
+    """Records hold a `file:///` URI, such as an MCP resource's, as its path."""
+    return unquote(text.removeprefix("file://").partition("?")[0]) if text.startswith("file:///") else text
+
+
 def place_named(text: str) -> Place:
     """For a name alone, when no file system says where it is."""
+    text = without_file_scheme(text)
     return Place(path=split_url(text)[0] if is_url(text) else normalise_path(text))
 
 

@@ -10,12 +10,13 @@ from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.kept import Kept
 from flight_recorder_processor.provenance.names import parse_hash
-from flight_recorder_processor.provenance.places import PlaceMatcher, place_named
+from flight_recorder_processor.provenance.places import PlaceMatcher, place_named, without_file_scheme
 from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
 from flight_recorder_processor.provenance.run import Run
 from flight_recorder_processor.stored import Ref
+from flight_recorder_proto.masking import mask_identifier
 from flight_recorder_proto.record_pb2 import Access
-from flight_recorder_proto.resources import is_url, split_url
+from flight_recorder_proto.resources import is_url, normalise_path, split_url
 
 _HOST = re.compile(r"(?i)(localhost|\[[0-9a-f:]+\]|[\w-]+(\.[\w-]+)+|[\w-]+(?=:\d))(:\d+)?([/?#].*)?")
 
@@ -29,7 +30,7 @@ class Source(NamedTuple):
 
 def sources_of(catalog: Catalog, question: ImpactQuestion, digest_key: DigestKey | None) -> list[Source]:
     """A target such as `notes.md` may be a file or a host, so it is looked for as both. Raises BadInput."""
-    target = question.target.strip()
+    target = without_file_scheme(question.target.strip())
     if bool(target) == bool(question.match):
         raise BadInput("Give either a target (a URL, a host, a path or sha256:HEX) or a text to match.")
     if question.match:
@@ -40,6 +41,8 @@ def sources_of(catalog: Catalog, question: ImpactQuestion, digest_key: DigestKey
     if is_url(target):
         return [_url_source(target, digest_key)]
     sources = [_path_source(question.place or place_named(target))]
+    if "?" in target and digest_key:
+        sources.append(_masked_name_source(target, digest_key))
     if _HOST.fullmatch(target.removesuffix("*")):
         sources += (_url_source(f"{scheme}://{target}", digest_key) for scheme in ("http", "https"))
     return sources
@@ -95,6 +98,13 @@ def _path_source(place: Place) -> Source:
         for prefix in (_prefixes("") if name == "." else _prefixes(name.rstrip("/"), ending))
     ]
     return Source(list(dict.fromkeys(prefixes)), lambda access: bool(matcher.fit(access)))
+
+
+def _masked_name_source(name: str, digest_key: DigestKey) -> Source:
+    """An address with no scheme, such as `/users?name=…`, whose query is masked in the log."""
+    identities = {digest_key.digest("identity", each).hmac for each in (name, normalise_path(name))}
+    base = normalise_path(mask_identifier(name.partition("?")[0]))
+    return Source(_prefixes(base), lambda access: access.identity.hmac in identities)
 
 
 def _url_source(url: str, digest_key: DigestKey | None) -> Source:

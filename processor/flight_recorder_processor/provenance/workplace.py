@@ -126,6 +126,8 @@ class Workplace:
                 if is_new and commit not in run.commits and times[commit] >= reached[run.since]:
                     run.commits.append(commit)
                     add_carrying_commit(answer.graph, run, write, commit)
+        committed = {each.path for each in writes if (each.path, _hex(each.write)) in holding}
+        answer.notes += _edited_commits([each for each in writes if each.path not in committed], files, times)
 
     def _absolute(self, path: str) -> str:
         return normalise_path(os.path.join(self._folder, os.path.expanduser(path)))
@@ -182,6 +184,24 @@ def _writes_in(git: Git, answer: Impact) -> Iterator[_Carried]:
                 path = write.path if write.repo else write.path.removeprefix(root)
                 if write.sha256 and write.repo in (None, *repos) and _is_inside(path) and not is_url(path):
                     yield _Carried(run, path, write, holding)
+
+
+def _edited_commits(
+    uncommitted: list[_Carried], files: list[tuple[str, FileState]], times: dict[str, int]
+) -> list[str]:
+    """A person often edits an agent's file before committing it, and then no hash ties the two."""
+    written: dict[str, int] = {}
+    for each in uncommitted:
+        time = parse_time(each.write.time, 0) // SECOND
+        written[each.path] = min(time, written.get(each.path, time))
+    notes = []
+    for commit, file in files:
+        path = file.place.path
+        is_changed = file.sha256 and file.sha256 not in file.before
+        if is_changed and path in written and times[commit] >= written[path]:
+            del written[path]
+            notes.append(f"Commit {commit[:10]} has another version of {path}, which may hold affected text.")
+    return notes
 
 
 def _hex(write: Write) -> str:

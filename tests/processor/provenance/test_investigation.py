@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -475,3 +477,30 @@ def test_the_routes_read_only_the_log_and_the_server_seals_manifests(unhooked, s
     assert cli("manifest", run, "--url", server.url, "--token", stranger).code == 3
     without = cli("runs", "--url", server.url)
     assert without.code == 4 and "--token" in without.stderr
+
+
+def test_a_file_uri_names_the_file(unhooked):
+    run = unhooked.agent(("read", "README.md"), ("write", "a b.md", unhooked.text("by uri")))
+    source, written = ((unhooked.path / name).as_uri() for name in ("README.md", "a b.md"))
+    assert unhooked.evidence(written) == {run: "content"}
+    assert [each["run"] for each in unhooked.ask("impact", source, "--json").json["runs"]] == [run]
+
+
+def test_an_address_with_no_scheme_is_found_as_it_was_given(server):
+    program = "import flight_recorder as fr; fr.tool(lambda url: 'ok', name='fetch')('/users?name=ann')"
+    environment = server.agent_environment(FLIGHT_RECORDER_RUN="run_asked_for_ann")
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+    with Investigator(server.data) as log:
+        assert [run.run for run in log.impact("/users?name=ann").runs] == ["run_asked_for_ann"]
+        assert log.impact("/users?name=bob").runs == []
+
+
+def test_impact_names_the_commit_of_a_file_that_a_person_edited_first(unhooked):
+    poison = unhooked.text("poison")
+    unhooked.agent(("read", "README.md"), ("write", "a.md", poison), ("write", "b.md", unhooked.text("b")))
+    first = unhooked.commit("a.md", poison + "A person's line.\n")
+    unhooked.commit("a.md", poison + "Another.\n")
+    unhooked.commit("b.md", "Edited after it was committed.\n")
+    assert unhooked.ask("impact", "README.md", "--json").json["notes"] == [
+        f"Commit {first[:10]} has another version of a.md, which may hold affected text."
+    ]
