@@ -3,8 +3,10 @@
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -32,6 +34,20 @@ class Postgres:
     def crash(self):
         self._run("pg_ctl", "stop", "--wait", "-m", "immediate")
 
+    @contextmanager
+    def frozen(self):
+        """Every process is stopped, so sockets stay open and nothing answers."""
+        postmaster = int((self.folder / "cluster/postmaster.pid").read_text().partition("\n")[0])
+        os.kill(postmaster, signal.SIGSTOP)
+        children = []
+        try:
+            listed = subprocess.run(["pgrep", "-P", str(postmaster)], capture_output=True, check=True)
+            children = [int(pid) for pid in listed.stdout.split()]
+            _signal_each(children, signal.SIGSTOP)
+            yield
+        finally:
+            _signal_each([*children, postmaster], signal.SIGCONT)
+
     def url(self, database="postgres", user="admin"):
         return f"postgresql://{user}@127.0.0.1:{self.port}/{database}"
 
@@ -54,6 +70,12 @@ class Postgres:
             self.crash()
         finally:
             shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _signal_each(processes, sign):
+    for pid in processes:
+        with suppress(ProcessLookupError):
+            os.kill(pid, sign)
 
 
 def execute(url, statement, parameters=None):

@@ -11,6 +11,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 
 from flight_recorder_processor.errors import BadInput, DamagedLog, LogInUse, Refused, Unavailable
 from flight_recorder_processor.store.database import Row
+from flight_recorder_processor.store.postgres_silence import Connection, SilenceWatch, Silent
 from flight_recorder_processor.store.records import Log
 
 SCHEMA = "flight_recorder"
@@ -38,8 +39,6 @@ _SESSION = f"""
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 
-Connection = psycopg.Connection[Row]
-
 
 class Server:
     """One database's address, and what its faults mean."""
@@ -51,15 +50,26 @@ class Server:
         )
         port = f":{given['port']}" if "port" in given else ""
         self.location = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
+        self._watch = SilenceWatch(self.conninfo)
 
     def connect(self) -> Connection:
-        connection = psycopg.connect(self.conninfo, autocommit=True)
-        _prepare_session(connection)
+        self._watch.raise_if_silent()
+        try:
+            connection = Connection.connect(self.conninfo, autocommit=True)
+        except errors.ConnectionTimeout:
+            self._watch.found_silent()
+            raise
+        self.prepare_session(connection)
         return connection
+
+    def prepare_session(self, connection: Connection) -> None:
+        connection.when_slow = self._watch.probe
+        connection.execute(_SESSION)
 
     @contextmanager
     def translated_errors(self) -> Iterator[None]:
         try:
+            self._watch.raise_if_silent()
             yield
         except PoolTimeout as error:
             raise Unavailable(f"The store at {self.location} is down or busy.") from error
@@ -94,7 +104,8 @@ class PooledDatabase:
         self._pool: ConnectionPool[Connection] = ConnectionPool(
             server.conninfo,
             kwargs={"autocommit": True},
-            configure=_prepare_session,
+            connection_class=Connection,
+            configure=server.prepare_session,
             min_size=0,
             max_size=_POOL_SIZE,
             timeout=_WAIT_SECONDS,
@@ -150,7 +161,7 @@ class PooledDatabase:
             self._in_doubt = True
             raise
         except psycopg.OperationalError as error:
-            if not connection.closed:
+            if not connection.closed or isinstance(error, Silent):
                 raise
             self._in_doubt = True
             raise _ConnectionLost(str(error)) from error
@@ -232,10 +243,6 @@ def _read_url(url: str) -> Mapping[str, object]:
         "The store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
         "with any special character of the password percent-encoded."
     )
-
-
-def _prepare_session(connection: Connection) -> None:
-    connection.execute(_SESSION)
 
 
 def _is_alive(connection: Connection) -> bool:

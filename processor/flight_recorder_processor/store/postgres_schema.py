@@ -3,7 +3,8 @@
 from psycopg import sql
 
 from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.store.postgres_database import LOCK_SPACE, SCHEMA, Connection, Server
+from flight_recorder_processor.store.postgres_database import LOCK_SPACE, SCHEMA, Server
+from flight_recorder_processor.store.postgres_silence import Connection
 from flight_recorder_processor.store.schema import ERASABLE_TABLES, INDEX_TABLES, RECORD_TABLES, STORE_VERSION
 
 _RECORDER_GRANTS = (

@@ -3,13 +3,16 @@
 import random
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from flight_recorder_processor.config import load_config
+from flight_recorder_processor.store.opening import open_store
 from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_READS, KIND_RUN_START, FactBatch
 from tests.support.cli import cli
 from tests.support.environment import wait_for
@@ -163,6 +166,33 @@ def test_a_killed_node_and_a_crashed_database_lose_nothing(nodes, database, tmp_
     load.check_against(load_config(data=nodes[0].data))
     assert cli("verify", "--data", nodes[0].data, "--json").json["problems"] == []
     assert not [node.output for node in nodes if '"stack"' in node.output]
+
+
+def test_a_database_that_hangs_gets_senders_a_retryable_answer_and_loses_nothing(nodes, database, tmp_path):
+    bodies = [Workload(300 + sender).batch(1).SerializeToString() for sender in range(20)]
+    with Load(nodes, first_seed=10) as load, ThreadPoolExecutor(len(bodies)) as senders:
+        load.wait_for_progress()
+        with database.frozen():
+            refused = senders.map(partial(post, f"{nodes[0].url}/v1/traces"), bodies)
+            assert {(answer.status_code, "Retry-After" in answer.headers) for answer in refused} == {
+                (503, True)
+            }
+            intent = post(f"{nodes[1].url}/api/v1/facts", intent_batch(b"while-it-is-hung", 0))
+            assert intent.status_code == 503
+            assert not agent_acts(nodes[1], tmp_path / "refused.txt", timeout=1)
+            assert httpx.get(f"{nodes[2].url}/ready", timeout=60).status_code == 503
+        for node in nodes:
+            wait_for(lambda node=node: httpx.get(f"{node.url}/ready", timeout=60).status_code == 200)
+        load.wait_for_progress()
+
+    load.check_against(load_config(data=nodes[0].data))
+    assert cli("verify", "--data", nodes[0].data, "--json").json["problems"] == []
+    assert not [node.output for node in nodes if '"stack"' in node.output]
+
+
+def test_a_slow_statement_is_not_taken_for_a_hang(nodes):
+    with open_store(load_config(data=nodes[0].data)) as store:
+        assert store.index.database.query("SELECT 1 FROM pg_sleep(2.5)") == [(1,)]
 
 
 def test_the_log_of_a_node_that_is_gone_is_witnessed_verified_and_forwarded(nodes, tmp_path):
