@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from google.protobuf.message import DecodeError
 
+from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.evidence.report import LogReport, Request, report_walk
 from flight_recorder_processor.export.jsonl_format import (
     CheckpointLine,
     Range,
     RecordLine,
+    UnsignedLine,
     disagreeing_keys,
     is_by_newer_version,
 )
@@ -29,6 +31,7 @@ class ExportCheck:
         self.logs: dict[str, LogReport] = {}
         self.selection: dict[str, str] = {}
         self.is_partial = False
+        self.unsigned_lines = 0
         self._request = request
         self._findings = findings
         self._observe = observe
@@ -36,24 +39,38 @@ class ExportCheck:
         self._compared: set[Claim] = set()
         self._newer_records = 0
 
-    def add(self, line: Range | RecordLine | CheckpointLine) -> None:
+    def add(self, line: Range | RecordLine | UnsignedLine | CheckpointLine) -> None:
         if isinstance(line, Range):
             self.is_partial = True
             self.selection |= line.selection
             self._open(line.log, line)
         elif isinstance(line, RecordLine):
             self._add_record(line)
+        elif isinstance(line, UnsignedLine):
+            self.unsigned_lines += 1
+            self._check_fields(line.record, _seq_of(line.record.raw), "")
         elif self._section:
             self._section.add_checkpoint(line.note)
         else:
             self._open(line.note.partition("\n")[0], None).add_checkpoint(line.note)
 
     def finish(self) -> None:
+        """Raises BadInput if there was nothing to verify."""
         self._close()
+        if self.unsigned_lines and not self.logs and not self._findings.problems:
+            raise BadInput(
+                'Every line of this file is marked "unsigned", so it is not evidence. Its node died before '
+                "signing these records. Start that node once and export again, or verify the store."
+            )
         for origin, source in self._expected_logs().items():
             if origin not in self.logs:
                 reason = f"the file holds nothing of {origin}, which is the log of {source}"
                 self._findings.add(Problem(None, reason, "vanished", origin))
+        if self.unsigned_lines:
+            self._findings.warnings.append(
+                f'Lines marked "unsigned", which are not verified or counted: {self.unsigned_lines:,}. '
+                "A node that dies leaves such records, but anyone could have added them."
+            )
         if self._newer_records:
             self._findings.warnings.append(
                 f"Records with readable fields that only a newer version can check: {self._newer_records:,}. "
@@ -81,16 +98,17 @@ class ExportCheck:
         section = section or self._open("", None)
         digest = leaf_hash(line.raw)
         for record in section.add_record(line.raw, digest):
-            keys = [] if self._request.chain_only else disagreeing_keys(line)
-            if keys and is_by_newer_version(line):
-                self._newer_records += 1
-            elif keys:
-                reason = (
-                    f"the readable fields of record {record.seq} differ from its bytes: {', '.join(keys)}"
-                )
-                self._findings.add(Problem(record.seq, reason, "field", section.walk.origin))
+            self._check_fields(line, record.seq, section.walk.origin)
             if self._observe:
                 self._observe(section.walk.origin, record, digest)
+
+    def _check_fields(self, line: RecordLine, seq: int, origin: str) -> None:
+        keys = [] if self._request.chain_only else disagreeing_keys(line)
+        if keys and is_by_newer_version(line):
+            self._newer_records += 1
+        elif keys:
+            reason = f"the readable fields of record {seq} differ from its bytes: {', '.join(keys)}"
+            self._findings.add(Problem(seq, reason, "field", origin))
 
     def _open(self, origin: str, stated: Range | None) -> "_Section":
         self._close()

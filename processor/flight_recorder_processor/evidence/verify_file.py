@@ -18,7 +18,7 @@ from flight_recorder_processor.evidence.export_check import ExportCheck
 from flight_recorder_processor.evidence.given_files import MAX_SMALL_FILE_CHARACTERS, open_text
 from flight_recorder_processor.evidence.proving import verify_proof
 from flight_recorder_processor.evidence.report import Report, Request, conclude
-from flight_recorder_processor.export.jsonl_format import MalformedLine, parse_line
+from flight_recorder_processor.export.jsonl_format import MalformedLine, UnsignedLine, parse_line
 from flight_recorder_processor.ledger.findings import Findings, Problem
 from flight_recorder_processor.ledger.proofs import PROOF_HEADER
 
@@ -77,7 +77,10 @@ def _verify_lines(
     check = ExportCheck(request, findings, bundle.observe if bundle else None)
     for number, line in lines:
         try:
-            check.add(parse_line(line))
+            parsed = parse_line(line)
+            if bundle and isinstance(parsed, UnsignedLine):
+                raise MalformedLine("a bundle holds no unsigned record")
+            check.add(parsed)
         except MalformedLine as error:
             findings.add(Problem(None, f"line {number} cannot be read: {error}", "unreadable"))
         if not number % _LINES_PER_UPDATE:

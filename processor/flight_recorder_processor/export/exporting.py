@@ -50,17 +50,19 @@ def export(
 
 def _verifiable(config: Config, store: Store, caller: Caller, selection: Selection) -> Iterator[bytes]:
     sizes = {log: store.records.size(log) for log in store.records.logs()}
-    notes = {log: _checkpoint(config, store, log) for log in sizes}
+    notes: dict[Log, str | None] = {}
+    damaged = set()
+    for log in sizes:
+        try:
+            notes[log] = str(current_checkpoint(store, log, config.data).note)
+        except DamagedLog:
+            # A damaged log is not signed again, but it can still be exported, to be looked into.
+            notes[log] = store.records.latest_checkpoint(log)
+            damaged.add(log)
     snapshot = Snapshot(store, caller)
     # What arrived after both was not there when the export began, and would only be an unsigned tail.
     snapshot.sizes |= {log: max(sizes[log], signed_size(note)) for log, note in notes.items() if note}
     selected = Selected(snapshot, selection)
-    return (line for log, note in notes.items() for line in section(selected, log, note))
-
-
-def _checkpoint(config: Config, store: Store, log: Log) -> str | None:
-    try:
-        return str(current_checkpoint(store, log, config.data).note)
-    except DamagedLog:
-        # A damaged log is not signed again, but it can still be exported, to be looked into.
-        return store.records.latest_checkpoint(log)
+    return (
+        line for log, note in notes.items() for line in section(selected, log, note, damaged=log in damaged)
+    )

@@ -46,7 +46,7 @@ def jobs(recorder: Recorder) -> list[Job]:
 
 
 def open_delivery(
-    store: Store, log: Log, destination: settings.DestinationSettings, sign: Callable[[], object] | None
+    store: Store, log: Log, destination: settings.DestinationSettings, sign: Callable[[], object]
 ) -> Delivery:
     if isinstance(destination, settings.JsonlDestination):
         return DayFiles(store, log, destination, sign)

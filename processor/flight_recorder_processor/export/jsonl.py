@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import takewhile
 
 from google.protobuf.message import DecodeError
 
@@ -12,6 +13,7 @@ from flight_recorder_processor.export.jsonl_format import (
     format_checkpoint,
     format_range,
     format_record,
+    format_unsigned,
 )
 from flight_recorder_processor.export.selection import Selected
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
@@ -29,20 +31,30 @@ from flight_recorder_proto.record_pb2 import KIND_KEY_ROTATION, KIND_LOG_START, 
 _PAGE = 1 << LOWEST_STORED_LEVEL
 
 
-def section(selected: Selected, log: Log, note: str | None) -> Iterator[bytes]:
-    """One log's lines. `note` is a checkpoint of at most the snapshot's size; later records follow it."""
+def section(selected: Selected, log: Log, note: str | None, *, damaged: bool = False) -> Iterator[bytes]:
+    """One log's lines. `note` is a checkpoint of at most the snapshot's size.
+
+    Later records follow it as unsigned lines. In a `damaged` log they stay records, for `verify` to report.
+    """
     snapshot = selected.snapshot
     signed = signed_size(note) if note else 0
+    end = snapshot.sizes[log] if damaged else signed
+
+    def records() -> Iterator[Stored]:
+        return takewhile(lambda stored: stored.seq < end, selected.records(log))
+
     stated = selected.selection.stated()
     if snapshot.scoped:
         stated["owner"] = snapshot.caller.owner
     if pruned := [s.record.prune for s in of_kinds(snapshot.store, log, KIND_PRUNE)]:
         stated["pruned"] = f"before {pruned[-1].before_day}"
     if not stated:
-        yield from _lines(selected.records(log), note, signed)
-    elif held := runs_of(stored.seq for stored in selected.records(log)):
+        yield from _lines(records(), note, signed)
+    elif held := runs_of(stored.seq for stored in records()):
         yield format_range(describe(snapshot.store, log, held, signed, stated))
-        yield from _lines(_exactly(held, selected.records(log)), note, signed)
+        yield from _lines(_exactly(held, records()), note, signed)
+    if end < snapshot.sizes[log]:
+        yield from map(unsigned_line, selected.records(log, end))
     # The file could then lack records, and the prune record that explains it.
     if any(prune.seq >= snapshot.sizes[log] for prune in of_kinds(snapshot.store, log, KIND_PRUNE)):
         raise Unavailable("The log was pruned during the export, which may be incomplete. Export again.")
@@ -93,6 +105,10 @@ def record_line(stored: Stored) -> bytes:
     except DecodeError:
         message = f"Record {stored.seq} cannot be read. Run `flight-recorder verify`."
         raise DamagedLog(message, stored.seq) from None
+
+
+def unsigned_line(stored: Stored) -> bytes:
+    return format_unsigned(record_line(stored))
 
 
 def _lines(records: Iterable[Stored], note: str | None, signed: int) -> Iterator[bytes]:

@@ -3,12 +3,13 @@
     {"range": {...}}                 opens a partial section: see `Range`
     {"seq": 0, ..., "raw": "..."}    a record: see record_json.py
     {"checkpoint": "<signed note>"}  signs the tree as it stands at this line
+    {"unsigned": {...}}              a record that its node never signed: see `UnsignedLine`
 
 A file is one or more sections, each about one log. A section opens with a range line or, if it leaves
 nothing out, with record 0. To verify one, grow an empty Merkle tree: before each record and each checkpoint,
 add those of the range's stretches that begin at the tree's size and end at or before that record's seq or
-that checkpoint's size; then add the record's hash, or compare the checkpoint's root. Records after a
-section's last checkpoint were not signed yet when they were written out.
+that checkpoint's size; then add the record's hash, or compare the checkpoint's root. Unsigned lines
+belong to no section.
 """
 
 import json
@@ -60,6 +61,12 @@ class RecordLine(NamedTuple):
     fields: Json
 
 
+class UnsignedLine(NamedTuple):
+    """Nothing can tell it from a forgery. So it is wrapped, and no reader takes it for a verified record."""
+
+    record: RecordLine
+
+
 class CheckpointLine(NamedTuple):
     note: str
 
@@ -77,6 +84,10 @@ def format_record(raw: bytes) -> bytes:
     return json_line(record_json(raw))
 
 
+def format_unsigned(record_line: bytes) -> bytes:
+    return b'{"unsigned":%b}\n' % record_line.rstrip()
+
+
 def format_checkpoint(note: str) -> bytes:
     return json_line({"checkpoint": note})
 
@@ -85,12 +96,14 @@ def format_range(stated: Range) -> bytes:
     return json_line({"range": msgspec.to_builtins(stated)})
 
 
-def parse_line(line: str | bytes) -> Range | RecordLine | CheckpointLine:
+def parse_line(line: str | bytes) -> Range | RecordLine | UnsignedLine | CheckpointLine:
     """Raises MalformedLine."""
     try:
         match json.loads(line, object_pairs_hook=_without_repeated_keys):
             case {"raw": str(raw)} as fields:
                 return RecordLine(decode_base64(raw, "`raw`"), fields)
+            case {"unsigned": {"raw": str(raw)} as fields, **rest} if not rest:
+                return UnsignedLine(RecordLine(decode_base64(raw, "`raw`"), fields))
             case {"checkpoint": str(note), **rest} if not rest:
                 return CheckpointLine(note)
             case {"range": {"version": int(version)}} if version > RANGE_VERSION:

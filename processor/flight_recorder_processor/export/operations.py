@@ -1,4 +1,4 @@
-"""What an operator does to cursors. None of it changes a log."""
+"""What an operator does to cursors. None of it adds a record."""
 
 from contextlib import closing
 
@@ -6,6 +6,7 @@ import msgspec
 
 from flight_recorder_processor.config import Config
 from flight_recorder_processor.errors import BadInput, NotFound, RecorderError, Unavailable
+from flight_recorder_processor.evidence.signing import current_checkpoint, stored_checkpoint
 from flight_recorder_processor.export.cursors import Cursor, positions
 from flight_recorder_processor.export.settings import check_names, forward_destination
 from flight_recorder_processor.files import locked_folder
@@ -61,6 +62,12 @@ def _deliver_all(config: Config, store: Store, log: Log) -> None:
     from flight_recorder_processor.export.forwarder import Forwarder
     from flight_recorder_processor.export.forwarding import open_delivery
 
+    def sign() -> None:
+        """Where the log's key survives, so that day files hold what a crash left unsigned."""
+        claim = current_checkpoint(store, log, config.data)
+        if claim.size > stored_checkpoint(store, log).size:
+            store.records.add_checkpoint(log, claim.size, str(claim.note))
+
     configured = {destination.label for destination in config.destinations}
     problems = [
         f"{name}: the node had this destination. Give it here too, with --config or --forward."
@@ -69,7 +76,7 @@ def _deliver_all(config: Config, store: Store, log: Log) -> None:
     ]
     for destination in config.destinations:
         try:
-            with closing(open_delivery(store, log, destination, sign=None)) as delivery:
+            with closing(open_delivery(store, log, destination, sign)) as delivery:
                 forwarder = Forwarder(store, log, destination, delivery)
                 while forwarder.deliver():
                     pass

@@ -53,19 +53,19 @@ class Selected:
         self.selection = selection
         self._of_run = None if selection.run is None else _records_of_run(snapshot, selection.run)
 
-    def records(self, log: Log) -> Iterator[Stored]:
+    def records(self, log: Log, start: int = 0) -> Iterator[Stored]:
         """Streams in seq order."""
         since, until, kinds = self.selection.since, self.selection.until, self.selection.kinds
-        for stored in self._candidates(log):
+        for stored in self._candidates(log, start):
             moment = stored.record.time_unix_nano
             in_time = (since is None or moment >= since) and (until is None or moment < until)
             if in_time and (not kinds or stored.record.kind in kinds):
                 yield stored
 
-    def _candidates(self, log: Log) -> Iterator[Stored]:
+    def _candidates(self, log: Log, start: int) -> Iterator[Stored]:
         if self._of_run is not None:
-            return (stored for stored in self._of_run if stored.log == log)
-        return self.snapshot.scan(log, self._first_possible_seq(log))
+            return (stored for stored in self._of_run if stored.log == log and stored.seq >= start)
+        return self.snapshot.scan(log, max(start, self._first_possible_seq(log)))
 
     def _first_possible_seq(self, log: Log) -> int:
         # No record is in a day earlier than its time. After a clock stepped back one can be in a later

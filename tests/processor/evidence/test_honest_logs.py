@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import stat
 import subprocess
 import sys
@@ -27,11 +28,13 @@ from tests.support.evidence import (
     append,
     assert_intact,
     copy_of,
+    faults,
     key_of,
     raws_of,
     read_entry,
     save_checkpoint,
     sql,
+    verify,
 )
 
 CRASH = """
@@ -75,6 +78,50 @@ def test_after_a_crash_with_an_unsigned_and_unindexed_tail(history):
     stored = cli("checkpoint", "--data", history)
     assert stored.stdout.split("\n")[1] == "250" and "covers 250 of 257" in stored.stderr
     assert cli("prove", 255, "--data", history).code == 4
+
+
+@pytest.mark.parametrize(("selection", "signed"), [((), 250), (("--kind", "reads"), 240)])
+def test_the_export_of_a_node_that_died_before_signing(history, tmp_path, selection, signed):
+    key, file = key_of(history), tmp_path / "export.jsonl"
+    assert subprocess.run([sys.executable, "-c", CRASH, history], cwd=ROOT).returncode == -9
+    (history / "signing.key").unlink()
+    lines = cli("export", "--data", history, *selection).stdout.splitlines()
+    tail = [json.loads(line)["unsigned"] for line in lines[-7:]]
+
+    def verified(*last_lines):
+        file.write_text("\n".join([*lines[:-7], *last_lines]))
+        return verify(file, "--key", key)
+
+    report = verified(*lines[-7:])
+    assert (report["ok"], report["records"]) == (True, signed)
+    assert "not verified or counted: 7" in report["warnings"][0]
+    assert [record["seq"] for record in tail] == list(range(250, 257))
+    assert not verified(*map(json.dumps, tail))["ok"]
+    assert faults(verified(json.dumps({"unsigned": tail[0] | {"run": "run_other"}}))) == [("field", 250)]
+
+
+@pytest.mark.parametrize("left_out", [(), ("*-shm",)])
+@pytest.mark.parametrize("file_mode", [0o400, 0o600])
+def test_a_write_protected_copy_taken_after_a_crash(history, tmp_path, left_out, file_mode):
+    assert subprocess.run([sys.executable, "-c", CRASH, history], cwd=ROOT).returncode == -9
+    copy = shutil.copytree(history, tmp_path / "copy", ignore=shutil.ignore_patterns(*left_out))
+    before = {file: file.read_bytes() for file in copy.iterdir() if not file.name.endswith("-shm")}
+    for file in copy.iterdir():
+        file.chmod(file_mode)
+    copy.chmod(0o500)
+    # Root ignores modes until it gives up its capabilities.
+    obeying_modes = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+
+    done = subprocess.run(
+        [*obeying_modes, BIN / "flight-recorder", "verify", "--data", copy, "--json"],
+        capture_output=True,
+        env=clean_environment(),
+    )
+
+    copy.chmod(0o700)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["records"] == 257
+    assert {file: file.read_bytes() for file in copy.iterdir() if not file.name.endswith("-shm")} == before
 
 
 @pytest.mark.parametrize(

@@ -106,14 +106,31 @@ def test_finish_takes_over_a_dead_nodes_log_but_not_a_live_ones(postgres, tmp_pa
     assert sum("raw" in json.loads(line) for line in both.read_text().splitlines()) == 5
 
 
-def test_finish_keeps_records_that_were_never_signed_in_a_file_of_their_own(data):
+def crash_before_signing_two_spans(data):
     config = '[[destination]]\ntype = "jsonl"\ndirectory = "files"\n'
     with Server(data, config=f"checkpoint_seconds = 3600\n{config}") as server:
         wait_for(lambda: not statuses(data)["jsonl"]["lag_records"])
         send(server, 2)
         assert cli("destinations", "finish", "--data", data).code == 4
         server.kill()
+
+
+def test_finish_signs_what_a_crash_left_unsigned_if_the_key_is_there(data):
+    crash_before_signing_two_spans(data)
+    assert cli("destinations", "finish", "--data", data).code == 0
+    [file] = (data / "files").iterdir()
+    assert cli("verify", file, "--key", cli("key", "--data", data).stdout.strip()).code == 0
+    assert file.read_text().count('"kind":"span"') == 2
+    with open_recorder(load_config(data=data)):
+        assert cli("verify", "--data", data).code == 0
+
+
+def test_finish_keeps_records_that_were_never_signed_in_a_file_of_their_own(data):
+    crash_before_signing_two_spans(data)
+    (data / "signing.key").unlink()
     assert cli("destinations", "finish", "--data", data).code == 0
     signed, unsigned = sorted((data / "files").iterdir())
     assert cli("verify", signed).code == 0
     assert unsigned.name.endswith(".unsigned.jsonl") and unsigned.read_text().count('"kind":"span"') == 2
+    refused = cli("verify", unsigned)
+    assert refused.code == 2 and "not evidence" in refused.stderr

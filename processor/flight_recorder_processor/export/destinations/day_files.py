@@ -12,7 +12,14 @@ from typing import BinaryIO
 
 import msgspec
 
-from flight_recorder_processor.export.jsonl import describe, of_kinds, record_line, runs_of, signed_size
+from flight_recorder_processor.export.jsonl import (
+    describe,
+    of_kinds,
+    record_line,
+    runs_of,
+    signed_size,
+    unsigned_line,
+)
 from flight_recorder_processor.export.jsonl_format import (
     CheckpointLine,
     MalformedLine,
@@ -37,9 +44,9 @@ _RECORDS_PER_WRITE = 10_000
 
 class DayFiles:
     def __init__(
-        self, store: Store, log: Log, settings: JsonlDestination, sign: Callable[[], object] | None
+        self, store: Store, log: Log, settings: JsonlDestination, sign: Callable[[], object]
     ) -> None:
-        """`sign` stores a checkpoint of the whole log. There is none for a log whose node is gone."""
+        """`sign` stores a checkpoint of the whole log, unless the log's key is gone."""
         self._store = store
         self._log = log
         self._settings = settings
@@ -48,16 +55,15 @@ class DayFiles:
         """The file and the seq at which records may follow with no new range line."""
 
     def advance(self, position: int, size: int) -> Progress:
-        if self._sign:
-            self._sign()
+        self._sign()
         day, day_end = self._day_of(position)
         path = self._settings.directory / f"{day}.{self._log.id:08x}.jsonl"
         checkpoint = self._checkpoint_after(position, min(day_end, position + _RECORDS_PER_WRITE))
         try:
             make_private_directory(path.parent)
             if checkpoint is None:
-                lines = self._lines(path, day, position, size, None)
-                write_private_file(path.with_suffix(".unsigned.jsonl"), b"".join(lines))
+                if lines := b"".join(map(unsigned_line, self._records(position, size))):
+                    write_private_file(path.with_suffix(".unsigned.jsonl"), lines)
                 return Progress(size)
             return Progress(self._append(path, day, position, checkpoint))
         except OSError as error:
@@ -85,19 +91,18 @@ class DayFiles:
             sync_directory(path.parent)
         return written
 
-    def _lines(self, path: Path, day: str, start: int, end: int, note: str | None) -> Iterator[bytes]:
+    def _lines(self, path: Path, day: str, start: int, end: int, note: str) -> Iterator[bytes]:
         continues, self._open_section = self._open_section == (path, start), None
         held = runs_of(stored.seq for stored in self._records(start, end))
         if not held:
             return
-        whole = held == [range(start, end)] and not self._settings.kinds and note is not None
+        whole = held == [range(start, end)] and not self._settings.kinds
         if not (whole and continues):
             selection = {"day": day} | Selection(kinds=self._settings.kind_numbers or frozenset()).stated()
             stated = describe(self._store, self._log, held, end, selection)
             yield format_range(msgspec.structs.replace(stated, end=None) if whole else stated)
         yield from map(record_line, self._records(start, end))
-        if note:
-            yield format_checkpoint(note)
+        yield format_checkpoint(note)
         self._open_section = (path, end) if whole else None
 
     def _records(self, start: int, end: int) -> Iterator[Stored]:
