@@ -18,6 +18,7 @@ from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS
 from flight_recorder_processor.ledger.findings import Claim, Fault, Findings, Problem
 from flight_recorder_processor.ledger.notes import ED25519, NoteError
 from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.store.database import NoSharedStore
 from flight_recorder_processor.store.misfits import Misfit, find_misfits, foreign_files
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.records import Log
@@ -53,6 +54,10 @@ def verify_store(config: Config, request: Request) -> Report:
     try:
         with open_store(config) as store:
             report = _verify_open(config, store, request)
+    except NoSharedStore:
+        report = _verify_once(config, None, request)
+        if not report.problems:
+            raise
     except DamagedLog as error:
         report = conclude("store", request, Findings([Problem(None, str(error), "unreadable")]), [])
     return _remembered(report, config)
@@ -99,7 +104,7 @@ def _verify_once(config: Config, store: Store | None, request: Request) -> Repor
         request = replace(request, claims=[*request.claims, *gathered.claims])
         present = store.records.logs() if store else []
         for origin in sorted(expected.keys() - {log.origin for log in present}):
-            where = "the store" if store else f"{config.data} (for PostgreSQL, give --store)"
+            where = "the store" if store or config.store else f"{config.data} (for PostgreSQL, give --store)"
             reason = f"the log {origin} was deleted: it is known to {expected[origin]}, but is not in {where}"
             findings.add(Problem(0, reason, "vanished", origin))
         if store and not present and not expected:

@@ -5,11 +5,17 @@ from contextlib import AbstractContextManager
 from itertools import chain
 from typing import Any, Protocol, TypeVar
 
+from flight_recorder_processor.errors import BadInput
+
 Row = tuple[Any, ...]
 Item = TypeVar("Item")
 
 # One statement for many rows: a driver gives up the interpreter lock on every statement it runs.
 ROWS_PER_STATEMENT = 500
+
+
+class NoSharedStore(BadInput):
+    """The database answers, but holds no store of any version."""
 
 
 class Transaction(Protocol):

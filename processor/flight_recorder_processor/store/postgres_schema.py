@@ -3,6 +3,7 @@
 from psycopg import sql
 
 from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.store.database import NoSharedStore
 from flight_recorder_processor.store.postgres_database import LOCK_SPACE, SCHEMA, Server
 from flight_recorder_processor.store.postgres_silence import Connection
 from flight_recorder_processor.store.schema import ERASABLE_TABLES, INDEX_TABLES, RECORD_TABLES, STORE_VERSION
@@ -34,7 +35,7 @@ def prepare_schema(server: Server, *, create: bool) -> None:
         elif create:
             _create_tables(connection)
         else:
-            raise BadInput(
+            raise NoSharedStore(
                 f"There is no log in {server.location}. Check the store's URL, "
                 "or start a log there with `flight-recorder serve`."
             )
@@ -59,7 +60,7 @@ def _check_format(server: Server, connection: Connection, tables: set[str]) -> N
         and connection.execute(f"SELECT version FROM {SCHEMA}.store_format").fetchone()
     )
     if not found:
-        raise BadInput(
+        raise NoSharedStore(
             f"The schema {SCHEMA} in {server.location} is not a Flight Recorder store, and was left "
             "untouched. Use another database."
         )

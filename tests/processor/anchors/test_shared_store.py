@@ -50,6 +50,18 @@ def test_a_node_notices_that_another_log_was_cut_or_deleted(url, tmp_path):
     assert faults(verify("--data", one, "--store", url)) == [("vanished", 0)]
 
 
+@pytest.mark.parametrize("dropped", ["SCHEMA flight_recorder CASCADE", "TABLE store_format"])
+def test_a_store_that_was_dropped_has_vanished_for_whoever_remembers_it(url, tmp_path, dropped):
+    node, stranger = tmp_path / "node", tmp_path / "stranger"
+    append(node, "run_a", store=url)
+    key = key_of(node, "--store", url)
+    execute(url, f"DROP {dropped}")
+
+    assert faults(verify("--data", node, "--store", url)) == [("vanished", 0)]
+    assert faults(verify("--data", stranger, "--store", url, "--key", key)) == [("vanished", 0)]
+    assert cli("verify", "--data", stranger, "--store", url).code == 2
+
+
 def test_one_node_forgets_for_all_and_prunes_as_another_role(url, tmp_path):
     for role in ("node", "pruner"):
         execute(url, f"CREATE ROLE {role} LOGIN")
