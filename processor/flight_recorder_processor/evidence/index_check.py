@@ -50,6 +50,7 @@ class IndexCheck:
         self._waiting: list[Record] = []
         self._summed = span.start
         self._day_ended = True
+        self._last_row_start = -1
         self._segment = self._next_segment()
 
     def add(self, records: Sequence[Record], end_seq: int) -> None:
@@ -62,6 +63,7 @@ class IndexCheck:
 
     def subtract(self, row: Posting) -> None:
         first_seq = max(0, row.first_seq)
+        self._last_row_start = max(self._last_row_start, first_seq)
         if self._span.start <= first_seq < self._summed:
             stretch = self._stretches[bisect_right(self._starts, first_seq) - 1]
             self._count(stretch, row, -1)
@@ -77,6 +79,11 @@ class IndexCheck:
         if self._summed < self._span.stop:
             reason = f"the index skips the records from {self._summed}, so queries would miss them. {_MEND}"
             return Problem(self._summed, reason, "index", self._log.origin)
+        # Read after the rows, since a live writer adds a segment together with its rows.
+        last = self._store.index.last_segment(self._log)
+        if self._last_row_start >= (end := last.end_seq if last else 0):
+            reason = f"the index has rows from record {end} on that belong to no segment. {_MEND}"
+            return Problem(end, reason, "index", self._log.origin)
         return None
 
     def _segments_in(self, span: range) -> Iterator[Segment]:

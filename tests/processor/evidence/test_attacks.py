@@ -135,6 +135,11 @@ OTHER_ATTACKS = {
         "index",
         84,
     ),
+    "leave index rows without their segments": (
+        statement("index.db", "DELETE FROM segments WHERE first_seq >= 84"),
+        "index",
+        84,
+    ),
     "hide an index segment": (hide_a_segment, "index", 84),
     "change an erasable value": (
         statement("erasable.db", "UPDATE erasable SET data = x'00' WHERE seq = 4"),
