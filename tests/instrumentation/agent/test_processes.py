@@ -39,7 +39,8 @@ def test_the_whole_api_and_5000_files_reach_the_recorder(agents, work):
         *(f"many/{number}" for number in range(5000)),
     }
     assert kinds(agents.records(run["run"])).keys() >= {"lease_grant", "lease_revoke", "derivation", "forget"}
-    assert "an unanswered question" in [line["query"] for line in agents.ask("audit")["history"]]
+    asked = [(line["run"], line["query"]) for line in agents.ask("audit")["history"]]
+    assert (run["run"], "an unanswered question") in asked
 
 
 @pytest.mark.parametrize(

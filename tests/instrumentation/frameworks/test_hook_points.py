@@ -17,7 +17,7 @@ import sys, flight_recorder.frameworks as frameworks
 frameworks.install()
 assert not {"smolagents", "langchain_core", "langgraph"} & set(sys.modules)
 import agents.run, smolagents.tools
-print(type(vars(smolagents.tools.PipelineTool)["__call__"]).__name__)
+print(hasattr(vars(smolagents.tools.PipelineTool)["__call__"], "__wrapped__"))
 """
 
 
@@ -45,7 +45,7 @@ def python(tmp_path):
 def test_a_missing_hook_point_is_loud_and_the_rest_are_still_hooked(python):
     finished = python("-c", PROGRAM)
 
-    assert finished.stdout == "loading\nFunctionWrapper\n"
+    assert finished.stdout == "loading\nTrue\n"
     for point in ("smolagents.tools.Tool.__call__", "smolagents.agents.MultiStepAgent.run"):
         assert f"smolagents 99.0 has no {point}. What passes through there is NOT RECORDED" in finished.stderr
     assert "openai-agents" not in finished.stderr, "the application's own `agents` is no framework"
