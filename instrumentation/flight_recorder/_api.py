@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
+from typing import Protocol, Self
 
 from flight_recorder import _events
 from flight_recorder._accesses import Trust, declared_access
@@ -19,7 +20,7 @@ from flight_recorder._inheritance import SENSITIVITIES
 from flight_recorder._instrumentor import instrumentor
 from flight_recorder._retrievals import OPERATIONS, Operation
 from flight_recorder._rules import SensitivityName
-from flight_recorder._run_scope import ExplicitRun, RunScope
+from flight_recorder._run_scope import ExplicitRun
 from flight_recorder._sender import sender
 from flight_recorder._streams import ways_out, why_intents_fail
 from flight_recorder._text import as_text, identifier, person, prose
@@ -29,6 +30,26 @@ from flight_recorder_proto.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import Lease, Provenance, Range, Record
 
 Resource = str | os.PathLike[str]
+
+
+class Block(Protocol):
+    """All that is public of what `intent` returns."""
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None: ...
+
+    async def __aenter__(self) -> Self: ...
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None: ...
+
+
+class RunBlock(Block, Protocol):
+    """All that is public of what `run` returns."""
+
+    @property
+    def id(self) -> str:
+        """The run's id, once it has begun."""
 
 
 def instrument() -> None:
@@ -71,7 +92,7 @@ def run(
     purpose: str | None = None,
     conversation: str | None = None,
     id: str | None = None,
-) -> RunScope:
+) -> RunBlock:
     """Opens a run, for `with` or `async with`. Agents inside join it; a nested `fr.run` is its child."""
     given = Provenance(
         principal=identifier(principal),
@@ -84,7 +105,7 @@ def run(
     return ExplicitRun(identifier(id), given)
 
 
-def intent(action: str, *, subject: Resource | None = None) -> ToolCall:
+def intent(action: str, *, subject: Resource | None = None) -> Block:
     """Announces a consequential action, for `with` or `async with`.
 
     Entering raises IntentNotRecorded unless it was recorded. The body is observed as a tool call is.
