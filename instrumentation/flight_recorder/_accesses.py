@@ -25,7 +25,6 @@ from flight_recorder._work_trees import (
 from flight_recorder_proto.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import (
     ORIGIN_DECLARED,
-    ORIGIN_INFERRED,
     ORIGIN_OBSERVED,
     Access,
     Origin,
@@ -132,7 +131,7 @@ def named_access(
     else:
         # Masked first too, because normalising joins the slashes of `://`, which hides credentials.
         stored = identifier(name) if "://" in name else name
-        if (origin == ORIGIN_INFERRED or "://" in name) and looks_like_address(stored):
+        if looks_like_address(stored):
             stored = mask_address(stored, rules.keep_query_keys)
         name, stored = normalise_path(name), identifier(normalise_path(stored))
         whole = None if stored == name else name

@@ -42,6 +42,9 @@ _SECRET_NAME = (
     r"(?:[_-]?(?:id|base))?|(?:db|pg|mysql|redis|smtp|mail|admin|root|user)_?pass)"
 )
 _ASSIGNED = rf"""{_SECRET_NAME}\\?["']?[ \t]*"""
+_CLEAR_HOST = (
+    r"[A-Za-z][\w-]*(?:(?:\.[\w-]+)*\.[A-Za-z]{2,}[/:]|:\d{2,5}(?:[/\s]|$))|\d+(?:\.\d+){3}|localhost|tcp\("
+)
 
 _API_KEYS = (
     r"sk-[\w-]{20,}",
@@ -79,6 +82,8 @@ _SECRET_RULES = (
     _Rule("url_credentials", r"[^\s/?#:]*:[^\s/?#]*|[^\s/?#:@]{16,}", before="://", after="@"),
     # A password that was not escaped. Digits alone would be a port.
     _Rule("url_credentials", r"[\w.%+-]*:\d*[^\s\d/?#@\]][^\s@]*", before="://", after="@"),
+    # With no scheme, only a clear host tells an address from `npm:name@1.0` or `image:tag@sha256:…`.
+    _Rule("url_credentials", r"[\w.%+-]+:[^\s/@]+", before=r"""^|[\s"'=/]""", after=f"@(?:{_CLEAR_HOST})"),
     _Rule("jwt", r"eyJ[\w-]{6,}\.[\w-]*\.[\w.-]*"),
     _Rule("bearer_token", r"[\w.~+/=-]{8,}", before=r"(?i:bearer)(?:[ \t]+|%20)"),
     _Rule(

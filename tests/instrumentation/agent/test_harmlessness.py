@@ -243,3 +243,12 @@ def test_an_address_with_no_plain_scheme_is_masked_like_a_url(recording, tool, g
 def test_a_declared_jdbc_address_is_no_file_and_loses_its_password(recording):
     fr.read("jdbc:mysql://me:canary@db/a")
     assert [(e.path, e.repo) for e in recording.reads] == [("jdbc:mysql:/[masked:url_credentials]@db/a", "")]
+
+
+def test_the_subject_of_an_intent_loses_its_password(recording):
+    with fr.intent("deploy", subject="me:canary@db/orders"):
+        pass
+    assert {fact.record.subject.path for fact in recording.facts} == {
+        "",
+        "[masked:url_credentials]@db/orders",
+    }
