@@ -24,7 +24,7 @@ def ensure_observing() -> None:
 
 def install() -> None:
     """Never raises. A second call does nothing."""
-    from flight_recorder import frameworks
+    from flight_recorder.frameworks import _installation as frameworks
 
     global _was_uninstalled
     _was_uninstalled = False
@@ -33,7 +33,7 @@ def install() -> None:
 
 
 def uninstall() -> None:
-    from flight_recorder import frameworks
+    from flight_recorder.frameworks import _installation as frameworks
 
     global _is_observing, _was_uninstalled
     with _lock:

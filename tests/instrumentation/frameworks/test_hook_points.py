@@ -13,7 +13,7 @@ from flight_recorder.frameworks._wrappers import as_run, as_tool, noting
 from tests.support.environment import clean_environment
 
 PROGRAM = """
-import sys, flight_recorder.frameworks as frameworks
+import sys, flight_recorder.frameworks._installation as frameworks
 frameworks.install()
 assert not {"smolagents", "langchain_core", "langgraph"} & set(sys.modules)
 import agents.run, smolagents.tools
