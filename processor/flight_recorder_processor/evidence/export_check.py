@@ -121,11 +121,16 @@ class ExportCheck:
         report = self._section.finish()
         self._compared.update(self._section.compared())
         if earlier := self.logs.get(report.origin):
+            first_seq, end_seq = (
+                min(earlier.first_seq, report.first_seq),
+                max(earlier.end_seq, report.end_seq),
+            )
             report = replace(
                 report,
-                first_seq=min(earlier.first_seq, report.first_seq),
-                end_seq=max(earlier.end_seq, report.end_seq),
-                records=earlier.records + report.records,
+                first_seq=first_seq,
+                end_seq=end_seq,
+                # Sections may repeat one another, as they do after a replay.
+                records=min(earlier.records + report.records, end_seq - first_seq),
                 signed_size=max(earlier.signed_size, report.signed_size),
                 anchored_size=max(earlier.anchored_size, report.anchored_size),
                 outside_proof=report.outside_proof or earlier.outside_proof,

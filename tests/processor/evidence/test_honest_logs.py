@@ -261,3 +261,10 @@ def test_a_backup_that_a_forget_overlaps_is_taken_again(history, tmp_path, monke
     assert_intact(tmp_path / "backup")
     again = cli("backup", tmp_path / "backup", "--data", history)
     assert again.code == 2 and "not an empty folder" in again.stderr
+
+
+def test_an_export_that_repeats_itself_counts_each_record_once(history, tmp_path):
+    text, once, twice = cli("export", "--data", history).stdout, tmp_path / "once", tmp_path / "twice"
+    once.write_text(text)
+    twice.write_text(text * 2)
+    assert verify(twice)["ok"] and verify(twice)["records"] == verify(once)["records"] > 0
