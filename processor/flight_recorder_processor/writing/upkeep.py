@@ -19,8 +19,10 @@ def jobs(recorder: Recorder) -> list[Job]:
         waiting = writer.size - writer.indexer.indexed_size
         if 0 < waiting < MAX_SEGMENT_RECORDS and time.monotonic() - waiting_since < _INDEX_DELAY_SECONDS:
             return False
+        has_indexed = waiting > 0 and writer.indexer.index_segment()
+        # Not after a failure, or the wait that followed would be logged as a recovery.
         waiting_since = time.monotonic()
-        return waiting > 0 and writer.indexer.index_segment()
+        return has_indexed
 
     return [
         Job("checkpoints", writer.checkpoint, recorder.config.checkpoint_seconds),
