@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from flight_recorder_processor.config import Config
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.evidence.report import Report, last_verification
 from flight_recorder_processor.ledger.findings import Claim
@@ -106,7 +107,7 @@ def status_of(store: Store, log: Log, name: str, noted: Noted, every_seconds: fl
         state = "alarm" if noted.alarm else "down"
     elif lag_seconds > 2 * every_seconds + _GRACE_SECONDS:
         state = "behind"
-    reach = f"It holds {noted.size:,} records, and has yet to see {lag_records:,}."
+    reach = f"It holds {counted(noted.size, 'record')}, and has yet to see {lag_records:,}."
     return AnchorStatus(
         name=name,
         type=noted.type,

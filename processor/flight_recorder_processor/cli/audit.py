@@ -8,7 +8,8 @@ from flight_recorder_processor.cli import trees
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
 from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.cli.query_options import Cursor, Owner, Since, Until
-from flight_recorder_processor.cli.trees import CAUTION, GOOD, QUIET, STRONG, counted, line
+from flight_recorder_processor.cli.trees import CAUTION, GOOD, QUIET, STRONG, line
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.provenance.answers import Audit, BlindSpot, Lookup
 from flight_recorder_processor.provenance.investigator import Investigator
 from flight_recorder_processor.provenance.questions import Operation

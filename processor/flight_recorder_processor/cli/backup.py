@@ -8,6 +8,7 @@ import typer
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
 from flight_recorder_processor.config import load_config
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.evidence.backup import back_up
 
 
@@ -25,7 +26,9 @@ def backup(
         print_json(made)
         return
     print(
-        printable(f"Copied {made.records:,} records to {made.folder}. It holds private keys: keep it safe.")
+        printable(
+            f"Copied {counted(made.records, 'record')} to {made.folder}. It holds private keys: keep it safe."
+        )
     )
     for absent in made.not_included:
         print(printable(f"Not included: {absent}."))

@@ -9,6 +9,7 @@ from flight_recorder_processor.cli.evidence_options import print_exactly
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
 from flight_recorder_processor.config import load_config
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.evidence.bundle import DOES_NOT_PROVE, make_bundle
 from flight_recorder_processor.evidence.given_files import read_checkpoints
@@ -52,7 +53,7 @@ def bundle(
             {"run": run, "file": str(output), "records": made.records, "does_not_prove": DOES_NOT_PROVE}
         )
     else:
-        print(printable(f"Wrote {made.records:,} records of {run} to {output}."))
+        print(printable(f"Wrote {counted(made.records, 'record')} of {run} to {output}."))
         keys = (
             "`flight-recorder key --log ORIGIN`, for each log," if opened.shared else "`flight-recorder key`"
         )

@@ -5,6 +5,7 @@ import typer
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
 from flight_recorder_processor.config import load_config
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.export import operations
 from flight_recorder_processor.export.status import DestinationStatus, destination_statuses
 from flight_recorder_processor.store.opening import open_store
@@ -66,7 +67,7 @@ def replay(
     if json:
         print_json({"name": name, "cursor": start, "lag_records": count})
     else:
-        print(f"The recorder will send {count:,} records, from seq {start}, to {name}.")
+        print(f"The recorder will send {counted(count, 'record')}, from seq {start}, to {name}.")
 
 
 @app.command()
@@ -101,7 +102,7 @@ def finish(
 
 
 def _print_status(status: DestinationStatus, *, with_log: bool) -> None:
-    lag = f"{status.lag_records:,} records behind, the oldest {status.lag_seconds:,.0f} s old"
+    lag = f"{counted(status.lag_records, 'record')} behind, the oldest {status.lag_seconds:,.0f} s old"
     title = f"{status.name} ({status.log})" if with_log else status.name
     lines = [f"{title}: at seq {status.cursor}, {lag if status.lag_records else 'up to date'}"]
     if status.error:

@@ -10,6 +10,7 @@ from flight_recorder_processor.cli import trees
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
 from flight_recorder_processor.cli.query_options import Everything, Format, Repo, chosen_form, finish
 from flight_recorder_processor.cli.trees import ALERT, CAUTION, GOOD, QUIET, STRONG, line
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.provenance.answers import (
     ExplainedCommit,
     ExplainedRun,
@@ -168,7 +169,7 @@ def _add_upstream(tree: Tree, run: UpstreamRun, everything: bool) -> None:
 
 def _add_reads(tree: Tree, manifest: Manifest, first: list[str | None], everything: bool) -> None:
     title = line(
-        f"{trees.counted(len(manifest.entries), 'read')} before it",
+        f"{counted(len(manifest.entries), 'read')} before it",
         trees.completeness(manifest.complete),
         (manifest.id, QUIET),
     )

@@ -10,7 +10,8 @@ from rich.tree import Tree
 from flight_recorder_processor.cli import trees
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
 from flight_recorder_processor.cli.query_options import Everything, Format, Repo, Since, chosen_form, finish
-from flight_recorder_processor.cli.trees import ALERT, CAUTION, QUIET, STRONG, counted, line
+from flight_recorder_processor.cli.trees import ALERT, CAUTION, QUIET, STRONG, line
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.provenance.answers import Action, AffectedRun, Impact, Version
 from flight_recorder_processor.provenance.investigator import Investigator
 

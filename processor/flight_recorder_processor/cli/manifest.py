@@ -8,6 +8,7 @@ from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreU
 from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.cli.query_options import Everything, Owner
 from flight_recorder_processor.cli.trees import QUIET, STRONG, line
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.provenance.investigator import Investigator
 
 
@@ -32,7 +33,7 @@ def manifest(
         return
     title = line(
         (found.run, STRONG),
-        f"{trees.counted(len(found.entries), 'read')} as of {trees.short_time(found.as_of)}",
+        f"{counted(len(found.entries), 'read')} as of {trees.short_time(found.as_of)}",
         trees.completeness(found.complete),
     )
     tree = Tree(title, guide_style=QUIET)

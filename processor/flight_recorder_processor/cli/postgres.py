@@ -5,6 +5,7 @@ import typer
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
 from flight_recorder_processor.config import load_config
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.store.moving import move_to_shared_store
 from flight_recorder_processor.store.opening import MOVED_FILE, postgres_url
 
@@ -48,7 +49,7 @@ def move(data: Data = None, config: ConfigFile = None, store: StoreUrl = None, a
     if as_json:
         print_json(moved)
         return
-    print(f"Moved {moved.records:,} records of {moved.log} to {moved.store}.")
+    print(f"Moved {counted(moved.records, 'record')} of {moved.log} to {moved.store}.")
     for name in moved.kept_as_they_were:
         print(f"  Not copied, because the store has its own: {printable(name)}")
     print(f"Set `store` in the configuration. Keep {settings.data}: it holds this node's signing key.")

@@ -9,6 +9,7 @@ from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreU
 from flight_recorder_processor.cli.output import print_json, printable
 from flight_recorder_processor.config import Config, load_config
 from flight_recorder_processor.control import running_server, writer_for
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.evidence import reindexing
 from flight_recorder_processor.store.opening import postgres_url
@@ -37,7 +38,7 @@ def forget(
     arguments = {"selector": given[0][0], "value": given[0][1]}
     outcome = None if yes else _operate(settings, "forget", **arguments, dry_run=True)
     if outcome and outcome["erased"]:
-        confirm(f"Erase the erasable values of {outcome['erased']:,} records?")
+        confirm(f"Erase the erasable values of {counted(outcome['erased'], 'record')}?")
     if not outcome or outcome["erased"]:
         outcome = _operate(settings, "forget", **arguments)
     if as_json:
@@ -45,7 +46,9 @@ def forget(
         return
     erased = outcome["erased"]
     print(
-        f"Erased the erasable values of {erased:,} records." if erased else "There was nothing left to erase."
+        f"Erased the erasable values of {counted(erased, 'record')}."
+        if erased
+        else "There was nothing left to erase."
     )
     _print_unreached(outcome)
 
@@ -67,13 +70,13 @@ def prune(
     address = prune_store or settings.retention.prune_store
     arguments = {"before": parse_day(before), "prune_store": postgres_url(address) if address else None}
     if not yes and (plan := _operate(settings, "prune", **arguments, dry_run=True))["days"]:
-        confirm(f"Drop {plan['records']:,} records of {_days(plan['days'])}?")
+        confirm(f"Drop {counted(plan['records'], 'record')} of {_days(plan['days'])}?")
     outcome = _operate(settings, "prune", **arguments, shrink=not running_server(settings.data))
     if as_json:
         print_json(outcome)
         return
     if outcome["days"]:
-        print(f"Pruned {_days(outcome['days'])}: {outcome['records']:,} records.")
+        print(f"Pruned {_days(outcome['days'])}: {counted(outcome['records'], 'record')}.")
     elif not outcome["held_days"]:
         print(f"There is no ended day before {arguments['before']} left to prune.")
     if outcome["held_days"]:
@@ -91,7 +94,7 @@ def reindex(
     if as_json:
         print_json({"records": records})
     else:
-        print(f"Indexed {records:,} records.")
+        print(f"Indexed {counted(records, 'record')}.")
 
 
 def _operate(settings: Config, operation: str, **arguments: object) -> dict[str, Any]:

@@ -78,10 +78,6 @@ def add_some(
         tree.add(line((f"… and {len(items) - len(shown):,} more (--all lists them)", QUIET)))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def short_time(time: str | None) -> str:
     return f"{time[:19].replace('T', ' ')}Z" if time else ""
 

@@ -12,6 +12,7 @@ import typer
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
 from flight_recorder_processor.config import load_config
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.errors import BadInput, DamagedLog, Unavailable
 from flight_recorder_processor.evidence.given_files import read_checkpoints, read_keys
 from flight_recorder_processor.evidence.report import LogReport, Report, Request
@@ -73,7 +74,7 @@ def _describe(report: Report) -> Iterator[str]:
     if report.ok:
         scope = f" of {report.run or report.day}" if report.run or report.day else ""
         depth = " (chain and signatures only)" if report.chain_only else ""
-        count = "1 record" if report.records == 1 else f"{report.records:,} records"
+        count = counted(report.records, "record")
         yield f"OK: {count}{scope} verified{depth}."
     else:
         count = str(len(report.problems) + report.omitted_problems)

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from flight_recorder_processor.cli.output import printable
+from flight_recorder_processor.counts import counted
 from flight_recorder_processor.errors import NotFound, RecorderError
 from flight_recorder_processor.web.console import links, wording
 
@@ -88,5 +89,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(links=links, say=wording, static=_static_url, sections=SECTIONS)
+    environment.globals.update(
+        links=links, say=wording, counted=counted, static=_static_url, sections=SECTIONS
+    )
     return environment
