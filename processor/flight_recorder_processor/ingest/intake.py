@@ -20,6 +20,7 @@ from flight_recorder_processor.ingest.privacy import Privacy
 from flight_recorder_processor.ingest.telemetry import TelemetryFilter
 from flight_recorder_processor.ingest.wire import Group, InvalidItem, Signal
 from flight_recorder_processor.recorder import Recorder
+from flight_recorder_processor.turns import in_turn
 from flight_recorder_processor.writing.entries import Entry, Receipt
 from flight_recorder_proto.record_pb2 import KIND_INTENT, FactReceipts, Record
 
@@ -67,6 +68,7 @@ class Intake:
             logger.warning("OTLP metrics are acknowledged and counted, but not kept or forwarded.")
         return outcome
 
+    @in_turn
     def accept_groups(self, signal: Signal, caller: Caller, groups: Iterable[tuple[Group, Outcome]]) -> None:
         """Adds what became of each group's items to the outcome beside it."""
         if signal == "metrics":

@@ -19,6 +19,7 @@ from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.stored import Ref, Stored
 from flight_recorder_processor.terms import ACTIVE, is_activity, kind_term, ordinal, run_term, trace_term
 from flight_recorder_processor.times import SECOND
+from flight_recorder_processor.turns import in_turn
 from flight_recorder_processor.writing.entries import Entry
 from flight_recorder_proto.record_pb2 import KIND_PRUNE, Record
 
@@ -29,7 +30,7 @@ _LONGEST_TAIL = 256
 
 
 def jobs(recorder: Recorder) -> list[Job]:
-    return [Job("manifests", Sealer(recorder).step, _INTERVAL_SECONDS)]
+    return [Job("manifests", in_turn(Sealer(recorder).step), _INTERVAL_SECONDS)]
 
 
 class Sealer:

@@ -5,6 +5,7 @@ import time
 from flight_recorder_processor.jobs import Job
 from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.store.index import MAX_SEGMENT_RECORDS
+from flight_recorder_processor.turns import in_turn
 
 # Large segments make a small index, so a short tail waits this long for company.
 _INDEX_DELAY_SECONDS = 1.0
@@ -26,5 +27,5 @@ def jobs(recorder: Recorder) -> list[Job]:
 
     return [
         Job("checkpoints", writer.checkpoint, recorder.config.checkpoint_seconds),
-        Job("indexing", index_when_due, 0.1),
+        Job("indexing", in_turn(index_when_due), 0.1),
     ]
