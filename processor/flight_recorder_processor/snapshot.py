@@ -18,7 +18,7 @@ from flight_recorder_processor.store.records import NO_END, Log
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.stored import Ref, Stored, make_ref, make_stored, parse_record
 from flight_recorder_processor.terms import INDEX_VERSION, MAX_TERM_BYTES, index_records
-from flight_recorder_proto.record_pb2 import Erasable
+from flight_recorder_proto.record_pb2 import KIND_ACCESS, KIND_ERASURE, Erasable, Record
 
 _CACHED_RECORDS = 16_384
 
@@ -132,7 +132,7 @@ class Snapshot:
         scoped = self.scoped
         for seq, raw in raws:
             record = parse_record(seq, raw)
-            if not scoped or record.owner == self.caller.owner:
+            if not scoped or (record.owner == self.caller.owner and not _may_name_other_owners(record)):
                 yield make_stored((log, seq, raw, record))
 
     def _raw_records(self, log: Log, seqs: Iterable[int]) -> Iterator[tuple[int, bytes]]:
@@ -146,3 +146,10 @@ class Snapshot:
                 cached.update(enumerate(block.records(), block.first_seq))
             if raw := cached.get(seq):
                 yield seq, raw
+
+
+def _may_name_other_owners(record: Record) -> bool:
+    """An erasure, or what an auditor took, belongs to whoever did it, but can be about anyone's runs."""
+    if record.kind == KIND_ACCESS:
+        return record.access.action in ("export", "bundle") and record.access.role != "read"
+    return record.kind == KIND_ERASURE

@@ -232,6 +232,21 @@ def test_an_auditor_sees_every_record_but_no_other_owners_text(world, role):
         assert CHAINED in texts[f"GET {path} {{}}"]
 
 
+def test_a_reader_learns_nothing_from_what_its_owner_did_as_an_auditor_or_operator(world):
+    readers = [world.tokens["read"], create_token(world.server.data, "operators-reader", "read")]
+    for role in ("audit", "admin"):
+        for path in ("/api/v1/runs/run_second/bundle", "/api/v1/export?run=run_second"):
+            assert world.client.get(path, headers=bearer(world.tokens[role])).status_code == 200
+    record_work(world.client, world.tokens["bob ingest"], CHAINED, ERASABLE, "run_second_erased")
+    assert cli("forget", "--run", "run_second_erased", "--yes", "--data", world.server.data).code == 0
+
+    def exported(token):
+        return world.client.get("/api/v1/export?kind=access&kind=erasure", headers=bearer(token)).text
+
+    assert '"run_second"' in exported(ADMIN_TOKEN) and '"run_second_erased"' in exported(ADMIN_TOKEN)
+    assert not [token for token in readers if "run_second" in exported(token)]
+
+
 def test_the_owner_does_see_that_text(world):
     for path in ("/events", "/api/v1/audit", f"/events/{world.events[1]}/raw"):
         assert ERASABLE in world.client.get(path, headers=bearer(world.tokens["bob read"])).text
