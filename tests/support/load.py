@@ -37,9 +37,7 @@ def post(url, body):
 class Load:
     """Two senders of spans and two of intents. A request is retried, on any server, until it is answered."""
 
-    def __init__(self, servers, first_seed=0):
-        """Loads on one store need seeds at least four apart, or they send the same ids."""
-        self._first_seed = first_seed
+    def __init__(self, servers):
         self.span_ids = set()
         self.receipts = []
         self._servers = servers
@@ -103,7 +101,7 @@ class Load:
     def __enter__(self):
         self._threads = ThreadPoolExecutor(4)
         work = [self._send_spans, self._send_spans, self._send_intents, self._send_intents]
-        self._senders = [self._threads.submit(send, seed) for seed, send in enumerate(work, self._first_seed)]
+        self._senders = [self._threads.submit(send, seed) for seed, send in enumerate(work)]
         return self
 
     def __exit__(self, *exception):

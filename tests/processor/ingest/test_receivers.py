@@ -177,6 +177,7 @@ def test_the_specifications_examples_and_one_warning_for_metrics(live):
 
 
 def test_requests_past_a_size_limit_are_refused_for_good(limited):
+    before = records_in(limited.data)
     large, many = body_of(span(attributes={"text": "x" * 30_000})), body_of(*(span() for _ in range(6)))
     for body, encoding in (
         (large, ""),
@@ -192,7 +193,7 @@ def test_requests_past_a_size_limit_are_refused_for_good(limited):
             refused_call(limited.grpc_address, body, compression=compression).code()
             == grpc.StatusCode.RESOURCE_EXHAUSTED
         )
-    assert not records_in(limited.data)
+    assert records_in(limited.data) == before
 
 
 def stalled_upload(server, sent):

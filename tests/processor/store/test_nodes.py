@@ -36,12 +36,11 @@ def database():
         yield cluster
 
 
-@pytest.fixture(scope="module")
-def nodes(database, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("nodes")
+@pytest.fixture
+def nodes(database, tmp_path):
     config = f'store = "{database.new_database()}"\n[manifests]\nsettle_seconds = 0.2\n'
     with ExitStack() as stack:
-        yield [stack.enter_context(Server(folder / name, config=config)) for name in "abc"]
+        yield [stack.enter_context(Server(tmp_path / name, config=config)) for name in "abc"]
 
 
 def ask(server, path, **parameters):
@@ -170,7 +169,7 @@ def test_a_killed_node_and_a_crashed_database_lose_nothing(nodes, database, tmp_
 
 def test_a_database_that_hangs_gets_senders_a_retryable_answer_and_loses_nothing(nodes, database, tmp_path):
     bodies = [Workload(300 + sender).batch(1).SerializeToString() for sender in range(20)]
-    with Load(nodes, first_seed=10) as load, ThreadPoolExecutor(len(bodies)) as senders:
+    with Load(nodes) as load, ThreadPoolExecutor(len(bodies)) as senders:
         load.wait_for_progress()
         with database.frozen():
             refused = senders.map(partial(post, f"{nodes[0].url}/v1/traces"), bodies)
