@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from flight_recorder_proto.masking import MARKER_PREFIX
-from flight_recorder_proto.resources import split_url
+from flight_recorder_proto.resources import mask_query
 
 _CREDENTIALS = re.compile(r"^(//)?[^\s/?:@]*:[^\s/?]*@(?=[^\s/?@]+[/?:])")
 
@@ -15,5 +15,5 @@ def looks_like_address(name: str) -> bool:
 
 def mask_address(name: str, keep_query_keys: Collection[str]) -> str:
     base, _, query = _CREDENTIALS.sub(rf"\1{MARKER_PREFIX}url_credentials]@", name).partition("?")
-    masked = split_url(f"http://host/?{query}", keep_query_keys)[0].partition("?")[2]
+    masked = mask_query(query, keep_query_keys)
     return f"{base}?{masked}" if masked else base

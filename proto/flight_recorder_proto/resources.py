@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterable
-from urllib.parse import quote, unquote_plus
+from urllib.parse import quote, unquote, unquote_plus
 
 from flight_recorder_proto.masking import mask_identifier, mask_text
 from flight_recorder_proto.record_pb2 import Range
@@ -44,6 +44,16 @@ def split_url(url: str, keep_query_keys: Collection[str] = ()) -> tuple[str, str
     # A web page's path may hold a person's address. In other URIs, what looks like one is a file's name.
     stored = mask_text(stored) if stored.startswith(("http://", "https://")) else mask_identifier(stored)
     return stored, None if stored == whole else whole
+
+
+def mask_query(query: str, keep_query_keys: Collection[str]) -> str:
+    """A query on its own, as `split_url` stores a web page's."""
+    return split_url(f"http://host/?{query}", keep_query_keys)[0].partition("?")[2]
+
+
+def without_file_scheme(text: str) -> str:
+    """Records hold a `file:///` URI, such as an MCP resource's, as its path."""
+    return unquote(text.removeprefix("file://").partition("?")[0]) if text.startswith("file:///") else text
 
 
 def _normalise_base(scheme: str, authority: str, path: str) -> str:

@@ -3,7 +3,6 @@
 import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from urllib.parse import unquote
 
 from flight_recorder_processor.digest_key import PSEUDONYM_PREFIX, DigestKey
 from flight_recorder_processor.ingest.cache import Cache
@@ -12,7 +11,7 @@ from flight_recorder_processor.ingest.wire import REPLACEMENT
 from flight_recorder_proto.digests import Domain, domain_hash, encode_text, parse_unkeyed
 from flight_recorder_proto.masking import is_email, mask_identifier, mask_text, needs_masking
 from flight_recorder_proto.record_pb2 import Access, Digest, Erasable
-from flight_recorder_proto.resources import is_url, normalise_path, split_url
+from flight_recorder_proto.resources import is_url, mask_query, normalise_path, split_url, without_file_scheme
 
 # In characters.
 MAX_NAME = 256
@@ -87,12 +86,7 @@ class Privacy:
         return _cut(label, MAX_NAME)
 
     def query(self, text: str) -> str:
-        return _cut(
-            split_url(f"http://host/?{mask_identifier(text)}", self.settings.keep_query_keys)[0].partition(
-                "?"
-            )[2],
-            MAX_PATH,
-        )
+        return _cut(mask_query(mask_identifier(text), self.settings.keep_query_keys), MAX_PATH)
 
     def location(self, text: str) -> str:
         """For a URL, or the part of one after its host, under an attribute."""
@@ -156,8 +150,8 @@ class Privacy:
     def _resource(self, name: str) -> tuple[str, Digest | None]:
         if cached := self._paths.get(name):
             return cached
-        if name.startswith("file:///"):
-            return self._resource(unquote(name.removeprefix("file://").partition("?")[0]))
+        if (path := without_file_scheme(name)) != name:
+            return self._resource(path)
         whole, masked = self._normalise(name)
         # Normalising can disguise a secret: it escapes spaces, and joins the slashes of `://`.
         if (premasked := mask_identifier(name)) != name:

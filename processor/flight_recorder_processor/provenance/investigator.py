@@ -21,7 +21,6 @@ from flight_recorder_processor.provenance.answers import (
     RunPage,
 )
 from flight_recorder_processor.provenance.git import as_text
-from flight_recorder_processor.provenance.places import without_file_scheme
 from flight_recorder_processor.provenance.queries import AnswerType, Query
 from flight_recorder_processor.provenance.questions import (
     MAX_PAGE,
@@ -39,7 +38,7 @@ from flight_recorder_processor.provenance.questions import (
 from flight_recorder_processor.provenance.workplace import Workplace
 from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.resources import is_url, without_file_scheme
 
 if TYPE_CHECKING:
     from flight_recorder_processor.provenance.remote import Remote

@@ -1,19 +1,13 @@
 """Whether a recorded access is of the file that a caller asks about."""
 
 from typing import Literal
-from urllib.parse import unquote
 
 from flight_recorder_processor.provenance.questions import Place
 from flight_recorder_proto.masking import mask_identifier
 from flight_recorder_proto.record_pb2 import Access
-from flight_recorder_proto.resources import is_url, normalise_path, split_url
+from flight_recorder_proto.resources import is_url, normalise_path, split_url, without_file_scheme
 
 Fit = Literal["exact", "weak"]
-
-
-def without_file_scheme(text: str) -> str:
-    """Records hold a `file:///` URI, such as an MCP resource's, as its path."""
-    return unquote(text.removeprefix("file://").partition("?")[0]) if text.startswith("file:///") else text
 
 
 def place_named(text: str) -> Place:

@@ -10,13 +10,13 @@ from flight_recorder_processor.errors import BadInput
 from flight_recorder_processor.provenance.catalog import Catalog
 from flight_recorder_processor.provenance.kept import Kept
 from flight_recorder_processor.provenance.names import parse_hash
-from flight_recorder_processor.provenance.places import PlaceMatcher, place_named, without_file_scheme
+from flight_recorder_processor.provenance.places import PlaceMatcher, place_named
 from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
 from flight_recorder_processor.provenance.run import Run
 from flight_recorder_processor.stored import Ref
 from flight_recorder_proto.masking import mask_identifier
 from flight_recorder_proto.record_pb2 import Access
-from flight_recorder_proto.resources import is_url, normalise_path, split_url
+from flight_recorder_proto.resources import is_url, normalise_path, split_url, without_file_scheme
 
 _HOST = re.compile(r"(?i)(localhost|\[[0-9a-f:]+\]|[\w-]+(\.[\w-]+)+|[\w-]+(?=:\d))(:\d+)?([/?#].*)?")
 
