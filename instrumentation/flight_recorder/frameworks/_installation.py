@@ -34,30 +34,32 @@ ADAPTERS: tuple[Adapter, ...] = (
     _crewai.ADAPTER,
 )
 
-_watched: set[str] = set()
+_is_installed = False
 _first_seen: dict[str, tuple[str, list[Hook]]] = {}
 
 
 def install() -> None:
     """Never raises. A second call does nothing."""
-    if _watched:
+    global _is_installed
+    if _is_installed:
         return
     _model_requests.install(patches)
+    _is_installed = True
     for adapter in ADAPTERS:
-        _watched.add(adapter.package)
         # Importing a namespace package, as `langgraph` is, fires no hook, so its modules are watched too.
         for module in {adapter.package, *(hook.module for hook in adapter.hooks)}:
             patches.when_imported(module, partial(_attach, adapter, module))
 
 
 def uninstall() -> None:
+    global _is_installed
     patches.undo()
-    _watched.clear()
+    _is_installed = False
     _first_seen.clear()
 
 
 def is_installed() -> bool:
-    return bool(_watched)
+    return _is_installed
 
 
 def installed_version(adapter: Adapter) -> str | None:

@@ -31,7 +31,7 @@ class ExportCheck:
         self.logs: dict[str, LogReport] = {}
         self.selection: dict[str, str] = {}
         self.is_partial = False
-        self.unsigned_lines = 0
+        self._unsigned_lines = 0
         self._request = request
         self._findings = findings
         self._observe = observe
@@ -47,7 +47,7 @@ class ExportCheck:
         elif isinstance(line, RecordLine):
             self._add_record(line)
         elif isinstance(line, UnsignedLine):
-            self.unsigned_lines += 1
+            self._unsigned_lines += 1
             self._check_fields(line.record, _seq_of(line.record.raw), "")
         elif self._section:
             self._section.add_checkpoint(line.note)
@@ -57,7 +57,7 @@ class ExportCheck:
     def finish(self) -> None:
         """Raises BadInput if there was nothing to verify."""
         self._close()
-        if self.unsigned_lines and not self.logs and not self._findings.problems:
+        if self._unsigned_lines and not self.logs and not self._findings.problems:
             raise BadInput(
                 'Every line of this file is marked "unsigned", so it is not evidence. Its node died before '
                 "signing these records. Start that node once and export again, or verify the store."
@@ -66,9 +66,9 @@ class ExportCheck:
             if origin not in self.logs:
                 reason = f"the file holds nothing of {origin}, which is the log of {source}"
                 self._findings.add(Problem(None, reason, "vanished", origin))
-        if self.unsigned_lines:
+        if self._unsigned_lines:
             self._findings.warnings.append(
-                f'Lines marked "unsigned", which are not verified or counted: {self.unsigned_lines:,}. '
+                f'Lines marked "unsigned", which are not verified or counted: {self._unsigned_lines:,}. '
                 "A node that dies leaves such records, but anyone could have added them."
             )
         if self._newer_records:
