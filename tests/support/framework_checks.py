@@ -168,17 +168,14 @@ def check_gate(rig, tmp_path, agent, approve):
     runs = 1 if agent == "llama" else 2
     outcome = rig.record(agent, "gate", tmp_path, runs=runs, prompt=script(SAVE), approve=approve)
 
-    assert (tmp_path / "notes.md").exists() == approve
-    [request], [decision] = outcome.of_kind("gate_request"), outcome.of_kind("gate_decision")
-    assert request.decision.gate == decision.decision.gate != ""
-    assert request.decision.action == decision.decision.action == "save_file"
-    assert decision.decision.effect == ("allow" if approve else "deny")
+    request, decision = check_decision(outcome, approve)
+    assert request.decision.action == "save_file"
     assert decision.decision.by == ("usr_7" if agent == "pydantic" else "")
     writers = [fact.run for fact in outcome.of_kind("outcome") if fact.writes]
     assert writers == ([decision.run] if approve else [])
 
 
-def check_inline_gate(outcome, approve):
+def check_decision(outcome, approve):
     assert (outcome.folder / "notes.md").exists() == approve
     [request], [decision] = outcome.of_kind("gate_request"), outcome.of_kind("gate_decision")
     assert request.decision.gate == decision.decision.gate != ""
@@ -186,6 +183,7 @@ def check_inline_gate(outcome, approve):
         "save_file",
         "allow" if approve else "deny",
     )
+    return request, decision
 
 
 def check_denial(rig, tmp_path, agent, case, calls, action, rule):

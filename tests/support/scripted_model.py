@@ -16,8 +16,8 @@ def script(*calls, style="tools"):
 class Loopback(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, handler, port=0):
-        super().__init__(("127.0.0.1", port), handler)
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 

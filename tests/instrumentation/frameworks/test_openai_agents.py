@@ -16,7 +16,7 @@ def test_an_approval_is_a_gate_decided_in_the_run_that_acts(rig, tmp_path, appro
 
 @pytest.mark.parametrize("approve", [True, False])
 def test_an_approval_callback_is_a_gate(rig, tmp_path, approve):
-    checks.check_inline_gate(rig.record("openai", "gate_inline", tmp_path, approve=approve), approve)
+    checks.check_decision(rig.record("openai", "gate_inline", tmp_path, approve=approve), approve)
 
 
 def test_a_second_turn_recalls_the_first(rig, tmp_path):

@@ -16,7 +16,7 @@ def test_an_approval_is_a_gate_decided_in_the_run_that_acts(rig, tmp_path, appro
 
 @pytest.mark.parametrize("approve", [True, False])
 def test_an_approval_handler_is_a_gate(rig, tmp_path, approve):
-    checks.check_inline_gate(
+    checks.check_decision(
         rig.record("pydantic", "gate_inline", tmp_path, prompt=script(SAVE), approve=approve), approve
     )
 

@@ -145,6 +145,17 @@ def test_tokens_dedupe_keys_exports_and_the_console_span_the_nodes(nodes, tmp_pa
         assert cli("verify", tmp_path / file, *keys, "--json").json["problems"] == []
 
 
+def wait_until_ready(nodes):
+    for node in nodes:
+        wait_for(lambda node=node: httpx.get(f"{node.url}/ready", timeout=60).status_code == 200)
+
+
+def assert_unharmed(nodes, load):
+    load.check_against(load_config(data=nodes[0].data))
+    assert cli("verify", "--data", nodes[0].data, "--json").json["problems"] == []
+    assert not [node.output for node in nodes if '"stack"' in node.output]
+
+
 def test_a_killed_node_and_a_crashed_database_lose_nothing(nodes, database, tmp_path):
     with Load(nodes) as load:
         for attempt in range(10 if SOAK else 1):
@@ -158,13 +169,10 @@ def test_a_killed_node_and_a_crashed_database_lose_nothing(nodes, database, tmp_
             assert (refused.status_code, "Retry-After" in refused.headers) == (503, True)
             assert not agent_acts(nodes[2], tmp_path / "refused.txt", timeout=1)
             database.start()
-            for node in nodes:
-                wait_for(lambda node=node: httpx.get(f"{node.url}/ready", timeout=60).status_code == 200)
+            wait_until_ready(nodes)
         load.wait_for_progress()
 
-    load.check_against(load_config(data=nodes[0].data))
-    assert cli("verify", "--data", nodes[0].data, "--json").json["problems"] == []
-    assert not [node.output for node in nodes if '"stack"' in node.output]
+    assert_unharmed(nodes, load)
 
 
 def test_a_database_that_hangs_gets_senders_a_retryable_answer_and_loses_nothing(nodes, database, tmp_path):
@@ -180,13 +188,10 @@ def test_a_database_that_hangs_gets_senders_a_retryable_answer_and_loses_nothing
             assert intent.status_code == 503
             assert not agent_acts(nodes[1], tmp_path / "refused.txt", timeout=1)
             assert httpx.get(f"{nodes[2].url}/ready", timeout=60).status_code == 503
-        for node in nodes:
-            wait_for(lambda node=node: httpx.get(f"{node.url}/ready", timeout=60).status_code == 200)
+        wait_until_ready(nodes)
         load.wait_for_progress()
 
-    load.check_against(load_config(data=nodes[0].data))
-    assert cli("verify", "--data", nodes[0].data, "--json").json["problems"] == []
-    assert not [node.output for node in nodes if '"stack"' in node.output]
+    assert_unharmed(nodes, load)
 
 
 def test_a_slow_statement_is_not_taken_for_a_hang(nodes):
