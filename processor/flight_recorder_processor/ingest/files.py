@@ -24,6 +24,8 @@ _RESOURCE_TAG = b"\n"
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _REQUEST_START = re.compile(r'\s*\{\s*"resource_?(?:spans|logs|metrics)"', re.IGNORECASE)
+# Where `cat` joined two files that do not end in a line break. No JSON document can hold either form.
+_SEAM = re.compile(rf"(\}})[ \t\ufeff]*+(?={_REQUEST_START.pattern}|\{{\s*$)", re.IGNORECASE)
 _RESOURCES_OPEN = re.compile(r'\s*(?:\{\s*)?("resource_?(?:spans|logs|metrics)")\s*:\s*\[', re.IGNORECASE)
 # Inside a request, and inside its list of resources.
 _RESOURCE_DEPTH = 2
@@ -123,7 +125,8 @@ def _read_json(file: IO[bytes], encoding: str, limit: int) -> Iterator[Document]
     text = io.TextIOWrapper(file, encoding, "surrogateescape" if encoding == "utf-8-sig" else "replace")
     splitter = _JsonSplitter(limit)
     for number, line in enumerate(_lines(text, limit), 1):
-        yield from splitter.add(number, line)
+        for part in _unjoined(line) if len(line) <= limit else [line]:
+            yield from splitter.add(number, part)
     yield from splitter.finish()
 
 
@@ -186,6 +189,14 @@ class _JsonSplitter:
             return Document(b"", True, self._first, problem=_over(self._limit))
         text = "".join(lines).rstrip().removesuffix("," if closing or self._array_line else "") + closing
         return Document(text.encode("utf-8", "surrogateescape"), True, self._first)
+
+
+def _unjoined(line: str) -> Iterator[str]:
+    start = 0
+    for seam in _SEAM.finditer(line):
+        yield line[start : seam.end(1)]
+        start = seam.end()
+    yield line[start:]
 
 
 def _lines(text: IO[str], limit: int) -> Iterator[str]:

@@ -14,7 +14,7 @@ from tests.support.otlp import as_json, records_in, request, span
 
 METRIC = {"name": "requests", "sum": {"data_points": [{"as_int": 1}]}}
 REQUESTS = [
-    request(span("é {")),
+    request(span('é { }{"resourceSpans" }{')),
     request(otlp.log("words")),
     ExportMetricsServiceRequest(resource_metrics=[{"scope_metrics": [{"metrics": [METRIC]}]}]),
     request(span(), span()),
@@ -37,6 +37,9 @@ FORMS = {
     "bom, crlf, blank lines": ("\n" + JSON_LINES.replace("\n", "\r\n \r\n")).encode("utf-8-sig"),
     "leading blank line": f"\n{JSON_LINES}\n\n".encode(),
     "joined files": b"".join(f"{line}\n".encode("utf-8-sig") for line in LINES),
+    "joined with no line break": "".join(LINES).encode(),
+    "joined with no line break, with marks": b"".join(line.encode("utf-8-sig") for line in LINES),
+    "pretty, joined with no line break": PRETTY.replace("}\n{", "}{").encode(),
     "utf-16": PRETTY.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 with no mark": JSON_LINES.encode("utf-16-be"),
     "gzip": gzip.compress(JSON_LINES.encode("utf-16")),
@@ -97,10 +100,11 @@ def test_a_bad_part_is_named_and_the_rest_is_recorded(data, content, accepted, m
     assert (result.code, counts(result)) == (2, (accepted, 0, 1)) and message in result.stderr
 
 
-def test_a_request_over_the_limit_is_skipped(data, tmp_path):
+@pytest.mark.parametrize("before", ["", LINES[3]], ids=["alone", "joined to another"])
+def test_a_request_over_the_limit_is_skipped(data, tmp_path, before):
     (config := tmp_path / "config.toml").write_text("[limits]\nrequest_bytes = 2000")
     large = json.dumps(as_json(request(span(attributes={"text": "x" * 9000}))))
-    result = imported(data, f"{large}\n{LINES[0]}".encode(), "--config", config)
+    result = imported(data, f"{before}{large}\n{LINES[0]}".encode(), "--config", config)
     assert "line 1: One request is over 2,000 bytes" in result.stderr
     assert result.stdout == "1 accepted, 0 duplicates, 1 rejected.\n"
 
