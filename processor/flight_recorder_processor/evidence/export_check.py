@@ -1,6 +1,6 @@
 """Verifies the lines of a JSON Lines export, as export/jsonl_format.py lays them out."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -19,6 +19,7 @@ from flight_recorder_processor.export.jsonl_format import (
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem, name_records
 from flight_recorder_processor.ledger.merkle import covering_nodes, leaf_hash
 from flight_recorder_processor.ledger.notes import ED25519, NoteError
+from flight_recorder_processor.ledger.seq_sets import SeqSet
 from flight_recorder_processor.ledger.walk import LogWalk
 from flight_recorder_proto.record_pb2 import KIND_LOG_START, Record
 
@@ -37,6 +38,7 @@ class ExportCheck:
         self._observe = observe
         self._section: _Section | None = None
         self._compared: set[Claim] = set()
+        self._seen: dict[str, SeqSet] = defaultdict(SeqSet)
         self._newer_records = 0
 
     def add(self, line: Range | RecordLine | UnsignedLine | CheckpointLine) -> None:
@@ -98,6 +100,7 @@ class ExportCheck:
         section = section or self._open("", None)
         digest = leaf_hash(line.raw)
         for record in section.add_record(line.raw, digest):
+            self._seen[section.walk.origin].add(record.seq, record.seq + 1)
             self._check_fields(line, record.seq, section.walk.origin)
             if self._observe:
                 self._observe(section.walk.origin, record, digest)
@@ -121,16 +124,12 @@ class ExportCheck:
         report = self._section.finish()
         self._compared.update(self._section.compared())
         if earlier := self.logs.get(report.origin):
-            first_seq, end_seq = (
-                min(earlier.first_seq, report.first_seq),
-                max(earlier.end_seq, report.end_seq),
-            )
             report = replace(
                 report,
-                first_seq=first_seq,
-                end_seq=end_seq,
+                first_seq=min(earlier.first_seq, report.first_seq),
+                end_seq=max(earlier.end_seq, report.end_seq),
                 # Sections may repeat one another, as they do after a replay.
-                records=min(earlier.records + report.records, end_seq - first_seq),
+                records=len(self._seen[report.origin]),
                 signed_size=max(earlier.signed_size, report.signed_size),
                 anchored_size=max(earlier.anchored_size, report.anchored_size),
                 outside_proof=report.outside_proof or earlier.outside_proof,

@@ -16,6 +16,9 @@ class SeqSet:
     def __init__(self) -> None:
         self._chunks: dict[int, int] = {}
 
+    def __len__(self) -> int:
+        return sum(bits.bit_count() for bits in self._chunks.values())
+
     def add(self, start: int, end: int) -> None:
         while start < end:
             chunk, offset = divmod(start, _CHUNK)

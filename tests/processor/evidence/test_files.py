@@ -137,6 +137,14 @@ def test_a_partial_export_reports_its_range_and_needs_its_first_line(original, c
     assert faults(check([lines[0], *lines[2:]]))[0] == ("missing", 83)
 
 
+def test_records_that_a_file_repeats_count_once(original, check):
+    of_run = cli("export", "--run", "run_a1", "--data", original).stdout.splitlines()
+    of_day = cli("export", "--since", DAYS[1], "--until", DAYS[2], "--data", original).stdout.splitlines()
+    for lines in (of_run * 2, of_run + of_day + of_run):
+        report, seqs = check(lines), {line["seq"] for line in map(json.loads, lines) if "raw" in line}
+        assert (report["ok"], report["records"]) == (True, len(seqs))
+
+
 @pytest.mark.parametrize("flags", [["export"], ["export", "--until", DAYS[1]], ["bundle", "run_a1"]])
 def test_no_file_that_was_cut_or_stripped_passes_even_without_a_key(original, tmp_path, flags):
     lines = cli(*flags, "--data", original).stdout.splitlines(keepends=True)
