@@ -104,6 +104,13 @@ def test_every_encoding_of_a_span_is_the_same_span(live):
     assert times_stored(live, item) == 1
 
 
+def test_an_offer_to_upgrade_does_not_cost_the_body(live):
+    """Java's HTTP client makes this offer with every first request."""
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    assert post(live, body_of(item := span()), PROTOBUF | offer).status_code == 200
+    assert times_stored(live, item) == 1
+
+
 def test_empty_requests_succeed(live):
     assert post(live, b"").status_code == post(live, b"{}", JSON).status_code == 200
     assert call(live.grpc_address, b"") == b""
