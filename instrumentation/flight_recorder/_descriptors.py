@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_Inode = tuple[int, int]
+Inode = tuple[int, int]
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 # Linux's `struct flock`, asking about the whole file. Its first field is the kind of lock.
@@ -19,7 +19,7 @@ _ANY_LOCK = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 _UNLOCKED = struct.pack("h", fcntl.F_UNLCK)
 
 # Whoever pops a descriptor owns it, so threads need no lock.
-_kept: dict[int, _Inode] = {}
+_kept: dict[int, Inode] = {}
 
 
 @contextmanager
@@ -32,21 +32,21 @@ def descriptor_of(path: str, status: os.stat_result) -> Iterator[int]:
     try:
         yield descriptor
     finally:
-        if _may_be_locked(descriptor) and (inode := _inode_of(descriptor)):
+        if _may_be_locked(descriptor) and (inode := inode_of(descriptor)):
             _kept[descriptor] = inode
             _close_unshared()
         else:
             os.close(descriptor)
 
 
-def _take_kept(wanted: _Inode) -> int | None:
+def _take_kept(wanted: Inode) -> int | None:
     return next((each for each, inode in _kept.copy().items() if inode == wanted and _take(each)), None)
 
 
 def _take(descriptor: int) -> bool:
     """False if another thread has it, or the application closed it, as a daemon does with them all."""
     inode = _kept.pop(descriptor, None)
-    return inode is not None and _inode_of(descriptor) == inode
+    return inode is not None and inode_of(descriptor) == inode
 
 
 def _may_be_locked(descriptor: int) -> bool:
@@ -64,16 +64,28 @@ def _close_unshared() -> None:
     """A process that has no other descriptor of a file holds no lock on it."""
     ours = _kept.copy()
     try:
-        listed = os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")
+        in_use = _files_in_use(ours)
     except OSError:
         return
-    in_use = {_inode_of(descriptor) for descriptor in map(int, listed) if descriptor not in ours}
     for descriptor, inode in ours.items():
         if inode not in in_use and _kept.get(descriptor) == inode and _take(descriptor):
             os.close(descriptor)
 
 
-def _inode_of(descriptor: int) -> _Inode | None:
+def agents_files() -> set[Inode | None]:
+    """What the process has open, apart from the descriptors that are kept here."""
+    try:
+        return _files_in_use(_kept.copy())
+    except OSError:
+        return set()
+
+
+def _files_in_use(ours: dict[int, Inode]) -> set[Inode | None]:
+    listed = os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")
+    return {inode_of(descriptor) for descriptor in map(int, listed) if descriptor not in ours}
+
+
+def inode_of(descriptor: int) -> Inode | None:
     try:
         status = os.fstat(descriptor)
     except OSError:

@@ -138,7 +138,7 @@ class EndedCall(NamedTuple):
         return path is not None and (self.observation.has_changes or os.path.exists(path))
 
     def _configured_reads(self) -> list[Access]:
-        return [declared_access(name, self.profile.trust) for name in self.profile.rule.reads]
+        return [declared_access(name, self.profile.trust) for name in self.profile.rule.reads or ()]
 
     def _named(self, name: str, ranges: Iterable[Range] = ()) -> Access:
         access = named_access(name, ORIGIN_INFERRED, self.profile.trust, external=self.is_external)

@@ -53,12 +53,13 @@ def _observe() -> None:
     with own_work:
         # Imported here, because they in turn need the run scope, which needs this module.
         from flight_recorder import _spans
-        from flight_recorder._observer import files, processes, urls, workers
+        from flight_recorder._observer import connections, files, processes, urls, workers
 
         with _lock:
             if not _is_observing:
-                harmless(files.install)(_patches, processes.audit_handlers() | urls.audit_handlers())
-                for part in (_spans, processes, urls, workers):
+                handlers = processes.audit_handlers() | urls.audit_handlers() | connections.audit_handlers()
+                harmless(files.install)(_patches, handlers)
+                for part in (_spans, connections, processes, urls, workers):
                     harmless(part.install)(_patches)
                 _is_observing = True
 

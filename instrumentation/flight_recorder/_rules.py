@@ -28,7 +28,8 @@ class ToolRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     target: str | None = None
     """The argument that holds the path, URL, query or command."""
     source: str | None = None
-    reads: tuple[str, ...] = ()
+    reads: tuple[str, ...] | None = None
+    """If given, even empty, it answers for what the tool reads over connections that cannot be seen."""
     external: bool | None = None
     sensitivity: SensitivityName | None = None
 

@@ -17,6 +17,7 @@ from flight_recorder._errors import IntentNotRecorded
 from flight_recorder._harmless import harmless, own_work, report_fault
 from flight_recorder._inference import EndedCall, expected_write
 from flight_recorder._intents import Action, Intent
+from flight_recorder._observer import left_open
 from flight_recorder._observer.observation import Observation
 from flight_recorder._run import Attributes, Run, taint_of
 from flight_recorder._run_scope import error_type, scope_or_ambient
@@ -97,6 +98,11 @@ class ToolCall(Activity):
     @property
     def has_intent(self) -> bool:
         return self._intent is not None and not self._is_unconfirmed and self._refusal is None
+
+    @property
+    def is_accounted_for(self) -> bool:
+        """What it gets over a connection is recorded anyway: as its declared reads, or as its answer."""
+        return self._is_external or self.profile.rule.reads is not None
 
     def mark_failed(self, error_type: str = "tool_error") -> None:
         """For a failure that is returned rather than raised. `error_type` must not be the error's text."""
@@ -195,6 +201,8 @@ class ToolCall(Activity):
         self._open_span(scope.agent)
         if not _installation.is_observing():
             run.note_gap(Gap.REASON_UNOBSERVED, self.name)
+        elif left_open.has_socket(self.name):
+            self.observation.went_unseen()
 
     def _is_same_call(self, outer: "ToolCall") -> bool:
         if outer.name != self.name or (self.profile.effect != "read" and not outer.has_intent):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from flight_recorder._errors import IntentNotRecorded
 from flight_recorder._file_hashes import status_of
 from flight_recorder._harmless import own_work, report_fault
+from flight_recorder._observer.databases import database_file
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._observer.observation import Observation
 from flight_recorder._patches import Patches
@@ -137,9 +138,8 @@ def _on_temporary(observation: Observation, name: str | bytes) -> None:
 
 
 def _on_database(observation: Observation, name: object) -> None:
-    """SQLite opens its files from C: the database counts as read, but its changes are not seen."""
-    if name != ":memory:" and (path := _tool_path(observation, name, None, is_write=False)):
-        observation.file_read(path)
+    if path := _tool_path(observation, database_file(name), None, is_write=False):
+        observation.database_opened(path)
 
 
 def _tool_path(observation: Observation, name: object, folder: int | None, is_write: bool) -> str | None:

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 
 from flight_recorder._accesses import Read, entry_access, forget_locations, located_access, observed_read
 from flight_recorder._activity import on_event_loop
+from flight_recorder._file_hashes import status_of
 from flight_recorder._harmless import harmless, own_work
+from flight_recorder._observer import left_open
 from flight_recorder._observer.changes import Changes
+from flight_recorder._observer.databases import Database
 from flight_recorder._observer.fetches import Fetch
 from flight_recorder._observer.tree_watch import TreeWatch
 from flight_recorder._sender import sender
@@ -28,6 +31,7 @@ class Observation:
     _watches: dict[str, TreeWatch] | None = None
     _fetches: list[Fetch] | None = None
     _temporary: set[str] | None = None
+    _databases: dict[str, Database] | None = None
 
     def __init__(self, call: "ToolCall") -> None:
         self.call = call
@@ -46,6 +50,20 @@ class Observation:
         if read := observed_read(path, call.profile.trust, ranges):
             self.opened.add(path)
             self.note(read, began)
+
+    def database_opened(self, path: str) -> None:
+        began, real = time.time_ns(), os.path.realpath(path)
+        databases: dict[str, Database] = vars(self).setdefault("_databases", {})
+        database = databases.get(real) or databases.setdefault(real, Database(real))
+        self.has_read = True
+        if read := observed_read(path, self.call.profile.trust):
+            self.opened.add(path)
+            self.note(database.as_read(read), began)
+
+    def went_unseen(self) -> None:
+        """The call used a connection whose traffic cannot be seen."""
+        if not self.call.is_accounted_for:
+            self.call.run.note_gap(Gap.REASON_UNOBSERVED, self.call.name)
 
     def note(self, read: Read, began: int) -> None:
         self._has_unsent_reads = True
@@ -102,7 +120,9 @@ class Observation:
         """Notes the last reads, and returns the writes."""
         if self._fetches is not None:
             self._settle_fetches()
-        if not self.has_changes and not self._temporary:
+        if self._databases is None and left_open.has_database(self.call.name):
+            self.went_unseen()
+        if not self.has_changes and not self._temporary and not self._databases:
             return []
         with own_work:
             if self._watches:
@@ -110,11 +130,28 @@ class Observation:
             changes = self._changes or Changes()
             if self.call.has_intent:
                 changes.kept_temporary(self._temporary or ())
-            writes = changes.accesses()
+            databases = self._written_databases(changes)
+            writes = changes.accesses() + list(databases.values())
             for watch in (self._watches or {}).values():
-                writes += watch.accesses(skip=lambda path: changes.includes(path) or self.is_temporary(path))
+                writes += watch.accesses(
+                    skip=lambda path: changes.includes(path) or path in databases or self.is_temporary(path)
+                )
             if changes.is_truncated or any(watch.is_truncated for watch in (self._watches or {}).values()):
                 self.call.run.note_gap(Gap.REASON_TRUNCATED, "too many files to list the changed ones")
+        return writes
+
+    def _written_databases(self, changes: Changes) -> dict[str, Access]:
+        writes = {}
+        for path, database in (self._databases or {}).copy().items():
+            if (status := status_of(path)) is None:
+                continue
+            left_open.remember_database(self.call.name, (status.st_dev, status.st_ino))
+            if changes.includes(path) or not database.has_changed():
+                continue
+            if self.call.has_intent:
+                writes[path] = database.as_write()
+            else:  # as likely another connection's change, which the call may have read
+                self.went_unseen()
         return writes
 
     def _send_reads(self) -> None:

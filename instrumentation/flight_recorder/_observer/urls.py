@@ -1,9 +1,9 @@
 """Sees the URLs that a tool fetches with urllib, requests, httpx and aiohttp, and stops it changing one."""
 
-import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -12,12 +12,13 @@ from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 from flight_recorder._accesses import WEB_SCHEMES, named_access
 from flight_recorder._activity import off_loop
 from flight_recorder._harmless import harmless, own_work
+from flight_recorder._observer.connections import is_tools_own, sending_for
 from flight_recorder._observer.fetches import Fetch
 from flight_recorder._observer.noise import is_runtime_at_work
 from flight_recorder._observer.observation import Observation
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder._scope import current_observation
-from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access, Gap
+from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
 
 # Given what was asked for and the response: the URLs, the status, and the body if it has been read.
 Describe = Callable[[Any, Any], tuple[list[object], int | None, object]]
@@ -26,13 +27,6 @@ Describe = Callable[[Any, Any], tuple[list[object], int | None, object]]
 _CHANGING_METHODS = ("PUT", "PATCH", "DELETE")
 _CHANGING_LINES = tuple(f"{method} ".encode() for method in _CHANGING_METHODS)
 
-
-class _Client(threading.local):
-    depth = 0
-    """Above zero inside a client that is observed."""
-
-
-_client = _Client()
 # Responses whose bodies the tool has yet to read.
 _unread: "weakref.WeakKeyDictionary[Any, Fetch]" = weakref.WeakKeyDictionary()
 
@@ -65,11 +59,11 @@ def audit_handlers() -> dict[str, Callable[..., None]]:
 
     def on_send(observation: Observation, connection: Any, data: object) -> None:
         call = observation.call
-        if _client.depth or not is_instrumentation_enabled() or is_runtime_at_work(call.anchor):
+        if not is_tools_own(observation):
             return
         if call.lacks_intent and isinstance(data, bytes) and data.startswith(_CHANGING_LINES):
             call.require_intent(None)
-        call.run.note_gap(Gap.REASON_UNOBSERVED, call.name)
+        observation.went_unseen()
 
     return {"http.client.send": on_send}
 
@@ -82,6 +76,20 @@ def _observer() -> Observation | None:
     return None if is_runtime_at_work(observation.call.anchor) else observation
 
 
+class _Sending:
+    """The connections made inside it are those of a request that is recorded."""
+
+    def __init__(self, observation: Observation) -> None:
+        self._observation = observation
+
+    def __enter__(self) -> None:
+        self._token = sending_for.set(self._observation)
+
+    def __exit__(self, *exception: object) -> None:
+        with suppress(ValueError):  # an abandoned request is closed from another context
+            sending_for.reset(self._token)
+
+
 def _sending(describe: Describe) -> Wrapper:
     def send(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
         observation, began = _observer(), time.time_ns()
@@ -90,15 +98,13 @@ def _sending(describe: Describe) -> Wrapper:
         if observation.call.lacks_intent and (subject := _changed_by(args, kwargs)):
             with own_work:
                 observation.call.require_intent(None, subject)
-        _client.depth += 1
         try:
-            response = wrapped(*args, **kwargs)
+            with _Sending(observation):
+                response = wrapped(*args, **kwargs)
         except OSError as error:
             if hasattr(error, "hdrs"):  # urllib raises an error page, and the tool can read it
                 _note(observation, describe, args, error, began)
             raise
-        finally:
-            _client.depth -= 1
         _note(observation, describe, args, response, began)
         return response
 
@@ -108,11 +114,13 @@ def _sending(describe: Describe) -> Wrapper:
 def _sending_async(describe: Describe) -> Wrapper:
     async def send(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
         observation, began = _observer(), time.time_ns()
-        if observation and (call := observation.call).lacks_intent and (subject := _changed_by(args, kwargs)):
+        if observation is None:
+            return await wrapped(*args, **kwargs)
+        if (call := observation.call).lacks_intent and (subject := _changed_by(args, kwargs)):
             await off_loop(lambda: call.require_intent(None, subject))
-        response = await wrapped(*args, **kwargs)
-        if observation:
-            _note(observation, describe, args, response, began)
+        with _Sending(observation):
+            response = await wrapped(*args, **kwargs)
+        _note(observation, describe, args, response, began)
         return response
 
     return send
