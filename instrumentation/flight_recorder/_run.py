@@ -160,6 +160,14 @@ class Run:
             )
         sender.release(stream)
 
+    def before_exec(self) -> None:
+        """Its owner leaves it unfinished. A child only ends its own part, as it would by exiting."""
+        with self._lock:
+            if not self._owned:
+                self.close()
+            elif self._stream:
+                self.seal()
+
     def taint(self) -> Taint:
         return Taint(external=self.external, sensitivity=self.sensitivity)
 

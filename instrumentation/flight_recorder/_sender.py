@@ -31,6 +31,8 @@ class Source(Protocol):
 
     def close(self) -> None: ...
 
+    def before_exec(self) -> None: ...
+
 
 class Sender:
     def __init__(self) -> None:
@@ -107,6 +109,18 @@ class Sender:
         error = self._flush(0 if is_hanging(settings) else min(settings.intent_timeout, MAX_EXIT_SECONDS))
         if error and error.retryable:
             hurry_exports_to(settings.url)
+
+    def before_exec(self, timeout: float) -> None:
+        """Sends or spools every fact. Unlike `finish`, it leaves all in working order: an exec can fail."""
+        if self._pid != os.getpid():
+            return
+        deadline = time.monotonic() + timeout
+        for source in self._streams.copy().values():
+            if source:
+                harmless(source.before_exec)()
+        for stream in self._streams.copy():
+            if not stream.is_settled:
+                stream.secure(max(0.0, deadline - time.monotonic()))
 
     def _work(self) -> None:
         own_work.depth += 1

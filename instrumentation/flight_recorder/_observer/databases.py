@@ -1,4 +1,4 @@
-"""An SQLite database that a call opened. SQLite reads and writes from C, so only its files show what it did."""
+"""An SQLite database that a call opened. SQLite works from C, so only the files show what it did."""
 
 import os
 from urllib.parse import parse_qsl, unquote

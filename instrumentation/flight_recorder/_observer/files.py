@@ -14,6 +14,7 @@ from flight_recorder._harmless import own_work, report_fault
 from flight_recorder._observer.databases import database_file
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._observer.observation import Observation
+from flight_recorder._observer.processes import before_exec
 from flight_recorder._patches import Patches
 from flight_recorder._scope import SCOPE
 from flight_recorder_proto.record_pb2 import Access, Gap
@@ -51,9 +52,15 @@ def install(patches: Patches, more_handlers: dict[str, Handler]) -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _handlers or own_work.depth or (scope := SCOPE.get()) is None or scope.call is None:
+    if event not in _handlers:
         return
-    call = scope.call
+    if not own_work.depth and (scope := SCOPE.get()) and scope.call:
+        _report(scope.call, event, arguments)
+    if event == "os.exec":
+        before_exec(arguments[0])
+
+
+def _report(call: "ToolCall", event: str, arguments: tuple[Any, ...]) -> None:
     own_work.depth += 1
     try:
         if observation := call.observation:

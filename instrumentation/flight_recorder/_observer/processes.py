@@ -23,7 +23,7 @@ from flight_recorder._observer.observation import Observation
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder._run_scope import current_context
 from flight_recorder._scope import Scope, current_observation, current_scope
-from flight_recorder._sender import sender
+from flight_recorder._sender import MAX_EXIT_SECONDS, sender
 from flight_recorder._streams import is_hanging
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED
 from flight_recorder_proto.resources import is_url
@@ -80,6 +80,18 @@ def audit_handlers() -> dict[str, Callable[..., None]]:
         observation.process_starting("fork", None)
 
     return {"os.posix_spawn": on_spawn, "os.exec": on_spawn, "os.fork": on_fork, "os.forkpty": on_fork}
+
+
+@harmless
+def before_exec(program: Any) -> None:
+    """An exec runs no exit handler."""
+    # `execvp` tries every folder of PATH in turn.
+    if not (isinstance(program, int) or os.access(program, os.X_OK)):
+        return
+    observation, settings = current_observation(), configuration().settings
+    is_brief = settings.intent == "off" or (observation and not observation.call.has_intent)
+    with own_work:
+        sender.before_exec(BRIEF_WAIT_SECONDS if is_brief else min(settings.intent_timeout, MAX_EXIT_SECONDS))
 
 
 def _popen(wrapped: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
