@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from flight_recorder._addresses import looks_like_address, mask_address
 from flight_recorder._configuration import configuration
 from flight_recorder._file_hashes import MAX_REMEMBERED, Signature, hash_file, is_fresh, signature, status_of
 from flight_recorder._harmless import own_work
@@ -32,7 +31,7 @@ from flight_recorder_proto.record_pb2 import (
     Sensitivity,
 )
 from flight_recorder_proto.repositories import Repository
-from flight_recorder_proto.resources import is_url, normalise_path, split_url
+from flight_recorder_proto.resources import is_url, split_name, split_url
 
 WEB_SCHEMES = ("http://", "https://", "ftp://", "ws://", "wss://")
 
@@ -129,12 +128,7 @@ def named_access(
         stored, whole = split_url(name, rules.keep_query_keys)
         external = external or stored.startswith(WEB_SCHEMES)
     else:
-        # Masked first too, because normalising joins the slashes of `://`, which hides credentials.
-        stored = identifier(name) if "://" in name else name
-        if looks_like_address(stored):
-            stored = mask_address(stored, rules.keep_query_keys)
-        name, stored = normalise_path(name), identifier(normalise_path(stored))
-        whole = None if stored == name else name
+        stored, whole = split_name(name, rules.keep_query_keys)
     access = Access(path=stored[:MAX_TEXT_LENGTH], origin=origin)
     if whole or access.path != stored:
         access.identity.CopyFrom(unkeyed_digest("identity", whole or stored))

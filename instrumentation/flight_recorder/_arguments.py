@@ -10,7 +10,7 @@ from pathlib import PurePath
 from flight_recorder._harmless import harmless
 from flight_recorder_proto.masking import is_email
 from flight_recorder_proto.record_pb2 import Range
-from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.resources import is_url, with_scheme
 from flight_recorder_proto.tool_arguments import plain_key, ranges_in
 
 MAX_NAME_LENGTH = 4096
@@ -65,6 +65,12 @@ class Arguments:
             # Tools that upload give this name to the content itself.
             return value if _is_file_name(value) else ""
         return "" if value is None else str(value)
+
+    def remote_resource(self) -> str:
+        """As `resource`, where it is not known to be a file here. A URL argument gets a scheme."""
+        name = self.resource()
+        is_given_as_url = not self._target and any(self.named.get(key) is name for key in _URLS)
+        return with_scheme(name) if is_given_as_url else name
 
     def query(self, *, any_name: bool) -> str | None:
         """With `any_name`, the only text argument is the query, whatever it is called."""

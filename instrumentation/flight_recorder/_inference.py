@@ -8,7 +8,6 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from flight_recorder._accesses import declared_access, local_path, located_access, named_access
-from flight_recorder._addresses import looks_like_address
 from flight_recorder._arguments import Arguments
 from flight_recorder._observer.observation import Observation
 from flight_recorder._retrievals import Hit, hits_in, retrieval_fact, source_access
@@ -16,7 +15,7 @@ from flight_recorder._text import content_bytes
 from flight_recorder._tool_profile import ToolProfile
 from flight_recorder_proto.effects import name_words
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Range, Record
-from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.resources import is_address, is_url
 from flight_recorder_proto.shell import shell_reads
 
 _ERROR_TEXT = re.compile(r"(?i)\s*(?:\w{0,40}(?:error|exception)|failed|denied|cannot|could not|refused)\b")
@@ -28,11 +27,11 @@ def expected_write(profile: ToolProfile, arguments: Arguments, *, is_local: bool
     name = arguments.resource()
     if not name or profile.action not in ("write", "remove"):
         return None
-    path = local_path(name) if is_local and not looks_like_address(name) else None
+    path = local_path(name) if is_local and not is_address(name) else None
     if path and (os.path.isabs(name) or os.path.isdir(os.path.dirname(path))):
         access = located_access(path, ORIGIN_INFERRED)
     else:
-        access = named_access(name, ORIGIN_INFERRED)
+        access = named_access(arguments.remote_resource(), ORIGIN_INFERRED)
     if profile.action == "remove":
         access.change = Access.CHANGE_REMOVE
     return access
@@ -64,7 +63,11 @@ class EndedCall(NamedTuple):
                 self._named(read.target, read.ranges) for read in shell_reads(self.arguments.command() or "")
             ]
         is_unseen = self.is_external or not self.observation.has_read
-        if profile.action in ("read", "fetch", "open") and is_unseen and (name := self.arguments.resource()):
+        if (
+            profile.action in ("read", "fetch", "open")
+            and is_unseen
+            and (name := self.arguments.remote_resource())
+        ):
             answer = self._named(name, [] if is_url(name) else self.arguments.ranges())
         elif (self.is_external or profile.trust.external) and not has_retrieval:
             # The answer of a tool that runs elsewhere is itself input to the run.
@@ -93,7 +96,7 @@ class EndedCall(NamedTuple):
             profile.rule.action or {"search", "recall"}.intersection(name_words(profile.name))
         )
         query, hits = arguments.query(any_name=is_plainly_one), None if self.failed else hits_in(self.result)
-        opened = arguments.resource() if profile.action == "open" else ""
+        opened = arguments.remote_resource() if profile.action == "open" else ""
         if opened:
             query = self._named(opened).path
             hits = None if self.failed else [Hit(query)] if self.result else []
@@ -141,7 +144,8 @@ class EndedCall(NamedTuple):
         return [declared_access(name, self.profile.trust) for name in self.profile.rule.reads or ()]
 
     def _named(self, name: str, ranges: Iterable[Range] = ()) -> Access:
-        access = named_access(name, ORIGIN_INFERRED, self.profile.trust, external=self.is_external)
+        external = self.is_external or (self.profile.action == "fetch" and not name.startswith("file:"))
+        access = named_access(name, ORIGIN_INFERRED, self.profile.trust, external=external)
         access.ranges.extend(ranges)
         return access
 

@@ -115,6 +115,10 @@ _SECRET_RULES = (
 
 _ADDRESS = r"[\w.%+'\x80-\xff-]+(?:@|%40)(?:[\w\x80-\xff-]+\.)+[A-Za-z\x80-\xff]{2,}"
 _TEXT_RULES = (*_SECRET_RULES, _Rule("email", _ADDRESS))
+# Where the text is known to be one resource's name, any host will do.
+_LEADING_CREDENTIALS = _Rule(
+    "url_credentials", r"[^\s/?:@]*:[^\s/?]*", before="^(?://)?", after=r"@[^\s/?@]+[/?:]"
+)
 
 _WHOLE_ADDRESS = _compile(_ADDRESS)
 # What the rules must leave alone: an earlier mask, a dense screen's image (icon@2x.png), and sk-learn.
@@ -174,6 +178,7 @@ def _replace(pattern: Any, marker: bytes, data: bytes) -> bytes:
     return b"".join(parts) + data[done:]
 
 
+_CREDENTIALS = _Masker((_LEADING_CREDENTIALS,))
 _IDENTIFIERS = _Masker(_SECRET_RULES)
 _TEXTS = _Masker(_TEXT_RULES)
 
@@ -186,6 +191,11 @@ def mask_text(text: str) -> str:
 def mask_identifier(text: str) -> str:
     """Masks secrets only, so that a path, a repository or an id may look like an address."""
     return _IDENTIFIERS.mask(text)
+
+
+def mask_credentials(name: str) -> str:
+    """Masks only the start of a name such as `user:password@host/db`."""
+    return _CREDENTIALS.mask(name)
 
 
 def needs_masking(data: bytes) -> bool:

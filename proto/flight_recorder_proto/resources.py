@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from urllib.parse import quote, unquote, unquote_plus
 
-from flight_recorder_proto.masking import mask_identifier, mask_text
+from flight_recorder_proto.masking import mask_credentials, mask_identifier, mask_text
 from flight_recorder_proto.record_pb2 import Range
 
 MASKED_VALUE = "REDACTED"
@@ -13,6 +13,9 @@ MASKED_VALUE = "REDACTED"
 # A one-letter scheme would be a Windows drive.
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/?#]*)([^?#]*)(?:\?([^#]*))?")
 _SCP_REMOTE = re.compile(r"(?:[^/]*@)?([^/:]{2,}):(.*)")
+_HOST_FIRST = re.compile(r"[\w-]+(?:\.[\w-]+)+(?:[:/?]\S*)?")
+# What follows a question mark in a file's name: `Why?.md`, `Why? A note.md`.
+_REST_OF_FILE_NAME = re.compile(r"(?:(?: [^=]*)?\.\w{1,8})?")
 _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443", "ws": ":80", "wss": ":443", "ftp": ":21"}
@@ -49,6 +52,32 @@ def split_url(url: str, keep_query_keys: Collection[str] = ()) -> tuple[str, str
 def mask_query(query: str, keep_query_keys: Collection[str]) -> str:
     """A query on its own, as `split_url` stores a web page's."""
     return split_url(f"http://host/?{query}", keep_query_keys)[0].partition("?")[2]
+
+
+def with_scheme(url: str) -> str:
+    """For what a tool takes as a URL: `example.com/a` is `https://example.com/a`."""
+    return f"https://{url}" if _HOST_FIRST.fullmatch(url) else url
+
+
+def is_address(name: str) -> bool:
+    """Whether a name with no scheme is plainly not a file's: `/users?name=…`, `user:password@host/db`."""
+    return "=" in name.partition("?")[2] or mask_credentials(name) != name
+
+
+def split_name(
+    name: str, keep_query_keys: Collection[str] = (), *, is_file: bool = False
+) -> tuple[str, str | None]:
+    """As `split_url`, for a name that is no URL to `is_url`: a path, or an address with no scheme.
+
+    With `is_file`, a question mark is part of the name.
+    """
+    # Masked first, because normalising joins the slashes of `://`, which hides credentials.
+    stored = mask_identifier(mask_credentials(name))
+    if not is_file and not _REST_OF_FILE_NAME.fullmatch(name.partition("?")[2]):
+        base, _, query = stored.partition("#")[0].partition("?")
+        stored = mask_text(f"{base}?{mask_query(query, keep_query_keys)}" if query else base)
+    stored, whole = mask_identifier(normalise_path(stored)), normalise_path(name)
+    return stored, None if stored == whole else whole
 
 
 def without_file_scheme(text: str) -> str:

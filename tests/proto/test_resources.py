@@ -3,7 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flight_recorder_proto.record_pb2 import Range
-from flight_recorder_proto.resources import is_url, merge_ranges, normalise_path, normalise_remote, split_url
+from flight_recorder_proto.resources import (
+    is_url,
+    merge_ranges,
+    normalise_path,
+    normalise_remote,
+    split_name,
+    split_url,
+)
 
 
 @pytest.mark.parametrize(
@@ -70,3 +77,26 @@ def test_merged_ranges_cover_the_same_and_never_touch(unit, pairs):
     merged = merge_ranges(*([part] for part in ranges))
     assert covered(merged) == covered(ranges)
     assert len(merged) == sum(n - 1 not in covered(ranges) for n in covered(ranges))
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [
+        ("/users?id=7&name=x#top", "/users?id=7&name=REDACTED"),
+        ("/search?jane@example.com", "/search?REDACTED"),
+        ("/users/jane@example.com?full=1", "/users/[masked:email]?full=REDACTED"),
+        ("/page#state?x=1", "/page"),
+        ("me:p@ss@db/orders", "[masked:url_credentials]@db/orders"),
+        ("//:pw@cache:6379", "/[masked:url_credentials]@cache:6379"),
+        ("me:p?w@db.example.com/orders", "[masked:url_credentials]@db.example.com/orders"),
+        ("jdbc:mysql://me:pw@db/a?b=c", "jdbc:mysql:/[masked:url_credentials]@db/a?b=REDACTED"),
+    ],
+)
+def test_an_address_with_no_scheme_is_masked_and_keeps_its_identity(name, stored):
+    assert split_name(name, ["id"]) == (stored, normalise_path(name))
+    assert split_name(stored, ["id"]) == (stored, None)
+
+
+@pytest.mark.parametrize("name", ["Why?.md", "Why? A note.md", "what?", "icon@2x.png", "npm:left-pad@1.0"])
+def test_a_name_that_only_resembles_an_address_is_kept(name):
+    assert split_name(name) == (name, None)

@@ -226,7 +226,7 @@ def test_an_argument_called_file_may_be_content(recording, file, is_name):
 @pytest.mark.parametrize(
     ("given", "kept"),
     [
-        ("example.com/a?q=canary", "example.com/a?q=REDACTED"),
+        ("example.com/a?q=canary", "https://example.com/a?q=REDACTED"),
         ("/users?name=canary#canary", "/users?name=REDACTED"),
         ("me:canary@example.com/a", "[masked:url_credentials]@example.com/a"),
         ("jdbc:mysql://me:canary@db/a?b=canary", "jdbc:mysql:/[masked:url_credentials]@db/a?b=REDACTED"),

@@ -25,7 +25,7 @@ from flight_recorder_processor.ingest.tools.profiles import Profile
 from flight_recorder_proto.digests import encode_text
 from flight_recorder_proto.masking import mask_identifier
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Gap, Record
-from flight_recorder_proto.resources import is_url, normalise_path
+from flight_recorder_proto.resources import is_url, split_name
 from flight_recorder_proto.shell import shell_reads
 from flight_recorder_proto.tool_arguments import ranges_in
 
@@ -213,7 +213,7 @@ class Planner:
         return False
 
     def _mark_renamed(self, write: Access, source: str) -> None:
-        source = source if is_url(source) else normalise_path(mask_identifier(source))
+        source = source if is_url(source) else split_name(source, is_file=True)[0]
         write.change, write.renamed_from = Access.CHANGE_RENAME, self._privacy.identifier(source)
 
     def _plan_shell(self) -> None:
@@ -290,10 +290,12 @@ class Planner:
             self._gap(Gap.REASON_TRUNCATED)
             return None
         access: Access = accesses.add(origin=ORIGIN_INFERRED)
-        if "?" in target and not self._profile.of_files and not is_url(target):
-            # An HTTP tool's `/users?name=…`.
-            access.identity.CopyFrom(self._privacy.key.digest("identity", target))
-            target = self._privacy.location(target)
+        if ("?" in target or "@" in target) and not is_url(target.strip()):
+            # An HTTP tool's `/users?name=…`, or a database's `user:password@host/db`.
+            keys = self._privacy.settings.keep_query_keys
+            target, whole = split_name(target, keys, is_file=self._profile.of_files)
+            if whole:
+                access.identity.CopyFrom(self._privacy.key.digest("identity", whole))
         self._privacy.name_resource(access, target)
         return access
 
