@@ -1,3 +1,4 @@
+from collections import defaultdict
 from functools import partial
 from typing import Annotated
 
@@ -137,7 +138,7 @@ def _add_run(tree: Tree, run: ExplainedRun, answer: Explanation, everything: boo
                 (lease.scope, QUIET),
             )
         )
-    trees.add_some(branch, run.gates, _gate_line, everything=everything)
+    trees.add_some(branch, _gate_lines(run.gates), lambda text: text, everything=everything)
     trees.add_some(
         branch,
         run.denials,
@@ -146,7 +147,7 @@ def _add_run(tree: Tree, run: ExplainedRun, answer: Explanation, everything: boo
         ),
         everything=everything,
     )
-    flags = [flag for flag in run.flags if flag not in ("incomplete", "after_the_fact", "denied")]
+    flags = [flag for flag in run.flags if flag not in ("incomplete", "denied")]
     if marks := line(*trees.taint_parts(run.taint), *trees.flag_parts(flags)):
         inherited = ", ".join(run.taint.inherited_from[:3]) + ", …" * (len(run.taint.inherited_from) > 3)
         branch.add(
@@ -176,12 +177,21 @@ def _add_reads(tree: Tree, manifest: Manifest, first: list[str | None], everythi
     trees.add_manifest(tree.add(title), manifest, everything=everything, first=first)
 
 
-def _gate_line(gate: Gate) -> Text:
+def _gate_lines(gates: list[Gate]) -> list[Text]:
+    """Alike decisions share a line, or a coding agent's automatic ones would crowd out a person's."""
+    alike = defaultdict(list)
+    for gate in gates:
+        alike[gate.action or gate.gate, gate.effect, gate.by, gate.rule].append(gate)
+    return [_gate_line(group[0], len(group)) for group in alike.values()]
+
+
+def _gate_line(gate: Gate, times: int) -> Text:
     return line(
         f"gate {gate.action or gate.gate}:",
         (gate.effect or "undecided", GOOD if gate.effect == "allow" else ALERT),
         gate.by and f"by {gate.by}",
         (gate.rule and f"(rule {gate.rule})", QUIET),
+        (f"{times:,} times" if times > 1 else None, QUIET),
         gap=" ",
     )
 

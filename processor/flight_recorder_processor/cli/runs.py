@@ -33,7 +33,7 @@ def runs(
         typer.Option(
             "--flag",
             metavar="FLAG",
-            help="rule_of_two, no_intent, unknown_outcome, spooled, denied, conflict or incomplete.",
+            help="rule_of_two, no_intent, unknown_outcome, spooled, denied, conflict, incomplete or after_the_fact.",
         ),
     ] = None,
     since: Since = None,
@@ -79,7 +79,6 @@ def _show(page: RunPage) -> None:
     titles = ["STARTED", "RUN", *["OWNER"] * has_owners, "WHO", "READS", "WRITES", "NOTES", "PURPOSE"]
     rows = [[line((title, QUIET)) for title in titles]]
     for run in page.runs:
-        flags = [flag for flag in run.flags if flag != "after_the_fact"]
         cells = [
             trees.short_time(run.started),
             run.run,
@@ -88,7 +87,7 @@ def _show(page: RunPage) -> None:
             f"{run.reads:,}",
             f"{run.writes:,}",
         ]
-        notes = line(*trees.taint_parts(run.taint), *trees.flag_parts(flags), gap=" ")
+        notes = line(*trees.taint_parts(run.taint), *trees.flag_parts(run.flags), gap=" ")
         rows.append([*map(line, cells), notes, line(run.purpose)])
     more = [line(("There are older runs: raise --limit, or use --until.", QUIET))] if page.next else []
     trees.show(trees.table(rows), *more, *trees.scope_note(page))

@@ -7,7 +7,16 @@ from msgspec import Meta, Struct
 
 from flight_recorder_processor.errors import BadInput
 
-Flag = Literal["rule_of_two", "no_intent", "unknown_outcome", "spooled", "denied", "conflict", "incomplete"]
+Flag = Literal[
+    "rule_of_two",
+    "no_intent",
+    "unknown_outcome",
+    "spooled",
+    "denied",
+    "conflict",
+    "incomplete",
+    "after_the_fact",
+]
 TaintFilter = Literal["external", "none", "internal", "private", "secret"]
 Operation = Literal["search", "recall", "open"]
 

@@ -50,6 +50,8 @@ def _recorded_flags(run: Run, cutoff: int) -> set[str]:
     for stored in run.records:
         record = stored.record
         if record.start_time_unix_nano < cutoff:
+            if record.after_the_fact:
+                flags.add("after_the_fact")
             if record.conflict:
                 flags.add("conflict")
             if record.kind == KIND_POLICY_DENIAL or record.decision.effect == "deny":

@@ -1,5 +1,6 @@
 """What people see. Recorded text is the sender's, and must stay text."""
 
+import json
 import re
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import flight_recorder_processor
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import Decision
+from tests.support import otlp
 from tests.support.cli import cli
 from tests.support.environment import free_port
 from tests.support.histories import PAGE, access
@@ -60,6 +62,36 @@ def test_a_large_manifest_is_summarised_with_what_matters_in_view(history, ask):
         )
         assert "src/499.py" in ask(*command, "--all").stdout
     assert len(history.explain("out.md").graph.nodes) < 10
+
+
+def test_a_coding_agents_session_is_after_the_fact_and_a_persons_approval_stays_in_view(ask, tmp_path):
+    def event(name, session, time, **values):
+        return otlp.log(f"claude_code.{name}", {"session.id": session} | values, time_unix_nano=time)
+
+    def call(session, number, tool, source, **arguments):
+        shared = {"tool_name": tool, "tool_use_id": f"call_{number}"}
+        yield event("tool_decision", session, 2 * number, decision="accept", source=source, **shared)
+        yield event("tool_result", session, 2 * number + 1, tool_input=json.dumps(arguments), **shared)
+
+    events = [
+        *call("only reads", 1, "Read", "config", file_path="/srv/plan.md"),
+        *(
+            each
+            for number in range(1, 31)
+            for each in call("writes", number, "Read", "config", file_path="/srv/plan.md")
+        ),
+        *call("writes", 31, "Write", "user_temporary", file_path="/srv/notes.md", content="Roll back first."),
+    ]
+    (tmp_path / "events.pb").write_bytes(otlp.request(*events).SerializeToString())
+    assert ask("import", "events.pb").code == 0
+    assert ask("runs", "--flag", "after_the_fact").stdout.count("after_the_fact") == 2
+    shown = ask("explain", "/srv/notes.md").stdout
+    for words in (
+        "after_the_fact",
+        "gate Read: allow by config 30 times",
+        "gate Write: allow by user_temporary",
+    ):
+        assert words in shown
 
 
 def test_nothing_found_exits_3(history, ask):

@@ -16,6 +16,7 @@ FLAGS = {
     "spooled": ("spooled", "amber", "It acted while the recorder was unreachable."),
     "denied": ("denied", "amber", "A policy or a gate refused something."),
     "conflict": ("conflict", "red", "Two records have the same ids and different content."),
+    "after_the_fact": ("after the fact", "", "A coding agent reported what it had already done."),
     "incomplete": ("incomplete", "amber", "It may have read more than is recorded."),
 }
 EVIDENCE = {
