@@ -100,12 +100,13 @@ input tool_input tool_parameters arguments output result prompt content message 
 
 # In each list, a later key wins over an earlier one when a span has both.
 PERSON_KEYS = (
-    *_keys("user.{name,account_uuid,account_id} ai.telemetry.metadata.userId"),
+    *_keys("user.{name,account_uuid,account_id} ai.telemetry.metadata.userId langsmith.metadata.user_id"),
     *_keys("traceloop.association.properties.user_id user.email enduser.id user.id"),
     attributes.ON_BEHALF_OF,
 )
 CONVERSATION_KEYS = (
     *_keys("traceloop.association.properties.{thread_id,session_id} ai.telemetry.metadata.sessionId"),
+    *_keys("langsmith.metadata.{conversation_id,session_id,thread_id}"),
     *_keys("gcp.vertex.agent.session_id conversation.id session.id gen_ai.conversation.id"),
 )
 

@@ -372,6 +372,17 @@ def test_claude_codes_events_make_one_run_recorded_after_the_fact(log):
     )
 
 
+def test_langsmiths_metadata_names_the_user_and_the_conversation(log):
+    claims = {"langsmith.metadata.user_id": "usr_42", "langsmith.metadata.thread_id": "thread-1"}
+    [stored] = ingest(log, span("LangGraph", {"langsmith.span.kind": "chain"} | claims))
+    provenance = stored.record.provenance
+    assert (provenance.on_behalf_of, provenance.conversation) == (
+        "usr_42",
+        log.digest_key.digest("session", "thread-1"),
+    )
+    assert b"thread-1" not in stored.raw
+
+
 def test_codexs_events(log):
     shared = {"conversation.id": "c1", "tool_name": "shell", "call_id": "call_1"}
     arguments = json.dumps({"command": ["bash", "-lc", "cat notes.md"], "workdir": "/srv"})
