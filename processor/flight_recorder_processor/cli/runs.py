@@ -1,4 +1,4 @@
-from typing import Annotated, cast
+from typing import Annotated, cast, get_args
 
 import typer
 
@@ -33,7 +33,7 @@ def runs(
         typer.Option(
             "--flag",
             metavar="FLAG",
-            help="rule_of_two, no_intent, unknown_outcome, spooled, denied, conflict, incomplete or after_the_fact.",
+            help=f"One of {', '.join(get_args(Flag))}.",
         ),
     ] = None,
     since: Since = None,
