@@ -31,7 +31,7 @@ from flight_recorder_proto.record_pb2 import (
     Sensitivity,
 )
 from flight_recorder_proto.repositories import Repository
-from flight_recorder_proto.resources import is_url, split_name, split_url
+from flight_recorder_proto.resources import is_address, is_url, split_name, split_url
 
 WEB_SCHEMES = ("http://", "https://", "ftp://", "ws://", "wss://")
 
@@ -144,10 +144,10 @@ def declared_access(resource: object, trust: Trust = DEFAULT_TRUST) -> Access:
 
 
 def local_path(name: str) -> str | None:
-    """The absolute path that a name stands for, or None for any URL but `file://`."""
+    """The absolute path that a name stands for, or None for an address or any URL but `file://`."""
     if name.startswith(("file:///", "file://localhost/")):
         name = unquote(urlsplit(name).path)
-    if not name or "\0" in name or "://" in name:
+    if not name or "\0" in name or "://" in name or (is_address(name) and not os.path.lexists(name)):
         return None
     try:
         # Not normalised: `link/..` is not the folder that holds the link.

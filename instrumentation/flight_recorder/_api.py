@@ -31,6 +31,8 @@ from flight_recorder_proto.record_pb2 import Lease, Provenance, Range, Record
 
 Resource = str | os.PathLike[str]
 
+_SHA256 = re.compile(r"(sha256:)?[0-9a-fA-F]{64}")
+
 
 class Block(Protocol):
     """All that is public of what `intent` returns."""
@@ -131,7 +133,7 @@ def read(
     `lines` counts from 1 and includes its end; `byte_range` counts from 0 and does not.
     `content` is hashed and dropped: as the whole resource, or with a range as what was returned.
     """
-    if sha256 is not None and not re.fullmatch(r"(sha256:)?[0-9a-fA-F]{64}", sha256):
+    if sha256 is not None and not (isinstance(sha256, str) and _SHA256.fullmatch(sha256)):
         raise ValueError("sha256 must be 64 hexadecimal digits, with or without `sha256:` before them")
     _events.record_read(
         _name(resource, required=True),

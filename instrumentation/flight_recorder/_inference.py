@@ -15,7 +15,7 @@ from flight_recorder._text import content_bytes
 from flight_recorder._tool_profile import ToolProfile
 from flight_recorder_proto.effects import name_words
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Range, Record
-from flight_recorder_proto.resources import is_address, is_url
+from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.shell import shell_reads
 
 _ERROR_TEXT = re.compile(r"(?i)\s*(?:\w{0,40}(?:error|exception)|failed|denied|cannot|could not|refused)\b")
@@ -27,7 +27,7 @@ def expected_write(profile: ToolProfile, arguments: Arguments, *, is_local: bool
     name = arguments.resource()
     if not name or profile.action not in ("write", "remove"):
         return None
-    path = local_path(name) if is_local and not is_address(name) else None
+    path = local_path(name) if is_local else None
     if path and (os.path.isabs(name) or os.path.isdir(os.path.dirname(path))):
         access = located_access(path, ORIGIN_INFERRED)
     else:

@@ -61,6 +61,7 @@ def test_read_hashes_the_file_or_takes_what_it_is_given(recording):
         (lambda: fr.lease_grant("a", expires="tomorrow"), "expires must be a datetime"),
         (lambda: fr.read("a", lines=(0, 3)), "1 <= start"),
         (lambda: fr.read("a", sha256="abc"), "64 hexadecimal"),
+        (lambda: fr.read("a", sha256=bytes(32)), "64 hexadecimal"),
         (lambda: fr.read(None), "a path"),
         (lambda: fr.retrieval("find"), "search, recall, open"),
         (lambda: fr.gate_decision("gate", effect="yes"), "allow, deny"),

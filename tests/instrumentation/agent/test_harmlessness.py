@@ -245,6 +245,18 @@ def test_a_declared_jdbc_address_is_no_file_and_loses_its_password(recording):
     assert [(e.path, e.repo) for e in recording.reads] == [("jdbc:mysql:/[masked:url_credentials]@db/a", "")]
 
 
+@pytest.mark.parametrize("given", ["me:canary@db/orders", "example.com/a?q=canary", "/users?name=canary"])
+def test_a_declared_address_is_masked_and_is_no_file_unless_one_is_there(recording, given):
+    open("page?id=1", "w").close()
+    fr.read("page?id=1")
+    fr.read(given)
+    fr.derivation(given, sources=[given])
+    fr.forget(given)
+    assert [entry.path for entry in recording.reads if entry.repo] == ["page?id=1"]
+    assert len(recording.read_paths) == 2
+    assert not any(b"canary" in fact.SerializeToString() for fact in recording.facts)
+
+
 def test_the_subject_of_an_intent_loses_its_password(recording):
     with fr.intent("deploy", subject="me:canary@db/orders"):
         pass
