@@ -27,6 +27,12 @@ def reasons(record):
     return [Gap.Reason.Name(gap.reason).removeprefix("REASON_").lower() for gap in record.gaps]
 
 
+def llama_index_span(name, given, returned):
+    values = {"name": name, "input": json.dumps(given), "output": json.dumps(returned)}
+    entity = {f"traceloop.entity.{key}": value for key, value in values.items()}
+    return span(name, {"traceloop.span.kind": name.partition(".")[2]} | entity)
+
+
 def hashed(text):
     return sha256(text.encode()).digest()
 
@@ -175,6 +181,38 @@ def test_other_platforms_retrievers(log, keys):
     assert (paths(stored.record.reads), erasable_of(log, stored).query) == (["kb/a.md"], "undo")
 
 
+def test_an_mlflow_retriever(log):
+    found = [{"page_content": "prose", "metadata": {"doc_uri": "kb/a.md"}, "id": "d1"}]
+    values = {"Type": "RETRIEVER", "Inputs": {"query": "undo"}, "Outputs": found}
+    item = span("handbook", {f"mlflow.span{key}": json.dumps(value) for key, value in values.items()})
+    [stored] = ingest(log, item)
+    assert (paths(stored.record.reads), erasable_of(log, stored).query) == (["kb/a.md"], "undo")
+
+
+def test_a_llama_index_retriever_under_openllmetry(log):
+    node = json.dumps({"node": {"id_": "n1", "metadata": {"file_path": "kb/a.md"}, "text": "prose"}})
+    item = llama_index_span("VectorIndexRetriever.workflow", {"str_or_query_bundle": "undo"}, [node])
+    [stored] = ingest(log, item)
+    assert (paths(stored.record.reads), erasable_of(log, stored).query) == (["kb/a.md"], "undo")
+
+
+def test_a_llama_index_tool_that_is_not_named_is_a_gap(log):
+    record = record_of(log, llama_index_span("FunctionTool.task", {"kwargs": {"path": "a.md"}}, None))
+    assert (paths(record.reads), paths(record.writes), reasons(record)) == ([], [], ["no_arguments"])
+
+
+@pytest.mark.parametrize(
+    ("result", "text"),
+    [
+        ("content='it\\'s \\n \"x\"' name='read_file' tool_call_id='c1'", 'it\'s \n "x"'),
+        ("content=the very text of a file", "content=the very text of a file"),
+    ],
+)
+def test_a_printed_tool_message_is_opened(log, result, text):
+    [read] = record_of(log, tool_span("read_file", {"path": "a"}, result)).reads
+    assert read.result_sha256 == hashed(text)
+
+
 @pytest.mark.parametrize(
     "failure",
     [
@@ -183,6 +221,7 @@ def test_other_platforms_retrievers(log, keys):
         {"result": {"isError": True, "content": []}},
         {"result": {"error": "disk full"}},
         {"result": "Error: permission denied"},
+        {"result": "content='no' name='write_file' tool_call_id='c1' status='error'"},
         {"result": "[Errno 28] No space left on device"},
         {"result": "Access denied - path outside allowed directories"},
     ],
@@ -244,6 +283,13 @@ MESSAGES = json.dumps([{"role": "tool", "parts": [{"type": "tool_call", "argumen
         (
             "logfire",
             span("x", {"logfire.msg_template": "Function: {name}", "name": "read_doc", "input": ARGUMENTS}),
+        ),
+        ("mlflow", span("read_doc", {"mlflow.spanType": '"TOOL"', "mlflow.spanInputs": ARGUMENTS})),
+        (
+            "openllmetry",
+            llama_index_span(
+                "FunctionTool.task", {}, {"tool_name": "read_doc", "raw_input": {"path": "a.md"}}
+            ),
         ),
         ("adk", tool_span("read_doc", attributes={"gcp.vertex.agent.tool_call_args": ARGUMENTS})),
         ("vercel-ai", span("ai.toolCall", {"ai.toolCall.name": "read_doc", "ai.toolCall.input": ARGUMENTS})),

@@ -8,6 +8,7 @@ from flight_recorder_processor.ingest.dialects import (
     langfuse,
     langsmith,
     logfire,
+    mlflow,
     openinference,
     openllmetry,
     strands,
@@ -24,6 +25,7 @@ SPAN_DIALECTS = (
     langsmith.DIALECT,
     langfuse.DIALECT,
     logfire.DIALECT,
+    mlflow.DIALECT,
     genai.DIALECT,
 )
 LOG_DIALECTS = (claude_code.DIALECT, codex.DIALECT)

@@ -1,9 +1,15 @@
 """OpenLLMetry (Traceloop): input and output are JSON, inside the framework's own envelope."""
 
+import re
+from typing import Any
+
 from flight_recorder_processor.ingest.dialects import genai
-from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step
-from flight_recorder_processor.ingest.values import first, text_of
+from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step, ToolCall
+from flight_recorder_processor.ingest.values import first, structured, text_of
 from flight_recorder_proto import semconv
+
+# Under LlamaIndex every span is a task or a workflow, named after a class.
+_LLAMA_INDEX_STEP = re.compile(r"(\w{0,80}(Tool|Retriever))\.(?:task|workflow)")
 
 
 def _read(item: Item) -> Step | None:
@@ -14,7 +20,7 @@ def _read(item: Item) -> Step | None:
     if values.get(semconv.OPERATION) == "vector_db_retrieve":
         return Search(given, returned, name)
     if values["traceloop.span.kind"] != "tool":
-        return None
+        return _llama_index_step(name, given, returned)
     call = genai.tool_call(item)
     call.tool = text_of(values.get(semconv.TOOL_NAME)) or name or call.tool.removesuffix(".tool")
     call.id = call.id or text_of(values.get("traceloop.association.properties.lc_tool_call_id"))
@@ -24,6 +30,19 @@ def _read(item: Item) -> Step | None:
     # Only its MCP instrumentation wraps the arguments so.
     call.remote = call.remote or text_of(given).startswith('{"tool_name":')
     return call
+
+
+def _llama_index_step(name: str, given: Any, returned: Any) -> Step | None:
+    if not (step := _LLAMA_INDEX_STEP.fullmatch(name)):
+        return None
+    if step[2] == "Retriever":
+        nodes = structured(returned)  # each of them JSON again
+        return Search(given, list(map(structured, nodes)) if isinstance(nodes, list) else nodes, step[1])
+    match structured(returned):
+        case {"tool_name": str(tool), "raw_input": arguments}:
+            return ToolCall(tool, "", arguments, returned)
+    # Without the tool's name, its arguments could be taken for anything.
+    return ToolCall(step[1])
 
 
 DIALECT = Dialect("openllmetry", 1, _read, "traceloop.span.kind")

@@ -15,7 +15,10 @@ from flight_recorder_proto.search_results import ID_KEYS, INNER_KEYS, LIST_KEYS,
 _MAX_ENVELOPES = 6
 _SOLE_KEYS = ("result", "output", "response", "content")
 _BLOCK_KEYS = frozenset({"type", "text", "annotations", "_meta", "meta", "block_type"})
-_LOCATION_KEYS = ("url", "link", "uri", "href", "path", "file_path", "filePath", "file", "filename", "source")
+_LOCATION_KEYS = (
+    *("url", "link", "uri", "doc_uri", "href"),
+    *("path", "file_path", "filePath", "file", "filename", "source"),
+)
 _MAX_ID_LENGTH = 256
 _ERROR_TEXT = re.compile(
     r"(?:\w{0,40}(?:Error|Exception)|error|ERROR|Failed|An error occurred|Could not|Cannot|Unable to)\b[: ]"
@@ -40,7 +43,7 @@ class Hit(NamedTuple):
 def read_result(sent: Any) -> Result:
     value = structured(sent)
     if value is sent and type(value) is str:
-        return Result(sent)
+        return (sent.startswith("content=") and _printed_message(sent)) or Result(sent)
     result, opened = Result(value), False
     for _ in range(_MAX_ENVELOPES):
         if (inner := _open(result.value)) is None:
@@ -51,6 +54,15 @@ def read_result(sent: Any) -> Result:
         )
     # JSON that is no envelope may be the very text of a file.
     return result if opened or isinstance(value, str) else Result(sent)
+
+
+def _printed_message(text: str) -> Result | None:
+    """LangChain's ToolMessage after `str()`: `content='…' name='…' tool_call_id='…'`."""
+    head, _, tail = text.removeprefix("content=").rpartition(" tool_call_id='")
+    match structured(f"[{head.rpartition(' name=')[0]}]"):
+        case [content]:
+            return Result(content, tail.endswith(" status='error'"), tail.partition("'")[0])
+    return None
 
 
 def _open(value: Any) -> Result | None:
