@@ -10,7 +10,15 @@ from flight_recorder_processor.stored import Stored
 from flight_recorder_processor.terms import LAST_ORDINAL, start_of, written_by
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.manifest_ids import parse_manifest_id
-from flight_recorder_proto.record_pb2 import KIND_LOG, ORIGIN_INFERRED, ORIGIN_OBSERVED, Access, Call, Record
+from flight_recorder_proto.record_pb2 import (
+    KIND_LOG,
+    KIND_SPAN,
+    ORIGIN_INFERRED,
+    ORIGIN_OBSERVED,
+    Access,
+    Call,
+    Record,
+)
 
 STATUSES: dict[int, Status] = {
     Call.RESULT_OK: "ok",
@@ -87,6 +95,16 @@ def has_failed(record: Record) -> bool:
     return record.call.result in (Call.RESULT_FAILED, Call.RESULT_REFUSED)
 
 
+def failed_within(report: Report) -> bool:
+    """Whether every innermost record of a call failed. The span around one may only have caught its error."""
+    if not report.copies:
+        return False
+    records = [stored.record for stored in (report.stored, *report.copies)]
+    around = {record.parent_span_id for record in records if record.kind == KIND_SPAN} - {b""}
+    innermost = [record for record in records if record.span_id not in around]
+    return 0 < len(innermost) < len(records) and all(map(has_failed, innermost))
+
+
 def cutoff_after(record: Record) -> int:
     """The cut-off that takes in every read that began before the record ended."""
     return max(end_of(record), min(start_of(record) + 1, LAST_ORDINAL))
@@ -126,7 +144,7 @@ def _concluded(report: Report, intent: Report | None) -> Change:
     cutoff = cutoff_after(record)
     if record.kind == record_pb2.KIND_COMMIT and (named := parse_manifest_id(record.read_manifest)):
         cutoff = min(cutoff, named.cutoff_unix_nano)  # as the commit's trailer has it
-    status = STATUSES.get(record.call.result, "ok")
+    status = "failed" if failed_within(report) else STATUSES.get(record.call.result, "ok")
     change = Change(report.stored, status, cutoff, intent.stored if intent else None)
     change.writes = list(_writes(report, change))
     return change
@@ -149,6 +167,7 @@ def _unconcluded(intents: list[Report], reports: Sequence[Report]) -> Iterator[C
 
 def _writes(report: Report, change: Change) -> Iterator[Written]:
     seen: set[tuple[str, str]] = set()
+    is_overruled = failed_within(report)
     for stored in (report.stored, *report.copies):
         # A call that failed has written only what the process was seen to write.
         accesses = [
@@ -157,7 +176,7 @@ def _writes(report: Report, change: Change) -> Iterator[Written]:
             if (
                 access.origin == ORIGIN_OBSERVED
                 or stored.record.fact_id.stream
-                or not has_failed(stored.record)
+                or not (is_overruled or has_failed(stored.record))
             )
             and not (report.covered and access.origin == ORIGIN_INFERRED)
             and (access.repo, access.path) not in seen

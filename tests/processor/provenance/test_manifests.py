@@ -179,6 +179,17 @@ def test_a_failed_call_is_neither_a_read_nor_a_write(history):
     assert history.manifest(TRACE_RUN).entries == history.explain("b.md").runs == []
 
 
+@pytest.mark.parametrize(("inner_codes", "is_written"), [([2], False), ([2, 1], True), ([1], True)])
+def test_a_write_failed_if_every_span_inside_its_own_did(history, inner_codes, is_written):
+    outer = tool_span("write_file", {"path": "b.md", "content": "x"}, trace_id=TRACE)
+    inside = {"trace_id": TRACE, "parent_span_id": outer.span_id}
+    attempts = [tool_span("write_file", status={"code": code}, **inside) for code in inner_codes]
+    ingest(history.recorder, outer, *attempts)
+    detail = history.ask(queries.TIMELINE, run=TRACE_RUN)
+    assert paths(detail.writes) == ["b.md"] * is_written
+    assert [step.status for step in detail.timeline] == ["ok" if is_written else "failed"]
+
+
 def test_order_of_arrival_and_a_second_log_change_nothing(history):
     with history.run("run_a") as run:
         run.read("plan.md", "the plan")
