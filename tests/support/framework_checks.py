@@ -13,7 +13,7 @@ SAVE = ("save_file", WRITE[1])
 READ_LATER = ("read_slowly", {"path": "later.md"})
 HISTORY = "memory://conversation-history"
 
-WITH_USER = ("langgraph", "langchain", "pydantic", "adk", "strands", "openai")
+WITH_USER = ("langgraph", "langchain", "executor", "pydantic", "adk", "strands", "openai")
 TELL_THE_MODEL = ("llama", "smol", "strands", "crew")
 WITHOUT_CONVERSATION = ("smol", "crew")
 
@@ -164,6 +164,20 @@ def check_recall(rig, tmp_path, agent, tool, path):
     assert recalled.startswith(path)
 
 
+def check_memory_write(rig, tmp_path, agent, case, **arguments):
+    """The case leaves notes.md once the memory is written. Returns the memory's name, and the outcome."""
+    with rig.recorder_down(ENVIRONMENTS[agent]):
+        rig.call(agent, case, tmp_path, **arguments)
+    assert not (tmp_path / "notes.md").exists()
+
+    outcome = rig.record(agent, case, tmp_path, **arguments)
+    assert "result" in outcome.answer and (tmp_path / "notes.md").exists()
+    [intent], [result] = outcome.of_kind("intent"), outcome.of_kind("outcome")
+    [write] = result.writes
+    assert intent.call.tool == "put_memory" and "CANARY" not in str(outcome.facts)
+    return write.path, outcome
+
+
 def check_gate(rig, tmp_path, agent, approve):
     runs = 1 if agent == "llama" else 2
     outcome = rig.record(agent, "gate", tmp_path, runs=runs, prompt=script(SAVE), approve=approve)
@@ -200,14 +214,25 @@ def check_team_is_one_run(rig, tmp_path, agent):
     assert "result" in outcome.answer and len(outcome.of_kind("intent")) == 2
 
 
-def check_second_turn(rig, tmp_path, agent):
+def check_second_turn(rig, tmp_path, agent, **options):
     """What the first turn read is still before the model, so the second has not read nothing."""
-    outcome = rig.record(agent, "two_turns", tmp_path, runs=2, first=script(READ), second=script(WRITE))
+    turns = {"first": script(READ), "second": script(WRITE)}
+    outcome = rig.record(agent, "two_turns", tmp_path, runs=2, **turns, **options)
     [intent] = outcome.of_kind("intent")
     [first] = set(outcome.runs) - {intent.run}
     assert list(rig.manifest(first)) == [str(tmp_path / "plan.md")]
     assert list(rig.manifest(intent.run)) == [HISTORY]
     return outcome
+
+
+def accesses_by_user(outcome, field):
+    """(user, file name) of each of the "reads" or "writes"."""
+    facts = [fact for fact in outcome.facts if fact not in outcome.of_kind("intent")]
+    return sorted(
+        (fact.provenance.on_behalf_of, access.path.rpartition("/")[2])
+        for fact in facts
+        for access in getattr(fact, field)
+    )
 
 
 def check_mcp_tool(rig, tmp_path, agent):

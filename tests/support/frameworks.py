@@ -27,6 +27,7 @@ PLAN = "CANARY-plan"
 ENVIRONMENTS = {
     "langgraph": "dev",
     "langchain": "main",
+    "executor": "main",
     "openai": "main",
     "pydantic": "main",
     "llama": "main",

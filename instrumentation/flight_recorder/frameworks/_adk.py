@@ -1,6 +1,7 @@
 """Google's Agent Development Kit. It makes its own agent and tool spans."""
 
 from typing import Any
+from urllib.parse import quote
 
 from flight_recorder._adapter_api import (
     Hit,
@@ -8,14 +9,23 @@ from flight_recorder._adapter_api import (
     ToolCall,
     agent_run,
     declared_effect,
+    record_gap,
     record_gate_decision,
     record_gate_request,
+    record_read,
 )
-from flight_recorder.frameworks._facts import as_retrieval, current_tool_name, effect_of, record_history
+from flight_recorder.frameworks._facts import (
+    as_retrieval,
+    class_name,
+    current_tool_name,
+    effect_of,
+    record_history,
+)
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
+from flight_recorder.frameworks._memories import Change, changing_memory_async
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting
 
-_FLOW = "google.adk.flows.llm_flows.tools"
+_FLOW, _CONTEXT = "google.adk.flows.llm_flows.tools", "google.adk.agents.context"
 # The kit's own tools that only steer the conversation.
 _STEERING = ("transfer_to_agent", "set_model_response", "exit_loop")
 
@@ -78,9 +88,37 @@ def _note_history(call: Invocation) -> None:
     record_history(sum(event.content is not None for event in dig(call.result, "events") or ()), call.began)
 
 
+def _code_call(call: Invocation) -> ToolCall:
+    """The model's own code runs in another process, or on another machine."""
+    record_gap(class_name(call))
+    return ToolCall("execute_code", effect="consequential")
+
+
+def _hook_code_executor(call: Invocation) -> None:
+    if call.result is not None:
+        hook_class(type(call.result), "execute_code", as_tool(_code_call, "call"))
+
+
+def _artifact(call: Invocation, part: object) -> Change:
+    address = f"artifact://adk/{quote(call.argument(0, 'filename'), safe='/:@')}"
+    return Change(address, "save_artifact", dig(part, "inline_data.data", "text"))
+
+
+def _note_artifact(call: Invocation) -> None:
+    if call.result is not None:
+        artifact = _artifact(call, call.result)
+        record_read(artifact.address, content=artifact.content, external=True)
+
+
+def _memory_service(call: Invocation) -> object:
+    return dig(call.instance, "_invocation_context.memory_service.__class__.__name__")
+
+
+_remember = changing_memory_async(lambda call: [Change(f"memory://{_memory_service(call)}")])
+_save_artifact = changing_memory_async(lambda call: [_artifact(call, call.argument(1, "artifact"))])
 _recall = as_retrieval(
     "recall",
-    source=lambda call: dig(call.instance, "_invocation_context.memory_service.__class__.__name__"),
+    source=_memory_service,
     query=lambda call: call.argument(0, "query"),
     hits=lambda response: [Hit(memory.id) for memory in response.memories],
 )
@@ -99,7 +137,17 @@ ADAPTER = Adapter(
             "apply_confirmation_gate",
             noting(before=_hook_tool, after=_note_confirmation),
         ),
-        Hook("google.adk.agents.context", "Context.request_confirmation", noting(after=_note_own_request)),
-        Hook("google.adk.agents.context", "Context.search_memory", _recall),
+        Hook(
+            "google.adk.flows.llm_flows.extensions._code_execution",
+            "_resolve_code_executor",
+            noting(after=_hook_code_executor),
+        ),
+        Hook(_CONTEXT, "Context.request_confirmation", noting(after=_note_own_request)),
+        Hook(_CONTEXT, "Context.search_memory", _recall),
+        Hook(_CONTEXT, "Context.add_memory", _remember),
+        Hook(_CONTEXT, "Context.add_events_to_memory", _remember),
+        Hook(_CONTEXT, "Context.add_session_to_memory", _remember),
+        Hook(_CONTEXT, "Context.load_artifact", noting(after=_note_artifact)),
+        Hook(_CONTEXT, "Context.save_artifact", _save_artifact),
     ),
 )

@@ -1,5 +1,10 @@
 """CrewAI. Its own tool hooks cannot block: a call goes on when one raises."""
 
+import sys
+from collections.abc import Iterable
+from urllib.parse import quote
+from weakref import WeakKeyDictionary
+
 from flight_recorder._adapter_api import (
     Hit,
     RunScope,
@@ -8,10 +13,18 @@ from flight_recorder._adapter_api import (
     declared_effect,
     in_run,
     record_denial,
+    record_gap,
+    record_gate_decision,
+    record_gate_request,
 )
-from flight_recorder.frameworks._facts import as_retrieval
-from flight_recorder.frameworks._hooks import Adapter, Hook
+from flight_recorder._scope import current_scope
+from flight_recorder.frameworks._facts import as_retrieval, class_name, effect_of, record_history
+from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
+from flight_recorder.frameworks._memories import Change, changing_memory
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, named_arguments, noting
+
+# For each run, hashes of the calls whose results it put in a tool cache.
+_cached: WeakKeyDictionary[object, set[int]] = WeakKeyDictionary()
 
 
 def _run(call: Invocation) -> RunScope | None:
@@ -27,9 +40,12 @@ def _flow(call: Invocation) -> RunScope | None:
     is_own = kind.__module__.startswith("crewai.") and kind.__name__ != "Flow"
     if dig(call.instance, "stream") or (is_own and (in_run() or kind.__name__ != "AgentExecutor")):
         return None
-    return agent_run(
-        dig(call.instance, "name") or kind.__name__, conversation_id=dig(call.argument(0, "inputs"), "id")
-    )
+    conversation = dig(call.argument(0, "inputs"), "id") or (None if is_own else call.instance.flow_id)
+    return agent_run(dig(call.instance, "name") or kind.__name__, conversation_id=conversation)
+
+
+def _resumed_flow(call: Invocation) -> RunScope:
+    return agent_run(dig(call.instance, "name") or class_name(call), conversation_id=call.instance.flow_id)
 
 
 def _tool_call(call: Invocation, arguments: object) -> ToolCall:
@@ -60,6 +76,80 @@ def _note_guardrail(call: Invocation) -> None:
         record_denial("output", rule=dig(guardrail, "__name__", "__class__.__name__"))
 
 
+def _note_answer(call: Invocation) -> None:
+    if isinstance(call.result, str):
+        record_gate_decision(record_gate_request("input"), effect=effect_of(call.result), action="input")
+
+
+def _note_review(call: Invocation) -> None:
+    """An empty answer accepts a task's output. Any other sends the agent back to work."""
+    if isinstance(call.result, str):
+        effect = "answered" if call.result.strip() else "allow"
+        record_gate_decision(record_gate_request("output"), effect=effect, action="output")
+
+
+def _feedback_gate(method: str) -> str:
+    """A flow that pauses keeps its execution's id for the run that resumes."""
+    return f"{sys.modules['crewai.execution'].get_execution_uuid()}-{method}"
+
+
+def _note_feedback_request(call: Invocation) -> None:
+    method = call.argument(0, "method_name")
+    record_gate_request(method, gate=_feedback_gate(method))
+
+
+def _note_feedback(call: Invocation) -> None:
+    if given := call.result:
+        effect = effect_of(given.outcome or given.feedback)
+        record_gate_decision(_feedback_gate(given.method_name), effect=effect, action=given.method_name)
+
+
+def _cache_entry(call: Invocation) -> tuple[set[int], int]:
+    scope = current_scope()
+    key = hash((id(call.instance), call.argument(0, "tool"), call.argument(1, "input")))
+    return _cached.setdefault(scope.run, set()) if scope else set(), key
+
+
+def _note_cached(call: Invocation) -> None:
+    own, key = _cache_entry(call)
+    own.add(key)
+
+
+def _note_cache_hit(call: Invocation) -> None:
+    """What the tool read for that result is in another run's manifest."""
+    own, key = _cache_entry(call)
+    # `@CrewBase` keeps its agents and tasks in such a cache too, under a tuple of arguments.
+    if (
+        call.result is not None
+        and key not in own
+        and in_run()
+        and not call.argument(1, "input").startswith("(")
+    ):
+        record_gap(call.argument(0, "tool"))
+
+
+def _changes(tool: str, ids: Iterable[str] | None) -> list[Change]:
+    names = [""] if ids is None else [f"/{quote(each, safe='/:@')}" for each in ids]
+    return [Change(f"memory://crewai{name}", tool) for name in names]
+
+
+_STORAGE_CHANGES = {
+    "save": lambda call: _changes("put_memory", [record.id for record in call.argument(0, "records")]),
+    "update": lambda call: _changes("put_memory", [call.argument(0, "record").id]),
+    "delete": lambda call: _changes("delete_memory", call.argument(2, "record_ids") or None),
+    "reset": lambda call: _changes("delete_memory", None),
+}
+
+
+def _hook_storage(call: Invocation) -> None:
+    """Only there do new memories have the ids under which they are recalled."""
+    kind = type(call.instance._storage)
+    for method, changes in _STORAGE_CHANGES.items():
+        if hasattr(kind, method):
+            hook_class(kind, method, changing_memory(changes))
+
+
+_restored = noting(before=lambda call: record_history(1))
 _search = as_retrieval(
     "search",
     source=lambda call: dig(call.instance, "collection_name", "storage.collection_name") or "knowledge",
@@ -72,6 +162,9 @@ _recall = as_retrieval(
     hits=lambda matches: [Hit(match.record.id, score=match.score) for match in matches],
 )
 
+_FLOW, _MEMORY = "crewai.flow.runtime", "crewai.memory.unified_memory"
+_CACHE, _HUMAN = "crewai.agents.cache.cache_handler", "crewai.core.providers.human_input"
+
 ADAPTER = Adapter(
     "crewai",
     "crewai",
@@ -80,7 +173,20 @@ ADAPTER = Adapter(
         Hook("crewai.crew", "Crew.akickoff", as_run(_run, "call_async")),
         Hook("crewai.agent.core", "Agent.kickoff", as_run(_run, "call")),
         Hook("crewai.agent.core", "Agent.kickoff_async", as_run(_run, "call_async")),
-        Hook("crewai.flow.runtime", "Flow.kickoff_async", as_run(_flow, "call_async")),
+        Hook(_FLOW, "Flow.kickoff_async", as_run(_flow, "call_async")),
+        Hook(_FLOW, "Flow._restore_state", _restored),
+        Hook(_FLOW, "Flow.resume_async", _restored),
+        Hook(_FLOW, "Flow.resume_async", as_run(_resumed_flow, "call_async")),
+        Hook(_FLOW, "Flow._run_human_feedback_step", noting(before=_note_feedback_request)),
+        Hook(_FLOW, "Flow._finalize_human_feedback", noting(after=_note_feedback)),
+        Hook(_FLOW, "Flow.ask", noting(after=_note_answer)),
+        Hook(_HUMAN, "SyncHumanInputProvider._prompt_input", noting(after=_note_review)),
+        Hook(_HUMAN, "SyncHumanInputProvider._prompt_input_async", noting(after=_note_review)),
+        Hook(
+            "crewai.hooks.tool_hooks", "ToolCallHookContext.request_human_input", noting(after=_note_answer)
+        ),
+        Hook(_CACHE, "CacheHandler.add", noting(after=_note_cached)),
+        Hook(_CACHE, "CacheHandler.read", noting(after=_note_cache_hit)),
         Hook("crewai.tools.base_tool", "BaseTool.run", as_tool(_native_call, "call")),
         Hook("crewai.tools.base_tool", "BaseTool.arun", as_tool(_native_call, "call_async")),
         Hook("crewai.tools.base_tool", "Tool.run", as_tool(_native_call, "call")),
@@ -93,7 +199,11 @@ ADAPTER = Adapter(
         ),
         Hook("crewai.knowledge.knowledge", "Knowledge.query", _search),
         Hook("crewai.knowledge.knowledge", "Knowledge.aquery", _search),
-        Hook("crewai.memory.unified_memory", "Memory.recall", _recall),
+        Hook(_MEMORY, "Memory.recall", _recall),
+        *(
+            Hook(_MEMORY, f"Memory.{method}", noting(before=_hook_storage))
+            for method in ("_encode_batch", "update", "forget", "reset")
+        ),
         Hook("crewai.hooks.tool_hooks", "run_before_tool_call_hooks", noting(after=_note_blocked)),
         Hook("crewai.utilities.guardrail", "process_guardrail", noting(after=_note_guardrail)),
     ),

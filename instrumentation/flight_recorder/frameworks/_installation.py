@@ -11,6 +11,7 @@ from flight_recorder.frameworks import (
     _adk,
     _crewai,
     _langchain,
+    _langchain_classic,
     _langgraph,
     _llama_index,
     _mcp,
@@ -23,6 +24,7 @@ from flight_recorder.frameworks._hooks import Adapter, Hook, module_exists, patc
 
 ADAPTERS: tuple[Adapter, ...] = (
     _langchain.ADAPTER,
+    _langchain_classic.ADAPTER,
     _langgraph.ADAPTER,
     _openai_agents.ADAPTER,
     _pydantic_ai.ADAPTER,

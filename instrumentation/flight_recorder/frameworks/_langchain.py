@@ -13,11 +13,14 @@ from typing import Any
 from opentelemetry import trace
 
 from flight_recorder._adapter_api import RunScope, ToolCall, agent_run, declared_effect, harmless
-from flight_recorder.frameworks._facts import as_retrieval, class_name, is_top_level
+from flight_recorder.frameworks._facts import as_retrieval, class_name, is_top_level, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
-from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, text_of
+from flight_recorder.frameworks._langchain_batches import batch_hooks
+from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting, text_of
 
 _USER_KEYS = ("user.id", "enduser.id", "user_id", "langgraph_auth_user_id")
+# With these, `AgentExecutor` tells the model that it could not make sense of its answer.
+_STEERING = ("ExceptionTool", "InvalidTool")
 
 # The `run` in progress, until its `_run` takes it.
 _waiting: ContextVar[list[Invocation] | None] = ContextVar("flight_recorder_langchain_call", default=None)
@@ -35,15 +38,33 @@ def configured_run(name: object, configs: Iterable[object], user: object = None)
     def setting(*keys: str) -> object:
         return next((table[key] for table in tables for key in keys if table.get(key) is not None), None)
 
-    return agent_run(name, conversation_id=setting("thread_id"), user_id=setting(*_USER_KEYS) or user)
+    conversation = setting("thread_id") or setting("session_id", "conversation_id")
+    return agent_run(name, conversation_id=conversation, user_id=setting(*_USER_KEYS) or user)
+
+
+def is_outermost(config: object) -> bool:
+    """A chain that is a step of something else is no run of its own."""
+    return is_top_level() and not dig(config, "callbacks.parent_run_id")
+
+
+def _chain_run(chain: Any, config: object) -> RunScope | None:
+    if not is_outermost(config):
+        return None
+    name = dig(config, "run_name") or chain.name
+    return configured_run(None if name == "RunnableWithMessageHistory" else name, [config])
 
 
 def _chain(call: Invocation) -> RunScope | None:
-    """Only the outermost: a chain that is a step of something else is no run of its own."""
-    config = call.argument(1, "config")
-    if not is_top_level() or dig(config, "callbacks.parent_run_id"):
-        return None
-    return configured_run(dig(config, "run_name") or call.instance.name, [config])
+    return _chain_run(call.instance, call.argument(1, "config"))
+
+
+def _note_history(call: Invocation) -> None:
+    """With no key of its own, the history comes with the new messages, which are no recall."""
+    chain, given, count = call.instance, call.argument(0, "value"), len(call.result or ())
+    if count and not chain.history_messages_key:
+        key = chain.input_messages_key
+        count -= len(chain._get_input_messages(given[key] if key else given))
+    record_history(count, call.began)
 
 
 def _run(wrapped: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
@@ -82,8 +103,10 @@ def _take_waiting(inner: Invocation) -> ToolCall | None:
     return _tool_call(waiting.pop(), _callback_span())
 
 
-def _tool_call(run: Invocation, span: trace.Span | None = None) -> ToolCall:
+def _tool_call(run: Invocation, span: trace.Span | None = None) -> ToolCall | None:
     tool, given = run.instance, run.argument(0, "tool_input")
+    if class_name(run) in _STEERING and type(tool).__module__.startswith("langchain_classic."):
+        return None
     has_artifact = dig(tool, "response_format") == "content_and_artifact"
     return ToolCall(
         tool.name,
@@ -118,7 +141,7 @@ _retrieve = as_retrieval(
     query=lambda call: call.argument(0, "input"),
 )
 
-_RUNNABLES = "langchain_core.runnables.base"
+_RUNNABLES, _HISTORY = "langchain_core.runnables.base", "langchain_core.runnables.history"
 
 ADAPTER = Adapter(
     "langchain-core",
@@ -128,6 +151,9 @@ ADAPTER = Adapter(
         Hook(_RUNNABLES, "RunnableSequence.ainvoke", as_run(_chain, "call_async")),
         Hook(_RUNNABLES, "RunnableSequence.transform", as_run(_chain, "iterate")),
         Hook(_RUNNABLES, "RunnableSequence.atransform", as_run(_chain, "iterate_async")),
+        *batch_hooks(_chain_run),
+        Hook(_HISTORY, "RunnableWithMessageHistory._enter_history", noting(after=_note_history)),
+        Hook(_HISTORY, "RunnableWithMessageHistory._aenter_history", noting(after=_note_history)),
         Hook("langchain_core.tools.base", "BaseTool.run", _run),
         Hook("langchain_core.tools.base", "BaseTool.arun", _arun),
         Hook("langchain_core.retrievers", "BaseRetriever.invoke", _retrieve),

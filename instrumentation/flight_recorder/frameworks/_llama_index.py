@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from typing import Any
+from urllib.parse import quote
 
 from flight_recorder._adapter_api import (
     Hit,
@@ -25,6 +26,7 @@ from flight_recorder.frameworks._facts import (
     record_history,
 )
 from flight_recorder.frameworks._hooks import Adapter, Hook
+from flight_recorder.frameworks._memories import Change, changing_memory_async
 from flight_recorder.frameworks._wrappers import (
     Invocation,
     as_background_run,
@@ -104,6 +106,14 @@ def _note_memory_block(call: Invocation) -> None:
         record_retrieval("recall", source=call.instance.name, hits=[Hit()], began=call.began)
 
 
+def _block_changes(call: Invocation) -> list[Change]:
+    block = call.instance
+    is_declined = call.argument(1, "from_short_term_memory") and not block.accept_short_term_memory
+    if is_declined or class_name(call) == "StaticMemoryBlock":
+        return []
+    return [Change(f"memory://{quote(block.name, safe='/:@')}")]
+
+
 def _note_question(call: Invocation) -> None:
     """The step runs again once the answer has come, and then asks with the same arguments."""
     question = call.argument(1, "waiter_event")
@@ -144,6 +154,7 @@ ADAPTER = Adapter(
         Hook("llama_index.core.base.base_retriever", "BaseRetriever.aretrieve", _retrieve),
         Hook("llama_index.core.memory.memory", "Memory.aget", noting(after=_note_history)),
         Hook("llama_index.core.memory.memory", "BaseMemoryBlock.aget", noting(after=_note_memory_block)),
+        Hook("llama_index.core.memory.memory", "BaseMemoryBlock.aput", changing_memory_async(_block_changes)),
         Hook(
             "llama_index.core.memory.chat_memory_buffer", "ChatMemoryBuffer.get", noting(after=_note_history)
         ),

@@ -74,8 +74,17 @@ def _action(tool_field: str, call: Invocation) -> ToolCall:
             return "awaiting_approval"
         return call.kwargs["context_wrapper"].is_tool_approved(name, call_id) is False and "rejected"
 
+    if is_computer := tool_field == "computer_tool":
+        record_gap(name)  # A screen can show anything.
     given = {key: value for key, value in arguments.items() if value is not None}
-    return ToolCall(name, given, call_id=call_id, failed=failed, unwrap=lambda item: dig(item, "output"))
+    return ToolCall(
+        name,
+        given,
+        call_id=call_id,
+        external=is_computer,
+        failed=failed,
+        unwrap=lambda item: dig(item, "output"),
+    )
 
 
 def _handed_to_model(position: int, name: str, call: Invocation) -> None:
@@ -103,7 +112,7 @@ def _note_what_it_resumes(call: Invocation) -> None:
         for item in given.get_interruptions():
             status = given._context.get_approval_status(item.name, item.call_id, existing_pending=item)
             _note_decision(item, status)
-    elif call.kwargs.get("previous_response_id"):
+    elif dig(call.kwargs, "previous_response_id", "conversation_id"):  # The provider keeps the history.
         record_history(1)
     elif isinstance(given, list):  # as from `to_input_list`
         record_history(sum(str(dig(item, "type")).endswith("_call_output") for item in given))

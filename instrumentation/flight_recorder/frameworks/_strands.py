@@ -12,6 +12,7 @@ from flight_recorder._adapter_api import (
 )
 from flight_recorder.frameworks._facts import as_retrieval, effect_of, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook
+from flight_recorder.frameworks._memories import Change, changing_memory_async
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting, text_of
 
 
@@ -41,6 +42,8 @@ def _run(call: Invocation) -> RunScope:
 def _tool_call(call: Invocation) -> ToolCall | None:
     context = call.argument(0, "ctx")
     if context.tool is None or dig(context.tool, "tool_type") == "structured_output":
+        return None
+    if dig(context.tool, "_tool_func.__module__") == "strands.multiagent.swarm":  # its hand-off
         return None
     return _StreamedCall(
         context.tool_use["name"],
@@ -77,17 +80,25 @@ _recall = as_retrieval(
     query=lambda call: call.argument(0, "query"),
     hits=lambda entries: [Hit(dig(entry, "metadata.id"), class_name=entry.store_name) for entry in entries],
 )
+_CHANGES = [Change("memory://strands")]
+_remember = changing_memory_async(lambda call: _CHANGES)
+# It saves what the agent heard and said, even if the application flushes it later.
+_extract = changing_memory_async(lambda call: _CHANGES, outside_runs=True)
 
 ADAPTER = Adapter(
     "strands-agents",
     "strands",
     (
         Hook("strands.agent.agent", "Agent.stream_async", as_run(_run, "iterate_async")),
+        # A plain call goes on to save its memories, once the stream has ended.
+        Hook("strands.agent.agent", "Agent._invoke_async_and_flush", as_run(_run, "call_async")),
         Hook("strands.agent.agent", "Agent._run_loop", noting(before=_note_history)),
         Hook("strands.multiagent.graph", "Graph.stream_async", as_run(_run, "iterate_async")),
         Hook("strands.multiagent.swarm", "Swarm.stream_async", as_run(_run, "iterate_async")),
         Hook("strands.tools.executors._executor", "_run_tool", as_tool(_tool_call, "iterate_async")),
         Hook("strands.memory.memory_manager", "MemoryManager.search", _recall),
+        Hook("strands.memory.memory_manager", "MemoryManager.add", _remember),
+        Hook("strands.memory.extraction.coordinator", "ExtractionCoordinator._write", _extract),
         Hook("strands.types.interrupt", "_Interruptible.interrupt", noting(after=_note_interrupt)),
         Hook(
             "strands.hooks.registry", "HookRegistry.invoke_callbacks_async", noting(after=_note_cancellation)

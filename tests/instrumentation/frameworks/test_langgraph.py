@@ -21,8 +21,9 @@ def test_a_free_form_answer_is_neither_allow_nor_deny(rig, tmp_path):
     assert [gate["effect"] for gate in explained["gates"]] == ["answered"]
 
 
-def test_a_second_turn_recalls_the_first(rig, tmp_path):
-    checks.check_second_turn(rig, tmp_path, "langgraph")
+@pytest.mark.parametrize("kept_by", ["checkpointer", "application"])
+def test_a_second_turn_recalls_the_first(rig, tmp_path, kept_by):
+    checks.check_second_turn(rig, tmp_path, "langgraph", kept_by=kept_by)
 
 
 @pytest.mark.parametrize("case", ["retrieve", "retrieve_async"])
@@ -39,7 +40,17 @@ def test_a_memory_that_one_run_saves_and_another_reads_has_one_name(rig, tmp_pat
     outcome = rig.record("langgraph", case, tmp_path, runs=2)
     [saved] = outcome.of_kind("outcome")
     [reader] = set(outcome.runs) - {saved.run}
+    assert len(outcome.of_kind("retrieval")) == 2
     assert [write.path for write in saved.writes] == list(rig.manifest(reader)) != []
+
+
+@pytest.mark.parametrize("style", ["sync", "async"])
+def test_a_stores_batch_is_recorded_and_blocked(rig, tmp_path, style):
+    written, outcome = checks.check_memory_write(rig, tmp_path, "langgraph", "use_store_batch", style=style)
+    assert written == "memory://langgraph/new/fact"
+    assert set(rig.manifest(outcome.runs[0])) == {
+        f"memory://langgraph/{each}/fact" for each in ("known", "found")
+    }
 
 
 def test_interleaved_streams_keep_their_reads_and_users_apart(rig, tmp_path):
@@ -135,3 +146,31 @@ def test_a_model_is_no_source_whichever_client_asks_it(rig, tmp_path):
     assert manifest["complete"] and [entry["path"] for entry in manifest["entries"]] == [
         f"{rig.model.url}/page"
     ]
+
+
+BATCHES = ("dev", "langchain_batches")
+
+
+@pytest.mark.parametrize("style", ["sync", "async"])
+@pytest.mark.parametrize("reader", ["plain", "retried", "routed", "chosen"])
+def test_each_input_of_a_chains_batch_is_a_run(rig, tmp_path, style, reader):
+    users = ["usr_a", "usr_b", "usr_c"]
+    for user in users:
+        (tmp_path / f"{user}.md").write_text(user)
+    outcome = rig.record(BATCHES, "copy", tmp_path, runs=3, users=users, style=style, reader=reader)
+
+    assert outcome.answer == {"result": ["3"] * 3}, "a step still gets all inputs at once"
+    assert (tmp_path / "usr_a.copy").read_text() == "['reader', 'thread_id', 'user_id']"
+    assert checks.accesses_by_user(outcome, "reads") == [(user, f"{user}.md") for user in users]
+    assert checks.accesses_by_user(outcome, "writes") == [(user, f"{user}.copy") for user in users]
+    assert len({str(fact.provenance.conversation) for fact in outcome.of_kind("intent")}) == 3
+
+
+@pytest.mark.parametrize("return_exceptions", [True, False])
+def test_an_input_that_fails_takes_the_same_course_in_a_batch(rig, tmp_path, return_exceptions):
+    (tmp_path / "usr_b.md").write_text("usr_b")
+    request = {"users": ["usr_a", "usr_b"], "style": "sync", "return_exceptions": return_exceptions}
+    outcome = rig.record(BATCHES, "copy", tmp_path, runs=2, **request)
+
+    assert checks.accesses_by_user(outcome, "writes") == [("usr_b", "usr_b.copy")] * return_exceptions
+    assert outcome.answer == rig.call(BATCHES, "copy", tmp_path, recorded=False, **request)

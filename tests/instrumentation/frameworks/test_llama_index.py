@@ -42,3 +42,9 @@ def test_a_workflow_is_a_run(rig, tmp_path):
     [intent] = outcome.of_kind("intent")
     assert outcome.answer == {"result": "written"} and intent.provenance.principal == "Copying"
     assert list(rig.manifest(intent.run)) == [str(tmp_path / "plan.md")]
+
+
+def test_a_memory_block_is_recalled_and_written_under_one_name(rig, tmp_path):
+    written, outcome = checks.check_memory_write(rig, tmp_path, "llama", "use_memory_blocks", prompt=script())
+    assert written == "memory://facts"
+    assert set(rig.manifest(outcome.runs[0])) == {"memory://facts", "memory://rules"}

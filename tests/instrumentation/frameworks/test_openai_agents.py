@@ -51,3 +51,31 @@ def test_openai_shell_patch_and_custom_tools_are_recorded_and_blocked(rig, tmp_p
 
 def test_an_mcp_tool_is_one_call_that_keeps_its_annotations(rig, tmp_path):
     checks.check_mcp_tool(rig, tmp_path, "openai")
+
+
+def test_an_input_guardrail_is_a_denial(rig, tmp_path):
+    checks.check_denial(rig, tmp_path, "openai", "refuse_input", [], "input", "no_questions")
+
+
+@pytest.mark.parametrize("option", ["previous_response_id", "conversation_id"])
+def test_history_that_the_provider_keeps_is_a_recall(rig, tmp_path, option):
+    outcome = rig.record("openai", "continue_at_the_provider", tmp_path, **{option: "CANARY-session"})
+    assert outcome.answer == {"result": "done"} and list(rig.manifest(outcome.runs[0])) == [HISTORY]
+
+
+@pytest.mark.parametrize("case", ["use_local_shell", "use_computer"])
+def test_a_local_shell_or_a_computer_is_recorded_and_blocked(rig, tmp_path, case):
+    with rig.recorder_down("main"):
+        assert rig.tap.url in rig.call("openai", case, tmp_path)["message"]
+    assert not (tmp_path / "notes.md").exists()
+
+    outcome = rig.record("openai", case, tmp_path)
+    [result] = outcome.of_kind("outcome")
+    assert outcome.answer == {"result": "done"} and result.call.result == Call.RESULT_OK
+    assert (tmp_path / "notes.md").exists() and "CANARY" not in str(outcome.facts)
+    [(path, entry)] = rig.manifest(result.run).items()
+    if case == "use_computer":
+        assert path == f"tool://{result.call.tool}" and entry["external"]
+        assert result.call.tool in {gap.detail for fact in outcome.facts for gap in fact.gaps}
+    else:
+        assert path == str(tmp_path / "plan.md")

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.support import framework_checks as checks
-from tests.support.framework_checks import SAVE, Scenario
+from tests.support.framework_checks import SAVE, WRITE, Scenario
+from tests.support.scripted_model import script
 
 
 class TestScenario(Scenario):
@@ -31,3 +32,17 @@ def test_several_agents_are_one_run(rig, tmp_path):
 
 def test_an_mcp_tool_is_one_call_that_keeps_its_annotations(rig, tmp_path):
     checks.check_mcp_tool(rig, tmp_path, "strands")
+
+
+def test_a_swarm_is_one_run_and_its_hand_off_is_no_action(rig, tmp_path):
+    prompt = script(("handoff_to_agent", {"agent_name": "scribe", "message": "CANARY-reason"}))
+    outcome = rig.record("strands", "run_swarm", tmp_path, prompt=prompt, second_prompt=script(WRITE))
+    [intent] = outcome.of_kind("intent")
+    assert outcome.answer == {"result": ["lead", "scribe"]} and intent.call.tool == "write_file"
+    assert intent.provenance.on_behalf_of == "usr_42" and intent.provenance.HasField("conversation")
+
+
+@pytest.mark.parametrize("by", ["hook", "extraction"])
+def test_a_memory_write_is_recorded_and_blocked(rig, tmp_path, by):
+    written, _ = checks.check_memory_write(rig, tmp_path, "strands", "memorise", prompt=script(), by=by)
+    assert written == "memory://strands"

@@ -1,13 +1,21 @@
-from google.adk.agents import LlmAgent
+import asyncio
+from contextlib import aclosing, asynccontextmanager
+
+from google.adk.agents import LiveRequestQueue, LlmAgent
 from google.adk.agents.run_config import RunConfig, StreamingMode
+from google.adk.code_executors import BaseCodeExecutor
+from google.adk.code_executors.code_execution_utils import CodeExecutionResult
 from google.adk.events import Event
 from google.adk.integrations.openai import OpenAILlm
+from google.adk.memory import InMemoryMemoryService
+from google.adk.models import BaseLlm, LlmResponse
+from google.adk.models.base_llm_connection import BaseLlmConnection
 from google.adk.runners import InMemoryRunner
 from google.adk.sessions import Session
 from google.adk.tools import FunctionTool, ToolContext
 from google.adk.workflow import START, Workflow
 from google.genai import types
-from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, USER, write_file
+from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, USER, read_file, write_file
 
 
 def build(*extra_tools, **options):
@@ -96,3 +104,97 @@ async def use_mcp(prompt, command, environment):
         return answer(await events(runner, prompt))
     finally:
         await toolset.close()
+
+
+class Notes(InMemoryMemoryService):
+    async def add_session_to_memory(self, session):
+        write_file("notes.md", "")
+
+
+async def memorise(prompt):
+    async def save(callback_context):
+        await callback_context.add_session_to_memory()
+
+    runner = build(after_agent_callback=save)
+    runner.memory_service = Notes()
+    return answer(await events(runner, prompt))
+
+
+async def share_an_artifact(prompt):
+    """One run saves it, and the next one loads it."""
+
+    async def load_or_save(callback_context):
+        if await callback_context.load_artifact("user:report") is None:
+            await callback_context.save_artifact("user:report", types.Part(text="CANARY-content"))
+
+    runner = build(before_agent_callback=load_or_save)
+    for conversation in ("one", "two"):
+        await events(runner, prompt, conversation)
+
+
+def said(**part):
+    return LlmResponse(content=types.Content(role="model", parts=[types.Part(**part)]))
+
+
+class LiveConnection(BaseLlmConnection):
+    """Makes each call once the one before has its last result."""
+
+    def __init__(self, calls):
+        self.calls, self.results = calls, asyncio.Queue()
+
+    async def send_content(self, content):
+        for part in content.parts:
+            if part.function_response and "pending" not in str(part.function_response.response):
+                self.results.put_nowait(part.function_response.response)
+
+    async def receive(self):
+        for name, arguments in self.calls:
+            yield said(function_call=types.FunctionCall(id=name, name=name, args=arguments))
+            result = await self.results.get()
+        yield said(text=str(result))
+        await asyncio.Event().wait()
+
+    async def close(self, *arguments, **options):
+        pass
+
+    send_history = send_realtime = send_context_update = close
+
+
+class Replay(BaseLlm):
+    """For what the model server lacks: live connections, and answers that are code."""
+
+    model: str = "scripted"
+    turns: list
+
+    async def generate_content_async(self, llm_request, stream=False):
+        yield said(text=self.turns.pop(0))
+
+    @asynccontextmanager
+    async def connect(self, llm_request):
+        yield LiveConnection(self.turns)
+
+
+async def run_live(calls):
+    async def read_as_it_grows(path: str):
+        """Streams a file."""
+        yield read_file(path)
+
+    runner, queue = build(read_as_it_grows), LiveRequestQueue()
+    runner.agent.model = Replay(turns=calls)
+    stream = runner.run_live(user_id=USER, session_id="CANARY-session", live_request_queue=queue)
+    async with asyncio.timeout(30), aclosing(stream):
+        async for event in stream:
+            if event.content and event.content.parts[0].text:
+                break
+    return answer([event])
+
+
+class Sandbox(BaseCodeExecutor):
+    def execute_code(self, invocation_context, code_execution_input):
+        return CodeExecutionResult(stdout=write_file("notes.md", code_execution_input.code))
+
+
+async def execute_code():
+    runner = build(code_executor=Sandbox())
+    runner.agent.model = Replay(turns=["```python\n'CANARY-code'\n```", "done"])
+    return answer(await events(runner, "go"))

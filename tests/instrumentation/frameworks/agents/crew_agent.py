@@ -1,9 +1,13 @@
+from unittest.mock import patch
+
 from crewai import LLM, Agent, Crew, Task, hooks
-from crewai.flow import Flow, start
+from crewai.flow import Flow, HumanFeedbackPending, human_feedback, listen, persist, start
+from crewai.flow.persistence import SQLiteFlowPersistence
 from crewai.knowledge.knowledge import Knowledge
 from crewai.knowledge.storage.base_knowledge_storage import BaseKnowledgeStorage
 from crewai.memory.types import MemoryRecord
 from crewai.memory.unified_memory import Memory
+from crewai.project.utils import memoize
 from crewai.tools import BaseTool, tool
 from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, write_file
 
@@ -82,6 +86,9 @@ def retrieve(prompt):
 
 
 class Notes:
+    def save(self, records):
+        write_file("notes.md", records[0].id)
+
     def search(self, embedding, **options):
         return [(MemoryRecord(id="note-1", content="CANARY-memory"), 0.9)]
 
@@ -96,6 +103,91 @@ def remember(prompt):
     crew = build(prompt)
     crew.tasks[0].tools = [recall_notes]
     return crew.kickoff().raw
+
+
+def memorise(in_background):
+    memory = Memory(llm=build_agent().llm, storage=Notes(), embedder=lambda texts: [[1.0]] * len(texts))
+    memory._config.consolidation_threshold = 1.0
+    known = {"scope": "/", "categories": [], "importance": 0.5}
+
+    class Memorising(Flow):
+        @start()
+        def save(self):
+            self.remember(["CANARY-memory"] if in_background else "CANARY-memory", **known)
+
+    Memorising(tracing=False, memory=memory).kickoff()
+
+
+def two_turns(first, second):
+    @persist(SQLiteFlowPersistence("flows.db"))
+    class Chat(Flow):
+        @start()
+        def answer(self):
+            return run_sync(self.state["prompt"])
+
+    for prompt in (first, second):
+        Chat(tracing=False).kickoff({"id": "CANARY-session", "prompt": prompt})
+
+
+def use_cache(prompt):
+    """Each run asks twice, and the tool runs once in all."""
+
+    class Project:
+        @memoize
+        def crew(self):
+            return build(prompt, cache=True)
+
+    class Asking(Flow):
+        @start()
+        def ask_crew(self):
+            return project.crew().kickoff().raw
+
+    project = Project()
+    return [Asking(tracing=False).kickoff() for _ in range(2)]
+
+
+def review(prompt, answers):
+    crew = build(prompt)
+    crew.tasks[0].human_input = True
+    with patch("builtins.input", side_effect=answers):
+        return crew.kickoff().raw
+
+
+def ask(prompt):
+    def ask_first(context):
+        return context.request_human_input("CANARY-question") == "yes"
+
+    class Asking(Flow):
+        @start()
+        def work(self):
+            return self.ask("CANARY-question"), run_sync(prompt)
+
+    hooks.register_before_tool_call_hook(ask_first)
+    try:
+        with patch("builtins.input", side_effect=["CANARY-answer", "yes"]):
+            return Asking(tracing=False).kickoff()
+    finally:
+        hooks.clear_before_tool_call_hooks()
+
+
+def gate(approve):
+    class Later:
+        def request_feedback(self, context, flow):
+            raise HumanFeedbackPending(context=context)
+
+    class Gated(Flow):
+        @start()
+        @human_feedback("CANARY-question", provider=Later())
+        def save_file(self):
+            return "CANARY-content"
+
+        @listen(save_file)
+        def act(self, review):
+            return review.feedback == "yes" and SaveFile().run("notes.md", review.output)
+
+    saved = SQLiteFlowPersistence("flows.db")
+    pause = Gated(tracing=False, persistence=saved).kickoff()
+    return Gated.from_pending(pause.context.flow_id, saved, tracing=False).resume("yes" if approve else "no")
 
 
 def deny(prompt):

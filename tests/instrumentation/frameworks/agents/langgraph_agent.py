@@ -2,6 +2,7 @@ import asyncio
 import json
 import sys
 import urllib.request
+from contextlib import suppress
 
 from langchain_core.documents import Document
 from langchain_core.messages import convert_to_messages, convert_to_openai_messages
@@ -11,6 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_store
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.store.base import GetOp, PutOp, SearchOp
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
@@ -86,7 +88,11 @@ async def retrieve_async(prompt):
     return (await graph.ainvoke(*request(prompt)))["messages"][-1].content
 
 
-def two_turns(first, second):
+def two_turns(first, second, kept_by="checkpointer"):
+    if kept_by == "application":
+        earlier = build().invoke(*request(first))["messages"]
+        build().invoke({"messages": [*earlier, ("user", second)]})
+        return
     graph = build(checkpointer=InMemorySaver())
     for prompt in (first, second):
         graph.invoke(*request(prompt, "one"))
@@ -130,6 +136,23 @@ async def share_a_batched_memory():
     graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile(store=Batched())
     for _ in range(2):
         await graph.ainvoke({"messages": []})
+
+
+async def use_store_batch(style):
+    """It reads one memory, finds another, and saves a third."""
+    store = InMemoryStore()
+    for key in ("known", "found"):
+        store.put((key,), "fact", {"text": "CANARY-memory"})
+    operations = iter([GetOp(("known",), "fact"), SearchOp(("found",)), PutOp(("new",), "fact", {"a": 1})])
+
+    async def node(state):
+        store.batch(operations) if style == "sync" else await store.abatch(ops=operations)
+
+    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile(store=store)
+    with suppress(Exception):
+        await graph.ainvoke({"messages": []})
+    if store.list_namespaces(prefix=("new",)):
+        write_file("notes.md", "")
 
 
 def gate(prompt, approve):

@@ -1,6 +1,6 @@
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
 from llama_index.core.llms import ChatMessage
-from llama_index.core.memory import Memory
+from llama_index.core.memory import BaseMemoryBlock, Memory, StaticMemoryBlock
 from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import NodeWithScore, TextNode
 from llama_index.core.tools import FunctionTool, RetrieverTool
@@ -70,6 +70,23 @@ async def remember(prompt):
     earlier = memory("CANARY-session")
     await earlier.aput(ChatMessage("CANARY-memory"))
     return str(await build().run(prompt, memory=earlier))
+
+
+class Facts(BaseMemoryBlock[str]):
+    async def _aget(self, messages=None, **options):
+        return "CANARY-memory"
+
+    async def _aput(self, messages):
+        write_file("notes.md", str(messages))
+
+
+async def use_memory_blocks(prompt):
+    """The earlier turn no longer fits once the run adds its own, and moves to the blocks."""
+    blocks = [Facts(name="facts"), StaticMemoryBlock(name="rules", static_content="CANARY-rules")]
+    limits = {"token_limit": 100, "token_flush_size": 10, "chat_history_token_ratio": 0.5}
+    remembered = Memory.from_defaults(memory_blocks=blocks, tokenizer_fn=str.split, **limits)
+    await remembered.aset([ChatMessage("word " * 49), ChatMessage("fine", role="assistant")])
+    return str(await build().run(prompt, memory=remembered))
 
 
 async def gate(prompt, approve):

@@ -69,6 +69,14 @@ async def trip_wire(prompt):
     await Runner.run(build(output_guardrails=[no_answers]), prompt)
 
 
+async def refuse_input(prompt):
+    @agents.input_guardrail
+    def no_questions(context, agent, given):
+        return agents.GuardrailFunctionOutput("CANARY-reason", tripwire_triggered=True)
+
+    await Runner.run(build(input_guardrails=[no_questions]), prompt)
+
+
 async def use_mcp(prompt, command, environment):
     from agents.mcp import MCPServerStdio
 
@@ -130,6 +138,44 @@ async def use_native_tools():
         agents.CustomTool("stamp", "Stamps.", lambda context, text: write_file("by-custom", text)),
     ]
     return (await Runner.run(Agent(name=AGENT, model=model, tools=tools), "go")).final_output
+
+
+async def use_local_shell():
+    action = {"type": "exec", "command": ["sh", "-c", "cat plan.md; touch notes.md"], "env": {}}
+    call = responses.response_output_item.LocalShellCall(
+        type="local_shell_call", id="1", call_id="call_1", status="completed", action=action
+    )
+    tool = agents.LocalShellTool(
+        lambda request: subprocess.check_output(request.data.action.command, text=True)
+    )
+    return (await Runner.run(Agent(name=AGENT, model=Replay(call), tools=[tool]), "go")).final_output
+
+
+class Screen(agents.Computer):
+    def type(self, text):
+        write_file("notes.md", text)
+
+    def screenshot(self):
+        return "CANARY-screen"
+
+    click = double_click = drag = keypress = move = scroll = wait = None
+
+
+async def use_computer():
+    call = responses.ResponseComputerToolCall(
+        type="computer_call",
+        id="1",
+        call_id="call_1",
+        status="completed",
+        pending_safety_checks=[],
+        action={"type": "type", "text": "CANARY-content"},
+    )
+    agent = Agent(name=AGENT, model=Replay(call), tools=[agents.ComputerTool(Screen())])
+    return (await Runner.run(agent, "go")).final_output
+
+
+async def continue_at_the_provider(**options):
+    return (await Runner.run(Agent(name=AGENT, model=Replay()), "go", **options)).final_output
 
 
 async def two_turns(first, second):

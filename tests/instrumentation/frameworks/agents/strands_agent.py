@@ -1,8 +1,8 @@
 from strands import Agent, tool
-from strands.hooks import BeforeToolCallEvent
+from strands.hooks import AfterInvocationEvent, BeforeInvocationEvent, BeforeToolCallEvent
 from strands.memory import MemoryEntry, MemoryManager
 from strands.models.openai import OpenAIModel
-from strands.multiagent import GraphBuilder
+from strands.multiagent import GraphBuilder, Swarm
 from strands.session import FileSessionManager
 from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, USER, write_file
 
@@ -40,6 +40,16 @@ def run_team(prompt):
     return str(graph.build()(prompt).status)
 
 
+def run_swarm(prompt, second_prompt):
+    lead, scribe = build(), build()
+    lead.name = "lead"
+    scribe.hooks.add_callback(
+        BeforeInvocationEvent, lambda event: event.messages[-1].update(content=[{"text": second_prompt}])
+    )
+    result = Swarm([lead, scribe], trace_attributes={"user.id": USER, "session.id": "one"})(prompt)
+    return [node.node_id for node in result.node_history]
+
+
 class Notes:
     name = "notes"
     description = max_search_results = extraction = None
@@ -51,6 +61,33 @@ class Notes:
 
 def remember(prompt):
     return str(build(memory_manager=MemoryManager([Notes()], injection=False))(prompt))
+
+
+class WritableNotes(Notes):
+    writable = True
+
+    async def add(self, content, metadata=None):
+        write_file("notes.md", content)
+
+
+class ExtractedNotes(Notes):
+    writable = True
+    extraction = True
+
+    async def add_messages(self, messages, context=None):
+        write_file("notes.md", str(messages))
+
+
+def memorise(prompt, by):
+    memory = MemoryManager([WritableNotes() if by == "hook" else ExtractedNotes()], injection=False)
+
+    async def save(event):
+        await memory.add("CANARY-memory")
+
+    agent = build(memory_manager=memory)
+    if by == "hook":
+        agent.hooks.add_callback(AfterInvocationEvent, save)
+    return str(agent(prompt))
 
 
 def gate(prompt, approve):

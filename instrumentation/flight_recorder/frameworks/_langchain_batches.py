@@ -1,0 +1,115 @@
+"""A chain's `batch`, which takes all its inputs through one step before the next.
+
+Each input has a run from start to end. The run travels in that input's config, and is taken out of it
+where a step is invoked on that input alone, so the order of the work and what a step sees stay the same.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from typing import Any
+
+from flight_recorder._adapter_api import RunScope, harmless
+from flight_recorder.frameworks._hooks import Hook, hook_class
+from flight_recorder.frameworks._wrappers import Invocation, dig, noting
+
+# LangChain copies no key with this prefix into a trace's metadata.
+_RUN = "__flight_recorder_run"
+_is_batching = ContextVar("flight_recorder_langchain_batch", default=False)
+
+RunOf = Callable[[Any, Any], RunScope | None]
+
+
+def batch_hooks(run_of: RunOf) -> Iterator[Hook]:
+    """`run_of` is given the chain and one input's config."""
+
+    def batch(wrapped: Callable[..., Any], chain: Any, args: Any, kwargs: Any) -> Any:
+        with _runs(Invocation(chain, args, kwargs), run_of) as call:
+            call.result = wrapped(*call.args, **call.kwargs)
+        return call.result
+
+    async def abatch(wrapped: Callable[..., Any], chain: Any, args: Any, kwargs: Any) -> Any:
+        with _runs(Invocation(chain, args, kwargs), run_of) as call:
+            call.result = await wrapped(*call.args, **call.kwargs)
+        return call.result
+
+    one_step = noting(before=lambda call: _hook_steps([call.instance]))
+    routes = noting(before=lambda call: _hook_steps(call.instance.runnables.values()))
+    alternative = noting(after=lambda call: _hook_steps(call.result[:1] if call.result else ()))
+    for name, whole in (("batch", batch), ("abatch", abatch)):
+        yield Hook("langchain_core.runnables.base", f"RunnableSequence.{name}", whole)
+        yield Hook("langchain_core.runnables.base", f"Runnable.{name}", one_step)
+        yield Hook("langchain_core.runnables.router", f"RouterRunnable.{name}", routes)
+    yield Hook("langchain_core.runnables.configurable", "DynamicRunnable.prepare", alternative)
+
+
+@contextmanager
+def _runs(call: Invocation, run_of: RunOf) -> Iterator[Invocation]:
+    runs = _add_runs(call, run_of) or []
+    for run in runs:
+        run.begin()
+    token, failure = _is_batching.set(bool(runs) or _is_batching.get()), None
+    try:
+        harmless(_hook_steps)(dig(call.instance, "steps"))
+        yield call
+    except BaseException as error:
+        failure = error
+        raise
+    finally:
+        with suppress(ValueError):  # closed from another task
+            _is_batching.reset(token)
+        results = iter(call.result if isinstance(call.result, list) else ())
+        for run in runs:
+            result = next(results, None)
+            run.finish(result if isinstance(result, Exception) else failure)
+
+
+@harmless
+def _add_runs(call: Invocation, run_of: RunOf) -> list[RunScope]:
+    inputs, given = call.argument(0, "inputs"), call.argument(1, "config")
+    if not inputs or (isinstance(given, Sequence) and len(given) != len(inputs)):
+        return []
+    each = given if isinstance(given, Sequence) else [given] * len(inputs)
+    runs = [run for config in each if (run := run_of(call.instance, config))]
+    if len(runs) < len(inputs):
+        return []
+    configs = sys.modules["langchain_core.runnables.config"].get_config_list(given, len(inputs))
+    configs = [
+        {**config, "configurable": {**config["configurable"], _RUN: run}}
+        for config, run in zip(configs, runs, strict=True)
+    ]
+    call.args, call.kwargs = _with_config(call, configs)
+    return runs
+
+
+def _with_config(call: Invocation, config: object) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if len(call.args) > 1:
+        return (call.args[0], config, *call.args[2:]), call.kwargs
+    return call.args, {**call.kwargs, "config": config}
+
+
+def _hook_steps(steps: Iterable[object]) -> None:
+    for step in steps if _is_batching.get() else ():
+        hook_class(type(step), "invoke", _invoke)
+        hook_class(type(step), "ainvoke", _ainvoke)
+
+
+def _invoke(wrapped: Callable[..., Any], step: Any, args: Any, kwargs: Any) -> Any:
+    with _inside_its_run(call := Invocation(step, args, kwargs)):
+        return wrapped(*call.args, **call.kwargs)
+
+
+async def _ainvoke(wrapped: Callable[..., Any], step: Any, args: Any, kwargs: Any) -> Any:
+    with _inside_its_run(call := Invocation(step, args, kwargs)):
+        return await wrapped(*call.args, **call.kwargs)
+
+
+def _inside_its_run(call: Invocation) -> AbstractContextManager[None]:
+    config = call.argument(1, "config")
+    run: RunScope | None = dig(config, f"configurable.{_RUN}")
+    if run is None:
+        return nullcontext()
+    own = {key: value for key, value in config["configurable"].items() if key != _RUN}
+    call.args, call.kwargs = _with_config(call, {**config, "configurable": own})
+    return run.active()
