@@ -117,7 +117,11 @@ _ADDRESS = r"[\w.%+'\x80-\xff-]+(?:@|%40)(?:[\w\x80-\xff-]+\.)+[A-Za-z\x80-\xff]
 _TEXT_RULES = (*_SECRET_RULES, _Rule("email", _ADDRESS))
 # Where the text is known to be one resource's name, any host will do.
 _LEADING_CREDENTIALS = _Rule(
-    "url_credentials", r"[^\s/?:@]*:[^\s/?]*", before="^(?://)?", after=r"@[^\s/?@]+[/?:]"
+    "url_credentials",
+    r"[^\s/?:@]*:[^\s/?]*",
+    before="^(?://)?",
+    # With nothing after it, it must look like a host: `npm:left-pad@1.0` names a version.
+    after=r"@(?:[^\s/?@]+[/?:]|(?:[^\s/?@]+\.[A-Za-z]{2,}|localhost|\d+(?:\.\d+){3})$)",
 )
 
 _WHOLE_ADDRESS = _compile(_ADDRESS)

@@ -9,11 +9,17 @@ from flight_recorder_proto.masking import mask_credentials, mask_identifier, mas
 from flight_recorder_proto.record_pb2 import Range
 
 MASKED_VALUE = "REDACTED"
+COMMON_EXTENSION = re.compile(
+    r"\.(?:md|mdx|txt|rst|adoc|tex|log|csv|tsv|jsonl?|ya?ml|toml|ini|cfg|conf|env|lock|xml|html?|s?css|pdf|rtf"
+    r"|(?:doc|xls|ppt)x?|od[tsp]|epub|eml|ipynb|py|[cm]?js|[jt]sx|ts|go|rs|rb|java|kt|swift|php|cs|[ch](?:pp)?"
+    r"|sh|sql|tf|proto|db|sqlite|parquet|bin|zip|tar|t?gz|png|jpe?g|gif|svg|webp|mp[34]|wav)$",
+    re.IGNORECASE,
+)
 
 # A one-letter scheme would be a Windows drive.
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/?#]*)([^?#]*)(?:\?([^#]*))?")
 _SCP_REMOTE = re.compile(r"(?:[^/]*@)?([^/:]{2,}):(.*)")
-_HOST_FIRST = re.compile(r"[\w-]+(?:\.[\w-]+)+(?:[:/?]\S*)?")
+_HOST_FIRST = re.compile(r"[\w-]+(?:\.[\w-]+)+([:/?]\S*)?")
 # What follows a question mark in a file's name: `Why?.md`, `Why? A note.md`.
 _REST_OF_FILE_NAME = re.compile(r"(?:(?: [^=]*)?\.\w{1,8})?")
 _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
@@ -55,8 +61,9 @@ def mask_query(query: str, keep_query_keys: Collection[str]) -> str:
 
 
 def with_scheme(url: str) -> str:
-    """For what a tool takes as a URL: `example.com/a` is `https://example.com/a`."""
-    return f"https://{url}" if _HOST_FIRST.fullmatch(url) else url
+    """For a tool's URL: `example.com/a` is `https://example.com/a`, but `notes.md` is a file."""
+    match = _HOST_FIRST.fullmatch(url)
+    return f"https://{url}" if match and (match[1] or not COMMON_EXTENSION.search(url)) else url
 
 
 def is_address(name: str) -> bool:

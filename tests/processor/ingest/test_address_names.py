@@ -23,6 +23,9 @@ from tests.support.otlp import ingest, tool_span
         ("http_get", "path", "user:canary@host/db?x=canary", "[masked:url_credentials]@host/db?x=REDACTED"),
         ("read_file", "path", "user:canary@host/a.md", "[masked:url_credentials]@host/a.md"),
         ("http_get", "path", "Why?.md", "Why?.md"),
+        ("read_resource", "uri", "notes.md", "notes.md"),
+        ("read_resource", "uri", "docs.rs/serde", "https://docs.rs/serde"),
+        ("http_get", "path", "user:canary@db.test", "[masked:url_credentials]@db.test"),
     ],
 )
 def test_both_sides_store_one_name_and_one_identity(log, tool, key, given, name):

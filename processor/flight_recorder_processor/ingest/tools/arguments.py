@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from flight_recorder_processor.ingest.privacy import MAX_PATH
 from flight_recorder_processor.ingest.values import structured
 from flight_recorder_processor.ingest.wire import REPLACEMENT
-from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.resources import COMMON_EXTENSION, is_url, with_scheme
 from flight_recorder_proto.tool_arguments import plain_key
 
 # The key of an argument that was passed without a name.
@@ -38,12 +38,6 @@ _MAX_FILE_NAME_WORDS = 4
 _PATH_SHAPE = re.compile(r"(?:[A-Za-z]:)?[\w@+~./\\-]+")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,9}$")
 # Alone, any other ending could be a surname or a domain: `jane.doe`.
-_COMMON_EXTENSION = re.compile(
-    r"\.(?:md|mdx|txt|rst|adoc|tex|log|csv|tsv|jsonl?|ya?ml|toml|ini|cfg|conf|env|lock|xml|html?|s?css|pdf|rtf"
-    r"|(?:doc|xls|ppt)x?|od[tsp]|epub|eml|ipynb|py|[cm]?js|[jt]sx|ts|go|rs|rb|java|kt|swift|php|cs|[ch](?:pp)?"
-    r"|sh|sql|tf|proto|db|sqlite|parquet|bin|zip|tar|t?gz|png|jpe?g|gif|svg|webp|mp[34]|wav)$",
-    re.IGNORECASE,
-)
 _CUT_ENDING = re.compile(
     rf"(?:{REPLACEMENT}|…|[\[<(][^\[<(]*(?:truncated|\d chars)[^\[<(]*[\]>)])\s*$", re.IGNORECASE
 )
@@ -112,7 +106,7 @@ def looks_like_resource(text: str) -> bool:
     if not is_path_shaped(text):
         return False
     # Not a date, nor a fraction.
-    return any(map(str.isalpha, text)) if "/" in text else _COMMON_EXTENSION.search(text) is not None
+    return any(map(str.isalpha, text)) if "/" in text else COMMON_EXTENSION.search(text) is not None
 
 
 def is_path_shaped(text: str) -> bool:
@@ -155,20 +149,20 @@ def _is_file(text: str) -> bool:
     if not could_be_path(text):
         return False
     is_short = len(text.rpartition("/")[2].split()) <= _MAX_FILE_NAME_WORDS
-    return bool(_PATH_SHAPE.fullmatch(text) or (is_short and _COMMON_EXTENSION.search(text)))
+    return bool(_PATH_SHAPE.fullmatch(text) or (is_short and COMMON_EXTENSION.search(text)))
 
 
 def _is_not_prose(text: str) -> bool:
     """A key such as `file` or `career_path` may hold a sentence."""
     return could_be_path(text) and bool(
-        " " not in text or text.startswith(("/", "./", "../", "~/")) or _COMMON_EXTENSION.search(text)
+        " " not in text or text.startswith(("/", "./", "../", "~/")) or COMMON_EXTENSION.search(text)
     )
 
 
 def _as_url(text: str) -> str | None:
     if is_url(text):
         return text if "\n" not in text else None
-    if re.match(r"[\w-]+(?:\.[\w-]+)+(?:[:/?]\S*)?$", text[: MAX_PATH + 1]):
+    if is_url(with_scheme(text[: MAX_PATH + 1])):
         return f"https://{text}"
     return text if looks_like_resource(text) else None
 
