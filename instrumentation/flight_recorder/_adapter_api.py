@@ -22,7 +22,7 @@ A run takes the same styles. For a framework that returns a handle and works on 
 Across processes, put `export_context()` in the request, and serve it inside `continued_run(that)`.
 """
 
-from flight_recorder._activity import Activity
+from flight_recorder._activity import Active, Activity
 from flight_recorder._decorator import declared_effect
 from flight_recorder._errors import IntentNotRecorded
 from flight_recorder._events import (
@@ -54,6 +54,7 @@ __all__ = [
     "export_context",
     "harmless",
     "in_run",
+    "outside_the_call",
     "own_work",
     "record_denial",
     "record_gap",
@@ -73,6 +74,12 @@ def current_tool_call() -> ToolCall | None:
     """The innermost call in progress, so that a deeper hook can `mark_failed` it."""
     scope = current_scope()
     return scope.call if scope and scope.call and scope.call.observation else None
+
+
+def outside_the_call() -> Active:
+    """For a framework's own housekeeping during a tool call, which is not that tool's reading or writing."""
+    scope = current_scope()
+    return Active(scope._replace(call=None) if scope else None, None)
 
 
 @harmless

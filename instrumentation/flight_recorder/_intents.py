@@ -50,13 +50,13 @@ class Action:
 class Intent(Action):
     """Made, it follows every read so far in the run's stream. `confirm` then waits for its receipt."""
 
-    def __init__(self, run: Run, call: Record, subject: Access | None, expected: Access | None) -> None:
+    def __init__(self, run: Run, call: Record, subject: Access | None, expected: list[Access]) -> None:
         super().__init__(run, call)
-        if subject := subject or expected:
+        if subject := subject or next(iter(expected), None):
             call.subject.CopyFrom(subject)
         run.seal()
         now = time.time_ns()
-        intent = self._fact(Record(kind=KIND_INTENT, writes=[expected] if expected else []), now)
+        intent = self._fact(Record(kind=KIND_INTENT, writes=expected), now)
         intent.start_time_unix_nano = now
         self._stream: FactStream
         self._stream, self._id = run.add(intent)

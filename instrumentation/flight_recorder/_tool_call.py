@@ -3,7 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -158,7 +159,7 @@ class ToolCall(Activity):
             if self._intent is None:
                 self._is_unconfirmed, self.subject = True, subject
                 try:
-                    self._announce(write).confirm()
+                    self._announce([write] if write else []).confirm()
                 except BaseException as error:
                     self._refusal = self._as_refusal(error)
                     if isinstance(error, IntentNotRecorded) or not isinstance(error, Exception):
@@ -182,8 +183,12 @@ class ToolCall(Activity):
                 raise self._as_refusal(error) from error
         if self._outer or self.profile.effect == "read":
             return None
-        expected = harmless(expected_write)(self.profile, self.arguments, is_local=not self._is_external)
-        return self._announce(expected)
+        expect = partial(harmless(expected_write), self.profile, is_local=not self._is_external)
+        return self._announce([write for write in map(expect, self._items()) if write])
+
+    def _items(self) -> Sequence[Arguments]:
+        """The arguments that each name a write."""
+        return (self.arguments,)
 
     def _open(self) -> None:
         scope = scope_or_ambient()
@@ -236,7 +241,7 @@ class ToolCall(Activity):
         if self._span is not trace.INVALID_SPAN:
             self._context = trace.set_span_in_context(self._span)
 
-    def _announce(self, expected: Access | None) -> Intent:
+    def _announce(self, expected: list[Access]) -> Intent:
         try:
             self._intent = Intent(self.run, self._fact(), self.subject, expected)
         except Exception as error:
@@ -340,7 +345,8 @@ class ToolCall(Activity):
             self.run.note_read(Read.of(access), self._began)
         if ended.ran_unseen():
             self.run.note_gap(Gap.REASON_UNOBSERVED, self.name)
-        return ended.writes() if self._intent and not has_writes else []
+        items = self._items() if self._intent and not has_writes else ()
+        return [write for item in items for write in ended._replace(arguments=item).writes()]
 
     def _record_retrieval(self, record: Record, erasable: Erasable, *, failed: bool) -> None:
         record.MergeFrom(self._fact())

@@ -1,7 +1,8 @@
 """CrewAI. Its own tool hooks cannot block: a call goes on when one raises."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
@@ -12,6 +13,7 @@ from flight_recorder._adapter_api import (
     agent_run,
     declared_effect,
     in_run,
+    outside_the_call,
     record_denial,
     record_gap,
     record_gate_decision,
@@ -146,7 +148,15 @@ def _hook_storage(call: Invocation) -> None:
     kind = type(call.instance._storage)
     for method, changes in _STORAGE_CHANGES.items():
         if hasattr(kind, method):
-            hook_class(kind, method, changing_memory(changes))
+            hook_class(kind, method, changing_memory(changes, counts=method == "delete"))
+    if hasattr(kind, "touch_records"):
+        hook_class(kind, "touch_records", _touch)
+
+
+def _touch(wrapped: Callable[..., Any], storage: Any, args: Any, kwargs: Any) -> Any:
+    """A recall notes when its hits were last used, under a lock file."""
+    with outside_the_call():
+        return wrapped(*args, **kwargs)
 
 
 _restored = noting(before=lambda call: record_history(1))
@@ -202,7 +212,7 @@ ADAPTER = Adapter(
         Hook(_MEMORY, "Memory.recall", _recall),
         *(
             Hook(_MEMORY, f"Memory.{method}", noting(before=_hook_storage))
-            for method in ("_encode_batch", "update", "forget", "reset")
+            for method in ("_encode_batch", "update", "forget", "reset", "recall")
         ),
         Hook("crewai.hooks.tool_hooks", "run_before_tool_call_hooks", noting(after=_note_blocked)),
         Hook("crewai.utilities.guardrail", "process_guardrail", noting(after=_note_guardrail)),

@@ -151,6 +151,8 @@ ADAPTER = Adapter(
         Hook(_RUNNABLES, "RunnableSequence.ainvoke", as_run(_chain, "call_async")),
         Hook(_RUNNABLES, "RunnableSequence.transform", as_run(_chain, "iterate")),
         Hook(_RUNNABLES, "RunnableSequence.atransform", as_run(_chain, "iterate_async")),
+        Hook(_RUNNABLES, "RunnableEachBase.invoke", as_run(_chain, "call")),
+        Hook(_RUNNABLES, "RunnableEachBase.ainvoke", as_run(_chain, "call_async")),
         *batch_hooks(_chain_run),
         Hook(_HISTORY, "RunnableWithMessageHistory._enter_history", noting(after=_note_history)),
         Hook(_HISTORY, "RunnableWithMessageHistory._aenter_history", noting(after=_note_history)),

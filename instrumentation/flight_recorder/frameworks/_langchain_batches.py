@@ -93,6 +93,26 @@ def _hook_steps(steps: Iterable[object]) -> None:
     for step in steps if _is_batching.get() else ():
         hook_class(type(step), "invoke", _invoke)
         hook_class(type(step), "ainvoke", _ainvoke)
+        for name, wrapper in (("batch", _own_batch), ("abatch", _own_abatch)):
+            if not getattr(type(step), name).__module__.startswith("langchain_core."):
+                hook_class(type(step), name, wrapper)
+        # A binding, a retry or fallbacks hand the batch on to what they wrap.
+        held = getattr(step, "__dict__", {})
+        inner = (held.get("bound"), held.get("runnable"), *(held.get("fallbacks") or ()))
+        _hook_steps([each for each in inner if hasattr(type(each), "abatch")])
+
+
+def _own_batch(wrapped: Callable[..., Any], step: Any, args: Any, kwargs: Any) -> Any:
+    """A step's own `batch` may copy, send or unpack its configs, so it gets them as they were given."""
+    call = Invocation(step, args, kwargs)
+    configs = call.argument(1, "config")
+    if isinstance(configs, list) and any(map(_run_in, configs)):
+        args, kwargs = _with_config(call, list(map(_without_run, configs)))
+    return wrapped(*args, **kwargs)
+
+
+async def _own_abatch(wrapped: Callable[..., Any], step: Any, args: Any, kwargs: Any) -> Any:
+    return await _own_batch(wrapped, step, args, kwargs)
 
 
 def _invoke(wrapped: Callable[..., Any], step: Any, args: Any, kwargs: Any) -> Any:
@@ -107,9 +127,19 @@ async def _ainvoke(wrapped: Callable[..., Any], step: Any, args: Any, kwargs: An
 
 def _inside_its_run(call: Invocation) -> AbstractContextManager[None]:
     config = call.argument(1, "config")
-    run: RunScope | None = dig(config, f"configurable.{_RUN}")
-    if run is None:
+    if (run := _run_in(config)) is None:
         return nullcontext()
-    own = {key: value for key, value in config["configurable"].items() if key != _RUN}
-    call.args, call.kwargs = _with_config(call, {**config, "configurable": own})
+    call.args, call.kwargs = _with_config(call, _without_run(config))
     return run.active()
+
+
+def _run_in(config: object) -> RunScope | None:
+    run: RunScope | None = dig(config, f"configurable.{_RUN}")
+    return run
+
+
+def _without_run(config: Any) -> object:
+    if _run_in(config) is None:
+        return config
+    own = {key: value for key, value in config["configurable"].items() if key != _RUN}
+    return {**config, "configurable": own}

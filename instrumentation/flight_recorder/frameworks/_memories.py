@@ -1,11 +1,15 @@
 """A change to an agent's long-term memory: consequential, since later runs will recall it."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any, NamedTuple
 
-from flight_recorder._adapter_api import ToolCall, harmless, in_run
+from flight_recorder._adapter_api import ToolCall, harmless, in_run, outside_the_call
+from flight_recorder._arguments import Arguments
 from flight_recorder._patches import Wrapper
+from flight_recorder._run import MAX_ACCESSES_PER_FACT
+from flight_recorder._tool_call import INTENT_LAYER
 from flight_recorder.frameworks._wrappers import Invocation
 
 
@@ -19,39 +23,71 @@ class Change(NamedTuple):
 Changes = Callable[[Invocation], Iterable[Change]]
 
 
-def changing_memory(changes: Changes) -> Wrapper:
-    """The calls are never made active: a store's own files and locks are not what was written."""
+class _MemoryCall(ToolCall):
+    """Changes of one kind, under one intent. It is never taken for a tool of the same name around it."""
+
+    def __init__(self, changes: Sequence[Change]) -> None:
+        given = [{"uri": change.address, "content": change.content} for change in changes]
+        super().__init__(changes[0].tool, given[0], effect="consequential", layer=INTENT_LAYER)
+        self.items = [Arguments(each) for each in given]
+
+    def _items(self) -> Sequence[Arguments]:
+        return self.items
+
+
+def changing_memory(changes: Changes, *, counts: bool = False) -> Wrapper:
+    """With `counts`, the hooked function returns how many memories it changed.
+
+    A store's own files and locks are not what was written, so no call observes them.
+    """
 
     def wrapper(wrapped: Callable[..., Any], instance: Any, args: Any, kwargs: Any) -> Any:
+        calls = _calls(changes, Invocation(instance, args, kwargs))
         with ExitStack() as stack:
-            for call in _calls(changes, Invocation(instance, args, kwargs)):
+            for call in calls:
                 call.begin()
                 stack.push(lambda kind, error, traceback, call=call: call.finish(error))
-            return wrapped(*args, **kwargs)
+            if calls:
+                stack.enter_context(outside_the_call())
+            return _settle(calls, wrapped(*args, **kwargs), counts)
 
     return wrapper
 
 
-def changing_memory_async(changes: Changes, *, outside_runs: bool = False) -> Wrapper:
+def changing_memory_async(changes: Changes, *, counts: bool = False, outside_runs: bool = False) -> Wrapper:
     async def wrapper(wrapped: Callable[..., Any], instance: Any, args: Any, kwargs: Any) -> Any:
+        calls = _calls(changes, Invocation(instance, args, kwargs), outside_runs)
         async with AsyncExitStack() as stack:
-            for call in _calls(changes, Invocation(instance, args, kwargs), outside_runs):
+            for call in calls:
                 await call.begin_async()
                 stack.push_async_exit(lambda kind, error, traceback, call=call: call.finish_async(error))
-            return await wrapped(*args, **kwargs)
+            if calls:
+                stack.enter_context(outside_the_call())
+            return _settle(calls, await wrapped(*args, **kwargs), counts)
 
     return wrapper
 
 
-def _calls(changes: Changes, call: Invocation, outside_runs: bool = False) -> list[ToolCall]:
+def _settle(calls: list[_MemoryCall], result: object, counts: bool) -> object:
+    if counts and type(result) is int and result == 0:
+        for call in calls:
+            call.items.clear()
+    return result
+
+
+def _calls(changes: Changes, call: Invocation, outside_runs: bool = False) -> list[_MemoryCall]:
     """Outside a run it is the application filling its store, which is no act of an agent."""
-    found = _listed(changes, call) if outside_runs or in_run() else []
+    found = _last_of_each(changes, call) if outside_runs or in_run() else []
+    by_tool = defaultdict(list)
+    for change in [Change("memory://unknown")] if found is None else found:
+        by_tool[change.tool].append(change)
     return [
-        ToolCall(tool, {"uri": address, "content": content}, effect="consequential")
-        for address, tool, content in ([Change("memory://unknown")] if found is None else found)
+        _MemoryCall(alike[start : start + MAX_ACCESSES_PER_FACT])
+        for alike in by_tool.values()
+        for start in range(0, len(alike), MAX_ACCESSES_PER_FACT)
     ]
 
 
 @harmless
-def _listed(changes: Changes, call: Invocation) -> list[Change]:
-    return list(changes(call))
+def _last_of_each(changes: Changes, call: Invocation) -> list[Change]:
+    return list({change.address: change for change in changes(call)}.values())

@@ -83,7 +83,7 @@ _recall = as_retrieval(
 _CHANGES = [Change("memory://strands")]
 _remember = changing_memory_async(lambda call: _CHANGES)
 # It saves what the agent heard and said, even if the application flushes it later.
-_extract = changing_memory_async(lambda call: _CHANGES, outside_runs=True)
+_extract = changing_memory_async(lambda call: _CHANGES, counts=True, outside_runs=True)
 
 ADAPTER = Adapter(
     "strands-agents",

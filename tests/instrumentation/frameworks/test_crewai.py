@@ -47,6 +47,13 @@ def test_a_memory_write_is_recorded_and_blocked(rig, tmp_path, in_background):
     assert written == f"memory://crewai/{(tmp_path / 'notes.md').read_text()}"
 
 
+def test_a_storages_own_files_are_no_tools_doing(rig, tmp_path):
+    outcome = rig.record("crew", "use_stock_memory", tmp_path)
+    assert "result" in outcome.answer and not [fact for fact in outcome.facts if fact.gaps]
+    written = sorted((fact.call.tool, len(fact.writes)) for fact in outcome.of_kind("outcome"))
+    assert written == [("delete_memory", 0), ("put_memory", 2), ("save_notes", 0)]
+
+
 def test_a_result_that_another_run_cached_is_a_gap(rig, tmp_path):
     outcome = rig.record("crew", "use_cache", tmp_path, runs=2, prompt=script(READ, READ))
     assert all(PLAN in answer for answer in outcome.answer["result"])

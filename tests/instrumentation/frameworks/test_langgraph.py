@@ -53,6 +53,18 @@ def test_a_stores_batch_is_recorded_and_blocked(rig, tmp_path, style):
     }
 
 
+def test_a_batch_has_one_intent_for_each_kind_of_change_even_in_a_tool_of_that_name(rig, tmp_path):
+    prompt = script(("delete_memory", {"key": "2"}))
+    outcome = rig.record("langgraph", "change_many_memories", tmp_path, prompt=prompt)
+    expected = [("delete_memory", []), ("delete_memory", ["2"]), ("put_memory", ["0", "1"])]
+    for kind in ("intent", "outcome"):
+        named = [
+            (fact.call.tool, [write.path.removeprefix("memory://langgraph/all/") for write in fact.writes])
+            for fact in outcome.of_kind(kind)
+        ]
+        assert sorted(named) == expected
+
+
 def test_interleaved_streams_keep_their_reads_and_users_apart(rig, tmp_path):
     prompts = {"usr_a": script(READ), "usr_b": script(READ_LATER)}
     outcome = rig.record("langgraph", "interleave", tmp_path, runs=2, prompts=prompts)
@@ -174,3 +186,10 @@ def test_an_input_that_fails_takes_the_same_course_in_a_batch(rig, tmp_path, ret
 
     assert checks.accesses_by_user(outcome, "writes") == [("usr_b", "usr_b.copy")] * return_exceptions
     assert outcome.answer == rig.call(BATCHES, "copy", tmp_path, recorded=False, **request)
+
+
+def test_a_mapped_chain_is_one_run(rig, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.md").write_text(name)
+    outcome = rig.record(BATCHES, "copy_each", tmp_path, users=["a", "b"])
+    assert checks.accesses_by_user(outcome, "writes") == [("usr_42", "a.copy"), ("usr_42", "b.copy")]

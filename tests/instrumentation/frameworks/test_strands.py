@@ -46,3 +46,8 @@ def test_a_swarm_is_one_run_and_its_hand_off_is_no_action(rig, tmp_path):
 def test_a_memory_write_is_recorded_and_blocked(rig, tmp_path, by):
     written, _ = checks.check_memory_write(rig, tmp_path, "strands", "memorise", prompt=script(), by=by)
     assert written == "memory://strands"
+
+
+def test_an_extraction_that_finds_nothing_writes_nothing(rig, tmp_path):
+    [result] = rig.record("strands", "extract_nothing", tmp_path, prompt=script()).of_kind("outcome")
+    assert (result.call.tool, list(result.writes)) == ("put_memory", [])

@@ -1,6 +1,6 @@
 from unittest.mock import patch
 
-from crewai import LLM, Agent, Crew, Task, hooks
+from crewai import LLM, Agent, BaseLLM, Crew, Task, hooks
 from crewai.flow import Flow, HumanFeedbackPending, human_feedback, listen, persist, start
 from crewai.flow.persistence import SQLiteFlowPersistence
 from crewai.knowledge.knowledge import Knowledge
@@ -9,6 +9,7 @@ from crewai.memory.types import MemoryRecord
 from crewai.memory.unified_memory import Memory
 from crewai.project.utils import memoize
 from crewai.tools import BaseTool, tool
+from crewai.tools.memory_tools import RecallMemoryTool
 from toolbox import AGENT, MODEL_KEY, MODEL_URL, TOOLS, write_file
 
 
@@ -116,6 +117,36 @@ def memorise(in_background):
             self.remember(["CANARY-memory"] if in_background else "CANARY-memory", **known)
 
     Memorising(tracing=False, memory=memory).kickoff()
+
+
+def use_stock_memory():
+    """On the default storage, which takes a lock file to save and to recall."""
+
+    class NoOpinion(BaseLLM):
+        def call(self, *arguments, **options):
+            return "{}"
+
+    llm = NoOpinion(model="scripted")
+    memory = Memory(llm=llm, storage="./memory", embedder=lambda texts: [[1.0, len(each)] for each in texts])
+    memory._config.consolidation_threshold = 1.0
+    known = {"scope": "/", "categories": [], "importance": 0.5}
+    memory.remember("CANARY-memory", **known)
+
+    @tool("save_notes")
+    def save_notes() -> str:
+        """Saves in the background."""
+        memory.remember_many(["a", "CANARY-another"], **known)
+        return "saving"
+
+    class Using(Flow):
+        @start()
+        def use(self):
+            RecallMemoryTool(memory=memory, description="Recalls.").run(queries=["notes"])
+            save_notes.run()
+            memory.drain_writes()
+            memory.forget(record_ids=["absent"])
+
+    Using(tracing=False, memory=memory).kickoff()
 
 
 def two_turns(first, second):

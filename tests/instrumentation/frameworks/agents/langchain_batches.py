@@ -1,5 +1,7 @@
 """A chain's batch. Each user's input reads that user's file, and then writes a copy of it."""
 
+import json
+
 from langchain_core.runnables import (
     ConfigurableField,
     RouterRunnable,
@@ -25,10 +27,17 @@ class Count(Runnable):
         return 1
 
     def batch(self, inputs, config=None, **options):
+        json.dumps([each["configurable"] for each in config])  # as a remote step would
         return [len(inputs)] * len(inputs)
 
     async def abatch(self, inputs, config=None, **options):
-        return self.batch(inputs)
+        return self.batch(inputs, config)
+
+
+class Relay(Count):
+    def batch(self, inputs, config=None, **options):
+        json.dumps([each["configurable"] for each in config])
+        return inputs
 
 
 READERS = {
@@ -40,7 +49,8 @@ READERS = {
 
 
 async def copy(users, style, reader="plain", **options):
-    chain = READERS[reader]() | copy_of | write | Count()
+    last = Relay().with_config(tags=["last"]).with_fallbacks([RunnableLambda(lambda count: "fell back")])
+    chain = READERS[reader]() | copy_of | write | Count() | last
     inputs = [{"path": f"{user}.md"} for user in users]
     configs = [{"configurable": {"user_id": user, "thread_id": user, "reader": "file"}} for user in users]
     if style == "sync":
@@ -48,3 +58,8 @@ async def copy(users, style, reader="plain", **options):
     else:
         results = await chain.abatch(inputs, config=configs, **options)
     return [str(result) for result in results]
+
+
+def copy_each(users):
+    chain = (read | RunnableLambda(copy_of) | write).map()
+    return chain.invoke([{"path": f"{user}.md"} for user in users], {"configurable": {"user_id": "usr_42"}})

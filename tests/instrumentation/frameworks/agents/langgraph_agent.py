@@ -109,6 +109,16 @@ def remember(prompt):
     return build(recall_notes, store=store).invoke(*request(prompt))["messages"][-1].content
 
 
+def change_many_memories(prompt):
+    def delete_memory(key: str) -> str:
+        """Saves three, and forgets one of them."""
+        saved = [PutOp(("all",), str(number), {"a": 1}) for number in range(3)]
+        get_store().batch([*saved, PutOp(("all",), key, None)])
+        return "done"
+
+    build(delete_memory, store=InMemoryStore()).invoke(*request(prompt))
+
+
 def share_a_memory():
     """One run saves a memory, and the next one reads it."""
 

@@ -1,6 +1,6 @@
 from strands import Agent, tool
 from strands.hooks import AfterInvocationEvent, BeforeInvocationEvent, BeforeToolCallEvent
-from strands.memory import MemoryEntry, MemoryManager
+from strands.memory import ExtractionConfig, MemoryEntry, MemoryManager
 from strands.models.openai import OpenAIModel
 from strands.multiagent import GraphBuilder, Swarm
 from strands.session import FileSessionManager
@@ -76,6 +76,16 @@ class ExtractedNotes(Notes):
 
     async def add_messages(self, messages, context=None):
         write_file("notes.md", str(messages))
+
+
+def extract_nothing(prompt):
+    class Extractor:
+        async def extract(self, messages, context=None):
+            return []
+
+    notes = WritableNotes()
+    notes.extraction = ExtractionConfig(extractor=Extractor())
+    return str(build(memory_manager=MemoryManager([notes], injection=False))(prompt))
 
 
 def memorise(prompt, by):
