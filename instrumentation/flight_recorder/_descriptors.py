@@ -64,7 +64,7 @@ def _close_unshared() -> None:
     """A process that has no other descriptor of a file holds no lock on it."""
     ours = _kept.copy()
     try:
-        in_use = _files_in_use(ours)
+        in_use = set(_files_in_use(ours).values())
     except OSError:
         return
     for descriptor, inode in ours.items():
@@ -72,17 +72,17 @@ def _close_unshared() -> None:
             os.close(descriptor)
 
 
-def agents_files() -> set[Inode | None]:
-    """What the process has open, apart from the descriptors that are kept here."""
+def agents_descriptors(inode: Inode) -> set[int]:
+    """Those that the process has of one file, apart from the ones that are kept here."""
     try:
-        return _files_in_use(_kept.copy())
+        return {each for each, found in _files_in_use(_kept.copy()).items() if found == inode}
     except OSError:
         return set()
 
 
-def _files_in_use(ours: dict[int, Inode]) -> set[Inode | None]:
+def _files_in_use(ours: dict[int, Inode]) -> dict[int, Inode | None]:
     listed = os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")
-    return {inode_of(descriptor) for descriptor in map(int, listed) if descriptor not in ours}
+    return {descriptor: inode_of(descriptor) for descriptor in map(int, listed) if descriptor not in ours}
 
 
 def inode_of(descriptor: int) -> Inode | None:

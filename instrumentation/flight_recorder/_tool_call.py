@@ -206,7 +206,7 @@ class ToolCall(Activity):
         self._open_span(scope.agent)
         if not _installation.is_observing():
             run.note_gap(Gap.REASON_UNOBSERVED, self.name)
-        elif left_open.has_socket(self.name):
+        elif left_open.sockets.has_any(self.name):
             self.observation.went_unseen()
 
     def _is_same_call(self, outer: "ToolCall") -> bool:

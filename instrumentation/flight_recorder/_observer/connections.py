@@ -53,7 +53,7 @@ def _on_connect(observation: Observation, connection: socket.socket, address: ob
     # A datagram socket is connected to send metrics, or only to learn this machine's address.
     if connection.type != socket.SOCK_DGRAM and is_tools_own(observation):
         observation.went_unseen()
-        left_open.remember_socket(observation.call.name, connection.fileno())
+        left_open.sockets.remember(observation.call.name, connection.fileno())
 
 
 async def _connect_on_uvloop(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
@@ -68,7 +68,7 @@ async def _connect_on_uvloop(wrapped: Callable[..., Any], _: object, args: Any, 
 @harmless
 def _remember_transport(observation: Observation, transport: Any) -> None:
     if connection := transport.get_extra_info("socket"):
-        left_open.remember_socket(observation.call.name, connection.fileno())
+        left_open.sockets.remember(observation.call.name, connection.fileno())
 
 
 def _exchange(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:

@@ -4,6 +4,7 @@ import os
 from urllib.parse import parse_qsl, unquote
 
 from flight_recorder._accesses import Read
+from flight_recorder._descriptors import Inode, agents_descriptors
 from flight_recorder._file_hashes import is_fresh, status_of
 from flight_recorder._observer.changes import content_hash, written
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access
@@ -32,6 +33,14 @@ class Database:
         self._versions = self._current_versions()
         self._hash = content_hash(real_path, status)
         self._was_fresh = status is not None and is_fresh(status)
+        self._open_before = self._descriptors()
+
+    def inode(self) -> Inode | None:
+        status = status_of(self.path)
+        return (status.st_dev, status.st_ino) if status else None
+
+    def left_open(self) -> set[int]:
+        return self._descriptors() - self._open_before
 
     def as_read(self, read: Read) -> Read:
         """Takes the read of its main file."""
@@ -44,6 +53,13 @@ class Database:
         if self._current_versions() != self._versions:
             return True
         return self._was_fresh and content_hash(self.path, status_of(self.path)) != self._hash
+
+    def was_checkpointed(self) -> bool:
+        """Whether earlier changes moved out of its log, as on closing. That hides if there were new ones."""
+        return self._versions[1] is not None and self._current_versions()[1] is None
+
+    def _descriptors(self) -> set[int]:
+        return agents_descriptors(inode) if (inode := self.inode()) else set()
 
     def _current_versions(self) -> tuple[_Version, _Version]:
         return _version(self.path), _version(f"{self.path}-wal")

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from flight_recorder._accesses import Read, entry_access, forget_locations, located_access, observed_read
 from flight_recorder._activity import on_event_loop
-from flight_recorder._file_hashes import status_of
 from flight_recorder._harmless import harmless, own_work
 from flight_recorder._observer import left_open
 from flight_recorder._observer.changes import Changes
@@ -120,8 +119,10 @@ class Observation:
         """Notes the last reads, and returns the writes."""
         if self._fetches is not None:
             self._settle_fetches()
-        if self._databases is None and left_open.has_database(self.call.name):
-            self.went_unseen()
+        if left_open.databases.has_any(self.call.name):
+            opened = {database.inode() for database in (self._databases or {}).copy().values()}
+            if not opened.issuperset(left_open.databases.still_open(self.call.name)):
+                self.went_unseen()
         if not self.has_changes and not self._temporary and not self._databases:
             return []
         with own_work:
@@ -143,12 +144,11 @@ class Observation:
     def _written_databases(self, changes: Changes) -> dict[str, Access]:
         writes = {}
         for path, database in (self._databases or {}).copy().items():
-            if (status := status_of(path)) is None:
+            for descriptor in database.left_open():
+                left_open.databases.remember(self.call.name, descriptor)
+            if not database.inode() or changes.includes(path) or not database.has_changed():
                 continue
-            left_open.remember_database(self.call.name, (status.st_dev, status.st_ino))
-            if changes.includes(path) or not database.has_changed():
-                continue
-            if self.call.has_intent:
+            if self.call.has_intent and not database.was_checkpointed():
                 writes[path] = database.as_write()
             else:  # as likely another connection's change, which the call may have read
                 self.went_unseen()

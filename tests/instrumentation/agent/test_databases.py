@@ -103,6 +103,37 @@ def test_a_kept_connection_is_a_gap_in_later_runs_until_it_is_closed(recording, 
     assert [fact.record.run for fact in recording.facts if fact.record.gaps] == ["second"]
 
 
+def test_a_kept_connection_is_a_gap_also_in_a_call_that_opens_another_database(recording, shop):
+    pool = []
+
+    @fr.tool
+    def add_order():
+        pool[:] = pool or [sqlite3.connect(shop, isolation_level=None)]
+        pool[0].execute(INSERT)
+        execute("other.db", "select 1")
+
+    for name in ("first", "second"):
+        with fr.run(id=name):
+            add_order()
+    pool[0].close()
+    assert [fact.record.run for fact in recording.facts if fact.record.gaps] == ["second"]
+
+
+def test_the_applications_own_connection_is_not_one_that_the_tool_kept(recording, shop):
+    get_count = fr.tool(lambda is_asked: is_asked and execute(shop, COUNT), name="get_count")
+    with closing(sqlite3.connect(shop)):
+        get_count(True)
+        get_count(False)
+    assert recording.gaps == set()
+
+
+def test_a_checkpoint_of_earlier_changes_is_no_write(recording):
+    earlier = sqlite3.connect("shop.db", isolation_level=None)
+    earlier.executescript("pragma journal_mode=wal; create table t(a)")
+    fr.tool(lambda: (execute("shop.db", COUNT), earlier.close()), name="run_sql")()
+    assert (recording.writes, recording.gaps) == ([], {"unobserved"})
+
+
 def test_explain_and_impact_follow_a_database(agents):
     writer, reader = agents.run("database.py").stdout.split()
     assert [run["run"] for run in agents.ask("explain", "shop.db")["runs"]] == [writer]
