@@ -26,7 +26,7 @@ oldest: $(TOOLS)/uv/bin/uv
 		pyproject.toml -o .venv-oldest/floors.txt
 	$< pip install --quiet --compile-bytecode --python .venv-oldest -r .venv-oldest/floors.txt -e . \
 		pytest pytest-xdist pytest-timeout hypothesis psutil requests aiohttp httpx2 gunicorn pyyaml \
-		jsonschema ocsf-json-schema playwright
+		jsonschema ocsf-json-schema playwright uvloop
 	.venv-oldest/bin/pytest -q -n auto --dist loadfile $(OLDEST_TESTS)
 
 lint: .venv/installed
