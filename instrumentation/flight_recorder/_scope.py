@@ -1,12 +1,15 @@
 """Which run and tool call the current code belongs to."""
 
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from flight_recorder._observer.observation import Observation
     from flight_recorder._run import Run
     from flight_recorder._tool_call import ToolCall
+
+T = TypeVar("T")
 
 
 class Scope(NamedTuple):
@@ -32,3 +35,17 @@ def current_observation() -> "Observation | None":
     """What the observer reports to: the tool call in progress, if there is one."""
     scope = SCOPE.get()
     return scope.call.observation if scope and scope.call else None
+
+
+class Setting(Generic[T]):
+    """Gives a context variable a value inside a `with` block."""
+
+    def __init__(self, variable: ContextVar[T], value: T) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *exception: object) -> None:
+        with suppress(ValueError):  # an abandoned coroutine is closed from another task
+            self._variable.reset(self._token)

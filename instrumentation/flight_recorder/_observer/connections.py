@@ -39,14 +39,15 @@ def audit_handlers() -> dict[str, Callable[..., None]]:
     return {"socket.connect": _on_connect}
 
 
+def is_tool_at_work(observation: Observation) -> bool:
+    """False inside an exporter, a log handler or an import."""
+    # Exporters suppress instrumentation around their own requests.
+    return is_instrumentation_enabled() and not is_runtime_at_work(observation.call.anchor)
+
+
 def is_tools_own(observation: Observation) -> bool:
-    """False for the traffic of an observed client, an exporter, a log handler or an import."""
-    return (
-        sending_for.get() is not observation
-        # Exporters suppress instrumentation around their own requests.
-        and is_instrumentation_enabled()
-        and not is_runtime_at_work(observation.call.anchor)
-    )
+    """Whether this is the tool's traffic, and no observed client's."""
+    return sending_for.get() is not observation and is_tool_at_work(observation)
 
 
 def _on_connect(observation: Observation, connection: socket.socket, address: object) -> None:

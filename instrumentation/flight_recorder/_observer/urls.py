@@ -3,21 +3,17 @@
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from types import ModuleType
 from typing import Any
-
-from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from flight_recorder._accesses import WEB_SCHEMES, named_access
 from flight_recorder._activity import off_loop
 from flight_recorder._harmless import harmless, own_work
-from flight_recorder._observer.connections import is_tools_own, sending_for
+from flight_recorder._observer.connections import is_tool_at_work, is_tools_own, sending_for
 from flight_recorder._observer.fetches import Fetch
-from flight_recorder._observer.noise import is_runtime_at_work
 from flight_recorder._observer.observation import Observation
 from flight_recorder._patches import Patches, Wrapper
-from flight_recorder._scope import current_observation
+from flight_recorder._scope import Setting, current_observation
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
 
 # Given what was asked for and the response: the URLs, the status, and the body if it has been read.
@@ -70,24 +66,7 @@ def audit_handlers() -> dict[str, Callable[..., None]]:
 
 def _observer() -> Observation | None:
     observation = current_observation()
-    # Exporters suppress instrumentation around their own requests.
-    if observation is None or own_work.depth or not is_instrumentation_enabled():
-        return None
-    return None if is_runtime_at_work(observation.call.anchor) else observation
-
-
-class _Sending:
-    """The connections made inside it are those of a request that is recorded."""
-
-    def __init__(self, observation: Observation) -> None:
-        self._observation = observation
-
-    def __enter__(self) -> None:
-        self._token = sending_for.set(self._observation)
-
-    def __exit__(self, *exception: object) -> None:
-        with suppress(ValueError):  # an abandoned request is closed from another context
-            sending_for.reset(self._token)
+    return observation if observation and not own_work.depth and is_tool_at_work(observation) else None
 
 
 def _sending(describe: Describe) -> Wrapper:
@@ -99,7 +78,7 @@ def _sending(describe: Describe) -> Wrapper:
             with own_work:
                 observation.call.require_intent(None, subject)
         try:
-            with _Sending(observation):
+            with Setting(sending_for, observation):
                 response = wrapped(*args, **kwargs)
         except OSError as error:
             if hasattr(error, "hdrs"):  # urllib raises an error page, and the tool can read it
@@ -118,7 +97,7 @@ def _sending_async(describe: Describe) -> Wrapper:
             return await wrapped(*args, **kwargs)
         if (call := observation.call).lacks_intent and (subject := _changed_by(args, kwargs)):
             await off_loop(lambda: call.require_intent(None, subject))
-        with _Sending(observation):
+        with Setting(sending_for, observation):
             response = await wrapped(*args, **kwargs)
         _note(observation, describe, args, response, began)
         return response

@@ -15,7 +15,7 @@ from flight_recorder._harmless import harmless, own_work
 from flight_recorder._inheritance import RunContext
 from flight_recorder._patches import Patches
 from flight_recorder._run_scope import ContinuedRun, current_context
-from flight_recorder._scope import SCOPE, Scope, current_observation, current_scope
+from flight_recorder._scope import SCOPE, Scope, Setting, current_observation, current_scope
 from flight_recorder._sender import sender
 from flight_recorder._spans import request_user
 
@@ -81,11 +81,8 @@ def _lend_scope(thread: Any, scope: Scope) -> None:
 
 
 def _outside_any_run(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
-    token = SCOPE.set(None)
-    try:
+    with Setting(SCOPE, None):
         return wrapped(*args, **kwargs)
-    finally:
-        SCOPE.reset(token)
 
 
 def _submit(wrapped: Callable[..., Any], pool: Any, args: Any, kwargs: Any) -> Any:

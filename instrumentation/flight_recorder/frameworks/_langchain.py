@@ -6,13 +6,13 @@ callback-based instrumentor has opened its span, and what callbacks read or writ
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
 from opentelemetry import trace
 
 from flight_recorder._adapter_api import RunScope, ToolCall, agent_run, declared_effect, harmless
+from flight_recorder._scope import Setting
 from flight_recorder.frameworks._facts import as_retrieval, class_name, is_top_level, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
 from flight_recorder.frameworks._langchain_batches import batch_hooks
@@ -70,22 +70,15 @@ def _note_history(call: Invocation) -> None:
 def _run(wrapped: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
     if not _hook_class(tool):
         return _whole_run(wrapped, tool, args, kwargs)
-    token = _waiting.set([Invocation(tool, args, kwargs)])
-    try:
+    with Setting(_waiting, [Invocation(tool, args, kwargs)]):
         return wrapped(*args, **kwargs)
-    finally:
-        _waiting.reset(token)
 
 
 async def _arun(wrapped: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
     if not _hook_class(tool):
         return await _whole_arun(wrapped, tool, args, kwargs)
-    token = _waiting.set([Invocation(tool, args, kwargs)])
-    try:
+    with Setting(_waiting, [Invocation(tool, args, kwargs)]):
         return await wrapped(*args, **kwargs)
-    finally:
-        with suppress(ValueError):  # closed from another task
-            _waiting.reset(token)
 
 
 @harmless

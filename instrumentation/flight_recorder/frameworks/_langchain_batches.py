@@ -6,11 +6,12 @@ where a step is invoked on that input alone, so the order of the work and what a
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
 from flight_recorder._adapter_api import RunScope, harmless
+from flight_recorder._scope import Setting
 from flight_recorder.frameworks._hooks import Hook, hook_class
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
 
@@ -49,16 +50,15 @@ def _runs(call: Invocation, run_of: RunOf) -> Iterator[Invocation]:
     runs = _add_runs(call, run_of) or []
     for run in runs:
         run.begin()
-    token, failure = _is_batching.set(bool(runs) or _is_batching.get()), None
+    failure = None
     try:
-        harmless(_hook_steps)(dig(call.instance, "steps"))
-        yield call
+        with Setting(_is_batching, bool(runs) or _is_batching.get()):
+            harmless(_hook_steps)(dig(call.instance, "steps"))
+            yield call
     except BaseException as error:
         failure = error
         raise
     finally:
-        with suppress(ValueError):  # closed from another task
-            _is_batching.reset(token)
         results = iter(call.result if isinstance(call.result, list) else ())
         for run in runs:
             result = next(results, None)

@@ -1,7 +1,6 @@
 """LangGraph's store. Its methods are made of `batch`, which can be called directly too."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -9,12 +8,14 @@ from urllib.parse import quote
 
 from flight_recorder._adapter_api import Hit, record_retrieval
 from flight_recorder._patches import Wrapper
+from flight_recorder._scope import Setting
 from flight_recorder.frameworks._hooks import Hook, hook_class
 from flight_recorder.frameworks._memories import Change, Changes, changing_memory, changing_memory_async
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
 
 _STORE = "memory://langgraph"
 
+# What a method records is not recorded again by the `batch` that it leads to.
 _is_inside = ContextVar("flight_recorder_in_store", default=False)
 
 
@@ -62,24 +63,13 @@ def _one_change(tool: str) -> Changes:
     return lambda call: [Change(_address(*call.argument(0, "namespace"), call.argument(1, "key")), tool)]
 
 
-@contextmanager
-def _inside() -> Iterator[None]:
-    """What is recorded here is not recorded again by the `batch` that it leads to."""
-    token = _is_inside.set(True)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # closed from another task
-            _is_inside.reset(token)
-
-
 def _enter(wrapped: Callable[..., Any], store: Any, args: Any, kwargs: Any) -> Any:
-    with _inside():
+    with Setting(_is_inside, True):
         return wrapped(*args, **kwargs)
 
 
 async def _aenter(wrapped: Callable[..., Any], store: Any, args: Any, kwargs: Any) -> Any:
-    with _inside():
+    with Setting(_is_inside, True):
         return await wrapped(*args, **kwargs)
 
 
