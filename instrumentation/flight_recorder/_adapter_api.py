@@ -34,7 +34,7 @@ from flight_recorder._events import (
 )
 from flight_recorder._harmless import harmless, own_work, warn_once
 from flight_recorder._patches import Patches
-from flight_recorder._retrievals import Hit
+from flight_recorder._retrievals import Hit, escape_name
 from flight_recorder._run_scope import RunScope, agent_run, continued_run, export_context, scope_or_ambient
 from flight_recorder._scope import current_scope
 from flight_recorder._tool_call import ToolCall
@@ -51,6 +51,7 @@ __all__ = [
     "continued_run",
     "current_tool_call",
     "declared_effect",
+    "escape_name",
     "export_context",
     "harmless",
     "in_run",

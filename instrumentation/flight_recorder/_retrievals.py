@@ -113,17 +113,22 @@ def source_access(retrieval: Retrieval, origin: Origin, trust: Trust) -> Access:
     return access
 
 
+def escape_name(name: str) -> str:
+    """For part of an address. A memory's write and its recall must spell it alike."""
+    return quote(name, safe="/:@")
+
+
 def _hit_access(retrieval: Retrieval, hit: Hit, origin: Origin, trust: Trust) -> Access:
     name = as_text(hit.id)
     if not looks_like_resource(name):
-        name = f"{_source_uri(retrieval)}/{quote(identifier(name), safe='/:@')}"
+        name = f"{_source_uri(retrieval)}/{escape_name(identifier(name))}"
     return named_access(name, origin, trust, external=True)
 
 
 def _source_uri(retrieval: Retrieval) -> str:
     source = retrieval.source
     scheme = "memory" if retrieval.operation == Retrieval.OPERATION_RECALL else "retrieval"
-    return source.rstrip("/") if is_url(source) else f"{scheme}://{quote(source, safe='/:@')}"
+    return source.rstrip("/") if is_url(source) else f"{scheme}://{escape_name(source)}"
 
 
 def _could_be_id(text: str) -> bool:

@@ -1,7 +1,6 @@
 """Google's Agent Development Kit. It makes its own agent and tool spans."""
 
 from typing import Any
-from urllib.parse import quote
 
 from flight_recorder._adapter_api import (
     Hit,
@@ -9,6 +8,7 @@ from flight_recorder._adapter_api import (
     ToolCall,
     agent_run,
     declared_effect,
+    escape_name,
     record_gap,
     record_gate_decision,
     record_gate_request,
@@ -100,7 +100,7 @@ def _hook_code_executor(call: Invocation) -> None:
 
 
 def _artifact(call: Invocation, part: object) -> Change:
-    address = f"artifact://adk/{quote(call.argument(0, 'filename'), safe='/:@')}"
+    address = f"artifact://adk/{escape_name(call.argument(0, 'filename'))}"
     return Change(address, "save_artifact", dig(part, "inline_data.data", "text"))
 
 

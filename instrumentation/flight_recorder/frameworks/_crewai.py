@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
-from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
 from flight_recorder._adapter_api import (
@@ -12,6 +11,7 @@ from flight_recorder._adapter_api import (
     ToolCall,
     agent_run,
     declared_effect,
+    escape_name,
     in_run,
     outside_the_call,
     record_denial,
@@ -131,7 +131,7 @@ def _note_cache_hit(call: Invocation) -> None:
 
 
 def _changes(tool: str, ids: Iterable[str] | None) -> list[Change]:
-    names = [""] if ids is None else [f"/{quote(each, safe='/:@')}" for each in ids]
+    names = [""] if ids is None else [f"/{escape_name(each)}" for each in ids]
     return [Change(f"memory://crewai{name}", tool) for name in names]
 
 

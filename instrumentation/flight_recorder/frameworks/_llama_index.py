@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 from typing import Any
-from urllib.parse import quote
 
 from flight_recorder._adapter_api import (
     Hit,
@@ -13,6 +12,7 @@ from flight_recorder._adapter_api import (
     agent_run,
     current_tool_call,
     declared_effect,
+    escape_name,
     record_gate_decision,
     record_gate_request,
     record_retrieval,
@@ -111,7 +111,7 @@ def _block_changes(call: Invocation) -> list[Change]:
     is_declined = call.argument(1, "from_short_term_memory") and not block.accept_short_term_memory
     if is_declined or class_name(call) == "StaticMemoryBlock":
         return []
-    return [Change(f"memory://{quote(block.name, safe='/:@')}")]
+    return [Change(f"memory://{escape_name(block.name)}")]
 
 
 def _note_question(call: Invocation) -> None:
