@@ -95,7 +95,7 @@ def has_failed(record: Record) -> bool:
     return record.call.result in (Call.RESULT_FAILED, Call.RESULT_REFUSED)
 
 
-def failed_within(report: Report) -> bool:
+def _failed_within(report: Report) -> bool:
     """Whether every innermost record of a call failed. The span around one may only have caught its error."""
     if not report.copies:
         return False
@@ -144,9 +144,10 @@ def _concluded(report: Report, intent: Report | None) -> Change:
     cutoff = cutoff_after(record)
     if record.kind == record_pb2.KIND_COMMIT and (named := parse_manifest_id(record.read_manifest)):
         cutoff = min(cutoff, named.cutoff_unix_nano)  # as the commit's trailer has it
-    status = "failed" if failed_within(report) else STATUSES.get(record.call.result, "ok")
+    is_overruled = _failed_within(report)
+    status = "failed" if is_overruled else STATUSES.get(record.call.result, "ok")
     change = Change(report.stored, status, cutoff, intent.stored if intent else None)
-    change.writes = list(_writes(report, change))
+    change.writes = list(_writes(report, change, is_overruled=is_overruled))
     return change
 
 
@@ -165,9 +166,8 @@ def _unconcluded(intents: list[Report], reports: Sequence[Report]) -> Iterator[C
         yield change
 
 
-def _writes(report: Report, change: Change) -> Iterator[Written]:
+def _writes(report: Report, change: Change, *, is_overruled: bool = False) -> Iterator[Written]:
     seen: set[tuple[str, str]] = set()
-    is_overruled = failed_within(report)
     for stored in (report.stored, *report.copies):
         # A call that failed has written only what the process was seen to write.
         accesses = [
