@@ -9,6 +9,7 @@ from flight_recorder_proto.masking import mask_credentials, mask_identifier, mas
 from flight_recorder_proto.record_pb2 import Range
 
 MASKED_VALUE = "REDACTED"
+# Alone, any other ending could be a surname or a domain: `jane.doe`.
 COMMON_EXTENSION = re.compile(
     r"\.(?:md|mdx|txt|rst|adoc|tex|log|csv|tsv|jsonl?|ya?ml|toml|ini|cfg|conf|env|lock|xml|html?|s?css|pdf|rtf"
     r"|(?:doc|xls|ppt)x?|od[tsp]|epub|eml|ipynb|py|[cm]?js|[jt]sx|ts|go|rs|rb|java|kt|swift|php|cs|[ch](?:pp)?"

@@ -37,7 +37,6 @@ _MAX_FILE_NAME = 255
 _MAX_FILE_NAME_WORDS = 4
 _PATH_SHAPE = re.compile(r"(?:[A-Za-z]:)?[\w@+~./\\-]+")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,9}$")
-# Alone, any other ending could be a surname or a domain: `jane.doe`.
 _CUT_ENDING = re.compile(
     rf"(?:{REPLACEMENT}|…|[\[<(][^\[<(]*(?:truncated|\d chars)[^\[<(]*[\]>)])\s*$", re.IGNORECASE
 )
