@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from flight_recorder._errors import ConfigurationError, IntentNotRecorded
+from flight_recorder_client.base.errors import ConfigurationError, IntentNotRecorded
 
 if TYPE_CHECKING:
     from flight_recorder._api import (
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
         run,
         uninstrument,
     )
-    from flight_recorder._decorator import tool
-    from flight_recorder._status import status
+    from flight_recorder._recording.decorator import tool
+    from flight_recorder._recording.status import status
 
 __all__ = [
     "ConfigurationError",
@@ -46,7 +46,7 @@ __all__ = [
     "uninstrument",
 ]
 
-_MODULES = {"status": "_status", "tool": "_decorator"}
+_MODULES = {"status": "_recording.status", "tool": "_recording.decorator"}
 
 if not TYPE_CHECKING:
     # Loaded at first use, because the git hook imports this package and must not pay for the SDK.

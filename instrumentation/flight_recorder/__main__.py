@@ -4,10 +4,10 @@ import argparse
 import sys
 import time
 
-from flight_recorder_proto.sending.delivery import replay_spool
-from flight_recorder_proto.sending.errors import DeliveryError
-from flight_recorder_proto.sending.settings import load_settings
-from flight_recorder_proto.sending.spool import list_spool
+from flight_recorder_client.config.settings import load_settings
+from flight_recorder_client.transport.delivery import replay_spool
+from flight_recorder_client.transport.errors import DeliveryError
+from flight_recorder_client.transport.spool import list_spool
 
 EXIT_BAD_CONFIGURATION = 2
 EXIT_UNREACHABLE = 4

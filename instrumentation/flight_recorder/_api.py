@@ -11,22 +11,22 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Protocol, Self
 
-from flight_recorder import _events
-from flight_recorder._accesses import Trust, declared_access
-from flight_recorder._configuration import load_configuration, use_configuration
-from flight_recorder._errors import ConfigurationError
-from flight_recorder._harmless import harmless
-from flight_recorder._inheritance import SENSITIVITIES
+from flight_recorder._context.run_scope import ExplicitRun
 from flight_recorder._instrumentor import instrumentor
-from flight_recorder._retrievals import OPERATIONS, Operation
-from flight_recorder._rules import SensitivityName
-from flight_recorder._run_scope import ExplicitRun
-from flight_recorder._sender import sender
-from flight_recorder._streams import ways_out, why_intents_fail
-from flight_recorder._text import as_text, identifier, person, prose
-from flight_recorder._tool_call import INTENT_LAYER, ToolCall
+from flight_recorder._recording import declarations
+from flight_recorder._recording.tool_call import INTENT_LAYER, ToolCall
+from flight_recorder_client.base.errors import ConfigurationError
+from flight_recorder_client.base.harmless import harmless
+from flight_recorder_client.base.text import as_text, identifier, person, prose
+from flight_recorder_client.calls.retrievals import OPERATIONS, Operation
+from flight_recorder_client.config.current import load_configuration, use_configuration
+from flight_recorder_client.config.rules import SensitivityName
+from flight_recorder_client.resources.accesses import Trust, declared_access
+from flight_recorder_client.runs.fact_stream import ways_out, why_intents_fail
+from flight_recorder_client.runs.run_context import SENSITIVITIES
+from flight_recorder_client.runs.sender import sender
 from flight_recorder_proto import record_pb2
-from flight_recorder_proto.digests import unkeyed_digest
+from flight_recorder_proto.privacy.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import Lease, Provenance, Range, Record
 
 Resource = str | os.PathLike[str]
@@ -114,7 +114,7 @@ def intent(action: str, *, subject: Resource | None = None) -> Block:
     """
     call = ToolCall(action, layer=INTENT_LAYER)
     call.profile = call.profile._replace(effect="consequential", is_guessed=False, action=None)
-    call.subject, call.anchor = harmless(_events.subject_access)(_name(subject)), sys._getframe(1)
+    call.subject, call.anchor = harmless(declarations.subject_access)(_name(subject)), sys._getframe(1)
     return call
 
 
@@ -135,7 +135,7 @@ def read(
     """
     if sha256 is not None and not (isinstance(sha256, str) and _SHA256.fullmatch(sha256)):
         raise ValueError("sha256 must be 64 hexadecimal digits, with or without `sha256:` before them")
-    _events.record_read(
+    declarations.record_read(
         _name(resource, required=True),
         content=content,
         sha256=bytes.fromhex(sha256[-64:]) if sha256 else b"",
@@ -165,7 +165,7 @@ def retrieval(
     the call failed.
     """
     _check("operation", operation, OPERATIONS)
-    _events.record_retrieval(
+    declarations.record_retrieval(
         operation,
         source=source,
         query=query,
@@ -184,30 +184,30 @@ def lease_grant(lease: str, *, scope: str | None = None, expires: datetime | Non
         if not isinstance(expires, datetime):
             raise ValueError(f"expires must be a datetime, not {expires!r}")
         granted.expires_unix_nano = max(1, min(round(expires.timestamp() * 1e6) * 1000, (1 << 63) - 1))
-    harmless(_events.record_fact)(Record(kind=record_pb2.KIND_LEASE_GRANT, lease=granted))
+    harmless(declarations.record_fact)(Record(kind=record_pb2.KIND_LEASE_GRANT, lease=granted))
 
 
 def lease_revoke(lease: str) -> None:
-    harmless(_events.record_fact)(
+    harmless(declarations.record_fact)(
         Record(kind=record_pb2.KIND_LEASE_REVOKE, lease=Lease(id=identifier(lease)))
     )
 
 
 def gate_request(action: str, *, subject: Resource | None = None) -> str:
     """Records that approval was asked for, and returns the gate's id for `gate_decision`."""
-    return _events.record_gate_request(action, subject=_name(subject))
+    return declarations.record_gate_request(action, subject=_name(subject))
 
 
 def gate_decision(gate: str, *, effect: str, by: str | None = None, rule: str | None = None) -> None:
     """`effect` is "allow" or "deny"."""
     _check("effect", effect, ("allow", "deny"))
-    _events.record_gate_decision(gate, effect=effect, by=by, rule=rule)
+    declarations.record_gate_decision(gate, effect=effect, by=by, rule=rule)
 
 
 def policy_denial(
     action: str, *, rule: str | None = None, by: str | None = None, subject: Resource | None = None
 ) -> None:
-    _events.record_denial(action, rule=rule, by=by, subject=_name(subject))
+    declarations.record_denial(action, rule=rule, by=by, subject=_name(subject))
 
 
 def derivation(resource: Resource, *, sources: Iterable[Resource]) -> None:
@@ -224,14 +224,16 @@ def forget(resource: Resource) -> None:
 @harmless
 def _derivation(resource: str, sources: list[str]) -> None:
     reads = map(declared_access, sources)
-    _events.record_fact(
+    declarations.record_fact(
         Record(kind=record_pb2.KIND_DERIVATION, subject=declared_access(resource), reads=reads)
     )
 
 
 @harmless
 def _forget(resource: str) -> None:
-    _events.record_fact(Record(kind=record_pb2.KIND_FORGET, subject=_events.subject_access(resource)))
+    declarations.record_fact(
+        Record(kind=record_pb2.KIND_FORGET, subject=declarations.subject_access(resource))
+    )
 
 
 def _name(resource: object, *, required: bool = False) -> str:

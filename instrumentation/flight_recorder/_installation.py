@@ -3,8 +3,8 @@
 import os
 import threading
 
-from flight_recorder._harmless import harmless, own_work
 from flight_recorder._patches import Patches
+from flight_recorder_client.base.harmless import harmless, own_work
 
 _patches = Patches()
 _lock = threading.RLock()
@@ -52,14 +52,14 @@ def _observe() -> None:
     global _is_observing
     with own_work:
         # Imported here, because they in turn need the run scope, which needs this module.
-        from flight_recorder import _spans
+        from flight_recorder._context import spans
         from flight_recorder._observer import connections, files, processes, urls, workers
 
         with _lock:
             if not _is_observing:
                 handlers = processes.audit_handlers() | urls.audit_handlers() | connections.audit_handlers()
                 harmless(files.install)(_patches, handlers)
-                for part in (_spans, connections, processes, urls, workers):
+                for part in (spans, connections, processes, urls, workers):
                     harmless(part.install)(_patches)
                 _is_observing = True
 

@@ -6,11 +6,11 @@ from typing import Any
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
 from flight_recorder import _installation
-from flight_recorder._configuration import configuration, use_configuration
-from flight_recorder._harmless import harmless
-from flight_recorder._run_scope import forget_ambient_runs
-from flight_recorder._sender import MAX_EXIT_SECONDS, sender
-from flight_recorder_proto.sending.spool import list_spool
+from flight_recorder._context.run_scope import forget_ambient_runs
+from flight_recorder_client.base.harmless import harmless
+from flight_recorder_client.config.current import configuration, use_configuration
+from flight_recorder_client.runs.sender import MAX_EXIT_SECONDS, sender
+from flight_recorder_client.transport.spool import list_spool
 
 
 class FlightRecorderInstrumentor(BaseInstrumentor):

@@ -8,7 +8,7 @@ from typing import Any
 
 import wrapt
 
-from flight_recorder._harmless import harmless, own_work
+from flight_recorder_client.base.harmless import harmless, own_work
 
 Wrapper = Callable[[Callable[..., Any], Any, tuple[Any, ...], dict[str, Any]], Any]
 

@@ -14,11 +14,13 @@ from typing import NamedTuple
 from unittest import mock
 
 from flight_recorder import _api, _installation
-from flight_recorder._configuration import use_configuration
-from flight_recorder._harmless import own_work
+from flight_recorder._context.run_scope import forget_ambient_runs
 from flight_recorder._instrumentor import instrumentor
-from flight_recorder._run_scope import forget_ambient_runs
-from flight_recorder._sender import sender
+from flight_recorder_client.base.harmless import own_work
+from flight_recorder_client.config.current import use_configuration
+from flight_recorder_client.config.settings import PREFIX
+from flight_recorder_client.runs.sender import sender
+from flight_recorder_client.transport.delivery import EVENTS_PATH, PROTOBUF
 from flight_recorder_proto.record_pb2 import (
     KIND_INTENT,
     KIND_OUTCOME,
@@ -30,8 +32,6 @@ from flight_recorder_proto.record_pb2 import (
     Origin,
     Record,
 )
-from flight_recorder_proto.sending.delivery import EVENTS_PATH, PROTOBUF
-from flight_recorder_proto.sending.settings import PREFIX
 
 __all__ = ["Entry", "Recording", "capture"]
 

@@ -7,7 +7,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flight_recorder_processor.errors import NotFound, RecorderError
+    from flight_recorder_processor.base.errors import NotFound, RecorderError
+    from flight_recorder_processor.investigation.investigator import Investigator
     from flight_recorder_processor.provenance.answers import (
         Audit,
         Explanation,
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
         RunDetail,
         RunPage,
     )
-    from flight_recorder_processor.provenance.investigator import Investigator
 
 __all__ = [
     "Audit",
@@ -30,7 +30,11 @@ __all__ = [
     "RunPage",
 ]
 
-_MODULES = {"Investigator": "provenance.investigator", "NotFound": "errors", "RecorderError": "errors"}
+_MODULES = {
+    "Investigator": "investigation.investigator",
+    "NotFound": "base.errors",
+    "RecorderError": "base.errors",
+}
 
 if not TYPE_CHECKING:
 

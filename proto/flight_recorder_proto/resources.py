@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from urllib.parse import quote, unquote, unquote_plus
 
-from flight_recorder_proto.masking import mask_credentials, mask_identifier, mask_text
+from flight_recorder_proto.privacy.masking import mask_credentials, mask_identifier, mask_text
 from flight_recorder_proto.record_pb2 import Range
 
 MASKED_VALUE = "REDACTED"

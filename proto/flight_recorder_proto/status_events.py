@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from flight_recorder_proto.digests import format_unkeyed, parse_unkeyed, unkeyed_digest
-from flight_recorder_proto.masking import is_email, mask_identifier
+from flight_recorder_proto.privacy.digests import format_unkeyed, parse_unkeyed, unkeyed_digest
+from flight_recorder_proto.privacy.masking import is_email, mask_identifier
+from flight_recorder_proto.privacy.status_masking import marker_for_key, mask_note
 from flight_recorder_proto.record_pb2 import Digest
-from flight_recorder_proto.status_masking import marker_for_key, mask_note
 
 Event = dict[str, Any]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import psutil
 
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.records.index_terms import INDEX_VERSION, kind_term
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.terms import INDEX_VERSION, kind_term
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import KIND_MANIFEST
 from tests.support.environment import BIN, TOOLS, free_port, wait_for
 from tests.support.server import ADMIN_TOKEN, Server

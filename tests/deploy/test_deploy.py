@@ -10,9 +10,9 @@ import msgspec
 import pytest
 import yaml
 
-from flight_recorder_processor.config import Config, load_config
+from flight_recorder_processor.config.base import Secret
+from flight_recorder_processor.config.loading import Config, load_config
 from flight_recorder_processor.ledger.notes import ED25519_COSIGNATURE, Signer
-from flight_recorder_processor.settings import Secret
 from tests.support import backends, otlp, plain_http
 from tests.support.environment import BIN, ROOT, clean_environment, require_program, wait_for
 from tests.support.load import intent_batch

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from flight_recorder_processor.config import load_config
+from flight_recorder_processor.config.loading import load_config
 from tests.support.cli import cli
 from tests.support.environment import require_program, wait_for
 from tests.support.load import SOAK, Load, agent_acts, intent_batch, post

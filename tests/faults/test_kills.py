@@ -4,7 +4,7 @@ import json
 import random
 import time
 
-from flight_recorder_processor.config import load_config
+from flight_recorder_processor.config.loading import load_config
 from tests.support.cli import cli
 from tests.support.environment import wait_for
 from tests.support.load import SOAK, Load

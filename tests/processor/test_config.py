@@ -1,9 +1,9 @@
 import pytest
 
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.settings import Address
-from flight_recorder_processor.times import SECOND, format_time, parse_time
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.times import SECOND, format_time, parse_time
+from flight_recorder_processor.config.base import Address
+from flight_recorder_processor.config.loading import load_config
 from tests.support.cli import cli
 
 

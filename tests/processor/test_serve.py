@@ -7,8 +7,8 @@ import socket
 import httpx
 import pytest
 
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.control import writer_for
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.channel import writer_for
 from tests.support.cli import cli
 from tests.support.environment import free_port
 from tests.support.server import Server

@@ -3,10 +3,10 @@ import time
 
 import pytest
 
+from flight_recorder_client.config.settings import load_settings
+from flight_recorder_client.transport.delivery import PROTOBUF, send_facts
+from flight_recorder_client.transport.http_response import Answer, read_answer
 from flight_recorder_proto.record_pb2 import FactBatch
-from flight_recorder_proto.sending.answers import Answer, read_answer
-from flight_recorder_proto.sending.delivery import PROTOBUF, send_facts
-from flight_recorder_proto.sending.settings import load_settings
 from tests.support.server import Server
 
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-length: 7\r\ncontent-type: %b\r\n" % PROTOBUF.encode()

@@ -1,7 +1,7 @@
 import pytest
 
-from flight_recorder_proto.effects import guess_action, guess_effect
 from flight_recorder_proto.record_pb2 import Call
+from flight_recorder_proto.tools.effects import guess_action, guess_effect
 
 READS = {
     "read_file": "read",

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flight_recorder_proto.masking import is_email, mask_identifier, mask_text, needs_masking
+from flight_recorder_proto.privacy.masking import is_email, mask_identifier, mask_text, needs_masking
 from tests.support.secrets import CORE, EMAIL, SECRETS
 
 PIECES = [

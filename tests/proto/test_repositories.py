@@ -1,4 +1,4 @@
-from flight_recorder_proto.repositories import find_repository, head_commit, locate
+from flight_recorder_proto.git.repositories import find_repository, head_commit, locate
 from tests.support.work_tree import git, make_work_tree
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from flight_recorder_proto.search_results import says_no_hits
+from flight_recorder_proto.tools.search_results import says_no_hits
 
 
 @pytest.mark.parametrize(

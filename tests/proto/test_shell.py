@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flight_recorder_proto.shell import shell_reads
+from flight_recorder_proto.tools.shell import shell_reads
 
 
 @pytest.mark.parametrize(

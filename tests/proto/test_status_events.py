@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flight_recorder_proto.privacy.status_masking import mask_note
 from flight_recorder_proto.status_events import BadEvent, clean_event, parse_event
-from flight_recorder_proto.status_masking import mask_note
 
 BASE = {"source": "ci", "event_type": "built"}
 MASKED = {

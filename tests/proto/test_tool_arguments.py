@@ -1,7 +1,7 @@
 import pytest
 
 from flight_recorder_proto.record_pb2 import Range
-from flight_recorder_proto.tool_arguments import plain_key, ranges_in
+from flight_recorder_proto.tools.ranges import plain_key, ranges_in
 
 LINE, BYTE = Range.UNIT_LINE, Range.UNIT_BYTE
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flight_recorder_proto.manifest_ids import format_manifest_id
-from flight_recorder_proto.trailers import Trailers, add_trailers, format_trailers, parse_trailers
+from flight_recorder_proto.git.trailers import Trailers, add_trailers, format_trailers, parse_trailers
+from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
 
 FULL = Trailers("run_a", "lse_1", "agt_x", "usr_42", "Tidy the notes", format_manifest_id("run_a", 5))
 GROUP = "\n".join(format_trailers(FULL)) + "\n"

@@ -1,6 +1,6 @@
 """Small entries for tests of the writer and the store."""
 
-from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_processor.records.entries import Entry
 from flight_recorder_proto.record_pb2 import KIND_READS, KIND_SPAN, Access, FactId, Record
 
 

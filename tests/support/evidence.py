@@ -5,19 +5,19 @@ import sqlite3
 from contextlib import closing, contextmanager
 from hashlib import sha256
 
-from flight_recorder_processor.config import load_config
+from flight_recorder_processor.base.times import DAY, SECOND, parse_time
+from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
 from flight_recorder_processor.ledger.merkle import Frontier, leaf_hash
 from flight_recorder_processor.ledger.notes import sign_note
-from flight_recorder_processor.provenance.sealing import Sealer
-from flight_recorder_processor.recorder import open_recorder
-from flight_recorder_processor.store.blocks import pack_block
+from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.store.records import TAIL_MARKS
-from flight_recorder_processor.store.tree import LOWEST_STORED_LEVEL
-from flight_recorder_processor.times import DAY, SECOND, parse_time
-from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_processor.store.tables.blocks import pack_block
+from flight_recorder_processor.store.tables.records import TAIL_MARKS
+from flight_recorder_processor.store.tables.tree import LOWEST_STORED_LEVEL
 from flight_recorder_processor.writing.keyring import Keyring
+from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import (
     KIND_DAY_SEAL,
     KIND_READS,

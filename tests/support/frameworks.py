@@ -12,9 +12,9 @@ from pathlib import Path
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import Kind
 from tests.support.cli import cli
 from tests.support.environment import BIN, ROOT, clean_environment, require_tool, wait_for

@@ -3,12 +3,12 @@
 import hashlib
 import itertools
 
-from flight_recorder_processor.callers import Caller
-from flight_recorder_processor.provenance import queries
+from flight_recorder_processor.base.callers import Caller
+from flight_recorder_processor.base.times import SECOND
+from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.questions import make_question
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.times import SECOND
-from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import Access, Call, Erasable, FactId, Provenance, Record, Retrieval
 
@@ -51,19 +51,19 @@ class History:
         return query.answer(snapshot, make_question(query.question_type, **fields), self.recorder.digest_key)
 
     def runs(self, **fields):
-        return self.ask(queries.RUNS, **fields)
+        return self.ask(registry.RUNS, **fields)
 
     def manifest(self, run, **fields):
-        return self.ask(queries.MANIFEST, run=run, **fields)
+        return self.ask(registry.MANIFEST, run=run, **fields)
 
     def explain(self, target, **fields):
-        return self.ask(queries.EXPLAIN, target=target, **fields)
+        return self.ask(registry.EXPLAIN, target=target, **fields)
 
     def impact(self, target="", **fields):
-        return self.ask(queries.IMPACT, target=target, **fields)
+        return self.ask(registry.IMPACT, target=target, **fields)
 
     def audit(self, **fields):
-        return self.ask(queries.AUDIT, **fields)
+        return self.ask(registry.AUDIT, **fields)
 
 
 class Acting:

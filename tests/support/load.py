@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_SPAN, FactBatch, FactReceipts
 from tests.support.environment import ROOT, wait_for
 from tests.support.workload import Workload, spans_of

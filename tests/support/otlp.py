@@ -11,11 +11,11 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from flight_recorder_processor.callers import LOCAL_SENDER
-from flight_recorder_processor.config import load_config
+from flight_recorder_processor.base.callers import LOCAL_SENDER
+from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.ingest.intake import intake_of
-from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import KIND_LOG_START
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}

@@ -4,8 +4,8 @@ import os
 import subprocess
 import sys
 
-from flight_recorder._errors import IntentNotRecorded
 from flight_recorder._git.hooks import run_hook
+from flight_recorder_client.base.errors import IntentNotRecorded
 
 
 def main() -> str | None:

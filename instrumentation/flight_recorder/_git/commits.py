@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from flight_recorder._text import identifier
+from flight_recorder_client.base.text import identifier
+from flight_recorder_proto.git.repositories import Repository, find_repository
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
-from flight_recorder_proto.repositories import Repository, find_repository
 
 _NOT_FILES = {"120000": "a symbolic link", "160000": "a submodule"}
 _CHUNK_BYTES = 1 << 20

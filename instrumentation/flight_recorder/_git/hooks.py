@@ -12,20 +12,20 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from flight_recorder._errors import IntentNotRecorded
 from flight_recorder._git import commits
-from flight_recorder._inheritance import RunContext
-from flight_recorder._streams import FactStream
-from flight_recorder._text import identifier
+from flight_recorder_client.base.errors import IntentNotRecorded
+from flight_recorder_client.base.text import identifier
+from flight_recorder_client.config.settings import load_settings
+from flight_recorder_client.runs.fact_stream import FactStream
+from flight_recorder_client.runs.run_context import RunContext
+from flight_recorder_client.transport.delivery import replay_spool
+from flight_recorder_client.transport.errors import DeliveryError
 from flight_recorder_proto import record_pb2
-from flight_recorder_proto.digests import unkeyed_digest
-from flight_recorder_proto.manifest_ids import format_manifest_id
+from flight_recorder_proto.git.repositories import Repository
+from flight_recorder_proto.git.trailers import Trailers, add_trailers
+from flight_recorder_proto.privacy.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import Access, Call, Commit, FactId, Gap, Record
-from flight_recorder_proto.repositories import Repository
-from flight_recorder_proto.sending.delivery import replay_spool
-from flight_recorder_proto.sending.errors import DeliveryError
-from flight_recorder_proto.sending.settings import load_settings
-from flight_recorder_proto.trailers import Trailers, add_trailers
+from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
 
 TOOL = "git commit"
 MAX_FILES = 20_000

@@ -8,12 +8,12 @@ from typing import Any
 
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
-from flight_recorder._harmless import harmless, own_work
-from flight_recorder._observer import left_open
+from flight_recorder._context.scope import current_observation
 from flight_recorder._observer.noise import is_runtime_at_work
-from flight_recorder._observer.observation import Observation
 from flight_recorder._patches import Patches
-from flight_recorder._scope import current_observation
+from flight_recorder_client.base.harmless import harmless, own_work
+from flight_recorder_client.calls import open_connections
+from flight_recorder_client.calls.observation import Observation
 
 # The call whose request an observed HTTP client is sending. Async clients connect in tasks of their own.
 sending_for: ContextVar[Observation | None] = ContextVar("flight_recorder_sending", default=None)
@@ -54,7 +54,7 @@ def _on_connect(observation: Observation, connection: socket.socket, address: ob
     # A datagram socket is connected to send metrics, or only to learn this machine's address.
     if connection.type != socket.SOCK_DGRAM and is_tools_own(observation):
         observation.went_unseen()
-        left_open.sockets.remember(observation.call.name, connection.fileno())
+        open_connections.sockets.remember(observation.call.name, connection.fileno())
 
 
 async def _connect_on_uvloop(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
@@ -69,7 +69,7 @@ async def _connect_on_uvloop(wrapped: Callable[..., Any], _: object, args: Any, 
 @harmless
 def _remember_transport(observation: Observation, transport: Any) -> None:
     if connection := transport.get_extra_info("socket"):
-        left_open.sockets.remember(observation.call.name, connection.fileno())
+        open_connections.sockets.remember(observation.call.name, connection.fileno())
 
 
 def _exchange(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:

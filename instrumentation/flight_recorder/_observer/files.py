@@ -8,19 +8,19 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from flight_recorder._errors import IntentNotRecorded
-from flight_recorder._file_hashes import status_of
-from flight_recorder._harmless import own_work, report_fault
-from flight_recorder._observer.databases import database_file
+from flight_recorder._context.scope import SCOPE
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
-from flight_recorder._observer.observation import Observation
 from flight_recorder._observer.processes import before_exec
 from flight_recorder._patches import Patches
-from flight_recorder._scope import SCOPE
+from flight_recorder_client.base.errors import IntentNotRecorded
+from flight_recorder_client.base.harmless import own_work, report_fault
+from flight_recorder_client.calls.databases import database_file
+from flight_recorder_client.calls.observation import Observation
+from flight_recorder_client.resources.file_hashes import status_of
 from flight_recorder_proto.record_pb2 import Access, Gap
 
 if TYPE_CHECKING:
-    from flight_recorder._tool_call import ToolCall
+    from flight_recorder._recording.tool_call import ToolCall
 
 Handler = Callable[..., None]
 

@@ -7,6 +7,8 @@ import sysconfig
 from functools import lru_cache
 from types import FrameType
 
+from flight_recorder._context import activity
+
 _DEVICES = re.compile(r"/(?:dev/(?!shm/)|proc/|sys/)")
 _SYSTEM_DATA = re.compile(
     r"/(?:site|dist)-packages/|/__pycache__/|\.pyc$|/zoneinfo/|/mime\.types$"
@@ -31,7 +33,7 @@ _NOISY_MODULES = (
     ),
 )
 # Below a frame of these is whoever called the tool, which may well be an import.
-_BOUNDARIES = ("flight_recorder._activity", "flight_recorder.frameworks", "asyncio.events")
+_BOUNDARIES = (activity.__name__, "flight_recorder.frameworks", "asyncio.events")
 _NEUTRAL, _NOISE, _BOUNDARY = range(3)
 
 _verdicts: dict[object, int] = {}

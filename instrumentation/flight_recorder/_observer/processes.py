@@ -14,22 +14,22 @@ from contextlib import suppress
 from typing import Any
 
 from flight_recorder import _installation
-from flight_recorder._accesses import Read, file_access, named_access
-from flight_recorder._activity import off_loop
-from flight_recorder._configuration import configuration
-from flight_recorder._harmless import harmless, own_work
+from flight_recorder._context.activity import off_loop
+from flight_recorder._context.run_scope import current_context
+from flight_recorder._context.scope import Scope, current_observation, current_scope
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
-from flight_recorder._observer.observation import Observation
 from flight_recorder._patches import Patches, Wrapper
-from flight_recorder._run_scope import current_context
-from flight_recorder._scope import Scope, current_observation, current_scope
-from flight_recorder._sender import MAX_EXIT_SECONDS, sender
-from flight_recorder._streams import is_hanging
+from flight_recorder_client.base.harmless import harmless, own_work
+from flight_recorder_client.calls.observation import Observation
+from flight_recorder_client.config.current import configuration
+from flight_recorder_client.config.settings import PREFIX
+from flight_recorder_client.resources.accesses import Read, file_access, named_access
+from flight_recorder_client.runs.fact_stream import is_hanging
+from flight_recorder_client.runs.sender import MAX_EXIT_SECONDS, sender
+from flight_recorder_client.transport.errors import DeliveryError
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED
 from flight_recorder_proto.resources import is_url
-from flight_recorder_proto.sending.errors import DeliveryError
-from flight_recorder_proto.sending.settings import PREFIX
-from flight_recorder_proto.shell import shell_reads
+from flight_recorder_proto.tools.shell import shell_reads
 
 # All that a read-only tool waits for its run's reads to be recorded before it starts a process.
 BRIEF_WAIT_SECONDS = 0.25

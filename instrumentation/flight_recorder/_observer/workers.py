@@ -10,14 +10,14 @@ from typing import Any
 
 from opentelemetry import context as otel_context
 
-from flight_recorder._activity import Active
-from flight_recorder._harmless import harmless, own_work
-from flight_recorder._inheritance import RunContext
+from flight_recorder._context.activity import Active
+from flight_recorder._context.run_scope import ContinuedRun, current_context
+from flight_recorder._context.scope import SCOPE, Scope, Setting, current_observation, current_scope
+from flight_recorder._context.spans import request_user
 from flight_recorder._patches import Patches
-from flight_recorder._run_scope import ContinuedRun, current_context
-from flight_recorder._scope import SCOPE, Scope, Setting, current_observation, current_scope
-from flight_recorder._sender import sender
-from flight_recorder._spans import request_user
+from flight_recorder_client.base.harmless import harmless, own_work
+from flight_recorder_client.runs.run_context import RunContext
+from flight_recorder_client.runs.sender import sender
 
 _POOL_METHODS = ("apply_async", "_map_async", "imap", "imap_unordered")
 

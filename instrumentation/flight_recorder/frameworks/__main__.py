@@ -7,9 +7,9 @@ import os
 import sys
 from operator import attrgetter
 
-from flight_recorder._configuration import load_configuration
 from flight_recorder.frameworks._hooks import Hook
 from flight_recorder.frameworks._installation import ADAPTERS, expected_hooks, installed_version, is_installed
+from flight_recorder_client.config.current import load_configuration
 
 # Importing a framework only to look at it must not make it report home.
 _QUIET = {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flight_recorder._adapter_api import (
+from flight_recorder.frameworks._adapter_api import (
     Hit,
     RunScope,
     ToolCall,

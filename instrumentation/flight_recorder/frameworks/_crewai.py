@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from flight_recorder._adapter_api import (
+from flight_recorder._context.scope import current_scope
+from flight_recorder.frameworks._adapter_api import (
     Hit,
     RunScope,
     ToolCall,
@@ -19,7 +20,6 @@ from flight_recorder._adapter_api import (
     record_gate_decision,
     record_gate_request,
 )
-from flight_recorder._scope import current_scope
 from flight_recorder.frameworks._facts import as_retrieval, class_name, effect_of, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
 from flight_recorder.frameworks._memories import Change, changing_memory

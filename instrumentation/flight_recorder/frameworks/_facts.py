@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from weakref import WeakSet
 
-from flight_recorder._adapter_api import Hit, current_tool_call, record_retrieval
+from flight_recorder._context.scope import current_scope
 from flight_recorder._patches import Wrapper
-from flight_recorder._retrievals import Operation
-from flight_recorder._scope import current_scope
+from flight_recorder.frameworks._adapter_api import Hit, current_tool_call, record_retrieval
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
+from flight_recorder_client.calls.retrievals import Operation
 
 _EFFECTS = {
     **dict.fromkeys(("y", "yes", "ok", "allow", "approve", "approved", "accept", "edit"), "allow"),

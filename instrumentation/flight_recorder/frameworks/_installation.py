@@ -5,8 +5,7 @@ from functools import partial
 from importlib import metadata
 from types import ModuleType
 
-from flight_recorder import _model_requests
-from flight_recorder._harmless import warn_once
+from flight_recorder._observer import model_requests
 from flight_recorder.frameworks import (
     _adk,
     _crewai,
@@ -21,6 +20,7 @@ from flight_recorder.frameworks import (
     _strands,
 )
 from flight_recorder.frameworks._hooks import Adapter, Hook, module_exists, patches
+from flight_recorder_client.base.harmless import warn_once
 
 ADAPTERS: tuple[Adapter, ...] = (
     _langchain.ADAPTER,
@@ -45,7 +45,7 @@ def install() -> None:
     global _is_installed
     if _is_installed:
         return
-    _model_requests.install(patches)
+    model_requests.install(patches)
     _is_installed = True
     for adapter in ADAPTERS:
         # Importing a namespace package, as `langgraph` is, fires no hook, so its modules are watched too.

@@ -11,8 +11,8 @@ from typing import Any
 
 from opentelemetry import trace
 
-from flight_recorder._adapter_api import RunScope, ToolCall, agent_run, declared_effect, harmless
-from flight_recorder._scope import Setting
+from flight_recorder._context.scope import Setting
+from flight_recorder.frameworks._adapter_api import RunScope, ToolCall, agent_run, declared_effect, harmless
 from flight_recorder.frameworks._facts import as_retrieval, class_name, is_top_level, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
 from flight_recorder.frameworks._langchain_batches import batch_hooks

@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
-from flight_recorder._adapter_api import RunScope, harmless
-from flight_recorder._scope import Setting
+from flight_recorder._context.scope import Setting
+from flight_recorder.frameworks._adapter_api import RunScope, harmless
 from flight_recorder.frameworks._hooks import Hook, hook_class
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flight_recorder._adapter_api import RunScope
+from flight_recorder.frameworks._adapter_api import RunScope
 from flight_recorder.frameworks._facts import is_top_level, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook
 from flight_recorder.frameworks._langchain import configured_run, is_outermost

@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from flight_recorder._adapter_api import (
-    RunScope,
-    record_gate_decision,
-    record_gate_request,
-)
+from flight_recorder.frameworks._adapter_api import RunScope, record_gate_decision, record_gate_request
 from flight_recorder.frameworks._facts import current_tool_name, effect_of, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook
 from flight_recorder.frameworks._langchain import configured_run

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from flight_recorder._adapter_api import Hit, record_retrieval
+from flight_recorder._context.scope import Setting
 from flight_recorder._patches import Wrapper
-from flight_recorder._scope import Setting
+from flight_recorder.frameworks._adapter_api import Hit, record_retrieval
 from flight_recorder.frameworks._hooks import Hook, hook_class
 from flight_recorder.frameworks._memories import Change, Changes, changing_memory, changing_memory_async
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting

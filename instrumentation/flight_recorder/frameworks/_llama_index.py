@@ -5,7 +5,7 @@ import os
 import re
 from typing import Any
 
-from flight_recorder._adapter_api import (
+from flight_recorder.frameworks._adapter_api import (
     Hit,
     RunScope,
     ToolCall,

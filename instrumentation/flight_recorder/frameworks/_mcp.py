@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
-from flight_recorder._adapter_api import (
+from flight_recorder.frameworks._adapter_api import (
     IntentNotRecorded,
     ToolCall,
     continued_run,

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any, NamedTuple
 
-from flight_recorder._adapter_api import ToolCall, harmless, in_run, outside_the_call
-from flight_recorder._arguments import Arguments
 from flight_recorder._patches import Wrapper
-from flight_recorder._run import MAX_ACCESSES_PER_FACT
-from flight_recorder._tool_call import INTENT_LAYER
+from flight_recorder._recording.tool_call import INTENT_LAYER
+from flight_recorder.frameworks._adapter_api import ToolCall, harmless, in_run, outside_the_call
 from flight_recorder.frameworks._wrappers import Invocation
+from flight_recorder_client.calls.arguments import Arguments
+from flight_recorder_client.runs.run import MAX_ACCESSES_PER_FACT
 
 
 class Change(NamedTuple):

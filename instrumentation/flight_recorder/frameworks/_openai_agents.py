@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from flight_recorder._adapter_api import (
+from flight_recorder.frameworks._adapter_api import (
     RunScope,
     ToolCall,
     agent_run,

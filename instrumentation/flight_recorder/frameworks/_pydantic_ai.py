@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from flight_recorder._adapter_api import (
+from flight_recorder.frameworks._adapter_api import (
     ToolCall,
     agent_run,
     declared_effect,

@@ -1,6 +1,6 @@
 """smolagents."""
 
-from flight_recorder._adapter_api import (
+from flight_recorder.frameworks._adapter_api import (
     RunScope,
     ToolCall,
     agent_run,

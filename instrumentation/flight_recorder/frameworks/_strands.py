@@ -1,6 +1,6 @@
 """Strands Agents. It makes its own agent and tool spans."""
 
-from flight_recorder._adapter_api import (
+from flight_recorder.frameworks._adapter_api import (
     Hit,
     RunScope,
     ToolCall,

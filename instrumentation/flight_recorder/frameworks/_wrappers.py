@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from flight_recorder._adapter_api import Activity, ToolCall, harmless
-from flight_recorder._harmless import report_fault
 from flight_recorder._patches import Wrapper
+from flight_recorder.frameworks._adapter_api import Activity, ToolCall, harmless
+from flight_recorder_client.base.harmless import report_fault
 
 Style = Literal["call", "call_async", "iterate", "iterate_async"]
 

@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
-from flight_recorder_processor.errors import BadInput, DamagedLog, Unavailable
+from flight_recorder_processor.base.errors import BadInput, DamagedLog, Unavailable
 from flight_recorder_processor.ledger.findings import Claim, Findings
-from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.tables.records import Log
 
 MAX_REPLY_BYTES = 1 << 20
 

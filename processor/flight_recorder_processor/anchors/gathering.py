@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from flight_recorder_processor.anchors.anchor import Anchor
 from flight_recorder_processor.anchors.object_lock import LockedBucket
 from flight_recorder_processor.anchors.peers import peer_claims
-from flight_recorder_processor.anchors.settings import AnchorSettings, BucketAnchor, WitnessAnchor
 from flight_recorder_processor.anchors.timestamps import TimestampAuthority
 from flight_recorder_processor.anchors.witness_client import WitnessClient
-from flight_recorder_processor.config import Config
-from flight_recorder_processor.errors import BadInput, Refused, Unavailable
+from flight_recorder_processor.base.errors import BadInput, Refused, Unavailable
+from flight_recorder_processor.config.anchors import AnchorSettings, BucketAnchor, WitnessAnchor
+from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.ledger.findings import Claim, Findings
 from flight_recorder_processor.store.store import Store
 

@@ -11,7 +11,6 @@ from prometheus_client import Gauge
 from flight_recorder_processor.anchors.anchor import Anchor
 from flight_recorder_processor.anchors.gathering import build_anchor
 from flight_recorder_processor.anchors.peers import FolderMemory, peer_claims, witness_peer
-from flight_recorder_processor.anchors.settings import AnchorSettings
 from flight_recorder_processor.anchors.status import (
     PEER,
     PEER_SECONDS,
@@ -21,13 +20,14 @@ from flight_recorder_processor.anchors.status import (
     write_noted,
 )
 from flight_recorder_processor.anchors.witness import Witness, load_witness_signer
-from flight_recorder_processor.errors import BadInput, RecorderError, Unavailable
-from flight_recorder_processor.jobs import Job
+from flight_recorder_processor.base.errors import BadInput, RecorderError, Unavailable
+from flight_recorder_processor.base.jobs import Job
+from flight_recorder_processor.base.metrics import REGISTRY
+from flight_recorder_processor.config.anchors import AnchorSettings
 from flight_recorder_processor.ledger.findings import Claim, Findings
-from flight_recorder_processor.metrics import REGISTRY
-from flight_recorder_processor.recorder import Recorder
-from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.tables.records import Log
+from flight_recorder_processor.writing.recorder import Recorder
 
 
 def _gauge(name: str, description: str) -> Gauge:

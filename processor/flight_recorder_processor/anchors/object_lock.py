@@ -14,12 +14,12 @@ from typing import Any
 from urllib.parse import quote
 
 from flight_recorder_processor.anchors.anchor import MAX_REPLY_BYTES, require_extra
-from flight_recorder_processor.anchors.settings import BucketAnchor
-from flight_recorder_processor.errors import BadInput, Refused, Unavailable
+from flight_recorder_processor.base.errors import BadInput, Refused, Unavailable
+from flight_recorder_processor.config.anchors import BucketAnchor
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
 from flight_recorder_processor.ledger.notes import NoteError
-from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.tables.records import Log
 
 _PARALLEL_READS = 8
 

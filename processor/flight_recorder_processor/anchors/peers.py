@@ -9,16 +9,16 @@ from pathlib import Path
 
 from flight_recorder_processor.anchors.anchor import Forked
 from flight_recorder_processor.anchors.witness import Witness
-from flight_recorder_processor.errors import DamagedLog
-from flight_recorder_processor.evidence.structure import key_history
-from flight_recorder_processor.files import make_private_directory, write_private_file
+from flight_recorder_processor.base.errors import DamagedLog
+from flight_recorder_processor.base.files import make_private_directory, write_private_file
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
 from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.ledger.proofs import prove_consistency
 from flight_recorder_processor.ledger.witnessing import AddCheckpoint, Refusal, origin_hash
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.store.own_records import key_history
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.tables.records import Log
 
 PEERS_FOLDER = "peers"
 

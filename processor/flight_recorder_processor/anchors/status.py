@@ -7,16 +7,16 @@ from typing import Literal
 
 import msgspec
 
-from flight_recorder_processor.config import Config
-from flight_recorder_processor.counts import counted
-from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.text import counted
+from flight_recorder_processor.base.times import SECOND, format_time
+from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.evidence.report import Report, last_verification
 from flight_recorder_processor.ledger.findings import Claim
 from flight_recorder_processor.ledger.notes import NoteError
-from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.stored import parse_record
-from flight_recorder_processor.times import SECOND, format_time
+from flight_recorder_processor.store.stored import parse_record
+from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_processor.writing.keyring import Keyring
 
 PEER = "peer"

@@ -10,13 +10,13 @@ from pathlib import Path
 from cryptography import x509
 
 from flight_recorder_processor.anchors.anchor import HttpPeer, require_extra
-from flight_recorder_processor.anchors.settings import TimestampAnchor
-from flight_recorder_processor.errors import BadInput, Refused
-from flight_recorder_processor.files import make_private_directory, write_private_file
+from flight_recorder_processor.base.errors import BadInput, Refused
+from flight_recorder_processor.base.files import make_private_directory, write_private_file
+from flight_recorder_processor.config.anchors import TimestampAnchor
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
 from flight_recorder_processor.ledger.notes import NoteError
-from flight_recorder_processor.store.records import Log
 from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.tables.records import Log
 
 # Each value is a signed checkpoint, a zero byte, and the authority's response for that checkpoint.
 _TOKENS = "timestamps"

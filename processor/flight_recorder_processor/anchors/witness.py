@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from flight_recorder_processor.config import Config
-from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.files import write_private_file
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.files import write_private_file
+from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.ledger.checkpoints import parse_decimal, rotation_text
 from flight_recorder_processor.ledger.cosignatures import cosign
 from flight_recorder_processor.ledger.findings import Claim
@@ -25,7 +25,7 @@ from flight_recorder_processor.ledger.notes import (
 )
 from flight_recorder_processor.ledger.witnessing import AddCheckpoint, Refusal, admit, origin_hash
 from flight_recorder_processor.store.store import Store
-from flight_recorder_proto.directories import sync_directory
+from flight_recorder_proto.durable_files import sync_directory
 
 logger = logging.getLogger(__name__)
 

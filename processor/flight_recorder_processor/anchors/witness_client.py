@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from flight_recorder_processor.anchors.anchor import Forked, HttpPeer
-from flight_recorder_processor.anchors.settings import WitnessAnchor
-from flight_recorder_processor.config import Config
-from flight_recorder_processor.errors import Refused, Unavailable
-from flight_recorder_processor.evidence.structure import own_records
+from flight_recorder_processor.base.errors import Refused, Unavailable
+from flight_recorder_processor.config.anchors import WitnessAnchor
+from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.ledger.checkpoints import parse_decimal
 from flight_recorder_processor.ledger.cosignatures import cosigned_at
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
 from flight_recorder_processor.ledger.notes import Note, NoteError, Signature, VerifierKey
 from flight_recorder_processor.ledger.proofs import prove_consistency
 from flight_recorder_processor.ledger.witnessing import AddCheckpoint, origin_hash
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.store.records import NO_END, Log
+from flight_recorder_processor.store.own_records import own_records
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.tables.records import NO_END, Log
 from flight_recorder_proto.record_pb2 import KIND_KEY_ROTATION
 
 logger = logging.getLogger(__name__)

@@ -4,14 +4,14 @@ import typer
 from rich.console import RenderableType
 from rich.text import Text
 
+from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.cli import trees
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
 from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.cli.query_options import Cursor, Owner, Since, Until
 from flight_recorder_processor.cli.trees import CAUTION, GOOD, QUIET, STRONG, line
-from flight_recorder_processor.counts import counted
+from flight_recorder_processor.investigation.investigator import Investigator
 from flight_recorder_processor.provenance.answers import Audit, BlindSpot, Lookup
-from flight_recorder_processor.provenance.investigator import Investigator
 from flight_recorder_processor.provenance.questions import Operation
 
 _FREQUENT_SHOWN = 10

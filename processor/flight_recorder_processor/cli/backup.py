@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.counts import counted
+from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.evidence.backup import back_up
 
 

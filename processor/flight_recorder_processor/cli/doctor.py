@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from flight_recorder_processor.checks import Check
+from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.doctor.check import Check
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -25,7 +25,7 @@ def doctor(
 ) -> None:
     """Say what is wrong with this set-up, and the fix. Exits 2 if there is a problem."""
     # Imported here, so that `--help` does not wait for every part of the recorder.
-    from flight_recorder_processor.diagnosis import diagnose
+    from flight_recorder_processor.doctor.diagnosis import diagnose
 
     checks = []
     for check in diagnose(load_config(config, data, store=store), python or sys.executable):

@@ -6,21 +6,22 @@ from typing import Annotated
 
 import typer
 
-from flight_recorder_processor.cli.options import Json
-from flight_recorder_processor.cli.output import print_json, printable
-from flight_recorder_processor.errors import BadInput, Unavailable
-from flight_recorder_proto.sending.delivery import BAD_PAYLOAD_STATUSES, replay_spool, send_event
-from flight_recorder_proto.sending.errors import DeliveryError
-from flight_recorder_proto.sending.events import (
+from flight_recorder_client.config.settings import PREFIX, Settings, load_settings
+from flight_recorder_client.transport.delivery import BAD_PAYLOAD_STATUSES, replay_spool, send_event
+from flight_recorder_client.transport.errors import DeliveryError
+from flight_recorder_client.transport.http import with_retries
+from flight_recorder_client.transport.spool import list_spool, write_spool
+from flight_recorder_client.transport.status_events import (
     ATTEMPT_SECONDS,
     Unconfirmed,
     for_delivery,
     masked_event,
     require_confirmation,
 )
-from flight_recorder_proto.sending.settings import PREFIX, Settings, load_settings
-from flight_recorder_proto.sending.spool import list_spool, write_spool
-from flight_recorder_proto.sending.transport import with_retries
+from flight_recorder_processor.base.errors import BadInput, Unavailable
+from flight_recorder_processor.cli.options import Json
+from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_proto.privacy.status_masking import MaskingFailed
 from flight_recorder_proto.status_events import (
     MAX_PAYLOAD_BYTES,
     BadEvent,
@@ -28,8 +29,7 @@ from flight_recorder_proto.status_events import (
     parse_event,
     split_identity,
 )
-from flight_recorder_proto.status_masking import MaskingFailed
-from flight_recorder_proto.text_files import decode_text
+from flight_recorder_proto.text import decode_text
 
 event = typer.Typer(help="Send status events from a shell.", rich_markup_mode=None)
 

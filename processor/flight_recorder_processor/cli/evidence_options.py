@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.cli.output import printable
-from flight_recorder_processor.errors import BadInput
 
 LogName = Annotated[
     str | None,

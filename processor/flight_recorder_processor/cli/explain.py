@@ -7,11 +7,12 @@ from rich.console import RenderableType
 from rich.text import Text
 from rich.tree import Tree
 
+from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.cli import trees
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
 from flight_recorder_processor.cli.query_options import Everything, Format, Repo, chosen_form, finish
 from flight_recorder_processor.cli.trees import ALERT, CAUTION, GOOD, QUIET, STRONG, line
-from flight_recorder_processor.counts import counted
+from flight_recorder_processor.investigation.investigator import Investigator
 from flight_recorder_processor.provenance.answers import (
     ExplainedCommit,
     ExplainedRun,
@@ -21,7 +22,6 @@ from flight_recorder_processor.provenance.answers import (
     OtherWrite,
     UpstreamRun,
 )
-from flight_recorder_processor.provenance.investigator import Investigator
 
 _EVIDENCE = {
     "commit": "its id is in the log",

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from flight_recorder_processor.callers import OPERATOR
+from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.cli.options import ConfigFile, Data, StoreUrl, Token, Url
-from flight_recorder_processor.config import load_config
+from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.export import exporting
-from flight_recorder_processor.export.selection import Selection
-from flight_recorder_processor.provenance.remote import Remote
+from flight_recorder_processor.export.formats.selection import Selection
+from flight_recorder_processor.investigation.remote import Remote
 from flight_recorder_processor.store.opening import open_store
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flight_recorder_processor import git_hooks
+from flight_recorder_processor.cli import hook_installer
 from flight_recorder_processor.cli.options import Json
 from flight_recorder_processor.cli.output import print_json, printable
 
@@ -17,7 +17,7 @@ Repository = Annotated[Path, typer.Option("--repo", metavar="DIR", help="The rep
 @app.command()
 def install(repo: Repository = Path(), as_json: Json = False) -> None:
     """Add the commit hooks. Existing hooks keep working, and people's own commits are untouched."""
-    earlier = {folder: git_hooks.install(folder) for folder in git_hooks.hooks_folders(repo)}
+    earlier = {folder: hook_installer.install(folder) for folder in hook_installer.hooks_folders(repo)}
     if as_json:
         print_json({"installed": [{"folder": str(f.path), "kept": kept} for f, kept in earlier.items()]})
         return
@@ -39,7 +39,9 @@ def install(repo: Repository = Path(), as_json: Json = False) -> None:
 @app.command()
 def uninstall(repo: Repository = Path(), as_json: Json = False) -> None:
     """Remove the commit hooks, and put earlier ones back."""
-    removed = [str(folder.path) for folder in git_hooks.hooks_folders(repo) if git_hooks.uninstall(folder)]
+    removed = [
+        str(folder.path) for folder in hook_installer.hooks_folders(repo) if hook_installer.uninstall(folder)
+    ]
     if as_json:
         print_json({"removed": removed})
         return

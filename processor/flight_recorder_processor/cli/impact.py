@@ -7,13 +7,13 @@ from rich.console import RenderableType
 from rich.text import Text
 from rich.tree import Tree
 
+from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.cli import trees
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
 from flight_recorder_processor.cli.query_options import Everything, Format, Repo, Since, chosen_form, finish
 from flight_recorder_processor.cli.trees import ALERT, CAUTION, QUIET, STRONG, line
-from flight_recorder_processor.counts import counted
+from flight_recorder_processor.investigation.investigator import Investigator
 from flight_recorder_processor.provenance.answers import Action, AffectedRun, Impact, Version
-from flight_recorder_processor.provenance.investigator import Investigator
 
 _RUNS_SHOWN = 25
 # Deeper runs are drawn beside their source, so that a long chain stays on the screen.

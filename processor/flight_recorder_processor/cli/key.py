@@ -6,15 +6,15 @@ from typing import Annotated
 import typer
 
 from flight_recorder_processor.anchors.witness import load_witness_signer
+from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.cli.evidence_options import LogName
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.control import writer_for
-from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.evidence.structure import choose_log, key_history
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.channel import writer_for
 from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.own_records import choose_log, key_history
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.writing.keyring import Keyring
 
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from flight_recorder_processor.base.errors import RecorderError
 from flight_recorder_processor.cli.output import print_error
-from flight_recorder_processor.errors import RecorderError
 
 # A function is a command, and a `typer.Typer` a group. `--help` lists them in this order.
 COMMANDS = {

@@ -3,13 +3,13 @@ from typing import Annotated
 import typer
 from rich.tree import Tree
 
+from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.cli import trees
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
 from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.cli.query_options import Everything, Owner
 from flight_recorder_processor.cli.trees import QUIET, STRONG, line
-from flight_recorder_processor.counts import counted
-from flight_recorder_processor.provenance.investigator import Investigator
+from flight_recorder_processor.investigation.investigator import Investigator
 
 
 def manifest(

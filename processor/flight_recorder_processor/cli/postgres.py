@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
+from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.counts import counted
+from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.store.moving import move_to_shared_store
 from flight_recorder_processor.store.opening import MOVED_FILE, postgres_url
 
@@ -26,8 +26,8 @@ def setup(
     """Create the tables, as the role that is to own them, and grant the other roles their rights."""
     url = postgres_url(load_config(config, data, store=store).store)
     # The driver is an extra, and postgres_url has just said so if it is missing.
-    from flight_recorder_processor.store.postgres_database import Server
-    from flight_recorder_processor.store.postgres_schema import grant_roles, prepare_schema
+    from flight_recorder_processor.store.postgres.database import Server
+    from flight_recorder_processor.store.postgres.schema import grant_roles, prepare_schema
 
     server = Server(url)
     prepare_schema(server, create=True)

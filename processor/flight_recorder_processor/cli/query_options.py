@@ -6,10 +6,10 @@ from typing import Annotated, Literal, TypeVar
 
 import typer
 
+from flight_recorder_processor.base.errors import BadInput, NotFound
 from flight_recorder_processor.cli.output import print_json
-from flight_recorder_processor.errors import BadInput, NotFound
 from flight_recorder_processor.provenance.answers import Explanation, Impact
-from flight_recorder_processor.provenance.mermaid import to_mermaid
+from flight_recorder_processor.provenance.queries.mermaid import to_mermaid
 
 EXIT_HIDDEN_BY_GAPS = 5
 

@@ -4,16 +4,16 @@ from typing import Annotated, Any
 
 import typer
 
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.text import counted
+from flight_recorder_processor.base.times import parse_day
 from flight_recorder_processor.cli.evidence_options import confirm
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Yes
 from flight_recorder_processor.cli.output import print_json, printable
-from flight_recorder_processor.config import Config, load_config
-from flight_recorder_processor.control import running_server, writer_for
-from flight_recorder_processor.counts import counted
-from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.evidence import reindexing
+from flight_recorder_processor.config.loading import Config, load_config
+from flight_recorder_processor.control import reindexing
+from flight_recorder_processor.control.channel import running_server, writer_for
 from flight_recorder_processor.store.opening import postgres_url
-from flight_recorder_processor.times import parse_day
 
 
 def forget(

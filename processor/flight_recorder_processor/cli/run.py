@@ -14,12 +14,12 @@ from urllib.parse import quote
 import httpx
 import typer
 
+from flight_recorder_client.transport.errors import DeliveryError
+from flight_recorder_client.transport.http import tls_context
+from flight_recorder_processor.base.errors import BadInput, Refused, Unavailable
 from flight_recorder_processor.cli.options import ConfigFile, Data
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.control import running_server
-from flight_recorder_processor.errors import BadInput, Refused, Unavailable
-from flight_recorder_proto.sending.errors import DeliveryError
-from flight_recorder_proto.sending.transport import tls_context
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.channel import running_server
 
 _PROTOBUF = "application/x-protobuf"
 _ANSWER_SECONDS = 10

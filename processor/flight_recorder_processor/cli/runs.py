@@ -7,8 +7,8 @@ from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreU
 from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.cli.query_options import Cursor, Owner, Since, Until
 from flight_recorder_processor.cli.trees import QUIET, line
+from flight_recorder_processor.investigation.investigator import Investigator
 from flight_recorder_processor.provenance.answers import RunPage
-from flight_recorder_processor.provenance.investigator import Investigator
 from flight_recorder_processor.provenance.questions import Flag, TaintFilter
 
 

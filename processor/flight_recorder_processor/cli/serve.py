@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
+from flight_recorder_processor.base.logs import start_logging
 from flight_recorder_processor.cli.options import ConfigFile, Data, StoreUrl
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.logs import start_logging
+from flight_recorder_processor.config.loading import load_config
 
 
 def serve(
@@ -28,8 +28,8 @@ def serve(
 ) -> None:
     """Run the recorder."""
     # Imported here, so that `--help` does not wait for gRPC and the web server.
-    from flight_recorder_processor import server
-    from flight_recorder_processor.export.operations import with_forwards
+    from flight_recorder_processor.export.forwarding.operations import with_forwards
+    from flight_recorder_processor.server import serve as server
 
     settings = with_forwards(load_config(config, data, store=store, grpc=grpc, http=http), forward or [])
     start_logging(settings.log_format, settings.log_level)

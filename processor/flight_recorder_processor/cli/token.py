@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from flight_recorder_processor.callers import LOCAL_OWNER
+from flight_recorder_processor.access.sessions import LINK_SECONDS
+from flight_recorder_processor.access.token_changes import ADMIN_NAME, check_new_token, list_tokens
+from flight_recorder_processor.base.callers import LOCAL_OWNER
+from flight_recorder_processor.base.errors import Unavailable
+from flight_recorder_processor.base.times import parse_duration, parse_time
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.control import running_server, writer_for
-from flight_recorder_processor.errors import Unavailable
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.channel import running_server, writer_for
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.times import parse_duration, parse_time
-from flight_recorder_processor.web.sessions import LINK_SECONDS
-from flight_recorder_processor.web.token_changes import ADMIN_NAME, check_new_token, list_tokens
 
 token = typer.Typer(help="Create, list and revoke access tokens.", rich_markup_mode=None)
 

@@ -9,17 +9,17 @@ from typing import Annotated
 
 import typer
 
+from flight_recorder_processor.base.errors import BadInput, DamagedLog, Unavailable
+from flight_recorder_processor.base.text import counted
+from flight_recorder_processor.base.times import parse_day
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json, printable
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.counts import counted
-from flight_recorder_processor.errors import BadInput, DamagedLog, Unavailable
-from flight_recorder_processor.evidence.given_files import read_checkpoints, read_keys
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.evidence.input_files import read_checkpoints, read_keys
 from flight_recorder_processor.evidence.report import LogReport, Report, Request
-from flight_recorder_processor.evidence.verify_file import verify_file
-from flight_recorder_processor.evidence.verify_store import verify_store
+from flight_recorder_processor.evidence.verify.file import verify_file
+from flight_recorder_processor.evidence.verify.store import verify_store
 from flight_recorder_processor.ledger.findings import name_records
-from flight_recorder_processor.times import parse_day
 
 
 def verify(

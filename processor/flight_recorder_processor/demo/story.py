@@ -4,8 +4,8 @@ import sys
 
 from rich.console import Console
 
+from flight_recorder_processor.base.errors import DamagedLog
 from flight_recorder_processor.demo.stage import Stage
-from flight_recorder_processor.errors import DamagedLog
 
 RUNBOOK = "docs/rollback.md"
 

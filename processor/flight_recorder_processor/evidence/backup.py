@@ -8,13 +8,13 @@ from pathlib import Path
 
 from flight_recorder_processor.anchors.peers import PEERS_FOLDER
 from flight_recorder_processor.anchors.witness import WITNESS_KEY_FILE
-from flight_recorder_processor.config import CONFIG_FILE, Config
-from flight_recorder_processor.digest_key import DIGEST_KEY_FILE
-from flight_recorder_processor.errors import BadInput, Unavailable
-from flight_recorder_processor.evidence.marks import Marks
-from flight_recorder_processor.files import make_private_directory, rename_durably, write_private_file
+from flight_recorder_processor.base.errors import BadInput, Unavailable
+from flight_recorder_processor.base.files import make_private_directory, rename_durably, write_private_file
+from flight_recorder_processor.config.loading import CONFIG_FILE, Config
+from flight_recorder_processor.evidence.concurrent_changes import Marks
+from flight_recorder_processor.privacy.digest_key import DIGEST_KEY_FILE
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.store.sqlite import RECORDS_FILE, SqliteStore
+from flight_recorder_processor.store.sqlite.store import RECORDS_FILE, SqliteStore
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.writing.keyring import CHECKPOINT_FILE, SIGNING_KEY_FILE
 

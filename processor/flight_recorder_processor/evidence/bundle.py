@@ -8,22 +8,27 @@ from typing import NamedTuple
 import msgspec
 
 from flight_recorder_processor.anchors.status import cosigned_checkpoints
-from flight_recorder_processor.errors import BadInput, Unavailable
-from flight_recorder_processor.evidence.manifest_check import matches
-from flight_recorder_processor.evidence.signing import current_checkpoint
-from flight_recorder_processor.export.jsonl import describe, record_line, runs_of
-from flight_recorder_processor.export.jsonl_format import Stretch, format_checkpoint, format_range, json_line
+from flight_recorder_processor.base.errors import BadInput, Unavailable
+from flight_recorder_processor.evidence.verify.manifest_check import matches
+from flight_recorder_processor.export.formats.jsonl import describe, record_line, runs_of
+from flight_recorder_processor.export.formats.jsonl_format import (
+    Stretch,
+    format_checkpoint,
+    format_range,
+    json_line,
+)
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
 from flight_recorder_processor.ledger.merkle import covering_nodes
 from flight_recorder_processor.ledger.seq_sets import ranges_of
-from flight_recorder_processor.provenance.catalog import Catalog
-from flight_recorder_processor.provenance.membership import trace_run_name
-from flight_recorder_processor.record_json import format_hash
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.membership import trace_run_name
+from flight_recorder_processor.records.json_form import format_hash
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.store.tree import StoredTree
-from flight_recorder_processor.stored import Stored
+from flight_recorder_processor.store.stored import Stored
+from flight_recorder_processor.store.tables.records import Log
+from flight_recorder_processor.store.tables.tree import StoredTree
+from flight_recorder_processor.writing.checkpoints import current_checkpoint
 from flight_recorder_proto.record_pb2 import KIND_MANIFEST, Record
 
 BUNDLE_VERSION = 1

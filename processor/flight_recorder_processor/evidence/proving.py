@@ -3,22 +3,22 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from flight_recorder_processor.config import Config
-from flight_recorder_processor.errors import BadInput, DamagedLog, NotFound, Unavailable
-from flight_recorder_processor.evidence.given_files import split_notes
+from flight_recorder_processor.base.errors import BadInput, DamagedLog, NotFound, Unavailable
+from flight_recorder_processor.config.loading import Config
+from flight_recorder_processor.evidence.input_files import split_notes
 from flight_recorder_processor.evidence.report import Report, Request, conclude, report_log
-from flight_recorder_processor.evidence.signing import current_checkpoint
-from flight_recorder_processor.evidence.structure import key_history
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
 from flight_recorder_processor.ledger.keys import KeyHistory, Tenure
 from flight_recorder_processor.ledger.merkle import leaf_hash
 from flight_recorder_processor.ledger.notes import NoteError, verify_note
 from flight_recorder_processor.ledger.proofs import ProofFile, check_inclusion, prove_inclusion
 from flight_recorder_processor.ledger.walk import with_cosigners
-from flight_recorder_processor.snapshot import Snapshot
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.store.own_records import key_history
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.tables.records import Log
+from flight_recorder_processor.writing.checkpoints import current_checkpoint
 
 
 def prove_record(store: Store, log: Log, seq: int, data: Path, *, with_record: bool = False) -> ProofFile:

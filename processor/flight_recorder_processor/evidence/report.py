@@ -8,12 +8,12 @@ from typing import Literal
 
 import msgspec
 
-from flight_recorder_processor.files import write_private_file
+from flight_recorder_processor.base.files import write_private_file
+from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
 from flight_recorder_processor.ledger.keys import KeyHistory
 from flight_recorder_processor.ledger.notes import VerifierKey
 from flight_recorder_processor.ledger.walk import LogWalk
-from flight_recorder_processor.times import SECOND, format_time
 
 LAST_VERIFICATION_FILE = "last-verification.json"
 

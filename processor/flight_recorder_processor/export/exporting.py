@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from flight_recorder_processor.callers import Caller
-from flight_recorder_processor.config import Config
-from flight_recorder_processor.errors import BadInput, DamagedLog
-from flight_recorder_processor.evidence.signing import current_checkpoint
-from flight_recorder_processor.export.cef import cef_line
-from flight_recorder_processor.export.jsonl import section, signed_size
-from flight_recorder_processor.export.ocsf import ocsf_json
-from flight_recorder_processor.export.outgoing import prepare
-from flight_recorder_processor.export.selection import Selected, Selection
-from flight_recorder_processor.export.spreadsheet import COLUMNS, csv_row, csv_rows
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.base.callers import Caller
+from flight_recorder_processor.base.errors import BadInput, DamagedLog
+from flight_recorder_processor.config.loading import Config
+from flight_recorder_processor.export.formats.cef import cef_line
+from flight_recorder_processor.export.formats.csv import COLUMNS, csv_row, csv_rows
+from flight_recorder_processor.export.formats.jsonl import section, signed_size
+from flight_recorder_processor.export.formats.ocsf import ocsf_json
+from flight_recorder_processor.export.formats.outgoing import prepare
+from flight_recorder_processor.export.formats.selection import Selected, Selection
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.tables.records import Log
+from flight_recorder_processor.writing.checkpoints import current_checkpoint
 
 MEDIA_TYPES = {
     "jsonl": "application/x-ndjson",

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from flight_recorder_processor.callers import OPERATOR
-from flight_recorder_processor.control import Operate
-from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.ingest.files import Document
+from flight_recorder_processor.base.callers import OPERATOR
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.control.channel import Operate
 from flight_recorder_processor.ingest.intake import Intake, intake_of
-from flight_recorder_processor.ingest.otlp_json import JsonSyntaxError, parse_json, read_json, signals_in
-from flight_recorder_processor.ingest.otlp_protobuf import read_protobuf, signal_of
+from flight_recorder_processor.ingest.otlp.files import Document
+from flight_recorder_processor.ingest.otlp.from_json import JsonSyntaxError, parse_json, read_json, signals_in
+from flight_recorder_processor.ingest.otlp.from_protobuf import read_protobuf, signal_of
+from flight_recorder_processor.ingest.otlp.wire import Group, Signal
 from flight_recorder_processor.ingest.outcome import Outcome
-from flight_recorder_processor.ingest.wire import Group, Signal
-from flight_recorder_processor.recorder import Recorder
+from flight_recorder_processor.writing.recorder import Recorder
 
 _BATCH_BYTES = 4 << 20
 _BATCH_DOCUMENTS = 2000

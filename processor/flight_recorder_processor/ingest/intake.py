@@ -8,20 +8,20 @@ from weakref import WeakValueDictionary
 
 from google.protobuf.message import DecodeError
 
-from flight_recorder_processor.callers import Caller
-from flight_recorder_processor.errors import TooLarge
+from flight_recorder_processor.base.callers import Caller
+from flight_recorder_processor.base.cpu_turns import in_turn
+from flight_recorder_processor.base.errors import TooLarge
 from flight_recorder_processor.ingest import metrics
-from flight_recorder_processor.ingest.facts import FactFilter, fact_id_of, split_facts
-from flight_recorder_processor.ingest.lanes import Lane
-from flight_recorder_processor.ingest.otlp_json import parse_json, read_json
-from flight_recorder_processor.ingest.otlp_protobuf import count_points, read_protobuf
+from flight_recorder_processor.ingest.admission import Lane
+from flight_recorder_processor.ingest.filters.facts import FactFilter, fact_id_of, split_facts
+from flight_recorder_processor.ingest.filters.telemetry import TelemetryFilter
+from flight_recorder_processor.ingest.otlp.from_json import parse_json, read_json
+from flight_recorder_processor.ingest.otlp.from_protobuf import count_points, read_protobuf
+from flight_recorder_processor.ingest.otlp.wire import Group, InvalidItem, Signal
 from flight_recorder_processor.ingest.outcome import Outcome
-from flight_recorder_processor.ingest.privacy import Privacy
-from flight_recorder_processor.ingest.telemetry import TelemetryFilter
-from flight_recorder_processor.ingest.wire import Group, InvalidItem, Signal
-from flight_recorder_processor.recorder import Recorder
-from flight_recorder_processor.turns import in_turn
-from flight_recorder_processor.writing.entries import Entry, Receipt
+from flight_recorder_processor.privacy.policy import Privacy
+from flight_recorder_processor.records.entries import Entry, Receipt
+from flight_recorder_processor.writing.recorder import Recorder
 from flight_recorder_proto.record_pb2 import KIND_INTENT, FactReceipts, Record
 
 logger = logging.getLogger(__name__)

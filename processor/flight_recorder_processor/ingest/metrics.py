@@ -5,7 +5,7 @@ from collections import OrderedDict
 
 from prometheus_client import Counter, Histogram
 
-from flight_recorder_processor.metrics import REGISTRY
+from flight_recorder_processor.base.metrics import REGISTRY
 from flight_recorder_proto.record_pb2 import KIND_INTENT, Record
 
 ACCEPTED = Counter("flight_recorder_ingest_accepted", "Records made durable.", ["signal"], registry=REGISTRY)

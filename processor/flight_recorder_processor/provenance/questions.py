@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeVar, get_args
 import msgspec
 from msgspec import Meta, Struct
 
-from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.base.errors import BadInput
 
 Flag = Literal[
     "rule_of_two",

@@ -2,10 +2,10 @@
 
 from importlib.util import find_spec
 
-from flight_recorder_processor.config import Config
-from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.settings import Secret
-from flight_recorder_processor.store.sqlite import RECORDS_FILE, SqliteStore
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.config.base import Secret
+from flight_recorder_processor.config.loading import Config
+from flight_recorder_processor.store.sqlite.store import RECORDS_FILE, SqliteStore
 from flight_recorder_processor.store.store import Store
 
 MOVED_FILE = f"{RECORDS_FILE}.moved"
@@ -43,7 +43,7 @@ def refuse_local_log(config: Config) -> None:
 
 def open_shared_store(url: str, *, create: bool) -> Store:
     # The driver is an extra.
-    from flight_recorder_processor.store.postgres import PostgresStore
+    from flight_recorder_processor.store.postgres.store import PostgresStore
 
     return PostgresStore(url, create=create)
 

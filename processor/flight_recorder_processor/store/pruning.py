@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from flight_recorder_processor.store.blocks import Block
-from flight_recorder_processor.store.database import insert_rows
-from flight_recorder_processor.store.index import Posting
-from flight_recorder_processor.store.records import Log
-from flight_recorder_processor.store.sqlite_database import SqliteDatabase
+from flight_recorder_processor.store.sqlite.database import SqliteDatabase
 from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.tables.blocks import Block
+from flight_recorder_processor.store.tables.database import insert_rows
+from flight_recorder_processor.store.tables.index import Posting
+from flight_recorder_processor.store.tables.records import Log
 
 
 class Pruning:

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from typing import Self
 
-from flight_recorder_processor.store.database import Database
-from flight_recorder_processor.store.erasable import ErasableTable
-from flight_recorder_processor.store.index import IndexTables
-from flight_recorder_processor.store.records import Log, RecordTables
-from flight_recorder_processor.store.state import StateTable
-from flight_recorder_processor.store.tree import StoredTree
+from flight_recorder_processor.store.tables.database import Database
+from flight_recorder_processor.store.tables.erasable import ErasableTable
+from flight_recorder_processor.store.tables.index import IndexTables
+from flight_recorder_processor.store.tables.records import Log, RecordTables
+from flight_recorder_processor.store.tables.state import StateTable
+from flight_recorder_processor.store.tables.tree import StoredTree
 
 
 class Store(ABC):

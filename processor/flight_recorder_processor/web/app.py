@@ -5,29 +5,33 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from flight_recorder_processor.anchors import routes as anchor_routes
-from flight_recorder_processor.events import routes as event_routes
-from flight_recorder_processor.evidence import routes as evidence_routes
-from flight_recorder_processor.export import routes as export_routes
-from flight_recorder_processor.ingest import http_receiver
-from flight_recorder_processor.recorder import Recorder
-from flight_recorder_processor.web import monitoring, query_routes, sign_in
+from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.web import sign_in
 from flight_recorder_processor.web.console import routes as console_routes
-from flight_recorder_processor.web.gate import Gate
 from flight_recorder_processor.web.guarded import Guarded, error_response
+from flight_recorder_processor.web.routes import (
+    bundles,
+    export,
+    monitoring,
+    otlp,
+    queries,
+    status_events,
+    witness,
+)
 from flight_recorder_processor.web.routing import Route
+from flight_recorder_processor.writing.recorder import Recorder
 
 
 def all_routes(recorder: Recorder) -> list[Route]:
     """The first that matches a request answers it."""
     return [
-        *http_receiver.routes(recorder),
+        *otlp.routes(recorder),
         *monitoring.routes(recorder),
-        *event_routes.routes(recorder),
-        *query_routes.routes(recorder),
-        *anchor_routes.routes(recorder),
-        *evidence_routes.routes(recorder),
-        *export_routes.routes(recorder),
+        *status_events.routes(recorder),
+        *queries.routes(recorder),
+        *witness.routes(recorder),
+        *bundles.routes(recorder),
+        *export.routes(recorder),
         *console_routes.routes(recorder),
     ]
 

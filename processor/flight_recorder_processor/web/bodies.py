@@ -2,7 +2,7 @@
 
 from starlette.requests import Request
 
-from flight_recorder_processor.errors import TooLarge
+from flight_recorder_processor.base.errors import TooLarge
 
 
 async def read_small_body(request: Request, limit: int, what: str) -> bytes:

@@ -3,10 +3,10 @@
 import ipaddress
 from collections.abc import Mapping
 
-from flight_recorder_processor.config import Config
-from flight_recorder_processor.errors import BadInput, Refused
-from flight_recorder_processor.settings import Address
-from flight_recorder_processor.web.settings import HOST
+from flight_recorder_processor.base.errors import BadInput, Refused
+from flight_recorder_processor.config.access import HOST
+from flight_recorder_processor.config.base import Address
+from flight_recorder_processor.config.loading import Config
 
 Headers = Mapping[bytes, bytes]
 

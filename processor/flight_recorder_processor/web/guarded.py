@@ -9,12 +9,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from flight_recorder_processor.callers import Caller
-from flight_recorder_processor.errors import RecorderError
-from flight_recorder_processor.ingest.http_receiver import otlp_error_response
-from flight_recorder_processor.ingest.replies import refusal
+from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.base.callers import Caller
+from flight_recorder_processor.base.errors import RecorderError
 from flight_recorder_processor.web import browsers, sign_in
-from flight_recorder_processor.web.gate import Gate
+from flight_recorder_processor.web.otlp_replies import refusal
+from flight_recorder_processor.web.routes.otlp import otlp_error_response
 from flight_recorder_processor.web.routing import ROLES, Route
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import Literal
 from starlette.requests import Request
 from starlette.responses import Response
 
-from flight_recorder_processor.callers import Role
+from flight_recorder_processor.base.callers import Role
 
 Rule = Literal[
     "public",

@@ -10,10 +10,10 @@ from urllib.parse import parse_qsl, quote, urlencode
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from flight_recorder_processor.callers import Caller
-from flight_recorder_processor.errors import Refused, Unauthenticated
+from flight_recorder_processor.access.authentication import LINK_PATH, Gate
+from flight_recorder_processor.base.callers import Caller
+from flight_recorder_processor.base.errors import Refused, Unauthenticated
 from flight_recorder_processor.web.bodies import read_small_body
-from flight_recorder_processor.web.gate import LINK_PATH, Gate
 from flight_recorder_processor.web.routing import Route
 
 SIGN_IN_PATH = "/sign-in"

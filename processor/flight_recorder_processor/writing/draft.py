@@ -2,10 +2,10 @@
 
 import secrets
 
-from flight_recorder_processor.callers import Caller
+from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.ledger.chain import commit_to_erasable, encode_link
 from flight_recorder_processor.ledger.merkle import leaf_hash
-from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_processor.records.entries import Entry
 from flight_recorder_proto.record_pb2 import Erasable, Record, Source
 
 _SALT_BYTES = 16

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from flight_recorder_processor.errors import DamagedLog
+from flight_recorder_processor.base.errors import DamagedLog
+from flight_recorder_processor.base.times import utc_day
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
 from flight_recorder_processor.ledger.merkle import Frontier
 from flight_recorder_processor.ledger.notes import NoteError, parse_note
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.records.index_terms import kind_term
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.terms import kind_term
-from flight_recorder_processor.times import utc_day
+from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_proto.record_pb2 import (
     KIND_DAY_SEAL,
     KIND_KEY_ROTATION,

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Iterator
 
-from flight_recorder_processor.store.index import MAX_SEGMENT_RECORDS, Segment, make_postings
-from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.records.index_terms import INDEX_VERSION, index_records
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.stored import parse_record
-from flight_recorder_processor.terms import INDEX_VERSION, index_records
+from flight_recorder_processor.store.stored import parse_record
+from flight_recorder_processor.store.tables.index import MAX_SEGMENT_RECORDS, Segment, make_postings
+from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, Record
 
 

@@ -6,8 +6,8 @@ a log whose key is lost.
 
 from pathlib import Path
 
-from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.files import rename_durably, write_private_file
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.files import rename_durably, write_private_file
 from flight_recorder_processor.ledger.notes import NoteError, Signer
 
 SIGNING_KEY_FILE = "signing.key"

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from flight_recorder_processor.ledger.chain import body_of
-from flight_recorder_processor.store.records import Log
+from flight_recorder_processor.records.entries import ids_of
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.stored import parse_record
-from flight_recorder_processor.writing.entries import ids_of
+from flight_recorder_processor.store.stored import parse_record
+from flight_recorder_processor.store.tables.records import Log
 
 MAX_REMEMBERED_RECORDS = 50_000
 

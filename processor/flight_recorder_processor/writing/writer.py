@@ -5,24 +5,24 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from flight_recorder_processor.callers import OPERATOR, Caller
-from flight_recorder_processor.errors import Unavailable
-from flight_recorder_processor.evidence.tail import check_head, mark_tail
+from flight_recorder_processor.base.callers import OPERATOR, Caller
+from flight_recorder_processor.base.errors import Unavailable
+from flight_recorder_processor.base.times import utc_day
 from flight_recorder_processor.ledger.chain import FORMAT_VERSION, genesis_hash
 from flight_recorder_processor.ledger.checkpoints import Checkpoint, rotation_text
 from flight_recorder_processor.ledger.notes import Signer, VerifierKey, sign_note
-from flight_recorder_processor.store.blocks import pack_blocks
-from flight_recorder_processor.store.records import ClaimTaken, Log
+from flight_recorder_processor.records.entries import Entry, Receipt, ids_of
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.store.tree import LOWEST_STORED_LEVEL
-from flight_recorder_processor.times import utc_day
+from flight_recorder_processor.store.tables.blocks import pack_blocks
+from flight_recorder_processor.store.tables.records import ClaimTaken, Log
+from flight_recorder_processor.store.tables.tree import LOWEST_STORED_LEVEL
 from flight_recorder_processor.writing.draft import Draft
-from flight_recorder_processor.writing.earlier import EarlierReceipts
-from flight_recorder_processor.writing.entries import Entry, Receipt, ids_of
+from flight_recorder_processor.writing.duplicate_receipts import EarlierReceipts
 from flight_recorder_processor.writing.head import read_head
 from flight_recorder_processor.writing.indexer import Indexer
 from flight_recorder_processor.writing.keyring import Keyring
 from flight_recorder_processor.writing.resends import Resends, fingerprints
+from flight_recorder_processor.writing.tail import check_head, mark_tail
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import DaySeal, KeyRotation, LogStart, Record
 

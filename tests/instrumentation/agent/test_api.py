@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import flight_recorder as fr
-from flight_recorder._errors import ConfigurationError
-from flight_recorder._rules import load_rules
 from flight_recorder.testing import capture
+from flight_recorder_client.base.errors import ConfigurationError
+from flight_recorder_client.config.rules import load_rules
 from flight_recorder_proto import record_pb2
 from tests.support.work_tree import PLAN, sha256_of
 

@@ -9,13 +9,13 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from flight_recorder import IntentNotRecorded
-from flight_recorder._streams import FactStream
+from flight_recorder_client.config.settings import load_settings
+from flight_recorder_client.runs.fact_stream import FactStream
+from flight_recorder_client.transport import spool as spooling
+from flight_recorder_client.transport.delivery import replay_spool
+from flight_recorder_client.transport.errors import DeliveryError
+from flight_recorder_client.transport.http import with_retries
 from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_READS, FactBatch, FactReceipts, Record
-from flight_recorder_proto.sending import spool as spooling
-from flight_recorder_proto.sending.delivery import replay_spool
-from flight_recorder_proto.sending.errors import DeliveryError
-from flight_recorder_proto.sending.settings import load_settings
-from flight_recorder_proto.sending.transport import with_retries
 from tests.support.environment import free_port
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import flight_recorder as fr
-from flight_recorder._observer import tree_watch
+from flight_recorder_client.calls import tree_watch
 from flight_recorder_proto.record_pb2 import KIND_OUTCOME
 
 BEFORE = b"an earlier run's note\n"

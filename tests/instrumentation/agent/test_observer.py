@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 import flight_recorder as fr
-from flight_recorder import _file_hashes
+from flight_recorder_client.resources import file_hashes
 from flight_recorder_proto.record_pb2 import KIND_OUTCOME, Access
 from tests.support.work_tree import PLAN, git, sha256_of
 
@@ -122,7 +122,7 @@ def test_arguments_give_ranges_to_the_file_they_name(recording, arguments, range
 
 def test_a_huge_file_is_not_hashed_and_says_so(recording):
     with open("huge.bin", "wb") as file:
-        file.truncate(_file_hashes.MAX_HASHED_BYTES + 1)
+        file.truncate(file_hashes.MAX_HASHED_BYTES + 1)
     as_tool("read", lambda: open("huge.bin").close())
     assert [(a.sha256, a.unhashed) for a in accesses(recording, "reads")] == [(b"", "larger than 64 MiB")]
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import flight_recorder as fr
-from flight_recorder._intents import Intent
-from flight_recorder._observer.observation import Observation
+from flight_recorder_client.calls.observation import Observation
+from flight_recorder_client.runs.intents import Intent
 from flight_recorder_proto.record_pb2 import KIND_INTENT
 from tests.support.environment import free_port
 

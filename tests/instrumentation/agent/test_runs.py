@@ -14,9 +14,9 @@ from opentelemetry import baggage, context, trace
 from opentelemetry.sdk.trace import TracerProvider
 
 import flight_recorder as fr
-from flight_recorder._adapter_api import agent_run, continued_run, export_context
+from flight_recorder.frameworks._adapter_api import agent_run, continued_run, export_context
 from flight_recorder.testing import capture
-from flight_recorder_proto.kinds import kind_name
+from flight_recorder_proto.vocabulary.kinds import kind_name
 
 USERS = [f"usr_{number}" for number in range(50)]
 
@@ -160,6 +160,10 @@ def test_uninstrumenting_undoes_every_patch():
 
 
 def test_the_light_modules_import_no_sdk():
-    code = "import sys, flight_recorder._streams, flight_recorder._inheritance; print(*sys.modules)"
+    code = "import sys, flight_recorder_client.runs.fact_stream; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "flight_recorder._streams" in loaded and "opentelemetry" not in loaded and "grpc" not in loaded
+    assert (
+        "flight_recorder_client.runs.fact_stream" in loaded
+        and "opentelemetry" not in loaded
+        and "grpc" not in loaded
+    )

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import flight_recorder as fr
-from flight_recorder._adapter_api import ToolCall
-from flight_recorder_proto.kinds import kind_name
+from flight_recorder.frameworks._adapter_api import ToolCall
 from flight_recorder_proto.record_pb2 import Call
+from flight_recorder_proto.vocabulary.kinds import kind_name
 from tests.support.work_tree import sha256_of
 
 

@@ -92,7 +92,7 @@ def test_a_fault_in_an_adapter_does_no_harm(wrapper):
 
 
 def test_a_tool_call_that_cannot_be_described_is_consequential(monkeypatch):
-    from flight_recorder._adapter_api import ToolCall
+    from flight_recorder.frameworks._adapter_api import ToolCall
 
     monkeypatch.setattr(ToolCall, "call", lambda self, function: self.profile.effect)
     assert as_tool(broken, "call")(print, None, (), {}) == "consequential"

@@ -7,7 +7,7 @@ import httpx
 import pytest
 import requests
 
-from flight_recorder._model_requests import _hosted_tools, _model_request
+from flight_recorder._observer.model_requests import _hosted_tools, _model_request
 
 CHAT = "http://127.0.0.1/v1/chat/completions?version=1"
 BODY = {"model": "m", "messages": []}

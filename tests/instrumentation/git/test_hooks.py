@@ -7,14 +7,14 @@ from uuid import uuid4
 
 import pytest
 
-from flight_recorder._inheritance import RunContext
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.provenance.timeline import run_detail
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_client.runs.run_context import RunContext
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.provenance.queries.timeline import run_detail
+from flight_recorder_processor.records.index_terms import run_term
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.terms import run_term
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_proto.git.trailers import parse_trailers
 from flight_recorder_proto.record_pb2 import KIND_COMMIT, KIND_INTENT, Access
-from flight_recorder_proto.trailers import parse_trailers
 from tests.support.cli import cli
 from tests.support.environment import clean_environment, free_port
 from tests.support.server import Server

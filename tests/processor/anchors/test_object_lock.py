@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from flight_recorder_processor.errors import Refused
+from flight_recorder_processor.base.errors import Refused
 from tests.support.anchors import anchor_now, configure, listening, statuses
 from tests.support.environment import free_port, require_program, wait_for
 from tests.support.evidence import append, assert_intact, cut_tail, edit_record, faults, rewrite, verify

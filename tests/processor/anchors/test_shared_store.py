@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from flight_recorder_processor.anchors.anchor import Forked
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.evidence import signing
-from flight_recorder_processor.recorder import open_recorder
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.writing import checkpoints
+from flight_recorder_processor.writing.recorder import open_recorder
 from tests.support.anchors import anchor_now, statuses
 from tests.support.cli import cli
 from tests.support.evidence import (
@@ -90,8 +90,8 @@ def test_an_export_waits_for_another_live_node_and_cannot_lose_a_log(url, tmp_pa
         other.writer.append([read_entry("run_b", counter) for counter in range(3)])
         # The other node signs only once the export is waiting for it.
         waiting = SimpleNamespace(**vars(time) | {"sleep": lambda _: other.writer.checkpoint()})
-        monkeypatch.setattr(signing, "time", waiting)
-        monkeypatch.setattr(signing, "_SIGNING_SECONDS", 600)
+        monkeypatch.setattr(checkpoints, "time", waiting)
+        monkeypatch.setattr(checkpoints, "_SIGNING_SECONDS", 600)
         lines = cli("export", "--data", one, "--store", url).stdout.splitlines(keepends=True)
     keys = [flag for node in (one, two) for flag in ("--key", key_of(node, "--store", url))]
     file.write_text("".join(lines))

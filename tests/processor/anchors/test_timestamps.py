@@ -2,7 +2,7 @@
 
 import pytest
 
-from flight_recorder_processor.errors import Refused
+from flight_recorder_processor.base.errors import Refused
 from tests.support.anchors import anchor_now, configure, make_root, openssl, timestamp_authority
 from tests.support.cli import cli
 from tests.support.evidence import append, assert_intact, edit_record, faults, rewrite, sql, verify

@@ -10,10 +10,10 @@ import httpx
 import pytest
 
 from flight_recorder_processor.anchors.anchor import Forked
-from flight_recorder_processor.anchors.checks import checks
 from flight_recorder_processor.anchors.witness import Witness
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.errors import Refused
+from flight_recorder_processor.base.errors import Refused
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.doctor.anchors import checks
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
 from flight_recorder_processor.ledger.cosignatures import cosigned_at
 from flight_recorder_processor.ledger.findings import Claim
@@ -130,7 +130,7 @@ def test_a_fork_made_while_the_witness_was_not_asked_is_an_alarm(ours, tmp_path,
     data = ours.take()
     anchor_now(data)
     rewrite(data, edit_record(3))
-    monkeypatch.setattr("flight_recorder_processor.recorder.refuse_to_fork", lambda *_: None)
+    monkeypatch.setattr("flight_recorder_processor.writing.recorder.refuse_to_fork", lambda *_: None)
     append(data, "run_forked")
     with pytest.raises(Forked):
         anchor_now(data)

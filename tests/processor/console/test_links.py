@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.config.console import ConsoleSettings
+from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.web.console import links
-from flight_recorder_processor.web.console.settings import ConsoleSettings
 from flight_recorder_processor.web.console.wording import fit
 
 

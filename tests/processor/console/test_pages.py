@@ -8,12 +8,12 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from flight_recorder._streams import FactStream
+from flight_recorder_client.config.settings import load_settings
+from flight_recorder_client.runs.fact_stream import FactStream
 from flight_recorder_processor.demo.stage import set_stage
 from flight_recorder_processor.demo.story import play
 from flight_recorder_processor.ledger.notes import ED25519_COSIGNATURE, Signer
 from flight_recorder_proto import record_pb2 as pb
-from flight_recorder_proto.sending.settings import load_settings
 from tests.support.cli import cli
 from tests.support.environment import free_port, require_program, wait_for
 from tests.support.server import ADMIN_TOKEN, Server

@@ -3,8 +3,8 @@ from typing import get_args
 
 import pytest
 
+from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.provenance.answers import Evidence, RecordId, Step, Via
-from flight_recorder_processor.times import SECOND, format_time
 from flight_recorder_processor.web.console import wording
 from flight_recorder_processor.web.console.steps import steps_to_show
 

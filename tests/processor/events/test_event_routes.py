@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from flight_recorder_processor.callers import OPERATOR
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.events.feed import find_events
-from flight_recorder_processor.events.recording import record_event
-from flight_recorder_processor.recorder import open_recorder
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_proto.sending.events import masked_event
+from flight_recorder_client.transport.status_events import masked_event
+from flight_recorder_processor.base.callers import OPERATOR
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.status_events.feed import find_events
+from flight_recorder_processor.status_events.recording import record_event
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.writing.recorder import open_recorder
 from tests.support import otlp, plain_http
 from tests.support.cli import cli
 from tests.support.secrets import CORE, SECRETS

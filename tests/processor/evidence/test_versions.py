@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_processor.records.entries import Entry
 from flight_recorder_proto.record_pb2 import KIND_READS, Access, Record
 from tests.support.cli import cli
 from tests.support.evidence import faults, verify

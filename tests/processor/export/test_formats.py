@@ -10,19 +10,19 @@ from hypothesis import strategies as st
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from flight_recorder_processor.callers import OPERATOR
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.events.recording import record_event
-from flight_recorder_processor.export.cef import cef_line
+from flight_recorder_processor.base.callers import OPERATOR
+from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.export.exporting import MEDIA_TYPES
-from flight_recorder_processor.export.ocsf import OCSF_VERSION, ocsf_json
-from flight_recorder_processor.export.parts import fit
-from flight_recorder_processor.export.spreadsheet import csv_row
-from flight_recorder_processor.provenance.sealing import Sealer
-from flight_recorder_processor.recorder import open_recorder
-from flight_recorder_processor.writing.entries import Entry
-from flight_recorder_proto.kinds import KINDS_BY_NAME
+from flight_recorder_processor.export.formats.cef import cef_line
+from flight_recorder_processor.export.formats.csv import csv_row
+from flight_recorder_processor.export.formats.ocsf import OCSF_VERSION, ocsf_json
+from flight_recorder_processor.export.formats.size_limit import fit
+from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.sealing.sealer import Sealer
+from flight_recorder_processor.status_events.recording import record_event
+from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import Record
+from flight_recorder_proto.vocabulary.kinds import KINDS_BY_NAME
 from tests.support import otlp
 from tests.support.cli import cli
 from tests.support.destinations import QUERY, RUN, SEAL_AT_ONCE, HttpStub, forward, record_run, recorded_run

@@ -15,20 +15,20 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 from prometheus_client import generate_latest
 
-from flight_recorder_processor.callers import LOCAL_SENDER
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.export.checks import checks
-from flight_recorder_processor.export.cursors import positions
-from flight_recorder_processor.export.forwarding import jobs
-from flight_recorder_processor.export.operations import with_forwards
-from flight_recorder_processor.export.sending import Hold
+from flight_recorder_processor.base.callers import LOCAL_SENDER
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.metrics import REGISTRY
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.doctor.destinations import checks
+from flight_recorder_processor.export.forwarding.cursors import positions
+from flight_recorder_processor.export.forwarding.interface import Hold
+from flight_recorder_processor.export.forwarding.jobs import jobs
+from flight_recorder_processor.export.forwarding.operations import with_forwards
 from flight_recorder_processor.ingest.intake import intake_of
 from flight_recorder_processor.ingest.outcome import Outcome
-from flight_recorder_processor.metrics import REGISTRY
-from flight_recorder_processor.provenance.sealing import Sealer
-from flight_recorder_processor.recorder import open_recorder
-from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.sealing.sealer import Sealer
+from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import Record
 from tests.support import otlp
 from tests.support.certificates import make_identities

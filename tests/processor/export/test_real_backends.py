@@ -5,7 +5,7 @@ from hashlib import sha256
 
 import pytest
 
-from flight_recorder_processor.export.sending import Hold
+from flight_recorder_processor.export.forwarding.interface import Hold
 from tests.support import backends, otlp, plain_http
 from tests.support.cli import cli
 from tests.support.destinations import (

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from flight_recorder_processor.export.sending import Hold
+from flight_recorder_processor.export.forwarding.interface import Hold
 from tests.support.destinations import QUERY, HttpStub, forward
 
 

@@ -4,9 +4,9 @@ import pytest
 
 import flight_recorder as fr
 from flight_recorder.testing import capture
-from flight_recorder_processor.callers import LOCAL_SENDER
+from flight_recorder_processor.base.callers import LOCAL_SENDER
 from flight_recorder_processor.ingest.intake import intake_of
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import FactBatch
 from tests.support.otlp import ingest, tool_span
 

@@ -1,11 +1,11 @@
 import httpx
 import pytest
 
-from flight_recorder_processor.callers import LOCAL_SENDER, Caller
+from flight_recorder_processor.base.callers import LOCAL_SENDER, Caller
 from flight_recorder_processor.ingest.intake import intake_of
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto import record_pb2 as pb
-from flight_recorder_proto.digests import format_unkeyed, unkeyed_digest
+from flight_recorder_proto.privacy.digests import format_unkeyed, unkeyed_digest
 from tests.support.otlp import JSON, PROTOBUF, erasable_of, ingest, span
 from tests.support.secrets import CORE, EMAIL, SECRETS
 from tests.support.server import ADMIN_TOKEN

@@ -6,7 +6,7 @@ import pytest
 import zstandard
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
-from flight_recorder_processor.ingest.files import read_documents
+from flight_recorder_processor.ingest.otlp.files import read_documents
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN
 from tests.support import otlp
 from tests.support.cli import cli

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from flight_recorder_processor.callers import LOCAL_SENDER
-from flight_recorder_processor.errors import BadInput
+from flight_recorder_processor.base.callers import LOCAL_SENDER
+from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.ingest.intake import intake_of
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import Gap
 from tests.support import otlp
 from tests.support.otlp import as_json, ingest, key_values, plain, request, span, tool_span

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from flight_recorder_proto.digests import format_unkeyed, unkeyed_digest
+from flight_recorder_proto.privacy.digests import format_unkeyed, unkeyed_digest
 from tests.support import otlp
 from tests.support.cli import cli
 from tests.support.otlp import erasable_of, ingest, key_values, plain, request, span, tool_span

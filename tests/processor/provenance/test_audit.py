@@ -1,6 +1,6 @@
 import pytest
 
-from flight_recorder_processor.times import format_time
+from flight_recorder_processor.base.times import format_time
 from flight_recorder_proto.record_pb2 import Call, Erasable
 from tests.support.cli import cli
 from tests.support.otlp import ingest, tool_span

@@ -5,11 +5,11 @@ import sys
 import msgspec
 import pytest
 
-from flight_recorder_processor.errors import NotFound
-from flight_recorder_processor.provenance import queries
+from flight_recorder_processor.base.errors import NotFound
+from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.provenance.answers import RunPage
-from flight_recorder_processor.times import SECOND, format_time
-from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_processor.provenance.queries import registry
+from flight_recorder_processor.records.entries import Entry
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import Call, Decision, Digest, Lease, Record
 from flight_recorder_proto.resources import split_url
@@ -315,7 +315,7 @@ def test_work_grows_in_step_with_a_runs_size(history):
         calls = []
         sys.setprofile(lambda *_: calls.append(None))
         try:
-            history.explain(f"{name}.log"), history.impact(name), history.ask(queries.TIMELINE, run=name)
+            history.explain(f"{name}.log"), history.impact(name), history.ask(registry.TIMELINE, run=name)
         finally:
             sys.setprofile(None)
         return len(calls)

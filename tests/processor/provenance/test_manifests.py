@@ -6,18 +6,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flight_recorder_processor.errors import BadInput, NotFound
-from flight_recorder_processor.provenance import queries
+from flight_recorder_processor.base.errors import BadInput, NotFound
 from flight_recorder_processor.provenance.answers import Range
-from flight_recorder_processor.provenance.membership import RunKey
-from flight_recorder_processor.provenance.run import Run
-from flight_recorder_processor.provenance.runs import run_records
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.store.records import Log
-from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_processor.provenance.queries import registry
+from flight_recorder_processor.provenance.queries.run_list import run_records
+from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_proto import record_pb2
-from flight_recorder_proto.manifest_ids import format_manifest_id
 from flight_recorder_proto.record_pb2 import FactId, Record
+from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
 from tests.support.cli import cli
 from tests.support.environment import shared_data
 from tests.support.histories import access, names, paths, sha
@@ -153,7 +153,7 @@ def test_nothing_is_inferred_from_another_instrumentors_span_of_a_call_that_fact
         end_time_unix_nano=outcome.end_time_unix_nano + 1,
     )
     ingest(history.recorder, theirs)
-    detail = history.ask(queries.TIMELINE, run="run_a")
+    detail = history.ask(registry.TIMELINE, run="run_a")
     assert paths(detail.writes) == ["docs/notes.md"]
     assert [step.kind for step in detail.timeline] == ["run_start", "intent", "run_end"]
 
@@ -185,7 +185,7 @@ def test_a_write_failed_if_every_span_inside_its_own_did(history, inner_codes, i
     inside = {"trace_id": TRACE, "parent_span_id": outer.span_id}
     attempts = [tool_span("write_file", status={"code": code}, **inside) for code in inner_codes]
     ingest(history.recorder, outer, *attempts)
-    detail = history.ask(queries.TIMELINE, run=TRACE_RUN)
+    detail = history.ask(registry.TIMELINE, run=TRACE_RUN)
     assert paths(detail.writes) == ["b.md"] * is_written
     assert [step.status for step in detail.timeline] == ["ok" if is_written else "failed"]
 

@@ -5,16 +5,16 @@ import random
 import msgspec
 import pytest
 
-from flight_recorder_processor.provenance import queries
-from flight_recorder_processor.provenance.manifests import sealed_manifest
-from flight_recorder_processor.provenance.mermaid import to_mermaid
-from flight_recorder_processor.provenance.sealing import Sealer
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.terms import kind_term
-from flight_recorder_processor.times import SECOND
-from flight_recorder_processor.writing.entries import Entry
-from flight_recorder_proto.kinds import FACT_KINDS
+from flight_recorder_processor.base.times import SECOND
+from flight_recorder_processor.provenance.queries import registry
+from flight_recorder_processor.provenance.queries.mermaid import to_mermaid
+from flight_recorder_processor.provenance.runs.manifests import sealed_manifest
+from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.index_terms import kind_term
+from flight_recorder_processor.sealing.sealer import Sealer
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_MANIFEST, KIND_SPAN, Erasable, Record
+from flight_recorder_proto.vocabulary.kinds import FACT_KINDS
 from tests.support.histories import START, sha
 
 TEXTS = ["", "a", "b", "/a", "nul\0", "é" * 400, "https://example.com/", "abcdef1", "allow"]
@@ -64,7 +64,7 @@ def test_every_run_is_listed_sealed_and_explained(history, clock, seed):
     assert sorted(seal.record.run for seal in seals) == sorted(run.run for run in runs) != []
     for seal in seals:
         assert len(sealed_manifest(snapshot, seal).entries) == seal.record.manifest.entries
-        assert msgspec.json.encode(history.ask(queries.TIMELINE, run=seal.record.run))
+        assert msgspec.json.encode(history.ask(registry.TIMELINE, run=seal.record.run))
     targets = [*TEXTS[1:], f"sha256:{HASHES[2].hex()}"]
     answers = [
         history.explain(target) for target in [*targets, *(f"seq:{each.seq}" for each in receipts[:8])]

@@ -4,14 +4,14 @@ import random
 
 import pytest
 
-from flight_recorder_processor.provenance.catalog import Catalog
-from flight_recorder_processor.provenance.membership import RunKey
-from flight_recorder_processor.provenance.run import Run
-from flight_recorder_processor.provenance.seals import plain_seal, seal_of
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.terms import is_activity, trace_term
-from flight_recorder_processor.times import DAY
-from flight_recorder_processor.writing.entries import Entry
+from flight_recorder_processor.base.times import DAY
+from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.index_terms import is_activity, trace_term
+from flight_recorder_processor.sealing.seals import plain_seal, seal_of
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import KIND_SPAN, Access, Call, Record
 from tests.support.histories import START, sha
 

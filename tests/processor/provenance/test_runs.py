@@ -2,10 +2,10 @@
 
 import pytest
 
-from flight_recorder_processor.errors import BadInput
-from flight_recorder_processor.provenance.catalog import Catalog
-from flight_recorder_processor.provenance.runs import UPSTREAM_RUNS_FOR_TAINT
-from flight_recorder_processor.times import format_time
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.times import format_time
+from flight_recorder_processor.provenance.queries.run_list import UPSTREAM_RUNS_FOR_TAINT
+from flight_recorder_processor.provenance.runs.catalog import Catalog
 from flight_recorder_proto.record_pb2 import KIND_READS, SENSITIVITY_PRIVATE, Erasable
 from tests.support.histories import PAGE, names
 from tests.support.otlp import ingest, span

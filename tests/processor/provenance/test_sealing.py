@@ -1,12 +1,12 @@
 import hashlib
 
-from flight_recorder_processor.provenance.catalog import Catalog
-from flight_recorder_processor.provenance.manifests import sealed_manifest
-from flight_recorder_processor.provenance.sealing import Sealer
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.stored import Ref
-from flight_recorder_processor.terms import kind_term
-from flight_recorder_processor.times import SECOND
+from flight_recorder_processor.base.times import SECOND
+from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.manifests import sealed_manifest
+from flight_recorder_processor.records.index_terms import kind_term
+from flight_recorder_processor.sealing.sealer import Sealer
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.store.stored import Ref
 from flight_recorder_proto.record_pb2 import KIND_MANIFEST
 from tests.support.histories import names, paths
 from tests.support.otlp import ingest, span, tool_span

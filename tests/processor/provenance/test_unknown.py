@@ -1,10 +1,10 @@
 """A gap counts against an answer only while it could hide a match."""
 
-from flight_recorder_processor.provenance.catalog import Catalog
-from flight_recorder_processor.provenance.sealing import Sealer
-from flight_recorder_processor.provenance.unknown import gapped_runs
-from flight_recorder_processor.snapshot import Snapshot
-from flight_recorder_processor.times import SECOND
+from flight_recorder_processor.base.times import SECOND
+from flight_recorder_processor.provenance.influence.hiding_gaps import gapped_runs
+from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.sealing.sealer import Sealer
+from flight_recorder_processor.store.snapshot import Snapshot
 from tests.support.histories import PAGE, names
 
 

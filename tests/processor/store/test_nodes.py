@@ -11,7 +11,7 @@ import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from flight_recorder_processor.config import load_config
+from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_READS, KIND_RUN_START, FactBatch
 from tests.support.cli import cli

@@ -8,13 +8,13 @@ from itertools import count
 import psycopg
 import pytest
 
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.control import serving_operations
-from flight_recorder_processor.errors import BadInput, DamagedLog, LogInUse, Unavailable
-from flight_recorder_processor.recorder import open_recorder
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.base.errors import BadInput, DamagedLog, LogInUse, Unavailable
+from flight_recorder_processor.base.times import DAY, parse_time
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.channel import serving_operations
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.times import DAY, parse_time
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import Erasable
 from tests.support.cli import cli
 from tests.support.entries import fact_entry, span_entry

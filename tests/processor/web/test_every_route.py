@@ -7,13 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.recorder import open_recorder
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.web.app import App, build_app
-from flight_recorder_processor.web.gate import Gate
 from flight_recorder_processor.web.routing import Route
+from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto import record_pb2 as pb
 from tests.support import otlp, plain_http
 from tests.support.cli import cli

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from flight_recorder_processor.store.sqlite import ERASABLE_FILE, RECORDS_FILE
+from flight_recorder_processor.store.sqlite.store import ERASABLE_FILE, RECORDS_FILE
 from tests.support import plain_http
 from tests.support.cli import cli
 from tests.support.environment import free_port, wait_for

@@ -8,17 +8,17 @@ import grpc
 import pytest
 from google.rpc.status_pb2 import Status
 
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.errors import Unauthenticated
-from flight_recorder_processor.recorder import open_recorder
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.access import throttle
+from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.access.token_changes import create_token as create_in
+from flight_recorder_processor.base.errors import Unauthenticated
+from flight_recorder_processor.base.times import DAY
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.doctor.access import checks
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.times import DAY
-from flight_recorder_processor.web import throttle
-from flight_recorder_processor.web.checks import checks
-from flight_recorder_processor.web.gate import Gate
-from flight_recorder_processor.web.token_changes import create_token as create_in
-from flight_recorder_proto.masking import mask_text
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.writing.recorder import open_recorder
+from flight_recorder_proto.privacy.masking import mask_text
 from tests.support import otlp, plain_http
 from tests.support.cli import cli
 from tests.support.environment import wait_for

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from flight_recorder_processor.errors import Unavailable
-from flight_recorder_processor.writing import upkeep
+from flight_recorder_processor.base.errors import Unavailable
+from flight_recorder_processor.writing import jobs
 from tests.support.evidence import read_entry
 
 
@@ -11,7 +11,7 @@ def test_indexing_that_failed_reports_no_success_until_it_works(recorder, monkey
     def fail():
         raise Unavailable("The store is down.")
 
-    [index] = [job.step for job in upkeep.jobs(recorder) if job.name == "indexing"]
+    [index] = [job.step for job in jobs.jobs(recorder) if job.name == "indexing"]
     recorder.writer.append([read_entry("run_a", 0)])
     later = time.monotonic() + 60
     with monkeypatch.context() as patch:

@@ -1,7 +1,7 @@
 """Claude Code's log events. They hold a tool's input only with OTEL_LOG_TOOL_DETAILS=1, and no result."""
 
 from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Other, Permission, Step, ToolCall
-from flight_recorder_processor.ingest.values import first, structured, text_of
+from flight_recorder_proto.tools.values import first, structured, text_of
 
 _PREFIX = "claude_code."
 _CUT_AT = 512

@@ -1,7 +1,7 @@
 """Codex's log events."""
 
 from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Other, Permission, Step, ToolCall
-from flight_recorder_processor.ingest.values import text_of
+from flight_recorder_proto.tools.values import text_of
 
 
 def _read(item: Item) -> Step | None:

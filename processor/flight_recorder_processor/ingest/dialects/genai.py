@@ -9,9 +9,9 @@ from flight_recorder_processor.ingest.dialects.steps import (
     Step,
     ToolCall,
 )
-from flight_recorder_processor.ingest.values import first, text_of
-from flight_recorder_proto import semconv
 from flight_recorder_proto.record_pb2 import Retrieval
+from flight_recorder_proto.tools.values import first, text_of
+from flight_recorder_proto.vocabulary import semconv
 
 _ARGUMENTS = (semconv.TOOL_ARGUMENTS, "tool_arguments", "gen_ai.tool.arguments", "gen_ai.tool.input")
 _RESULT = (semconv.TOOL_RESULT, "tool_response", "gen_ai.tool.result", "gen_ai.tool.output")

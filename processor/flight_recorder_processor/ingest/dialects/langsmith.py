@@ -2,8 +2,8 @@
 
 from flight_recorder_processor.ingest.dialects import genai
 from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step
-from flight_recorder_processor.ingest.values import text_of
-from flight_recorder_proto import semconv
+from flight_recorder_proto.tools.values import text_of
+from flight_recorder_proto.vocabulary import semconv
 
 
 def _read(item: Item) -> Step | None:

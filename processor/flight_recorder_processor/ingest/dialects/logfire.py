@@ -1,7 +1,7 @@
 """Logfire's own instrumentation of the OpenAI Agents SDK. For Pydantic AI it follows GenAI."""
 
 from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Step, ToolCall
-from flight_recorder_processor.ingest.values import text_of
+from flight_recorder_proto.tools.values import text_of
 
 
 def _read(item: Item) -> Step | None:

@@ -1,7 +1,7 @@
 """MLflow Tracing's OTLP export, in which every value is JSON: a string comes in quotes."""
 
 from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step, ToolCall
-from flight_recorder_processor.ingest.values import structured, text_of
+from flight_recorder_proto.tools.values import structured, text_of
 
 
 def _read(item: Item) -> Step | None:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from typing import Any
 
 from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step, ToolCall
-from flight_recorder_processor.ingest.values import first, structured, text_of
-from flight_recorder_proto import semconv
+from flight_recorder_proto.tools.values import first, structured, text_of
+from flight_recorder_proto.vocabulary import semconv
 
 _DOCUMENT_FIELD = re.compile(r"retrieval\.documents\.(\d{1,6})\.document\.(\w+)")
 _HIDDEN = "__REDACTED__"

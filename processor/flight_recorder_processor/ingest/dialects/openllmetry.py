@@ -5,8 +5,8 @@ from typing import Any
 
 from flight_recorder_processor.ingest.dialects import genai
 from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step, ToolCall
-from flight_recorder_processor.ingest.values import first, structured, text_of
-from flight_recorder_proto import semconv
+from flight_recorder_proto.tools.values import first, structured, text_of
+from flight_recorder_proto.vocabulary import semconv
 
 # Under LlamaIndex every span is a task or a workflow, named after a class.
 _LLAMA_INDEX_STEP = re.compile(r"(\w{0,80}(Tool|Retriever))\.(?:task|workflow)")

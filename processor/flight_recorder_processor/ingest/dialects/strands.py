@@ -4,8 +4,8 @@ from typing import Any
 
 from flight_recorder_processor.ingest.dialects import genai
 from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Step
-from flight_recorder_processor.ingest.values import first, structured
-from flight_recorder_proto import semconv
+from flight_recorder_proto.tools.values import first, structured
+from flight_recorder_proto.vocabulary import semconv
 
 
 def _read(item: Item) -> Step | None:

@@ -1,7 +1,7 @@
 """The Vercel AI SDK."""
 
 from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Step, ToolCall
-from flight_recorder_processor.ingest.values import first, text_of
+from flight_recorder_proto.tools.values import first, text_of
 
 
 def _read(item: Item) -> Step | None:

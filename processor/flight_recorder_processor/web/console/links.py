@@ -3,8 +3,8 @@
 import re
 from urllib.parse import quote, urlencode
 
+from flight_recorder_processor.config.console import ConsoleSettings
 from flight_recorder_processor.provenance.answers import Hit, Lookup, RecordId
-from flight_recorder_processor.web.console.settings import ConsoleSettings
 
 
 def url(page: str, /, **query: object) -> str:

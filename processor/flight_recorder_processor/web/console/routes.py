@@ -1,10 +1,10 @@
 """The console's addresses. The feed is at /feed because /events is the API."""
 
-from flight_recorder_processor.recorder import Recorder
 from flight_recorder_processor.web.console.pages import static_file, with_error_page
 from flight_recorder_processor.web.console.views import Views
 from flight_recorder_processor.web.routing import Route
 from flight_recorder_processor.web.sign_in import SIGN_IN_PATH
+from flight_recorder_processor.writing.recorder import Recorder
 
 
 def routes(recorder: Recorder) -> list[Route]:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from flight_recorder_processor.base.times import SECOND, parse_time
 from flight_recorder_processor.provenance.answers import Entry, RunDetail, Step
-from flight_recorder_processor.times import SECOND, parse_time
 
 
 def steps_to_show(detail: RunDetail) -> list[Step]:

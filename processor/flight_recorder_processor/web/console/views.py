@@ -7,22 +7,22 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from flight_recorder_processor.anchors.status import integrity
-from flight_recorder_processor.errors import BadInput, NotFound
-from flight_recorder_processor.events.feed import find_events
-from flight_recorder_processor.evidence.routes import bundle_response
-from flight_recorder_processor.export.status import destination_statuses
+from flight_recorder_processor.base.errors import BadInput, NotFound
+from flight_recorder_processor.export.forwarding.status import destination_statuses
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
 from flight_recorder_processor.ledger.notes import NoteError, parse_note
-from flight_recorder_processor.provenance import queries
 from flight_recorder_processor.provenance.answers import Entry, Explanation, Impact
-from flight_recorder_processor.provenance.queries import AnswerType, Query
+from flight_recorder_processor.provenance.queries import registry
+from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
 from flight_recorder_processor.provenance.questions import QuestionType, TaintFilter, make_question
-from flight_recorder_processor.recorder import Recorder
-from flight_recorder_processor.snapshot import Snapshot
+from flight_recorder_processor.status_events.feed import find_events
+from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.web.console.drawing import draw
 from flight_recorder_processor.web.console.pages import render
 from flight_recorder_processor.web.console.steps import steps_to_show
+from flight_recorder_processor.web.routes.bundles import bundle_response
 from flight_recorder_processor.web.sign_in import SIGN_IN_ERRORS
+from flight_recorder_processor.writing.recorder import Recorder
 
 PAGE_SIZE = 50
 _ROWS = 200
@@ -54,12 +54,12 @@ class Views:
 
     def runs(self, request: Request) -> Response:
         names = ("search", "principal", "user", "owner", "since", "until", "taint", "flag", "cursor")
-        page = self._ask(request, queries.RUNS, limit=PAGE_SIZE, **_parameters(request, *names))
+        page = self._ask(request, registry.RUNS, limit=PAGE_SIZE, **_parameters(request, *names))
         return render(request, "runs.html", page=page, taints=get_args(TaintFilter))
 
     def run(self, request: Request) -> Response:
         given = request.query_params
-        detail = self._ask(request, queries.TIMELINE, run=given.get("id"), owner=given.get("owner"))
+        detail = self._ask(request, registry.TIMELINE, run=given.get("id"), owner=given.get("owner"))
         text, rows = _parameter(request, "path").casefold(), _parameter(request, "rows")
         is_wanted = _KINDS_OF_READ.get(_parameter(request, "only"), lambda entry: True)
         entries = [
@@ -89,19 +89,23 @@ class Views:
         target, log, place = _parameter(request, "target"), _parameter(request, "log"), _place(request)
         fields = {"target": f"{target}@{log}" if log else target, "file": place and {"place": place}}
         return _lineage(
-            request, "explain.html", lambda: self._ask(request, queries.EXPLAIN, **fields) if target else None
+            request,
+            "explain.html",
+            lambda: self._ask(request, registry.EXPLAIN, **fields) if target else None,
         )
 
     def impact(self, request: Request) -> Response:
         fields = _parameters(request, "target", "match", "since", "depth") | {"place": _place(request)}
         is_asked = fields["target"] or fields["match"]
         return _lineage(
-            request, "impact.html", lambda: self._ask(request, queries.IMPACT, **fields) if is_asked else None
+            request,
+            "impact.html",
+            lambda: self._ask(request, registry.IMPACT, **fields) if is_asked else None,
         )
 
     def audit(self, request: Request) -> Response:
         fields = _parameters(request, "tool", "agent", "operation", "since", "until", "cursor")
-        audit = self._ask(request, queries.AUDIT, limit=PAGE_SIZE, **fields)
+        audit = self._ask(request, registry.AUDIT, limit=PAGE_SIZE, **fields)
         erasable = self._recorder.config.erasable
         return render(request, "audit.html", audit=audit, erasable=erasable, settings=self._settings)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from tools import read_file, write_file
 
 import flight_recorder as fr
-from flight_recorder import _sender
+from flight_recorder_client.runs import sender
 
 # So that only the exec can have sent the read.
-_sender.BATCH_SECONDS = 3600
+sender.BATCH_SECONDS = 3600
 
 
 def become_echo():

@@ -7,7 +7,7 @@ import sys
 
 
 def set_intent_timeout(seconds):
-    from flight_recorder._configuration import use_configuration
+    from flight_recorder_client.config.current import use_configuration
 
     os.environ["FLIGHT_RECORDER_INTENT_TIMEOUT"] = str(seconds)
     use_configuration(None)

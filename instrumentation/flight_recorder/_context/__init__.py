@@ -1,0 +1,1 @@
+"""Which run, call and span the current code is in."""

@@ -1,0 +1,1 @@
+"""What the application declares: tool calls, reads, gates and status."""

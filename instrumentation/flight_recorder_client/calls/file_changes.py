@@ -1,0 +1,148 @@
+"""The files that a call wrote, removed or renamed in this process."""
+
+import os
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from flight_recorder_client.resources.accesses import entry_access, file_access
+from flight_recorder_client.resources.file_hashes import Signature, hash_file, is_fresh, signature, status_of
+from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access, Origin
+
+MAX_FILES_IN_FOLDER = 10_000
+MAX_CLAIMS = 50_000
+
+# By real path, when a call of this process last changed it. Another call's subprocess did not do that.
+claims: dict[str, int] = {}
+
+
+class _Before(NamedTuple):
+    existed: bool
+    signature: Signature | None
+    """None where it cannot show whether the file changed."""
+    renamed_from: str = ""
+
+
+class Changes:
+    """An audit event comes before the act, which may fail. So what happened is worked out at the end."""
+
+    def __init__(self) -> None:
+        self._before: dict[str, _Before] = {}
+        # The hash of the earlier content that a file still builds on. Empty once that was thrown away.
+        self._kept: dict[str, bytes] = {}
+        self.is_truncated = False
+
+    def writing(self, path: str, *, in_place: bool) -> None:
+        path = self._touch(os.path.realpath(path))
+        if not in_place:
+            self._kept[path] = b""
+        elif path not in self._kept:
+            self._kept[path] = content_hash(path, status_of(path))
+
+    def changing_entry(self, path: str) -> None:
+        """For removing or linking, which act on a name and do not follow it."""
+        self._kept[self._touch(_entry(path))] = b""
+
+    def renaming(self, source: str | None, destination: str | None, moved: str) -> None:
+        """`source` or `destination` is None if it is a temporary file. `moved` is the source in any case."""
+        inside = self._files_in(moved) if os.path.isdir(moved) and not os.path.islink(moved) else [""]
+        for name in inside:
+            old = source and self._touch(_entry(source) + name)
+            if destination:
+                new = self._touch(_entry(destination) + name)
+                # A file that the call itself made is simply written under its final name.
+                origin = old and (
+                    self._before[old].renamed_from or (old if self._before[old].existed else "")
+                )
+                self._before[new] = self._before[new]._replace(renamed_from=origin or "")
+                self._kept.pop(new, None)
+                if (kept := self._kept.pop(old, None) if old else b"") is not None:
+                    self._kept[new] = kept
+
+    def kept_temporary(self, paths: Iterable[str]) -> None:
+        """Temporary files that outlast the call are writes like any other."""
+        for path in map(_entry, list(paths)):
+            for name in self._files_in(path) if os.path.isdir(path) else [""]:
+                self._before.setdefault(path + name, _Before(False, None))
+
+    def includes(self, real_path: str) -> bool:
+        return real_path in self._before
+
+    def accesses(self) -> list[Access]:
+        writes = []
+        for path, before in self._before.copy().items():
+            status = _entry_status(path)
+            if status is None:
+                if before.existed:
+                    writes.append(removal(path, ORIGIN_OBSERVED))
+            elif signature(status) != before.signature and not stat.S_ISDIR(status.st_mode):
+                writes.append(written(path, ORIGIN_OBSERVED, self._kept.get(path, b"")))
+                if before.renamed_from and _entry_status(before.renamed_from) is None:
+                    _set_renamed(writes[-1], before.renamed_from)
+            _claim(path)
+        return writes
+
+    def _touch(self, path: str) -> str:
+        if path not in self._before:
+            status = _entry_status(path)
+            known = signature(status) if status and not is_fresh(status) else None
+            self._before[path] = _Before(status is not None, known)
+        _claim(path)
+        return path
+
+    def _files_in(self, folder: str) -> list[str]:
+        def walk() -> Iterator[str]:
+            for parent, _, names in os.walk(folder):
+                yield from (os.path.join(parent, name).removeprefix(folder.rstrip("/")) for name in names)
+
+        names = list(islice(walk(), MAX_FILES_IN_FOLDER + 1))
+        self.is_truncated |= len(names) > MAX_FILES_IN_FOLDER
+        return names
+
+
+def content_hash(path: str, status: os.stat_result | None) -> bytes:
+    """Empty for an empty file, whose hash would tie together runs that share nothing."""
+    found = hash_file(path, status) if status and status.st_size else None
+    return found.sha256 if found else b""
+
+
+def written(path: str, origin: Origin, kept: bytes) -> Access:
+    if os.path.islink(path):
+        access = entry_access(path, origin)
+        access.unhashed = "a symbolic link"
+    else:
+        access = file_access(path, origin)
+        access.kept_sha256 = kept
+    return access
+
+
+def removal(path: str, origin: Origin) -> Access:
+    access = entry_access(path, origin)
+    access.change = Access.CHANGE_REMOVE
+    return access
+
+
+def _set_renamed(write: Access, old_path: str) -> None:
+    old = entry_access(old_path, write.origin)
+    if old.repo == write.repo:
+        write.change, write.renamed_from = Access.CHANGE_RENAME, old.path
+
+
+def _claim(path: str) -> None:
+    if len(claims) >= MAX_CLAIMS:
+        claims.clear()
+    claims[path] = time.monotonic_ns()
+
+
+def _entry(path: str) -> str:
+    folder, name = os.path.split(path.rstrip("/"))
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def _entry_status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None

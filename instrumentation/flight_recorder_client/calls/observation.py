@@ -1,0 +1,187 @@
+"""What the observer has seen of one tool call."""
+
+import os
+import time
+from typing import TYPE_CHECKING
+
+from flight_recorder._context.activity import on_event_loop
+from flight_recorder_client.base.harmless import harmless, own_work
+from flight_recorder_client.calls import open_connections
+from flight_recorder_client.calls.databases import Database
+from flight_recorder_client.calls.fetches import Fetch
+from flight_recorder_client.calls.file_changes import Changes
+from flight_recorder_client.calls.tree_watch import TreeWatch
+from flight_recorder_client.resources.accesses import (
+    Read,
+    entry_access,
+    forget_locations,
+    located_access,
+    observed_read,
+)
+from flight_recorder_client.runs.sender import sender
+from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access, Gap
+
+if TYPE_CHECKING:
+    from flight_recorder._recording.tool_call import ToolCall
+
+
+class Observation:
+    # Defaults on the class keep a call that only reads cheap.
+    has_read = False
+    """It opened a file, or tried to, or fetched a URL."""
+    has_retrieved = False
+    has_started_process = False
+    _has_unsent_reads = False
+    _changes: Changes | None = None
+    _watches: dict[str, TreeWatch] | None = None
+    _fetches: list[Fetch] | None = None
+    _temporary: set[str] | None = None
+    _databases: dict[str, Database] | None = None
+
+    def __init__(self, call: "ToolCall") -> None:
+        self.call = call
+        self.opened: set[str] = set()
+
+    @property
+    def has_changes(self) -> bool:
+        return self._changes is not None or self._watches is not None
+
+    def file_read(self, path: str) -> None:
+        call, began = self.call, time.time_ns()
+        ranges = call.arguments.ranges()
+        if ranges and not _is_named_by(path, call.arguments.resource()):
+            ranges = []
+        self.has_read = True
+        if read := observed_read(path, call.profile.trust, ranges):
+            self.opened.add(path)
+            self.note(read, began)
+
+    def database_opened(self, path: str) -> None:
+        began, real = time.time_ns(), os.path.realpath(path)
+        databases: dict[str, Database] = vars(self).setdefault("_databases", {})
+        database = databases.get(real) or databases.setdefault(real, Database(real))
+        self.has_read = True
+        if read := observed_read(path, self.call.profile.trust):
+            self.opened.add(path)
+            self.note(database.as_read(read), began)
+
+    def went_unseen(self) -> None:
+        """The call used a connection whose traffic cannot be seen."""
+        if not self.call.is_accounted_for:
+            self.call.run.note_gap(Gap.REASON_UNOBSERVED, self.call.name)
+
+    def note(self, read: Read, began: int) -> None:
+        self._has_unsent_reads = True
+        self.call.run.note_read(read, began)
+
+    def fetched(self, fetch: Fetch) -> None:
+        """Its body may still be on its way, so it is held back until its hash is known or is needed."""
+        self.has_read = self._has_unsent_reads = True
+        if self._fetches is None:
+            self._fetches = []
+        self._fetches.append(fetch)
+        self.call.run.unsettled.add(self._settle_fetches)
+
+    def about_to_change(self, path: str, change: Access.Change = Access.CHANGE_WRITE) -> Changes:
+        """Raises IntentNotRecorded where the change may not happen."""
+        call = self.call
+        if call.lacks_intent:
+            call.require_intent(_expected_change(path, change))
+        elif call.has_intent and self._changes is None and self._has_unsent_reads:
+            # What an editing tool read after its intent would be lost if the process died just after this.
+            self._send_reads()
+        # In one step, or of two threads that each made one, the first would lose its writes.
+        changes: Changes = self._changes or vars(self).setdefault("_changes", Changes())
+        return changes
+
+    def process_starting(self, program: str, folder: str | None) -> None:
+        """`folder` is where it will run, if files that change there are to be taken for its writes."""
+        self.has_started_process = True
+        self.call.run.note_gap(Gap.REASON_SUBPROCESS, program)
+        if folder is not None:
+            watch = TreeWatch(folder)
+            self._watches = self._watches or {}
+            if watch.root not in self._watches:
+                self._watches[watch.root] = watch
+                with own_work:
+                    watch.begin()
+
+    def made_temporary(self, path: str) -> None:
+        self._temporary = self._temporary or set()
+        self._temporary.add(os.path.abspath(path))
+
+    def is_temporary(self, path: str) -> bool:
+        """True for what `tempfile` made during this call, and anything inside it."""
+        if not self._temporary:
+            return False
+        path = os.path.normpath(path)
+        while path not in self._temporary:
+            path, name = os.path.split(path)
+            if not name:
+                return False
+        return True
+
+    def close(self) -> list[Access]:
+        """Notes the last reads, and returns the writes."""
+        if self._fetches is not None:
+            self._settle_fetches()
+        if open_connections.databases.has_any(self.call.name):
+            opened = {database.inode() for database in (self._databases or {}).copy().values()}
+            if not opened.issuperset(open_connections.databases.still_open(self.call.name)):
+                self.went_unseen()
+        if not self.has_changes and not self._temporary and not self._databases:
+            return []
+        with own_work:
+            if self._watches:
+                forget_locations()
+            changes = self._changes or Changes()
+            if self.call.has_intent:
+                changes.kept_temporary(self._temporary or ())
+            databases = self._written_databases(changes)
+            writes = changes.accesses() + list(databases.values())
+            for watch in (self._watches or {}).values():
+                writes += watch.accesses(
+                    skip=lambda path: changes.includes(path) or path in databases or self.is_temporary(path)
+                )
+            if changes.is_truncated or any(watch.is_truncated for watch in (self._watches or {}).values()):
+                self.call.run.note_gap(Gap.REASON_TRUNCATED, "too many files to list the changed ones")
+        return writes
+
+    def _written_databases(self, changes: Changes) -> dict[str, Access]:
+        writes = {}
+        for path, database in (self._databases or {}).copy().items():
+            for descriptor in database.left_open():
+                open_connections.databases.remember(self.call.name, descriptor)
+            if not database.inode() or changes.includes(path) or not database.has_changed():
+                continue
+            if self.call.has_intent and not database.was_checkpointed():
+                writes[path] = database.as_write()
+            else:  # as likely another connection's change, which the call may have read
+                self.went_unseen()
+        return writes
+
+    def _send_reads(self) -> None:
+        stream = self.call.note_progress()
+        if on_event_loop() or stream.settings.intent == "off":
+            sender.wake()
+        else:
+            stream.secure()
+
+    def _settle_fetches(self) -> None:
+        self.call.run.unsettled.discard(self._settle_fetches)
+        fetches, self._fetches = self._fetches or [], []
+        for fetch in fetches:
+            for read in fetch.reads(self.call.profile.trust):
+                self.call.run.note_read(read, fetch.began)
+
+
+@harmless
+def _expected_change(path: str, change: Access.Change) -> Access:
+    expected = (located_access if change == Access.CHANGE_WRITE else entry_access)(path, ORIGIN_OBSERVED)
+    expected.change = change
+    return expected
+
+
+def _is_named_by(path: str, given: str) -> bool:
+    """Whether an opened file is the one in the arguments, which may be relative to the tool's own root."""
+    return bool(given) and os.path.normpath(path).endswith("/" + os.path.normpath(given).lstrip("/"))

@@ -1,0 +1,158 @@
+"""Retrieval facts, and the hits in whatever a search returned. A hit's text is never taken."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+
+from flight_recorder_client.base.text import as_text, identifier, prose
+from flight_recorder_client.calls.arguments import looks_like_resource
+from flight_recorder_client.resources.accesses import Trust, named_access
+from flight_recorder_proto.record_pb2 import KIND_RETRIEVAL, Access, Erasable, Origin, Record, Retrieval
+from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.tools.search_results import (
+    ID_KEYS,
+    INNER_KEYS,
+    LIST_KEYS,
+    SCORE_KEYS,
+    says_no_hits,
+)
+
+Operation = Literal["search", "recall", "open"]
+
+OPERATIONS = {
+    "search": Retrieval.OPERATION_SEARCH,
+    "recall": Retrieval.OPERATION_RECALL,
+    "open": Retrieval.OPERATION_OPEN,
+}
+MAX_LISTED_HITS = 20
+MAX_TITLE_LENGTH = 300
+MAX_PROSE_ID_LENGTH = 255
+_MAX_DEPTH = 4
+_IDS = ("url", "uri", "link", "href", "path", "file_path", "id", "source", *ID_KEYS)
+
+
+class Hit(NamedTuple):
+    id: object = ""
+    title: object = ""
+    score: object = None
+    class_name: object = ""
+
+
+def hits_in(result: object, depth: int = 0) -> list[Hit] | None:
+    """One Hit for each item of a list, a JSON text or an envelope. None if the count cannot be told."""
+    if isinstance(result, str):
+        if says_no_hits(result):
+            return []
+        try:
+            result = json.loads(result) if result.lstrip().startswith(("[", "{")) else result
+        except (ValueError, RecursionError):
+            return None
+    if result is None:
+        return []
+    if isinstance(result, list | tuple | set | frozenset):
+        return [as_hit(item) for item in result]
+    if isinstance(result, Mapping) and depth < _MAX_DEPTH:
+        inner = next((result[key] for key in LIST_KEYS if key in result), ...)
+        return [] if not result else None if inner is ... else hits_in(inner, depth + 1)
+    return None
+
+
+def as_hit(item: object, *, text_is_id: bool = False) -> Hit:
+    """From a Hit, a dictionary, a document object or a `(document, score)` pair."""
+    if isinstance(item, Hit):
+        return item
+    if text := as_text(item):
+        return Hit(text if text_is_id or looks_like_resource(text) else "")
+    if isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], float | int):
+        return as_hit(item[0], text_is_id=text_is_id)._replace(score=item[1])
+    holders = [item]
+    for key in INNER_KEYS:
+        holders += [inner for holder in holders if (inner := _field(holder, key)) is not None]
+
+    def first(*keys: str) -> str:
+        return next(filter(None, (as_text(_field(holder, key)) for key in keys for holder in holders)), "")
+
+    scores = (_field(holder, key) for key in SCORE_KEYS for holder in holders)
+    score = next((score for score in scores if score is not None), None)
+    # `source` and `key` can as well hold the document itself.
+    name = next((name for name in map(first, _IDS) if name and _could_be_id(name)), "")
+    return Hit(name, first("title"), score, first("class", "class_name"))
+
+
+def retrieval_fact(
+    operation: Operation,
+    *,
+    source: object,
+    query: object,
+    hits: Sequence[Hit] | None,
+    origin: Origin,
+    trust: Trust,
+    scope: object = "",
+    class_name: object = "",
+) -> tuple[Record, Erasable]:
+    """`hits` is None when the call failed or its result is unknown."""
+    retrieval = Retrieval(
+        operation=OPERATIONS[operation],
+        source=identifier(source),
+        scope=identifier(scope),
+        class_name=identifier(class_name),
+        result_count=None if hits is None else len(hits),
+    )
+    erasable = Erasable(query=prose(query))
+    known = [(hit, _hit_access(retrieval, hit, origin, trust)) for hit in hits or () if as_text(hit.id)]
+    for hit, access in known[:MAX_LISTED_HITS]:
+        shown = access.path if is_url(as_text(hit.id)) else identifier(hit.id)
+        retrieval.hits.add(id=shown, score=_score(hit.score), class_name=identifier(hit.class_name))
+        erasable.hit_titles.append(prose(hit.title)[:MAX_TITLE_LENGTH])
+    record = Record(kind=KIND_RETRIEVAL, retrieval=retrieval, reads=[access for _, access in known])
+    if hits is not None and len(known) < len(hits):
+        record.reads.append(source_access(retrieval, origin, trust))
+    return record, erasable
+
+
+def source_access(retrieval: Retrieval, origin: Origin, trust: Trust) -> Access:
+    """Stands for what came from a source without an id, so that it still taints the run."""
+    access = named_access(_source_uri(retrieval), origin, trust, external=True)
+    access.unhashed = "its results have no ids"
+    return access
+
+
+def escape_name(name: str) -> str:
+    """For part of an address. A memory's write and its recall must spell it alike."""
+    return quote(name, safe="/:@")
+
+
+def _hit_access(retrieval: Retrieval, hit: Hit, origin: Origin, trust: Trust) -> Access:
+    name = as_text(hit.id)
+    if not looks_like_resource(name):
+        name = f"{_source_uri(retrieval)}/{escape_name(identifier(name))}"
+    return named_access(name, origin, trust, external=True)
+
+
+def _source_uri(retrieval: Retrieval) -> str:
+    source = retrieval.source
+    scheme = "memory" if retrieval.operation == Retrieval.OPERATION_RECALL else "retrieval"
+    return source.rstrip("/") if is_url(source) else f"{scheme}://{escape_name(source)}"
+
+
+def _could_be_id(text: str) -> bool:
+    return "\n" not in text and (len(text) <= MAX_PROSE_ID_LENGTH or looks_like_resource(text))
+
+
+def _field(holder: object, key: str) -> object:
+    if isinstance(holder, Mapping):
+        return holder.get(key)
+    try:
+        return getattr(holder, key, None)
+    except Exception:
+        return None
+
+
+def _score(value: object) -> float | None:
+    try:
+        score = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return score if math.isfinite(score) else None

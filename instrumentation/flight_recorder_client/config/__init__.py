@@ -1,0 +1,1 @@
+"""The `FLIGHT_RECORDER_*` variables and the rules file."""

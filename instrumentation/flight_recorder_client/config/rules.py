@@ -1,0 +1,99 @@
+"""The TOML file named by FLIGHT_RECORDER_CONFIG: tool effects, trust and sensitivity."""
+
+import os
+import re
+import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from flight_recorder_client.base.errors import ConfigurationError
+from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.text import decode_text
+
+SensitivityName = Literal["public", "internal", "private", "secret"]
+Action = Literal["read", "fetch", "search", "recall", "open", "write", "remove", "shell", "none"]
+
+_SECRET_FILE = re.compile(
+    r"(?:^|/)(?:\.env(?!\.(?:example|sample|template)$)(?:\.[^/]*)?|\.netrc|\.pgpass|\.git-credentials"
+    r"|id_(?:rsa|ecdsa|ed25519)|credentials(?:\.json)?|[^/]*\.(?:pem|key|p12|pfx))$"
+)
+
+
+class ToolRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    effect: Literal["read", "consequential"] | None = None
+    action: Action | None = None
+    target: str | None = None
+    """The argument that holds the path, URL, query or command."""
+    source: str | None = None
+    reads: tuple[str, ...] | None = None
+    """If given, even empty, it answers for what the tool reads over connections that cannot be seen."""
+    external: bool | None = None
+    sensitivity: SensitivityName | None = None
+
+
+class ResourceRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    match: str
+    external: bool | None = None
+    sensitivity: SensitivityName | None = None
+
+
+class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    keep_query_keys: tuple[str, ...] = ()
+    tools: dict[str, ToolRule] = {}
+    resources: tuple[ResourceRule, ...] = ()
+
+    def tool(self, name: str) -> ToolRule:
+        """The rule with that exact name, else the first glob that matches."""
+        globs = (rule for pattern, rule in self.tools.items() if fnmatchcase(name, pattern))
+        return self.tools.get(name) or next(globs, ToolRule())
+
+    def trust(self, *names: str) -> tuple[bool | None, SensitivityName | None]:
+        """`external` and `sensitivity`, each from the first rule that matches a name and says it."""
+        rules = [rule for rule in self.resources if any(_matches(rule.match, name) for name in names)]
+        external = next((rule.external for rule in rules if rule.external is not None), None)
+        return external, next((rule.sensitivity for rule in rules if rule.sensitivity), None)
+
+
+def default_file_sensitivity(path: str) -> SensitivityName:
+    return "secret" if _SECRET_FILE.search(path) else "private"
+
+
+def load_rules(path: str) -> Rules:
+    """Raises ConfigurationError."""
+    if not path:
+        return Rules()
+    try:
+        document = tomllib.loads(decode_text(Path(path).read_bytes()))
+        _check_tools(document.get("tools"))
+        return msgspec.convert(document, Rules)
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror}"
+    except UnicodeDecodeError:
+        cause = "is not text in UTF-8 or UTF-16"
+    except tomllib.TOMLDecodeError as error:
+        cause = f"is not valid TOML: {error}"
+    except msgspec.ValidationError as error:
+        cause = f"has a bad setting: {error}"
+    raise ConfigurationError(f"{path} (FLIGHT_RECORDER_CONFIG) {cause}")
+
+
+def _check_tools(tools: object) -> None:
+    # msgspec's own message would not say which tool.
+    for name, rule in tools.items() if isinstance(tools, dict) else ():
+        try:
+            msgspec.convert(rule, ToolRule)
+        except msgspec.ValidationError as error:
+            raise msgspec.ValidationError(f"in [tools.{name}]: {error}") from None
+
+
+def _matches(pattern: str, name: str) -> bool:
+    if not is_url(pattern):
+        return fnmatchcase(name, os.path.expanduser(pattern))
+    # The host is matched apart, or https://*.example.com/* would trust https://evil.test/.example.com/.
+    *wanted_origin, wanted_path = [*pattern.split("/", 3), "*"][:4]
+    *origin, path = [*name.split("/", 3), ""][:4]
+    same_origin = fnmatchcase("/".join(origin).lower(), "/".join(wanted_origin).lower())
+    return same_origin and fnmatchcase(path, wanted_path) and ".." not in path.split("/")

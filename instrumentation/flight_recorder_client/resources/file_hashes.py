@@ -1,0 +1,87 @@
+"""Hashes files, and remembers each hash for as long as the file's status shows no change."""
+
+import hashlib
+import os
+import stat
+import time
+from typing import NamedTuple
+
+from flight_recorder_client.resources.descriptors import descriptor_of
+
+MAX_HASHED_BYTES = 64 << 20
+MAX_REMEMBERED = 50_000
+_CHUNK_BYTES = 1 << 20
+
+Signature = tuple[int, int, int, int, int]
+
+
+class FileHash(NamedTuple):
+    size: int
+    sha256: bytes = b""
+    blob_id: str = ""
+    """As git would name these bytes in a SHA-1 repository."""
+    has_crlf: bool = False
+    unhashed: str = ""
+
+
+_hashes: dict[Signature, FileHash] = {}
+
+
+def signature(status: os.stat_result) -> Signature:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (OSError, ValueError):
+        return None
+
+
+def is_fresh(status: os.stat_result) -> bool:
+    """Changed so recently that a second change could get the same timestamps, which are coarse."""
+    resolution = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
+    return abs(time.time_ns() - status.st_ctime_ns) < resolution
+
+
+def remembered_hash(key: Signature) -> bytes:
+    """The hash that a file had under an earlier status, or nothing."""
+    known = _hashes.get(key)
+    return known.sha256 if known else b""
+
+
+def hash_file(path: str, status: os.stat_result) -> FileHash | None:
+    """None unless it is a regular file that can be read."""
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    key = signature(status)
+    if known := _hashes.get(key):
+        return known
+    if status.st_size > MAX_HASHED_BYTES:
+        too_large = FileHash(status.st_size, unhashed=f"larger than {MAX_HASHED_BYTES >> 20} MiB")
+        return too_large if os.access(path, os.R_OK) else None
+    is_stable = not is_fresh(status)
+    try:
+        found = _read_and_hash(path, status)
+    except OSError:
+        return None
+    if is_stable and found.sha256:
+        if len(_hashes) >= MAX_REMEMBERED:
+            _hashes.clear()
+        _hashes[key] = found
+    return found
+
+
+def _read_and_hash(path: str, status: os.stat_result) -> FileHash:
+    size = status.st_size
+    whole, blob = hashlib.sha256(), hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+    read, has_crlf = 0, False
+    with descriptor_of(path, status) as descriptor:
+        while read <= size and (chunk := os.pread(descriptor, min(size + 1, _CHUNK_BYTES), read)):
+            whole.update(chunk)
+            blob.update(chunk)
+            read += len(chunk)
+            has_crlf = has_crlf or b"\r\n" in chunk
+    if read != size:
+        return FileHash(size, unhashed="it changed while it was hashed")
+    return FileHash(size, whole.digest(), blob.hexdigest(), has_crlf)

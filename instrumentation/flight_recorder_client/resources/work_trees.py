@@ -1,0 +1,121 @@
+"""What is known about a git work tree, cached so that a read does not start git."""
+
+import os
+import re
+import subprocess
+import time
+from functools import lru_cache
+from pathlib import Path
+
+from flight_recorder_client.resources.file_hashes import FileHash, Signature, is_fresh, signature, status_of
+from flight_recorder_proto.git.repositories import Repository, find_repository, head_commit
+from flight_recorder_proto.record_pb2 import Access
+
+GIT_TIMEOUT_SECONDS = 10
+# How long a folder is taken to stay in, or out of, its repository.
+FOLDER_SECONDS = 2.0
+MAX_FOLDERS = 20_000
+MAX_REPOSITORIES = 1000
+
+_CONVERTS = re.compile(rb"\b(?:filter=|ident\b|working-tree-encoding=)")
+
+_folders: dict[str, tuple[float, Repository | None]] = {}
+_heads: dict[Repository, "Head"] = {}
+
+
+class Head:
+    """The commit at HEAD, and the means to tell cheaply that it still is."""
+
+    def __init__(self, repository: Repository) -> None:
+        self.commit, consulted = head_commit(repository)
+        statuses = [(path, status_of(path)) for path in consulted]
+        self._signatures: list[tuple[str, Signature | None]] = [
+            (path, signature(status) if status else None) for path, status in statuses
+        ]
+        self._is_stable = not any(status and is_fresh(status) for _, status in statuses)
+
+    def is_current(self) -> bool:
+        for path, known in self._signatures:
+            status = status_of(path)
+            if (signature(status) if status else None) != known:
+                return False
+        return self._is_stable
+
+
+def repository_of(real_folder: str) -> Repository | None:
+    expires, repository = _folders.get(real_folder, (0.0, None))
+    if time.monotonic() >= expires:
+        if len(_folders) >= MAX_FOLDERS:
+            _folders.clear()
+        repository = find_repository(real_folder)
+        _folders[real_folder] = time.monotonic() + FOLDER_SECONDS, repository
+    return repository
+
+
+def forget_repositories() -> None:
+    _folders.clear()
+
+
+def head_of(repository: Repository) -> Head:
+    head = _heads.get(repository)
+    if head is None or not head.is_current():
+        if len(_heads) >= MAX_REPOSITORIES:
+            _heads.clear()
+        head = _heads[repository] = Head(repository)
+    return head
+
+
+def compare_with_commit(repository: Repository, commit: str, path: str, found: FileHash) -> Access.WorkTree:
+    blobs = _blobs(repository, commit) if commit else None
+    if blobs is None:
+        return Access.WORK_TREE_UNKNOWN
+    blob = blobs.get(os.fsencode(path))
+    if blob is None:
+        return Access.WORK_TREE_MODIFIED
+    if blob == found.blob_id:
+        return Access.WORK_TREE_CLEAN
+    # Where git converts a file on its way in, the bytes on disk differ from the blob even when it is clean.
+    if len(blob) != len(found.blob_id) or found.has_crlf or _may_convert(repository, path):
+        return Access.WORK_TREE_UNKNOWN
+    return Access.WORK_TREE_MODIFIED
+
+
+def list_with_git(repository: Repository, *arguments: str) -> list[bytes] | None:
+    """The NUL-separated output of a git command, or None if git is missing or fails."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith("GIT_CONFIG")
+    }
+    try:
+        done = subprocess.run(
+            # A repository's own configuration could name a program as its file system monitor.
+            ["git", "-c", "core.fsmonitor=false", *arguments],
+            cwd=repository.root,
+            env=environment | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=GIT_TIMEOUT_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.split(b"\0")[:-1]
+
+
+@lru_cache(maxsize=8)
+def _blobs(repository: Repository, commit: str) -> dict[bytes, str] | None:
+    lines = list_with_git(repository, "ls-tree", "-rz", "--full-tree", commit)
+    if lines is None:
+        return None
+    entries = (line.partition(b"\t") for line in lines)
+    return {path: about.rpartition(b" ")[2].decode() for about, _, path in entries}
+
+
+def _may_convert(repository: Repository, path: str) -> bool:
+    files = [Path(repository.root, folder, ".gitattributes") for folder in Path(path).parents]
+    files.append(Path(repository.common_dir, "info", "attributes"))
+    try:
+        return any(file.is_file() and _CONVERTS.search(file.read_bytes()) for file in files)
+    except OSError:
+        return True

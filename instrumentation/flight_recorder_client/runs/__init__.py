@@ -1,0 +1,1 @@
+"""A run, its fact stream, its intents, and the background sender."""

@@ -1,0 +1,76 @@
+"""Record first, then act: the intent before a consequential action, and the outcome after it."""
+
+import time
+
+from flight_recorder_client.runs.fact_stream import FactStream
+from flight_recorder_client.runs.run import MAX_ACCESSES_PER_FACT, Run
+from flight_recorder_client.runs.sender import sender
+from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_OUTCOME, Access, Call, Record
+from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
+
+# An outcome must stay one fact, and the recorder takes facts of up to 16 MiB.
+MAX_WRITES_PER_OUTCOME = 20 * MAX_ACCESSES_PER_FACT
+
+
+class Action:
+    """A call that changed something. Without an `Intent`, its writes are flagged."""
+
+    def __init__(self, run: Run, call: Record) -> None:
+        """`call` has what the intent and the outcome share."""
+        self._run, self._call = run, call
+
+    def conclude(self, result: Call.Result, error_type: str, writes: list[Access], *, wait: bool) -> str:
+        """Records the outcome, and returns the id of the manifest as of it."""
+        ended = time.time_ns()
+        for start in range(0, len(writes) or 1, MAX_WRITES_PER_OUTCOME):
+            outcome = self._fact(Record(kind=KIND_OUTCOME, end_time_unix_nano=ended), ended)
+            outcome.call.result, outcome.call.error_type = result, error_type
+            outcome.writes.extend(writes[start : start + MAX_WRITES_PER_OUTCOME])
+            self._tie(outcome)
+            stream, _ = self._run.add(outcome)
+        if result == Call.RESULT_REFUSED:
+            # The recorder may yet take the intent, which alone would look like an action of unknown result.
+            stream.try_spill(durable=False)
+        elif wait and stream.settings.intent != "off":
+            stream.secure()
+        else:
+            sender.wake()
+        return outcome.read_manifest
+
+    def _tie(self, outcome: Record) -> None:
+        outcome.no_intent = True
+
+    def _fact(self, record: Record, cutoff: int) -> Record:
+        record.MergeFrom(self._call)
+        record.read_manifest = format_manifest_id(self._run.id, cutoff)
+        record.taint.CopyFrom(self._run.taint())
+        return record
+
+
+class Intent(Action):
+    """Made, it follows every read so far in the run's stream. `confirm` then waits for its receipt."""
+
+    def __init__(self, run: Run, call: Record, subject: Access | None, expected: list[Access]) -> None:
+        super().__init__(run, call)
+        if subject := subject or next(iter(expected), None):
+            call.subject.CopyFrom(subject)
+        run.seal()
+        now = time.time_ns()
+        intent = self._fact(Record(kind=KIND_INTENT, writes=expected), now)
+        intent.start_time_unix_nano = now
+        self._stream: FactStream
+        self._stream, self._id = run.add(intent)
+
+    @property
+    def needs_waiting(self) -> bool:
+        settings = self._stream.settings
+        return settings.intent != "off" or bool(settings.problems)
+
+    def confirm(self) -> None:
+        """Raises IntentNotRecorded."""
+        if not self.needs_waiting:
+            sender.wake()
+        self._stream.confirm_intent(self._id, self._call.call.tool)
+
+    def _tie(self, outcome: Record) -> None:
+        outcome.intent.CopyFrom(self._id)

@@ -1,0 +1,1 @@
+"""HTTP to the recorder, receipts, retries and the spool."""

@@ -1,0 +1,187 @@
+"""HTTP to the recorder, with one deadline for the whole exchange, and the retry schedule.
+
+This is a plain socket, so that no instrumentor traces it, no proxy sees it and no redirect is followed.
+"""
+
+import http.client
+import os
+import random
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cache, partial
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from flight_recorder_client.base.quiet import own_work
+from flight_recorder_client.config.settings import Settings
+from flight_recorder_client.transport.errors import DeliveryError, DeliveryTimeout
+from flight_recorder_client.transport.http_response import Answer, read_answer
+
+T = TypeVar("T")
+
+RETRY_DELAYS = (1.0, 2.0, 4.0)
+RETRYABLE_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
+MAX_IDLE_SECONDS = 2.0
+MAX_IDLE_CONNECTIONS = 8
+
+_STATUS_HINTS = {
+    401: ": set FLIGHT_RECORDER_TOKEN to a valid ingest token",
+    403: ": FLIGHT_RECORDER_TOKEN may not send this",
+    404: ": that is not a Flight Recorder; is it a collector?",
+}
+
+# Not the module's generator: drawing from that would change an agent's seeded results.
+_jitter = random.SystemRandom()
+_idle: list[tuple[str, float, socket.socket]] = []
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+def post(settings: Settings, path: str, body: bytes, content_type: str, timeout: float) -> Answer:
+    """One attempt. Raises DeliveryError unless the status is 2xx."""
+    if not settings.url:
+        raise DeliveryError("FLIGHT_RECORDER_URL is not usable", retryable=False)
+    try:
+        with own_work:
+            answer = _post(settings, path, body, content_type, time.monotonic() + timeout)
+    except TimeoutError:
+        raise DeliveryTimeout from None
+    except ssl.SSLCertVerificationError as error:
+        raise DeliveryError(
+            f"its certificate is not trusted: {error.verify_message}", retryable=False
+        ) from None
+    except (OSError, UnicodeError, http.client.HTTPException) as error:
+        raise DeliveryError(
+            getattr(error, "strerror", "") or "no valid HTTP answer", retryable=True
+        ) from None
+    if not 200 <= answer.status < 300:
+        cause = f"HTTP {answer.status}{_STATUS_HINTS.get(answer.status, '')}"
+        raise DeliveryError(cause, retryable=answer.status in RETRYABLE_STATUSES, status=answer.status)
+    return answer
+
+
+def with_retries(attempt: Callable[[], T], sleep: Callable[[float], object] = time.sleep) -> T:
+    """Tries again after 1, 2 and 4 s, with jitter, while the DeliveryError is retryable."""
+    for delay in RETRY_DELAYS:
+        try:
+            return attempt()
+        except DeliveryError as error:
+            if not error.retryable:
+                raise
+        sleep(delay * _jitter.uniform(0.75, 1.25))
+    return attempt()
+
+
+def seconds_until(deadline: float) -> float:
+    """Raises TimeoutError once the monotonic clock has passed `deadline`."""
+    remaining = deadline - time.monotonic()
+    if remaining <= 0:
+        raise TimeoutError
+    return remaining
+
+
+def in_thread(function: Callable[[], T]) -> Future[T]:
+    """Runs our own blocking work in a thread that never holds up exit, as an executor's would."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            with own_work:
+                future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    try:
+        with own_work:
+            threading.Thread(target=work, name="flight-recorder-wait", daemon=True).start()
+    except RuntimeError:  # no more threads, or the interpreter is exiting
+        work()
+    return future
+
+
+def _post(settings: Settings, path: str, body: bytes, content_type: str, deadline: float) -> Answer:
+    if kept := _take_idle(settings.url):
+        try:
+            return _exchange(kept, settings, path, body, content_type, deadline)
+        except (ConnectionError, ssl.SSLEOFError):
+            pass  # the recorder closed it while it lay idle
+    return _exchange(_connect(settings.url, deadline), settings, path, body, content_type, deadline)
+
+
+def _take_idle(url: str) -> socket.socket | None:
+    while True:
+        try:
+            its_url, since, connection = _idle.pop()
+        except IndexError:
+            return None
+        if its_url == url and time.monotonic() - since < MAX_IDLE_SECONDS:
+            return connection
+        connection.close()
+
+
+def _connect(url: str, deadline: float) -> socket.socket:
+    parts = urlsplit(url)
+    host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+
+    def connect() -> socket.socket:
+        return socket.create_connection((host, port), seconds_until(deadline))
+
+    # Looking up a name has no timeout of its own.
+    is_numeric = ":" in host or host.replace(".", "").isdigit()
+    connection = connect() if is_numeric else in_thread(connect).result(seconds_until(deadline))
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if parts.scheme == "https":
+        connection.settimeout(seconds_until(deadline))
+        return tls_context().wrap_socket(connection, server_hostname=host)
+    return connection
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Trusts, and presents, what the OTLP exporters do."""
+    context = ssl.create_default_context()
+    authority, certificate, key = (
+        os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") or None
+        for name in ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")
+    )
+    try:
+        if authority:
+            context.load_verify_locations(authority)
+        if certificate:
+            context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        cause = f"a certificate or key in OTEL_EXPORTER_OTLP_* cannot be used: {error.strerror}"
+        raise DeliveryError(cause, retryable=False) from None
+    return context
+
+
+def _exchange(
+    connection: socket.socket, settings: Settings, path: str, body: bytes, content_type: str, deadline: float
+) -> Answer:
+    parts = urlsplit(settings.url)
+    head = [f"POST {parts.path}{path} HTTP/1.1", f"Host: {parts.netloc}", f"Content-Type: {content_type}"]
+    head.append(f"Content-Length: {len(body)}")
+    if settings.token:
+        head.append(f"Authorization: Bearer {settings.token}")
+    reusable = False
+    try:
+        connection.settimeout(seconds_until(deadline))
+        connection.sendall("\r\n".join([*head, "", ""]).encode() + body)
+        answer, stays_open = read_answer(partial(_receive, connection, deadline))
+        reusable = stays_open and len(_idle) < MAX_IDLE_CONNECTIONS
+        return answer
+    finally:
+        if reusable:
+            _idle.append((settings.url, time.monotonic(), connection))
+        else:
+            connection.close()
+
+
+def _receive(connection: socket.socket, deadline: float, size: int) -> bytes:
+    """A socket's own timeout starts again with every byte, so a slow answer could outlast it for ever."""
+    connection.settimeout(seconds_until(deadline))
+    return connection.recv(size)

@@ -1,0 +1,1 @@
+"""Errors, times, text, files, callers, jobs, logs and metrics."""

@@ -1,0 +1,1 @@
+"""The TOML schema, one module for each table, and its loader."""

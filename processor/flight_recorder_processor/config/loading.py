@@ -1,0 +1,117 @@
+"""The recorder's configuration: a TOML file, under the command line's flags."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import platformdirs
+
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.logs import LogFormat, LogLevel
+from flight_recorder_processor.config.access import AccessSettings, TlsSettings
+from flight_recorder_processor.config.anchors import AnchorSettings, WitnessSettings
+from flight_recorder_processor.config.base import Address, Secret, Settings
+from flight_recorder_processor.config.console import ConsoleSettings
+from flight_recorder_processor.config.destinations import DestinationSettings, check_names
+from flight_recorder_processor.config.ingest import LimitSettings, PrivacySettings, ToolSettings
+from flight_recorder_processor.config.manifests import ManifestSettings
+from flight_recorder_processor.config.retention import RetentionSettings
+from flight_recorder_processor.ledger.notes import check_key_name
+from flight_recorder_proto.text import decode_text
+
+# Read when --config is not given, so that every command agrees with the server.
+CONFIG_FILE = "config.toml"
+
+
+class Config(Settings, frozen=True):
+    data: Path
+    store: str | Secret | None = None
+    origin: str | None = None
+    digest_key_file: Path | None = None
+    erasable: bool = True
+    grpc: str = "127.0.0.1:4317"
+    http: str = "127.0.0.1:4318"
+    checkpoint_seconds: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 2
+    log_format: LogFormat = "auto"
+    log_level: LogLevel = "info"
+    tls: TlsSettings | None = None
+    access: AccessSettings = AccessSettings()
+    privacy: PrivacySettings = PrivacySettings()
+    limits: LimitSettings = LimitSettings()
+    tools: dict[str, ToolSettings] = msgspec.field(default_factory=dict)
+    manifests: ManifestSettings = ManifestSettings()
+    destinations: tuple[DestinationSettings, ...] = msgspec.field(default=(), name="destination")
+    anchors: tuple[AnchorSettings, ...] = msgspec.field(default=(), name="anchor")
+    witness: WitnessSettings | None = None
+    retention: RetentionSettings = RetentionSettings()
+    console: ConsoleSettings = ConsoleSettings()
+
+    def __post_init__(self) -> None:
+        Address.parse(self.grpc)
+        Address.parse(self.http)
+        check_names(self.destinations)
+        if self.origin is not None:
+            check_key_name(self.origin)
+
+
+def load_config(file: Path | None = None, data: Path | None = None, **flags: object) -> Config:
+    """Flags that are None are not set. Raises BadInput."""
+    if data is None and (variable := os.environ.get("FLIGHT_RECORDER_DATA")):
+        data = Path(variable)
+    default_data = platformdirs.user_data_path("flight-recorder")
+    if file is None and os.path.isfile(beside_data := (data or default_data).expanduser() / CONFIG_FILE):
+        file = beside_data
+    document: dict[str, Any] = {"data": str(default_data)} | (_read_toml(file) if file else {})
+    if data:
+        document["data"] = str(data.expanduser().absolute())
+    folder = (file.parent if file else Path()).absolute()
+
+    def read_path(kind: type, value: object) -> Path:
+        if kind is not Path or not isinstance(value, str) or "\0" in value:
+            raise ValueError("Expected a path")
+        return folder / os.path.expanduser(value)
+
+    def convert(source: object) -> Config:
+        try:
+            return msgspec.convert(document, Config, dec_hook=read_path)
+        except msgspec.ValidationError as error:
+            raise BadInput(f"{source}: {_explain(str(error))}") from None
+
+    config = convert(file)
+    for name, value in flags.items():
+        if value is not None:
+            document[name] = value
+            config = convert(f"--{name}")
+    return config
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decode_text(file.read_bytes()))
+    except OSError as error:
+        raise BadInput(f"The configuration {file} cannot be read: {error.strerror}.") from None
+    except ValueError as error:
+        raise BadInput(f"{file} is not valid TOML: {error}.") from None
+
+
+def _explain(message: str) -> str:
+    message = message.replace(" - at `$.", " in `").replace("Object contains unknown field", "unknown key")
+    unknown = re.match(r"unknown key `(.*?)`", message)
+    if not unknown:
+        return f"{message}."
+    known = set(_key_names(Settings))
+    if unknown[1] in known:
+        return f"{message}. That key belongs in another table."
+    near = difflib.get_close_matches(unknown[1], sorted(known), n=1)
+    return f"{message}. Did you mean `{near[0]}`?" if near else f"{message}."
+
+
+def _key_names(settings: type[Settings]) -> Iterator[str]:
+    yield from (field.encode_name for field in msgspec.structs.fields(settings))
+    for subclass in settings.__subclasses__():
+        yield from _key_names(subclass)

@@ -1,0 +1,1 @@
+"""Opens the log for writing, or asks the server that holds it."""

@@ -1,1 +1,0 @@
-"""Status events: short notes of state from agents and scripts."""

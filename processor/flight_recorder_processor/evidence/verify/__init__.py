@@ -1,0 +1,1 @@
+"""Checks a store or a file."""

@@ -1,0 +1,1 @@
+"""A record as JSON Lines, OCSF, CEF or CSV."""

@@ -1,0 +1,1 @@
+"""Sends every record to each destination, with cursors and retries."""

@@ -1,0 +1,105 @@
+"""The bulk API of OpenSearch and Elasticsearch. Ids are records' hashes, so a repeat adds nothing."""
+
+import base64
+from collections.abc import Sequence
+from typing import Any
+
+from flight_recorder_processor.config.destinations import OpenSearchDestination
+from flight_recorder_processor.export.formats.jsonl_format import json_line
+from flight_recorder_processor.export.formats.ocsf import event_id, ocsf_json
+from flight_recorder_processor.export.formats.outgoing import Outgoing
+from flight_recorder_processor.export.formats.size_limit import fit
+from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http, Reply
+from flight_recorder_processor.export.forwarding.interface import Hold, Item, Refusal
+from flight_recorder_processor.records.json_form import Json
+
+_STORED = (200, 201, 409)
+# A closed index or a blocked cluster is also a 400, and is no document's fault.
+_DOCUMENT_FAULTS = (
+    "mapper_parsing_exception",
+    "document_parsing_exception",
+    "strict_dynamic_mapping_exception",
+)
+_TIME = {"type": "date", "format": "epoch_millis"}
+# With date detection, one path that looks like a date would make the index refuse all later paths.
+_INDEX = {
+    "settings": {"index.mapping.ignore_malformed": True},
+    "mappings": {
+        "date_detection": False,
+        "dynamic_templates": [
+            {
+                "strings": {
+                    "match_mapping_type": "string",
+                    "mapping": {"type": "keyword", "ignore_above": 4096},
+                }
+            }
+        ],
+        "properties": {"time": _TIME, "start_time": _TIME, "end_time": _TIME, "message": {"type": "text"}},
+    },
+}
+
+
+class OpenSearch:
+    def __init__(self, settings: OpenSearchDestination) -> None:
+        self._settings = settings
+        self._http = Http(settings)
+        self._index_url = self._http.url(f"/{settings.index}", "/_bulk")
+        self._has_index = False
+        self._headers()
+
+    def encode(self, outgoing: Outgoing) -> list[Item]:
+        parts = fit(outgoing.document(), _action_and_source, self._settings.max_record_bytes)
+        return [Item(outgoing.stored.seq, part) for part in parts]
+
+    def send(self, items: Sequence[Item]) -> list[Refusal]:
+        if not self._has_index or not items:
+            self._create_index()
+        if not items:
+            return []
+        url = self._http.url(f"/{self._settings.index}/_bulk", "/_bulk")
+        body = b"".join(item.data for item in items)
+        reply = self._http.request(url, body, "application/x-ndjson", self._headers())
+        if reply.status == 400:
+            raise Hold(self._http.describe(reply))
+        self._http.check(reply)
+        try:
+            results = [result["create"] for result in reply.json()["items"]]
+            outcomes = [(item, result) for item, result in zip(items, results, strict=True)]
+            return [
+                self._refusal(item, result) for item, result in outcomes if result["status"] not in _STORED
+            ]
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise self._http.not_understood(reply) from None
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _create_index(self) -> None:
+        reply = self._http.request(self._index_url, json_line(_INDEX), JSON, self._headers(), "PUT")
+        if not _is_the_operators(reply):
+            self._http.check(reply)
+        self._has_index = True
+
+    def _refusal(self, item: Item, result: dict[str, Any]) -> Refusal:
+        error = result.get("error", {})
+        said = self._http.credentials.quote(f"{error.get('type')}: {error.get('reason')}")
+        reason = f"{self._http.address} answered {int(result['status'])} for a document: {said}."
+        if error.get("type") not in _DOCUMENT_FAULTS:
+            self._has_index = False
+            raise Hold(reason)
+        return Refusal([item], 1, reason)
+
+    def _headers(self) -> dict[str, str]:
+        if not self._settings.password:
+            return {}
+        pair = f"{self._settings.username}:{self._http.credentials.read(self._settings.password)}"
+        return {"authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+
+
+def _is_the_operators(reply: Reply) -> bool:
+    """Whether the index exists, is an alias, or is not ours to create. A bulk request will show the rest."""
+    return reply.status in (400, 403, 404, 405, 501)
+
+
+def _action_and_source(document: Json) -> bytes:
+    return json_line({"create": {"_id": event_id(document)}}) + ocsf_json(document) + b"\n"

@@ -1,0 +1,78 @@
+"""What the shared retry loop and the destinations agree on."""
+
+import ssl
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from flight_recorder_processor.base.errors import BadInput, Unavailable
+from flight_recorder_processor.config.destinations import NetworkDestination
+from flight_recorder_processor.export.formats.outgoing import Outgoing
+
+
+class Hold(Unavailable):
+    """No record is at fault: an outage, bad credentials, a wrong address. The cursor stays where it is."""
+
+    def __init__(self, reason: str, retry_after_seconds: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after_seconds = retry_after_seconds
+
+
+class Rejected(Exception):
+    """The whole batch was refused for something in it. It is halved until the culprit is alone."""
+
+
+class TooBig(Rejected):
+    pass
+
+
+class Item(NamedTuple):
+    """A record, or a part of one, as its destination takes it."""
+
+    seq: int
+    data: bytes
+    lane: str = ""
+    """A batch holds items of one lane."""
+    envelope: bytes = b""
+    """What items of a batch may share."""
+
+
+class Refusal(NamedTuple):
+    """`refused` of these items will never be taken, and the rest were."""
+
+    items: Sequence[Item]
+    refused: int
+    reason: str
+
+
+class Sender(Protocol):
+    def encode(self, outgoing: Outgoing) -> list[Item]: ...
+
+    def send(self, items: Sequence[Item]) -> list[Refusal]:
+        """Raises Hold or Rejected. With no items it checks the address and the credentials."""
+
+    def close(self) -> None: ...
+
+
+class Progress(NamedTuple):
+    position: int
+    refusals: Sequence[Refusal] = ()
+
+
+class Delivery(Protocol):
+    def advance(self, position: int, size: int) -> Progress:
+        """Does a bounded piece of the work of delivering records [position, size). Raises Hold."""
+
+    def close(self) -> None: ...
+
+
+def tls_context(settings: NetworkDestination) -> ssl.SSLContext:
+    """Raises BadInput."""
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.cert_file:
+            # Without a password, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        files = ", ".join(str(f) for f in (settings.ca_file, settings.cert_file, settings.key_file) if f)
+        raise BadInput(f"The TLS files ({files}) cannot be used: {error.strerror or error}.") from None
+    return context

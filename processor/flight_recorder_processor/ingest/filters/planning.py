@@ -1,0 +1,313 @@
+"""What a call's name and arguments say that it will read and write."""
+
+import posixpath
+import shlex
+from hashlib import sha256
+from typing import Any
+from urllib.parse import quote
+
+from flight_recorder_processor.config.ingest import Action
+from flight_recorder_processor.ingest.filters.claims import sensitivity_named
+from flight_recorder_processor.ingest.filters.profiles import Profile
+from flight_recorder_processor.privacy.policy import Privacy
+from flight_recorder_proto.privacy.digests import encode_text
+from flight_recorder_proto.privacy.masking import mask_identifier
+from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Gap, Record
+from flight_recorder_proto.resources import is_url, split_name
+from flight_recorder_proto.tools.arguments import (
+    BARE,
+    CONTENT_KEYS,
+    Arguments,
+    configured,
+    could_be_path,
+    is_cut,
+    query_in,
+    resources_in,
+    text_under,
+)
+from flight_recorder_proto.tools.patches import patch_in_command, patched_files
+from flight_recorder_proto.tools.ranges import ranges_in
+from flight_recorder_proto.tools.shell import shell_reads
+
+_WEB = ("http://", "https://", "ftp://", "ws://", "wss://")
+_EDIT_KEYS = ("newstring", "newstr", "newtext", "newcontent", "newsource", "replacement", "patch", "diff")
+_SOURCE_KEYS = ("source", "src", "from", "sourcepath", "srcpath", "frompath", "oldpath", "oldname", "path")
+_DESTINATION_KEYS = ("destination", "dest", "dst", "to", "target", "newname", "second")
+_OUTPUT_PREFIXES = ("output", "out", "dest", "dst", "save", "new", "to")
+# One tool that does several things, chosen by an argument.
+_SUBCOMMANDS: dict[str, Action] = {
+    **dict.fromkeys(("view", "read", "get", "list"), "read"),
+    **dict.fromkeys(("create", "write", "w", "wb"), "write"),
+    **dict.fromkeys(("str_replace", "insert", "append", "a", "ab", "a+", "at", "edit", "undo_edit"), "edit"),
+    **dict.fromkeys(("delete", "remove"), "remove"),
+}
+# A tool so named may run its query, or pass it on, rather than search with it.
+_NOT_SEARCHES = frozenset(
+    {"sql", "graphql", "run", "exec", "execute", "send", "post", "submit", "set", "add", "log", "rewrite"}
+)
+
+
+class Planner:
+    """Adds one call's accesses and gaps to `record`. A search's hits are added later, from its result."""
+
+    def __init__(
+        self,
+        record: Record,
+        profile: Profile,
+        arguments: Arguments,
+        privacy: Privacy,
+        remote: bool,
+        cut_at: int | None,
+    ) -> None:
+        self._record = record
+        self._profile = profile
+        self._arguments = arguments
+        self._named = arguments.named
+        self._privacy = privacy
+        self._remote = remote
+        self._cut_at = cut_at
+
+    def plan(self) -> tuple[Action | None, str | None]:
+        """What the call does, and a search's query."""
+        if self._arguments.cut:
+            self._gap(Gap.REASON_TRUNCATED)
+        action = self._action()
+        match action:
+            case "search" | "recall":
+                if "grep" in self._profile.words and not self._profile.settings.target:
+                    self._plan_searched_files()
+                target = self._profile.settings.target
+                return action, " ".join(configured(self._arguments, target)) if target else query_in(
+                    self._named
+                )
+            case "read" | "fetch":
+                self._plan_reads(action)
+            case "write" | "edit" | "remove":
+                self._plan_writes(action)
+            case "rename":
+                self._plan_transfer(renames=True)
+            case "shell":
+                self._plan_shell()
+            case None:
+                self._plan_unknown()
+        return action, None
+
+    def _action(self) -> Action | None:
+        action, named = self._profile.action, self._named
+        if self._profile.settings.action or action == "shell":
+            return action
+        if len(named) > 1 and (chosen := text_under(named, "command", "action", "operation", "mode")):
+            action = (
+                _SUBCOMMANDS.get(chosen.lower(), action) if action not in ("search", "recall") else action
+            )
+        if action == "edit" and named.get("type") == "delete_file":  # OpenAI's `apply_patch`
+            return "remove"
+        if action in ("write", "edit", "remove", "rename") and named.get("dryrun") is True:
+            return "read"
+        if action in ("read", "fetch", None) and ("query" in named or "q" in named) and not self._targets():
+            return "search" if action or self._profile.words.isdisjoint(_NOT_SEARCHES) else None
+        if action == "write" and (named.get("append") is True or any(key in named for key in _EDIT_KEYS)):
+            return "edit"
+        return action
+
+    def _targets(self) -> list[str]:
+        settings = self._profile.settings
+        if settings.target:
+            return [
+                settings.prefix + text
+                for text in configured(self._arguments, settings.target)
+                if could_be_path(text)
+            ]
+        return resources_in(self._named, of_files=self._profile.of_files)
+
+    def _plan_reads(self, action: Action) -> None:
+        targets = self._targets()
+        ranges = ranges_in(self._named) if action == "read" else ()
+        for target in targets:
+            read = self._read(target, external=action == "fetch" and not target.startswith("file:"))
+            if ranges and read is not None and not is_url(read.path):
+                read.ranges.extend(ranges)
+        if targets:
+            return
+        if (
+            self._profile.of_files
+            or self._profile.settings.target
+            or self._profile.words & {"url", "webpage"}
+        ):
+            self._gap(Gap.REASON_NO_ARGUMENTS)
+        else:
+            self._read(tool_uri(self._profile.name), external=action == "fetch")
+
+    def _plan_searched_files(self) -> None:
+        for target in resources_in(self._named, of_files=False):
+            self._read(target)
+
+    def _plan_writes(self, action: Action) -> None:
+        settings = self._profile.settings
+        patch = (
+            text_under(self._named, "patch", "input", "diff", BARE)
+            if "patch" in self._profile.words
+            else None
+        )
+        if patch and self._plan_patch(patch):
+            return
+        if settings.content:
+            content = next(iter(configured(self._arguments, settings.content)), None)
+        else:
+            content = text_under(self._named, *(_EDIT_KEYS if action == "edit" else ()), *CONTENT_KEYS)
+        targets = self._targets()
+        if "upload" in self._profile.words and content is None and not settings.action:
+            self._plan_copy(targets, from_web=False)
+            return
+        if not targets and (self._profile.of_files or settings.target or patch):
+            self._gap(Gap.REASON_NO_ARGUMENTS)
+        if not settings.target and not self._profile.of_files:
+            # A link in a ticket or a message is not what the tool writes to.
+            targets = [target for target in targets if not target.startswith(_WEB)]
+        for target in targets:
+            if (write := self._write(target)) is None:
+                continue
+            if action == "remove":
+                write.change = Access.CHANGE_REMOVE
+            elif content is not None and len(targets) == 1:
+                self._hash_content(write, content, whole=action == "write")
+
+    def _plan_copy(self, targets: list[str], *, from_web: bool) -> None:
+        """A download reads its URL and writes its path, and an upload does the reverse."""
+        for target in targets:
+            (self._read if is_url(target) == from_web else self._write)(target)
+
+    def _hash_content(self, write: Access, content: str, *, whole: bool) -> None:
+        if self._arguments.cut or is_cut(content, self._cut_at):
+            write.unhashed = "the content was cut short"
+            self._gap(Gap.REASON_TRUNCATED)
+        elif whole and text_under(self._named, "encoding") in (None, "utf-8", "utf8", "UTF-8"):
+            write.sha256, write.size = sha256(data := encode_text(content)).digest(), len(data)
+        else:
+            write.result_sha256 = sha256(encode_text(content)).digest()
+
+    def _plan_patch(self, patch: str) -> bool:
+        changes = patched_files(patch)
+        for change in changes:
+            if (write := self._write(self._in_folder(change.path))) is None:
+                continue
+            if change.removed:
+                write.change = Access.CHANGE_REMOVE
+            elif change.renamed_from:
+                self._mark_renamed(write, self._in_folder(change.renamed_from))
+        if changes and is_cut(patch, self._cut_at):
+            self._gap(Gap.REASON_TRUNCATED)
+        return bool(changes)
+
+    def _plan_transfer(self, *, renames: bool) -> bool:
+        keys = [*(key for key in self._named if _is_output(key)), *_DESTINATION_KEYS]
+        ends = [text_under(self._named, *_SOURCE_KEYS), text_under(self._named, *keys)]
+        match resources_in({BARE: ends}, of_files=self._profile.of_files):
+            case [source, destination]:
+                write = self._write(destination)
+                if not renames:
+                    self._read(source)
+                elif write is not None:
+                    self._mark_renamed(write, source)
+                return True
+        return False
+
+    def _mark_renamed(self, write: Access, source: str) -> None:
+        source = source if is_url(source) else split_name(source, is_file=True)[0]
+        write.change, write.renamed_from = Access.CHANGE_RENAME, self._privacy.identifier(source)
+
+    def _plan_shell(self) -> None:
+        self._gap(Gap.REASON_SUBPROCESS)
+        target, named = self._profile.settings.target, self._named
+        command: Any = configured(self._arguments, target) if target else None
+        for key in ("command", "fullcommand", "cmd", "commands", "script", "args", BARE):
+            command = command or named.get(key)
+        match command:
+            case str(line) | [str(line)]:
+                # A path that the cut runs through is not the whole path.
+                line = line.rpartition(" ")[0] if is_cut(line, self._cut_at) else line
+            case list() if all(isinstance(word, str) for word in command):
+                line = shlex.join(command)
+            case _:
+                return
+        # As it was sent: quoting would alter a path with an apostrophe in it.
+        if patch := patch_in_command(command if isinstance(command, str) else " ".join(command)):
+            self._plan_patch(patch)
+        reads = shell_reads(line)
+        if (masked := mask_identifier(line)) != line:
+            # Split into words, a secret could pass for a file's name. A URL is masked as a whole, later.
+            reads = [found for found in reads if is_url(found.target)]
+            reads += [found for found in shell_reads(masked) if not is_url(found.target)]
+        for found in reads:
+            if (read := self._read(self._in_folder(found.target))) is not None:
+                read.ranges.extend(found.ranges)
+
+    def _plan_unknown(self) -> None:
+        """The name says nothing, so only the arguments can."""
+        if self._profile.words & {"copy", "cp"} and self._plan_transfer(renames=False):
+            return None
+        if self._profile.settings.target:
+            return self._plan_reads("read")
+        if "download" in self._profile.words and any(map(is_url, targets := self._targets())):
+            return self._plan_copy(targets, from_web=True)
+        named = {key: value for key, value in self._named.items() if key != BARE or is_url(str(value)[:64])}
+        has_content = text_under(named, *CONTENT_KEYS, *_EDIT_KEYS) is not None
+        sends = (text_under(named, "method") or "GET").upper() not in ("GET", "HEAD")
+        names_file = any("path" in key or key == "filename" for key in named)
+        if has_content and names_file and not self._profile.words & {"send", "post"}:
+            return self._plan_writes("edit" if any(key in named for key in _EDIT_KEYS) else "write")
+        for key, value in named.items():
+            if key in ("target", "dest", "destination", "name", "page", "location"):
+                continue
+            for target in resources_in({key: value}, of_files=False):
+                if _is_output(key) or (sends and target.startswith(_WEB)):
+                    self._write(target)
+                if not _is_output(key):
+                    self._read(target)
+        return None
+
+    def _in_folder(self, path: str) -> str:
+        folder = text_under(self._named, "workdir", "cwd", "workingdirectory")
+        return posixpath.join(folder, path) if folder and could_be_path(folder) and not is_url(path) else path
+
+    def _read(self, target: str, *, external: bool = False) -> Access | None:
+        if (read := self._add(self._record.reads, target)) is None:
+            return None
+        settings = self._profile.settings
+        if settings.external is not None:
+            read.external = settings.external
+        elif external or self._remote or read.path.startswith(_WEB):
+            read.external = not self._privacy.is_trusted(read.path)
+        if settings.sensitivity:
+            read.sensitivity = sensitivity_named(settings.sensitivity)
+        return read
+
+    def _write(self, target: str) -> Access | None:
+        return self._add(self._record.writes, target)
+
+    def _add(self, accesses: Any, target: str) -> Access | None:
+        if is_cut(target, self._cut_at):
+            self._gap(Gap.REASON_TRUNCATED)
+            return None
+        access: Access = accesses.add(origin=ORIGIN_INFERRED)
+        if ("?" in target or "@" in target) and not is_url(target.strip()):
+            # An HTTP tool's `/users?name=…`, or a database's `user:password@host/db`.
+            keys = self._privacy.settings.keep_query_keys
+            target, whole = split_name(target, keys, is_file=self._profile.of_files)
+            if whole:
+                access.identity.CopyFrom(self._privacy.key.digest("identity", whole))
+        self._privacy.name_resource(access, target)
+        return access
+
+    def _gap(self, reason: Gap.Reason) -> None:
+        if all(gap.reason != reason for gap in self._record.gaps):
+            self._record.gaps.add(reason=reason, detail=self._profile.name)
+
+
+def tool_uri(tool: str) -> str:
+    """Stands for whatever a tool returned, where nothing names its source."""
+    return f"tool://{quote(tool, safe='')}"
+
+
+def _is_output(key: str) -> bool:
+    return key.startswith(_OUTPUT_PREFIXES) and key.endswith(("path", "file", "filename"))

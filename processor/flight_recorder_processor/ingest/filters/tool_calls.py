@@ -1,0 +1,128 @@
+"""Fills a record from one tool call: its plan from the arguments, then what its result adds or takes back."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import NamedTuple
+
+import msgspec
+
+from flight_recorder_processor.config.ingest import Action, ToolSettings
+from flight_recorder_processor.ingest.dialects.steps import Search, ToolCall
+from flight_recorder_processor.ingest.filters.planning import Planner
+from flight_recorder_processor.ingest.filters.profiles import Profiles
+from flight_recorder_processor.ingest.filters.searches import record_search
+from flight_recorder_processor.privacy.cache import Cache
+from flight_recorder_processor.privacy.policy import Privacy, is_withheld
+from flight_recorder_proto.record_pb2 import Call, Gap, Record, Retrieval
+from flight_recorder_proto.tools.arguments import is_cut, read_arguments
+from flight_recorder_proto.tools.results import read_result, reports_failure
+from flight_recorder_proto.tools.values import as_text
+
+_MAX_CACHED_ARGUMENTS = 256
+_LOCAL_SEARCHES = frozenset({"grep", "glob", "file", "files"})
+
+
+class _Plan(NamedTuple):
+    fragment: bytes
+    action: Action | None = None
+    query: str | None = None
+    reads: int = 0
+    writes: int = 0
+    taints: bool = False
+
+
+def taint_by_reads(record: Record) -> None:
+    for read in record.reads:
+        if read.external:
+            record.taint.external = True
+        if read.sensitivity:
+            record.taint.sensitivity = max(record.taint.sensitivity, read.sensitivity)
+
+
+class CallReader:
+    def __init__(self, privacy: Privacy, tools: Mapping[str, ToolSettings]) -> None:
+        self._privacy = privacy
+        self._profiles = Profiles(privacy, tools)
+        self._plans: Cache[tuple[str, str, bool, int | None], _Plan] = Cache(8 << 20)
+
+    def identify(self, record: Record, call: ToolCall) -> None:
+        """Only which call this is and how it ended, for one whose accesses are known by other means."""
+        record.call.MergeFrom(Record.FromString(self._plan(call).fragment).call)
+        self._conclude(record, call.id, failed=call.failed)
+
+    def infer(self, record: Record, call: ToolCall) -> bytes:
+        """Returns a serialised Erasable."""
+        plan = self._plan(call)
+        record.MergeFromString(plan.fragment)
+        sent = None if isinstance(call.result, str) and is_withheld(call.result) else call.result
+        result, failed, result_call_id = read_result(sent)
+        searches = plan.action in ("search", "recall")
+        failed = failed or call.failed or bool((plan.writes or searches) and reports_failure(result))
+        self._conclude(record, call.id or result_call_id, failed=failed)
+        # A command that fails has usually read its files first.
+        if failed and plan.action != "shell":
+            record.ClearField("reads")
+        if searches:
+            return self._search(record, call, plan, result, failed=failed)
+        if failed:
+            record.ClearField("writes")
+        elif plan.reads == 1 and result is not None and plan.action != "shell":
+            text = as_text(result)
+            if not is_cut(text, None):
+                record.reads[0].result_sha256 = sha256(text.encode()).digest()
+        if plan.taints:
+            taint_by_reads(record)
+        return b""
+
+    def _conclude(self, record: Record, call_id: str, *, failed: bool) -> None:
+        call = record.call
+        call.result = Call.RESULT_FAILED if failed else Call.RESULT_OK
+        if call_id:
+            call.id = self._privacy.unique_name(call_id)
+
+    def _search(self, record: Record, call: ToolCall, plan: _Plan, result: object, *, failed: bool) -> bytes:
+        profile = self._profiles.of(call.tool)
+        settings = profile.settings
+        if settings.external is None and profile.words & _LOCAL_SEARCHES and not call.remote:
+            settings = msgspec.structs.replace(settings, external=False)
+        operation = Retrieval.OPERATION_RECALL if plan.action == "recall" else Retrieval.OPERATION_SEARCH
+        search = Search(plan.query, result, call.tool, operation=operation)
+        erasable = record_search(record, search, self._privacy, settings, failed=failed)
+        taint_by_reads(record)
+        return erasable
+
+    def _plan(self, call: ToolCall) -> _Plan:
+        arguments = call.arguments
+        if type(arguments) is not str or len(arguments) > _MAX_CACHED_ARGUMENTS:
+            return self._make_plan(call)
+        key = (call.tool, arguments, call.remote, call.cut_at)
+        plan = self._plans.get(key)
+        if plan is None:
+            plan = self._make_plan(call)
+            # The same write seldom comes twice, and would crowd out the reads, which do.
+            if not plan.writes:
+                self._plans.put(key, plan, len(call.tool) + 3 * len(arguments))
+        return plan
+
+    def _make_plan(self, call: ToolCall) -> _Plan:
+        profile, record = self._profiles.of(call.tool), Record()
+        settings, planned = profile.settings, record.call
+        planned.tool, planned.effect = profile.name, profile.effect
+        planned.effect_guessed = settings.effect is None and settings.action in (None, "none")
+        if call.arguments in (None, "") or (isinstance(call.arguments, str) and is_withheld(call.arguments)):
+            if call.arguments:
+                planned.arguments.CopyFrom(self._privacy.digest("content", call.arguments))
+            if settings.action != "none":
+                record.gaps.add(reason=Gap.REASON_NO_ARGUMENTS, detail=profile.name)
+            if call.remote or profile.action in ("fetch", "search"):
+                record.taint.external = settings.external is not False
+            return _Plan(record.SerializeToString())
+        arguments = read_arguments(call.arguments)
+        if not arguments.cut:
+            planned.arguments.CopyFrom(self._privacy.key.digest("content", as_text(arguments.original)))
+        action, query = Planner(record, profile, arguments, self._privacy, call.remote, call.cut_at).plan()
+        if call.remote and not record.reads and action not in ("search", "recall", "none"):
+            record.taint.external = settings.external is not False
+        reads = record.reads[:]
+        taints = any(read.external or read.sensitivity for read in reads)
+        return _Plan(record.SerializeToString(), action, query, len(reads), len(record.writes), taints)

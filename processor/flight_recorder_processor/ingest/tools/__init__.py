@@ -1,1 +1,0 @@
-"""Infers what a tool call read and wrote, from its name, its arguments and its result."""

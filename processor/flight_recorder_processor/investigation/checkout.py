@@ -1,0 +1,218 @@
+"""Looks a target up in the caller's files and repository. Only the results go into the question."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.times import SECOND, parse_time
+from flight_recorder_processor.investigation.git import MAX_FILES, Git, as_text, read_content
+from flight_recorder_processor.investigation.rebasing import add_unrebased
+from flight_recorder_processor.provenance.answers import AffectedRun, Explanation, Impact, Write
+from flight_recorder_processor.provenance.queries.graph import add_carrying_commit
+from flight_recorder_processor.provenance.questions import CommitFacts, FileState, Place
+from flight_recorder_proto.git.repositories import find_repository
+from flight_recorder_proto.resources import is_url, normalise_path
+
+_LINE = re.compile(r"(.+):([0-9]{1,9})", re.DOTALL)
+_COMMIT_ID = re.compile(r"[0-9a-fA-F]{7,64}")
+_MAX_CARRIED_PATHS = 500
+
+
+class Workplace:
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        """Relative paths start from `folder`, or from the current one. Raises BadInput."""
+        self._folder = os.path.abspath(os.path.expanduser(folder or "."))
+        if not os.path.isdir(self._folder):
+            raise BadInput(f"{self._folder} is not a folder.")
+        self._git = _git_at(self._folder)
+        self._explained_in: Git | None = None
+        self.notes: list[str] = []
+        self.hint = ""
+        """Worth saying only if nothing is found."""
+
+    def look_up(self, target: str) -> list[CommitFacts] | FileState | None:
+        """A file that exists wins over a revision. None if the target needs no looking up."""
+        if not target.strip() or "\0" in target:
+            raise BadInput("Give a revision, a path, path:line or seq:N to explain.")
+        path = self._absolute(target)
+        if os.path.lexists(path) and not os.path.isdir(path):
+            return self._file(target)
+        if is_url(target) or target.lower().startswith(("seq:", "sha256:")):
+            return None
+        if (line := _LINE.fullmatch(target)) and not os.path.isdir(self._absolute(line[1])):
+            if os.path.lexists(self._absolute(line[1])):
+                return self._line(line[1], int(line[2]))
+            self.notes.append(f"There is no file {line[1]} here, so its line cannot be looked up.")
+            return self._file(line[1])
+        if self._git and (commits := self._git.commits_named(target)):
+            return self._commits(self._git, commits)
+        if os.path.isdir(path):
+            raise BadInput(f"{target} is a folder. Name a file in it, or a commit.")
+        if _COMMIT_ID.fullmatch(target):
+            self.notes.append("No repository here has that commit, so only its id was looked for.")
+            return None
+        where = (
+            f"in {self._git.repository.root}" if self._git else f"({self._folder} is in no git repository)"
+        )
+        self.hint = f"{target} is neither a file nor a revision {where}."
+        return self._file(target)
+
+    def place(self, target: str) -> Place:
+        if "\0" in target:
+            raise BadInput("A path cannot hold a NUL character.")
+        given, absolute = normalise_path(target), self._absolute(target)
+        real = os.path.realpath(absolute)
+        git = _git_at(real)
+        absolutes = [as_text(path) for path in dict.fromkeys([real, absolute])]
+        relative = [] if os.path.isabs(given) else [as_text(given)]
+        if git:
+            path = as_text(os.path.relpath(real, git.repository.root))
+            return Place(path=path, repos=git.identities(), absolute=absolutes, relative=relative)
+        if relative and not os.path.lexists(absolute):
+            # Nothing here says which file is meant, so the name alone must do.
+            return Place(path=relative[0], relative=absolutes)
+        parts = Path(absolutes[-1]).parts
+        suffixes = ["/".join(parts[start:]) for start in range(1, len(parts))]
+        return Place(path=absolutes[0], absolute=absolutes, relative=[*relative, *suffixes])
+
+    def look_further(self, commits: list[CommitFacts], answer: Explanation) -> bool:
+        """Works out what unmatched files held before a rebase. Returns whether to ask again."""
+        unmatched = {commit.id: set(commit.unmatched) for commit in answer.commits}
+        files = (
+            (commit.id, file)
+            for commit in commits
+            for file in commit.files
+            if file.place.path in unmatched.get(commit.id, ())
+        )
+        return self._explained_in is not None and add_unrebased(self._explained_in, files)
+
+    def add_carrying_commits(self, answer: Impact) -> None:
+        """Adds the commits that hold affected content but are not in the log: squashes, and people's own."""
+        if not self._git or not answer.runs:
+            return
+        writes = list(_writes_in(self._git, answer))
+        paths = sorted({each.path for each in writes})
+        if not paths:
+            return
+        if len(paths) > _MAX_CARRIED_PATHS:
+            answer.notes.append(
+                f"Git was searched for only {_MAX_CARRIED_PATHS} of the {len(paths)} affected files."
+            )
+            del paths[_MAX_CARRIED_PATHS:]
+        reached = {run.since: parse_time(run.since, 0) // SECOND for run in answer.runs}
+        try:
+            times = self._git.commits_touching(paths, min(reached.values()))
+            changed = self._git.changed_files(times, paths)
+            files = [(commit, file) for commit in times for file in changed[commit] if not file.trivial]
+            known = {_hex(each.write) for each in writes}
+            add_unrebased(self._git, (item for item in files if item[1].sha256 not in known))
+        except BadInput as error:
+            answer.notes.append(f"Only recorded commits are listed: {error}")
+            return
+        holding: dict[tuple[str, str | None], list[tuple[str, list[str]]]] = defaultdict(list)
+        for commit, file in files:
+            if file.sha256 not in file.before:
+                holding[file.place.path, file.sha256].append((commit, file.before))
+            for result, base in file.unrebased.items():
+                holding[file.place.path, result].append((commit, [base]))
+        for run, path, write, versions in writes:
+            for commit, before in holding.get((path, _hex(write)), ()):
+                # Only the commit that brings the text in counts, not each later append's.
+                is_new = versions.isdisjoint(before)
+                if is_new and commit not in run.commits and times[commit] >= reached[run.since]:
+                    run.commits.append(commit)
+                    add_carrying_commit(answer.graph, run, write, commit)
+        committed = {each.path for each in writes if (each.path, _hex(each.write)) in holding}
+        answer.notes += _edited_commits([each for each in writes if each.path not in committed], files, times)
+
+    def _absolute(self, path: str) -> str:
+        return normalise_path(os.path.join(self._folder, os.path.expanduser(path)))
+
+    def _file(self, target: str) -> FileState:
+        state, path = FileState(place=self.place(target)), self._absolute(target)
+        if os.path.isfile(path):
+            try:
+                with open(path, "rb") as file:
+                    state.sha256, state.trivial = read_content(file, os.fstat(file.fileno()).st_size)
+            except OSError as error:
+                raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
+        return state
+
+    def _line(self, target: str, line: int) -> list[CommitFacts] | FileState:
+        if line < 1:
+            raise BadInput("Lines count from 1.")
+        real = os.path.realpath(self._absolute(target))
+        git = _git_at(real)
+        blamed = git.blame(os.path.relpath(real, git.repository.root), line) if git else None
+        if not git or not blamed:
+            self.notes.append(f"Line {line} is in no commit, so the whole file is explained.")
+            return self._file(target)
+        commit, path = blamed
+        self.notes.append(f"git blame gives line {line} to commit {commit[:10]}, in {path}.")
+        [facts] = self._commits(git, [commit])
+        facts.files = [file for file in facts.files if file.place.path == path]
+        return [facts]
+
+    def _commits(self, git: Git, commits: list[str]) -> list[CommitFacts]:
+        facts, self._explained_in = git.facts(commits), git
+        if git.files_left < 0:
+            self.notes.append(f"Only the first {MAX_FILES:,} changed files were compared by content.")
+        return facts
+
+
+class _Carried(NamedTuple):
+    run: AffectedRun
+    path: str
+    """Relative to the work tree."""
+    write: Write
+    versions: set[str]
+    """If it is an append that kept the run's text: every version of the file that holds that text."""
+
+
+def _writes_in(git: Git, answer: Impact) -> Iterator[_Carried]:
+    """A write with no repository may be in this one, and its hash will tell."""
+    repos, root = git.identities(), as_text(git.repository.root) + "/"
+    for run in answer.runs:
+        appends = [other.write for other in run.kept_in]
+        versions = set(map(_hex, run.writes + appends))
+        for writes, holding in ((run.writes, set()), (appends, versions)):
+            for write in writes:
+                path = write.path if write.repo else write.path.removeprefix(root)
+                if write.sha256 and write.repo in (None, *repos) and _is_inside(path) and not is_url(path):
+                    yield _Carried(run, path, write, holding)
+
+
+def _edited_commits(
+    uncommitted: list[_Carried], files: list[tuple[str, FileState]], times: dict[str, int]
+) -> list[str]:
+    """A person often edits an agent's file before committing it, and then no hash ties the two."""
+    written: dict[str, int] = {}
+    for each in uncommitted:
+        time = parse_time(each.write.time, 0) // SECOND
+        written[each.path] = min(time, written.get(each.path, time))
+    notes = []
+    for commit, file in files:
+        path = file.place.path
+        is_changed = file.sha256 and file.sha256 not in file.before
+        if is_changed and path in written and times[commit] >= written[path]:
+            del written[path]
+            notes.append(f"Commit {commit[:10]} has another version of {path}, which may hold affected text.")
+    return notes
+
+
+def _hex(write: Write) -> str:
+    return (write.sha256 or "").removeprefix("sha256:")
+
+
+def _git_at(path: str) -> Git | None:
+    repository = find_repository(os.path.realpath(path))
+    return Git(repository) if repository else None
+
+
+def _is_inside(path: str) -> bool:
+    """A recorded path is the sender's word, and git refuses one that leaves the work tree."""
+    return bool(path) and "\0" not in path and normalise_path(path).split("/")[0] not in ("", "..")

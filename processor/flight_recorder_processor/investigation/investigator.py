@@ -1,0 +1,200 @@
+"""The queries as a Python API, over a data folder or a remote recorder."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import msgspec
+
+from flight_recorder_processor.base.callers import OPERATOR, Caller
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.config.loading import Config, load_config
+from flight_recorder_processor.investigation.checkout import Workplace
+from flight_recorder_processor.investigation.git import as_text
+from flight_recorder_processor.privacy.digest_key import DigestKey, load_digest_key
+from flight_recorder_processor.provenance.answers import (
+    Audit,
+    Explanation,
+    Impact,
+    Manifest,
+    RunDetail,
+    RunPage,
+)
+from flight_recorder_processor.provenance.queries import registry
+from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
+from flight_recorder_processor.provenance.questions import (
+    MAX_PAGE,
+    AuditFilter,
+    ExplainQuestion,
+    Flag,
+    ImpactQuestion,
+    Operation,
+    QuestionType,
+    RunFilter,
+    RunQuestion,
+    TaintFilter,
+    make_question,
+)
+from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_proto.resources import is_url, without_file_scheme
+
+if TYPE_CHECKING:
+    from flight_recorder_processor.investigation.remote import Remote
+
+Folder = str | os.PathLike[str]
+
+
+class Investigator:
+    """Asks a log who ran, what they read, and what came of it. It changes nothing.
+
+    With `url` it asks that recorder; otherwise it reads the data folder, whether or not a server is
+    running there. Times are dates, RFC 3339 times, or ages such as "12h". Raises RecorderError.
+    """
+
+    def __init__(
+        self,
+        data: Folder | None = None,
+        *,
+        config: Folder | None = None,
+        store: str | None = None,
+        url: str | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._log: _Local | Remote
+        if url is None:
+            self._log = _Local(
+                load_config(Path(config) if config else None, Path(data) if data else None, store=store)
+            )
+        else:
+            # httpx is slow to import, and most commands never need it.
+            from flight_recorder_processor.investigation import remote
+
+            self._log = remote.Remote(url, token)
+
+    def runs(
+        self,
+        *,
+        limit: int = 20,
+        cursor: str | None = None,
+        search: str | None = None,
+        principal: str | None = None,
+        user: str | None = None,
+        owner: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        taint: TaintFilter | None = None,
+        flag: Flag | None = None,
+    ) -> RunPage:
+        """Up to `limit` runs, newest first by their start. Pass the answer's `next` as `cursor` for more."""
+        people = {"search": search, "principal": principal, "user": user, "owner": owner}
+        filters = {**people, "since": since, "until": until, "taint": taint, "flag": flag}
+        page = RunPage(runs=[], next=cursor)
+        while True:
+            wanted = make_question(
+                RunFilter, limit=min(limit - len(page.runs), MAX_PAGE), cursor=page.next, **filters
+            )
+            more = self._log.ask(registry.RUNS, wanted)
+            page = RunPage(scoped_to=more.scoped_to, runs=page.runs + more.runs, next=more.next)
+            if page.next is None or len(page.runs) >= limit:
+                return page
+
+    def manifest(self, run: str, *, owner: str | None = None) -> Manifest:
+        """What a run read; or, for an `rm_` id, what it had read by then."""
+        return self._log.ask(registry.MANIFEST, make_question(RunQuestion, run=run, owner=owner))
+
+    def timeline(self, run: str, *, owner: str | None = None) -> RunDetail:
+        """A run's calls, gates and denials in order, with its manifest and its writes."""
+        return self._log.ask(registry.TIMELINE, make_question(RunQuestion, run=run, owner=owner))
+
+    def explain(self, target: str, *, repo: Folder | None = None, limit: int = 50) -> Explanation:
+        """What could have influenced a revision, a range, a path, `path:line`, `sha256:HEX` or `seq:N`."""
+        workplace = Workplace(repo)
+        found = workplace.look_up(without_file_scheme(target))
+        subject = {"commits" if isinstance(found, list) else "file": found}
+        question = make_question(ExplainQuestion, target=as_text(target), limit=limit, **subject)
+        answer = self._log.ask(registry.EXPLAIN, question)
+        if isinstance(found, list) and workplace.look_further(found, answer):
+            answer = self._log.ask(registry.EXPLAIN, msgspec.structs.replace(question, commits=found))
+        answer.notes[:0] = workplace.notes
+        if workplace.hint and not answer.runs:
+            answer.notes.append(workplace.hint)
+        return answer
+
+    def impact(
+        self,
+        target: str = "",
+        *,
+        match: str | None = None,
+        repo: Folder | None = None,
+        since: str | None = None,
+        depth: int | None = None,
+        limit: int = 500,
+    ) -> Impact:
+        """What a URL, a host, a prefix, a path or `sha256:HEX` reached; or any name that holds `match`."""
+        workplace = Workplace(repo)
+        name = without_file_scheme(target)
+        place = workplace.place(name) if name and not is_url(name) else None
+        question = make_question(
+            ImpactQuestion,
+            target=as_text(target),
+            place=place,
+            match=match,
+            since=since,
+            depth=depth,
+            limit=limit,
+        )
+        answer = self._log.ask(registry.IMPACT, question)
+        workplace.add_carrying_commits(answer)
+        return answer
+
+    def audit(
+        self,
+        *,
+        limit: int = 50,
+        cursor: str | None = None,
+        tool: str | None = None,
+        agent: str | None = None,
+        operation: Operation | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        window: int = 5000,
+        owner: str | None = None,
+    ) -> Audit:
+        """One owner's searches, recalls and opens. Only a local log lets you say whose."""
+        filters = {"tool": tool, "agent": agent, "operation": operation, "since": since, "until": until}
+        wanted = make_question(AuditFilter, limit=limit, cursor=cursor, window=window, **filters)
+        if owner is None:
+            return self._log.ask(registry.AUDIT, wanted)
+        if not isinstance(self._log, _Local):
+            raise BadInput(
+                "A recorder shows an audit only to its owner's tokens, so --owner cannot go with --url."
+            )
+        return self._log.ask(registry.AUDIT, wanted, Caller("read", as_text(owner)))
+
+    def close(self) -> None:
+        self._log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class _Local:
+    def __init__(self, config: Config) -> None:
+        self._store = open_store(config)
+        self._digest_key: DigestKey | None = None
+        # A copy of a log is often handed over without its keys, and nearly everything works without.
+        with suppress(BadInput):
+            self._digest_key = load_digest_key(config, self._store)
+
+    def ask(
+        self, query: Query[QuestionType, AnswerType], question: QuestionType, caller: Caller = OPERATOR
+    ) -> AnswerType:
+        return query.answer(Snapshot(self._store, caller), question, self._digest_key)
+
+    def close(self) -> None:
+        self._store.close()

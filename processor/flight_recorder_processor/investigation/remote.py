@@ -1,0 +1,90 @@
+"""Asks a recorder over HTTP."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import httpx
+import msgspec
+
+from flight_recorder_processor.base.errors import BadInput, Unauthenticated, Unavailable, error_from_status
+from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
+from flight_recorder_processor.provenance.questions import QuestionType
+
+_TIMEOUT = httpx.Timeout(300, connect=10)
+# The recorder may read the whole log before an export's first line.
+_DOWNLOAD_TIMEOUT = httpx.Timeout(3600, connect=10)
+
+
+class Remote:
+    def __init__(self, url: str, token: str | None) -> None:
+        """Raises BadInput."""
+        try:
+            parts = urlsplit(url.strip())
+            is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+            httpx.URL(url.strip())
+        except (ValueError, httpx.InvalidURL):
+            is_valid = False
+        if not is_valid:
+            raise BadInput("--url must be the recorder's address, such as http://127.0.0.1:4318.")
+        token = (token or "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise BadInput("The token holds characters that no token has. Copy it again.")
+        self._url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+        self._has_token = bool(token)
+        # A proxy would see a token that travels without TLS.
+        self._client = httpx.Client(
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=_TIMEOUT,
+            trust_env=parts.scheme == "https",
+        )
+
+    def ask(self, query: Query[QuestionType, AnswerType], question: QuestionType) -> AnswerType:
+        try:
+            if query.takes_body:
+                headers = {"Content-Type": "application/json"}
+                response = self._client.post(
+                    self._url + query.path, content=msgspec.json.encode(question), headers=headers
+                )
+            else:
+                response = self._client.get(self._url + query.path, params=msgspec.to_builtins(question))
+        except httpx.HTTPError as error:
+            raise Unavailable(f"The recorder at {self._url} cannot be reached: {error}.") from None
+        if response.status_code == 200:
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(response.content, type=query.answer_type)
+        raise self._refusal(response)
+
+    def download(self, path: str, query: Mapping[str, list[str]]) -> Iterator[bytes]:
+        try:
+            with self._client.stream(
+                "GET", self._url + path, params=query, timeout=_DOWNLOAD_TIMEOUT
+            ) as reply:
+                is_file = "flight-recorder" in reply.headers.get("Content-Disposition", "")
+                if reply.status_code != 200 or not is_file:
+                    reply.read()
+                    raise self._refusal(reply)
+                yield from reply.iter_bytes()
+        except httpx.HTTPError as error:
+            message = f"The download from {self._url} failed, and any output is incomplete: {error}."
+            raise Unavailable(message) from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _refusal(self, response: httpx.Response) -> Exception:
+        try:
+            message = msgspec.json.decode(response.content, type=_Failure).error
+        except msgspec.DecodeError:
+            return Unavailable(
+                f"{self._url} answered HTTP {response.status_code}, not as a recorder does. Check --url."
+            )
+        if response.status_code == 401 and not self._has_token:
+            return Unauthenticated(
+                f"{self._url} needs a read token. Give --token, or set FLIGHT_RECORDER_TOKEN."
+            )
+        return error_from_status(response.status_code, message)
+
+
+class _Failure(msgspec.Struct):
+    error: str

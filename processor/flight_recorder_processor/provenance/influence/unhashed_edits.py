@@ -1,0 +1,150 @@
+"""Influence that hashes cannot show: a change that nobody watched may have kept a file's earlier text.
+
+These are not edges, so the runs are listed as unknown and are not followed.
+"""
+
+from collections.abc import Container, Iterable, Iterator
+from itertools import islice
+
+from flight_recorder_processor.provenance.answers import Unknown
+from flight_recorder_processor.provenance.influence.appends import Kept, RunWrite
+from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.changes import Written
+from flight_recorder_processor.provenance.runs.identity import (
+    is_trivial,
+    may_be_same_resource,
+    telling_hashes,
+)
+from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.provenance.runs.run import Read, Run
+from flight_recorder_processor.records import index_terms
+from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
+
+MAX_RUNS = 20
+
+_EARLIER_WRITES = 10
+
+
+def later_readers(catalog: Catalog, affected: Iterable[Written], listed: Container[RunKey]) -> list[Unknown]:
+    """The runs that read a later version of an affected file, and one more than MAX_RUNS at most."""
+    versions = _Versions(catalog)
+    first_writes: dict[tuple[str, str], Written] = {}
+    for written in sorted(affected, key=lambda written: written.began):
+        if written.is_hashed and telling_hashes(written.access):
+            first_writes.setdefault((written.access.repo, written.access.path), written)
+    found: dict[RunKey, Unknown] = {}
+    for written in first_writes.values():
+        scan = catalog.snapshot.terms(
+            *index_terms.reads_since(index_terms.HASHED_READ, written.access.path, written.began)
+        )
+        for run, read in catalog.reads_at(scan):
+            if run.key not in listed and run.key not in found and versions.may_keep(read, written):
+                detail = f"it read {read.access.path} after a further change, which may have kept the text"
+                found[run.key] = Unknown(run.key.name, "later_version", detail, run.key.owner)
+            if len(found) > MAX_RUNS:
+                return list(found.values())
+    return list(found.values())
+
+
+def earlier_writers(catalog: Catalog, reads: Iterable[Read], listed: Container[RunKey]) -> list[Unknown]:
+    """The runs that wrote an earlier version of a file that was read, and one more than MAX_RUNS at most."""
+    versions = _Versions(catalog)
+    found: dict[RunKey, Unknown] = {}
+    distinct = {(read.access.repo, read.access.path, read.access.sha256): read for read in reads}
+    for read in distinct.values():
+        for run, written in versions.possibly_kept_by(read):
+            if run.key not in listed:
+                found.setdefault(run.key, earlier_version(run, written))
+            if len(found) > MAX_RUNS:
+                return list(found.values())
+    return list(found.values())
+
+
+def earlier_version(run: Run, written: Written) -> Unknown:
+    detail = f"it wrote {written.access.path}, and a further change may have kept the text"
+    return Unknown(run.key.name, "earlier_version", detail, run.key.owner)
+
+
+class _Versions:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._kept = catalog, Kept(catalog)
+        self._first_seen: dict[bytes, int] = {}
+        self._replaced: dict[bytes, int] = {}
+
+    def may_keep(self, read: Read, written: Written) -> bool:
+        """Whether nothing rules out that the version that was read holds the write's text."""
+        digest = read.access.sha256
+        return (
+            read.until >= written.cutoff
+            and may_be_same_resource(written.access, read.access)
+            and digest not in (written.access.sha256, written.access.kept_sha256)
+            and bool(telling_hashes(read.access))
+            and self._known_since(digest) >= written.began
+            and self._replaced_at(read) <= written.began
+        )
+
+    def possibly_kept_by(self, read: Read) -> Iterator[RunWrite]:
+        """The last writes of the name that may be in the version that was read, while the file only grew."""
+        if not read.access.sha256:
+            return
+        prefix = index_terms.write_name_prefix(read.access.path, hashed=True)
+        writes = (
+            (run, written)
+            for run, written in self._catalog.writes_under([prefix], until=read.until)
+            if not written.change.commit and may_be_same_resource(written.access, read.access)
+        )
+        size = None
+        for run, written in islice(writes, _EARLIER_WRITES):
+            if size is not None and not 0 < written.access.size < size:
+                return
+            size = written.access.size
+            if telling_hashes(written.access) and self.may_keep(read, written):
+                yield run, written
+
+    def _known_since(self, digest: bytes) -> int:
+        """A version that is older than a write cannot hold its text. Another branch may go on reading it."""
+        if digest not in self._first_seen:
+            snapshot = self._catalog.snapshot
+            first_write = islice(snapshot.terms(index_terms.write_hash_prefix(digest)), 1)
+            first_read = snapshot.refs(index_terms.read_hash_term(digest))[:1]
+            times = [
+                written.cutoff
+                for term, refs in first_write
+                for run in self._catalog.runs_at(refs)
+                for written in run.writes_by_term.get(term, ())
+                if written.is_hashed and written.access.sha256 == digest
+            ]
+            times += [
+                read.until
+                for run in self._catalog.runs_at(first_read)
+                for read in run.reads
+                if read.access.sha256 == digest
+            ]
+            self._first_seen[digest] = min(times, default=index_terms.LAST_ORDINAL)
+        return self._first_seen[digest]
+
+    def _replaced_at(self, read: Read) -> int:
+        """When the file was last seen to be written from nothing, on the way to this version; else 0."""
+        passed: list[bytes] = []
+        digest, until, time = read.access.sha256, read.until, 0
+        while digest not in self._replaced:
+            passed.append(digest)
+            self._replaced[digest] = 0
+            if (maker := self._kept.maker(digest, read.access, until)) is None:
+                break
+            run, written = maker
+            digest, until = written.kept, written.cutoff - 1
+            if not digest or is_trivial(digest):
+                time = written.began if digest or _was_watched(run, written) else 0
+                break
+        else:
+            time = self._replaced[digest]
+        self._replaced.update(dict.fromkeys(passed, time))
+        return time
+
+
+def _was_watched(run: Run, written: Written) -> bool:
+    """Only a process that saw the file being opened knows that nothing in it was kept."""
+    access = written.access
+    is_observed = access.origin == ORIGIN_OBSERVED and access.change == Access.CHANGE_WRITE
+    return is_observed and not run.gaps_before(written.cutoff)

@@ -1,0 +1,58 @@
+"""The queries by name, so that the Python API, the HTTP routes and the remote client cannot drift apart."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from flight_recorder_processor.privacy.digest_key import DigestKey
+from flight_recorder_processor.provenance import answers, questions
+from flight_recorder_processor.provenance.queries.audit import audit
+from flight_recorder_processor.provenance.queries.explain import explain
+from flight_recorder_processor.provenance.queries.impact import impact
+from flight_recorder_processor.provenance.queries.run_list import list_runs
+from flight_recorder_processor.provenance.queries.timeline import run_detail
+from flight_recorder_processor.provenance.questions import QuestionType
+from flight_recorder_processor.provenance.runs.manifests import find_manifest
+from flight_recorder_processor.store.snapshot import Snapshot
+
+AnswerType = TypeVar("AnswerType", bound=answers.Answer)
+
+
+@dataclass(frozen=True)
+class Query(Generic[QuestionType, AnswerType]):
+    name: str
+    question_type: type[QuestionType]
+    answer_type: type[AnswerType]
+    answer: Callable[[Snapshot, QuestionType, DigestKey | None], AnswerType]
+    takes_body: bool = False
+    """Whether a question may hold more than a URL's parameters can."""
+
+    @property
+    def path(self) -> str:
+        return f"/api/v1/{self.name}"
+
+
+RUNS = Query("runs", questions.RunFilter, answers.RunPage, list_runs)
+MANIFEST = Query(
+    "manifest",
+    questions.RunQuestion,
+    answers.Manifest,
+    lambda snapshot, question, _: find_manifest(snapshot, question.run, question.owner),
+)
+TIMELINE = Query(
+    "timeline",
+    questions.RunQuestion,
+    answers.RunDetail,
+    lambda snapshot, question, _: run_detail(snapshot, question.run, question.owner),
+)
+EXPLAIN = Query(
+    "explain",
+    questions.ExplainQuestion,
+    answers.Explanation,
+    lambda snapshot, question, _: explain(snapshot, question),
+    takes_body=True,
+)
+IMPACT = Query("impact", questions.ImpactQuestion, answers.Impact, impact, takes_body=True)
+AUDIT = Query(
+    "audit", questions.AuditFilter, answers.Audit, lambda snapshot, wanted, _: audit(snapshot, wanted)
+)

@@ -1,0 +1,176 @@
+"""Finds runs through the index, and remembers them for the length of one query."""
+
+import copy
+import heapq
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain
+
+from flight_recorder_processor.base.callers import OPERATOR
+from flight_recorder_processor.base.errors import BadInput, NotFound
+from flight_recorder_processor.base.times import parse_time
+from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX
+from flight_recorder_processor.provenance.runs.changes import Written
+from flight_recorder_processor.provenance.runs.membership import RunKey, Trace, trace_named_by
+from flight_recorder_processor.provenance.runs.run import Read, Run
+from flight_recorder_processor.records.index_terms import (
+    LAST_ORDINAL,
+    kind_term,
+    ordinal,
+    run_term,
+    trace_term,
+)
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.store.stored import Ref, Stored
+from flight_recorder_proto.record_pb2 import KIND_PRUNE
+
+Postings = Iterable[tuple[bytes, list[Ref]]]
+
+
+class Catalog:
+    """Everything here is limited to what the snapshot's caller may see."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._records: dict[Ref, Stored | None] = {}
+        self._traces: dict[tuple[str, bytes], Trace] = {}
+        self._runs: dict[RunKey, Run] = {}
+        self._unwritten_until: dict[bytes, int] = {}
+
+    @property
+    def scoped_to(self) -> str | None:
+        return self.snapshot.caller.owner if self.snapshot.scoped else None
+
+    @property
+    def runs_loaded(self) -> int:
+        return len(self._runs)
+
+    @cached_property
+    def pruned_until(self) -> int:
+        """The midnight before which records were dropped, or 0. A prune concerns every owner."""
+        unscoped = copy.copy(self.snapshot)
+        unscoped.caller = OPERATOR
+        prunes = unscoped.load(self.snapshot.refs(kind_term(KIND_PRUNE)))
+        return max((parse_time(stored.record.prune.before_day, 0) for stored in prunes), default=0)
+
+    def load(self, refs: list[Ref]) -> list[Stored]:
+        if wanted := [ref for ref in refs if ref not in self._records]:
+            loaded = self.snapshot.load(wanted)
+            if len(loaded) == len(wanted):
+                self._records.update(zip(wanted, loaded, strict=True))
+            else:
+                self._records.update(dict.fromkeys(wanted) | {stored.ref: stored for stored in loaded})
+        return [stored for ref in refs if (stored := self._records[ref])]
+
+    def find(self, *terms: bytes) -> list[Stored]:
+        return self.load(self.snapshot.refs(*terms))
+
+    def trace(self, owner: str, trace_id: bytes) -> Trace:
+        if (owner, trace_id) not in self._traces:
+            records = (stored for stored in self.find(trace_term(trace_id)) if stored.record.owner == owner)
+            self._traces[owner, trace_id] = Trace(trace_id, records)
+        return self._traces[owner, trace_id]
+
+    def run(self, key: RunKey) -> Run:
+        """It has no records if there is no such run."""
+        if key not in self._runs:
+            records = [
+                stored
+                for stored in self.find(run_term(key.name))
+                if stored.record.run == key.name and stored.record.owner == key.owner
+            ]
+            for trace_id in {stored.record.trace_id for stored in records} | {trace_named_by(key.name)}:
+                if trace_id:
+                    records += self.trace(key.owner, trace_id).members.get(key.name, ())
+            records.sort(key=lambda stored: (stored.record.time_unix_nano, stored.seq))
+            self._runs[key] = Run(key, records, self.pruned_until)
+        return self._runs[key]
+
+    def key_of(self, stored: Stored) -> RunKey | None:
+        record = stored.record
+        if record.run:
+            return RunKey(record.owner, record.run)
+        if not record.trace_id:
+            return None
+        return RunKey(record.owner, self.trace(record.owner, record.trace_id).run_of(record))
+
+    def runs_at(self, refs: list[Ref]) -> Iterator[Run]:
+        seen = set()
+        for ref in refs:
+            for stored in self.load([ref]):
+                if (key := self.key_of(stored)) and key not in seen:
+                    seen.add(key)
+                    yield self.run(key)
+
+    def runs_near(self, stored: Stored) -> list[Run]:
+        """For a term that sums up a segment, where one unstamped span stands for all those of its trace."""
+        record = stored.record
+        names = [record.run] if record.run else self.trace(record.owner, record.trace_id).members
+        return [self.run(RunKey(record.owner, name)) for name in names]
+
+    def runs_named(self, name: str) -> list[Run]:
+        """One for each owner who used the name."""
+        trace_id = trace_named_by(name)
+        records = self.find(run_term(name), *([trace_term(trace_id)] if trace_id else []))
+        runs = (
+            self.run(RunKey(owner, name)) for owner in sorted({stored.record.owner for stored in records})
+        )
+        return [run for run in runs if run.records]
+
+    def only_run(self, name: str, owner: str | None = None) -> Run:
+        """Raises NotFound, or BadInput if the name alone does not say whose run is meant."""
+        runs = [run for run in self.runs_named(name) if owner in (None, run.key.owner)]
+        if not runs:
+            whose = f" among the records of {owner or self.scoped_to}" if owner or self.scoped_to else ""
+            pruned = " It may have been pruned." if self.pruned_until else ""
+            raise NotFound(f"There is no run {name!r}{whose}. `flight-recorder runs` lists them.{pruned}")
+        if len(runs) > 1:
+            owners = ", ".join(run.key.owner for run in runs)
+            raise BadInput(f"Several owners have a run {name!r}: {owners}. Choose one with --owner.")
+        return runs[0]
+
+    def reads_at(self, postings: Postings) -> Iterator[tuple[Run, Read]]:
+        for term, refs in postings:
+            for run in self.runs_at(refs[::-1]):
+                yield from ((run, read) for read in run.reads_by_term.get(term, ()))
+
+    def writes_under(
+        self, prefixes: Iterable[bytes], since: int = 0, until: int = LAST_ORDINAL
+    ) -> Iterator[tuple[Run, Written]]:
+        """Streams the writes that began from `since` to `until`, latest first."""
+        scans = [scan for prefix in prefixes if (scan := self._written(prefix, since, until))]
+        for term, refs in heapq.merge(*scans, key=lambda each: each[0][-8:], reverse=True) if scans else ():
+            for run in self.runs_at(refs[::-1]):
+                yield from ((run, written) for written in run.writes_by_term.get(term, ()))
+
+    def _written(self, prefix: bytes, since: int, until: int) -> Postings | None:
+        # Runs read the same files over and over, and no run ever wrote most of them.
+        if until < self._unwritten_until.get(prefix, 0):
+            return None
+        scan = self.snapshot.terms(prefix + ordinal(since), prefix + ordinal(until) + b"\0", descending=True)
+        if first := next(scan, None):
+            return chain([first], scan)
+        if not since:
+            self._unwritten_until[prefix] = until + 1
+        return None
+
+    def person(self, name: str, records: Iterable[Stored]) -> str | None:
+        """The name behind a pseudonym, if one of the records still has it and the caller may see it."""
+        if name.startswith(PSEUDONYM_PREFIX):
+            naming = [
+                stored
+                for stored in records
+                if stored.record.erasable_commitment
+                and name
+                in (
+                    stored.record.provenance.on_behalf_of,
+                    stored.record.provenance.principal,
+                    stored.record.decision.by,
+                )
+            ]
+            for some in (naming[:1], naming[1:]):
+                for erasable in self.snapshot.erasable(some).values():
+                    for text in erasable.names:
+                        if text.key == name:
+                            return text.value
+        return name or None

@@ -1,0 +1,100 @@
+"""What a run's records cannot show: the gaps that they state, and those that their absence proves."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from flight_recorder_processor.base.times import DAY
+from flight_recorder_processor.provenance.runs.calls import Report
+from flight_recorder_processor.provenance.runs.changes import cutoff_after
+from flight_recorder_processor.records.index_terms import start_of
+from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_RUN_END, KIND_RUN_START, Call, Gap, Record
+
+PRUNED = "pruned"
+LOST_FACTS = "lost_facts"
+
+_REASONS = {number: name.removeprefix("REASON_").lower() for name, number in Gap.Reason.items()}
+# Ingest states these of a span from which it could infer nothing.
+_OF_INFERENCE = (Gap.REASON_NO_ARGUMENTS, Gap.REASON_TRUNCATED, Gap.REASON_SUBPROCESS, Gap.REASON_UNOBSERVED)
+_OF_ARGUMENTS = (Gap.REASON_NO_ARGUMENTS, Gap.REASON_DROPPED_ATTRIBUTES)
+
+
+class Opening(NamedTuple):
+    """A gap. It leaves incomplete every manifest whose cut-off is later than `time`."""
+
+    time: int
+    reason: str
+    detail: str
+    hides_writes: bool = True
+
+
+def reason_name(reason: int) -> str:
+    """Also names a reason that a later version wrote."""
+    return _REASONS.get(reason, f"reason_{reason}")
+
+
+def find_gaps(reports: Sequence[Report], pruned_until: int) -> list[Opening]:
+    """Oldest first. `pruned_until` is the midnight before which records were dropped, or 0."""
+    gaps: list[Opening] = []
+    streams: dict[bytes, list[Record]] = defaultdict(list)
+    for report in reports:
+        record = report.stored.record
+        if record.gaps:
+            gaps += _stated(report)
+        if record.kind > KIND_LOG and record.fact_id.stream:
+            streams[record.fact_id.stream].append(record)
+    near_prune = bool(pruned_until) and any(
+        report.stored.record.time_unix_nano < pruned_until + DAY for report in reports
+    )
+    for facts in streams.values():
+        gaps += _missing_from(sorted(facts, key=lambda fact: fact.fact_id.counter), near_prune)
+    if not streams:
+        gaps += _missing_without_facts(reports, pruned_until if near_prune else 0)
+    return sorted(set(gaps))
+
+
+def _stated(report: Report) -> Iterator[Opening]:
+    record = report.stored.record
+    for gap in record.gaps:
+        if not (report.covered and (not record.call.has_facts or gap.reason in _OF_INFERENCE)):
+            time = gap.time_unix_nano or start_of(record)
+            hides_writes = record.call.effect != Call.EFFECT_READ or gap.reason not in _OF_ARGUMENTS
+            yield Opening(time, reason_name(gap.reason), gap.detail or record.call.tool, hides_writes)
+
+
+def _missing_from(facts: list[Record], near_prune: bool) -> Iterator[Opening]:
+    if before := facts[0].fact_id.counter:
+        yield Opening(0, PRUNED if near_prune else LOST_FACTS, _count_missing(before))
+    for earlier, later in pairwise(facts):
+        if (missing := later.fact_id.counter - earlier.fact_id.counter - 1) > 0:
+            yield Opening(min(cutoff_after(earlier), start_of(later)), LOST_FACTS, _count_missing(missing))
+    if facts[0].kind == KIND_RUN_START and all(fact.kind != KIND_RUN_END for fact in facts):
+        yield Opening(max(map(cutoff_after, facts)), "unfinished", "it is still running, or it was killed")
+
+
+def _count_missing(count: int) -> str:
+    return "1 fact is missing" if count == 1 else f"{count} facts are missing"
+
+
+def _shows_activity(record: Record) -> bool:
+    return (
+        record.kind > KIND_LOG
+        or record.HasField("call")
+        or record.HasField("retrieval")
+        or bool(record.reads or record.writes or record.gaps)
+    )
+
+
+def _missing_without_facts(reports: Sequence[Report], pruned_until: int) -> Iterator[Opening]:
+    records = [report.stored.record for report in reports]
+    if pointing := [start_of(record) for record in records if record.call.has_facts]:
+        yield Opening(min(pointing), LOST_FACTS, "its spans arrived, but its facts did not")
+    # An agent whose tools are not instrumented looks just like one that used none.
+    if records and not any(_shows_activity(record) for record in records):
+        yield Opening(0, _REASONS[Gap.REASON_UNOBSERVED], "no record shows a tool call")
+    # Spans are not numbered, so only their times, or a missing root, show that some may have been dropped.
+    if pruned_until and (
+        min(map(start_of, records)) < pruned_until or not any(record.ends_run for record in records)
+    ):
+        yield Opening(0, PRUNED, "it may have begun on a day that was pruned")

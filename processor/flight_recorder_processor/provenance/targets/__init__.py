@@ -1,0 +1,1 @@
+"""What the target of a question names."""

@@ -1,0 +1,164 @@
+"""Finds the origins of what `explain` was asked about, and notes what it looked for."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import get_args
+
+from flight_recorder_processor.base.errors import BadInput, NotFound
+from flight_recorder_processor.provenance.answers import (
+    Evidence,
+    ExplainedCommit,
+    Explanation,
+    Unknown,
+)
+from flight_recorder_processor.provenance.influence.unhashed_edits import earlier_version
+from flight_recorder_processor.provenance.questions import CommitFacts, ExplainQuestion, FileState
+from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.changes import Written
+from flight_recorder_processor.provenance.runs.describe import describe_other_writes
+from flight_recorder_processor.provenance.runs.identity import is_trivial, parse_hash
+from flight_recorder_processor.provenance.targets.commit_origins import (
+    latest_possible_write,
+    origins_of_commit,
+)
+from flight_recorder_processor.provenance.targets.origins import (
+    Origin,
+    is_settled,
+    kept_origins,
+    origins_of_content,
+    origins_of_file,
+    origins_of_record,
+)
+from flight_recorder_processor.provenance.targets.places import place_named
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL
+from flight_recorder_processor.store.stored import Ref, Stored
+from flight_recorder_proto.vocabulary.kinds import kind_name
+
+COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
+STRENGTH = {evidence: rank for rank, evidence in enumerate(get_args(Evidence))}
+_NOWHERE = "but no hash or folder shows that it was this file"
+
+
+@dataclass
+class Search:
+    answer: Explanation
+    max_writes: int
+    origins: list[Origin] = field(default_factory=list)
+    unexplained_until: int | None = None
+    """Set if some of the target has no recorded origin: a gap before this time could hide it."""
+
+
+def find_origins(catalog: Catalog, question: ExplainQuestion, search: Search) -> None:
+    target = question.target
+    if question.commits is not None:
+        _search_commits(catalog, question.commits, search)
+    elif question.file:
+        _search_file(catalog, question.file, search)
+    elif target.startswith("seq:"):
+        stored = _record_named(catalog, target)
+        search.origins = origins_of_record(catalog, stored)
+        search.answer.looked_for.append(f"the run of record {stored.seq}, a {kind_name(stored.record.kind)}")
+    elif target.lower().startswith("sha256:"):
+        _search_content(catalog, target, search)
+    elif COMMIT_ID.fullmatch(target.lower()):
+        _search_commits(catalog, [CommitFacts(id=target.lower())], search)
+    else:
+        _search_file(catalog, FileState(place=place_named(target)), search)
+
+
+def _record_named(catalog: Catalog, target: str) -> Stored:
+    number, _, origin = target.removeprefix("seq:").partition("@")
+    if not (number.isascii() and number.isdecimal() and len(number) < 19):
+        raise BadInput(f"{target!r} does not name a record. Write seq:N, such as seq:42.")
+    logs = [log for log in catalog.snapshot.logs if origin in ("", log.origin)]
+    found = catalog.load([Ref(log, int(number)) for log in logs])
+    if not found:
+        whose = f" among the records of {catalog.scoped_to}" if catalog.scoped_to else ""
+        pruned = " It may have been pruned." if catalog.pruned_until else ""
+        raise NotFound(f"There is no record {target}{whose}.{pruned}")
+    if len(found) > 1:
+        choices = ", ".join(f"seq:{number}@{stored.log.origin}" for stored in found)
+        raise BadInput(f"Several logs have a record {number}. Write one of: {choices}.")
+    return found[0]
+
+
+def _search_content(catalog: Catalog, target: str, search: Search) -> None:
+    digest = parse_hash(target)
+    if digest is None:
+        raise BadInput(f"{target!r} is not a hash. Write sha256: and 64 hex digits.")
+    search.origins = origins_of_content(catalog, digest)
+    _add_kept(catalog, search)
+    search.answer.looked_for.append(f"writes with the content sha256:{digest.hex()}")
+    if is_trivial(digest):
+        search.answer.notes.append("That content is trivial, so it is no evidence.")
+    if not search.origins:
+        search.unexplained_until = LAST_ORDINAL
+
+
+def _search_file(catalog: Catalog, file: FileState, search: Search) -> None:
+    answer, place = search.answer, file.place
+    search.origins, answer.content, others, is_cut = origins_of_file(catalog, file, search.max_writes)
+    _add_kept(catalog, search)
+    used = set(map(id, _writes(search)))
+    answer.other_writes = describe_other_writes(item for item in others if id(item[1]) not in used)
+    # Edits that left no hash may have kept the last version that has one.
+    if search.origins and not any(map(is_settled, _writes(search))):
+        answer.unknown += [earlier_version(run, written) for run, written in others[:1] if written.is_hashed]
+    answer.cut += ["other_writes" if others else "runs"] * is_cut
+    where = f" in {place.repos[0]}" if place.repos else ""
+    answer.looked_for.append(
+        f"writes of {place.absolute[0] if place.absolute and not where else place.path}{where}"
+    )
+    if file.sha256 and not file.trivial:
+        answer.looked_for.append(f"writes of its present content, sha256:{file.sha256}")
+    if answer.content == "differs":
+        answer.notes.append("Its present content matches no recorded write: something unrecorded changed it.")
+    elif answer.content == "unchecked":
+        reason = "The write has no recorded hash" if file.sha256 else "The file was not at hand"
+        answer.notes.append(f"{reason}, so only the name ties them. It may have changed since.")
+    if not search.origins:
+        search.unexplained_until = LAST_ORDINAL
+
+
+def _writes(search: Search) -> list[Written]:
+    return [written for origin in search.origins for written in origin.writes]
+
+
+def _add_kept(catalog: Catalog, search: Search) -> None:
+    kept = list(islice(kept_origins(catalog, _writes(search)), search.max_writes + 1))
+    search.origins += kept[: search.max_writes]
+    search.answer.cut += ["runs"] * (len(kept) > search.max_writes)
+
+
+def _search_commits(catalog: Catalog, commits: list[CommitFacts], search: Search) -> None:
+    answer = search.answer
+    for commit in commits:
+        found = origins_of_commit(catalog, commit, search.max_writes)
+        origins = found.origins
+        search.origins += origins
+        answer.cut += ["runs"] * found.cut
+        answer.other_writes += describe_other_writes(found.others)
+        answer.unknown += [
+            Unknown(run.key.name, "same_name", f"it changed {written.access.path}, {_NOWHERE}", run.key.owner)
+            for run, written in found.possible
+        ]
+        weakest_first = sorted(origins, key=lambda origin: STRENGTH[origin.evidence], reverse=True)
+        if origins or not commit.optional:
+            runs = {origin.run.key.name: origin.evidence for origin in weakest_first}
+            answer.commits.append(ExplainedCommit(found.id, runs, found.unmatched))
+        if not commit.optional and all(origin.evidence == "trailer" for origin in origins):
+            search.unexplained_until = max(search.unexplained_until or 0, latest_possible_write(commit))
+    answer.looked_for.append(
+        f"commit {commits[0].id}" if len(commits) == 1 else f"the ids of {len(commits)} commits"
+    )
+    if patches := [commit.patch_id for commit in commits if commit.patch_id]:
+        answer.looked_for.append(
+            f"patch id {patches[0]}" if len(patches) == 1 else f"{len(patches)} patch ids"
+        )
+    if files := sum(bool(file.sha256) and not file.trivial for commit in commits for file in commit.files):
+        answer.looked_for.append(
+            f"earlier writes with the content of {files} changed file{'s' * (files > 1)}"
+        )
+    if any(commit.repos for commit in commits):
+        answer.looked_for.append("Run: trailers")

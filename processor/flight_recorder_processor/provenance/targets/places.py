@@ -1,0 +1,45 @@
+"""Whether a recorded access is of the file that a caller asks about."""
+
+from typing import Literal
+
+from flight_recorder_processor.provenance.questions import Place
+from flight_recorder_proto.privacy.masking import mask_identifier
+from flight_recorder_proto.record_pb2 import Access
+from flight_recorder_proto.resources import is_url, normalise_path, split_url, without_file_scheme
+
+Fit = Literal["exact", "weak"]
+
+
+def place_named(text: str) -> Place:
+    """For a name alone, when no file system says where it is."""
+    text = without_file_scheme(text)
+    return Place(path=split_url(text)[0] if is_url(text) else normalise_path(text))
+
+
+class PlaceMatcher:
+    def __init__(self, place: Place, *, folder: bool = False) -> None:
+        """With `folder`, whatever is inside the place matches too."""
+        self._folder = folder
+        self._path = mask_identifier(place.path)
+        self._repos = place.repos
+        self._anywhere = not place.repos and not place.absolute
+        self._absolute = [mask_identifier(path) for path in place.absolute]
+        if self._path.startswith("/") or is_url(self._path):
+            self._absolute.append(self._path)
+        self.names = list(dict.fromkeys([self._path, *self._absolute, *map(mask_identifier, place.relative)]))
+        """Every path under which it may have been recorded."""
+
+    def fit(self, access: Access) -> Fit | None:
+        if access.repo:
+            if not self.is_in_repository(access.repo) or not self._covers(self._path, access.path):
+                return None
+            return "weak" if self._anywhere else "exact"
+        if any(self._covers(name, access.path) for name in self._absolute):
+            return "exact"
+        return "weak" if any(self._covers(name, access.path) for name in self.names if name != ".") else None
+
+    def is_in_repository(self, repo: str) -> bool:
+        return self._anywhere or repo in self._repos
+
+    def _covers(self, name: str, path: str) -> bool:
+        return path == name or (self._folder and (name == "." or path.startswith(name.rstrip("/") + "/")))

@@ -1,0 +1,132 @@
+"""What an `impact` target names: a URL, a host, a prefix, a path, a hash or part of a name."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.privacy.digest_key import DigestKey
+from flight_recorder_processor.provenance.influence.appends import Kept
+from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
+from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.identity import parse_hash
+from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.targets.places import PlaceMatcher, place_named
+from flight_recorder_processor.records import index_terms
+from flight_recorder_processor.store.stored import Ref
+from flight_recorder_proto.privacy.masking import mask_identifier
+from flight_recorder_proto.record_pb2 import Access
+from flight_recorder_proto.resources import is_url, normalise_path, split_url, without_file_scheme
+
+_HOST = re.compile(r"(?i)(localhost|\[[0-9a-f:]+\]|[\w-]+(\.[\w-]+)+|[\w-]+(?=:\d))(:\d+)?([/?#].*)?")
+
+
+class Source(NamedTuple):
+    prefixes: list[bytes]
+    """Of the index terms of its reads."""
+    matches: Callable[[Access], bool]
+    containing: bytes = b""
+
+
+def sources_of(catalog: Catalog, question: ImpactQuestion, digest_key: DigestKey | None) -> list[Source]:
+    """A target such as `notes.md` may be a file or a host, so it is looked for as both. Raises BadInput."""
+    target = without_file_scheme(question.target.strip())
+    if bool(target) == bool(question.match):
+        raise BadInput("Give either a target (a URL, a host, a path or sha256:HEX) or a text to match.")
+    if question.match:
+        part = index_terms.name_text(question.match)
+        return [Source(_prefixes(""), lambda access: part in access.path.encode().lower(), part)]
+    if target.lower().startswith("sha256:") or re.fullmatch("[0-9a-fA-F]{64}", target):
+        return [_hash_source(catalog, target)]
+    if is_url(target):
+        return [_url_source(target, digest_key)]
+    sources = [_path_source(question.place or place_named(target))]
+    if "?" in target and digest_key:
+        sources.append(_masked_name_source(target, digest_key))
+    if _HOST.fullmatch(target.removesuffix("*")):
+        sources += (_url_source(f"{scheme}://{target}", digest_key) for scheme in ("http", "https"))
+    return sources
+
+
+def runs_that_read(catalog: Catalog, source: Source) -> Iterator[Run]:
+    """Candidates: a call that failed, for one, has read nothing."""
+    seen: set[Ref] = set()
+    for prefix in source.prefixes:
+        for _, refs in catalog.snapshot.terms(prefix, descending=True, containing=source.containing):
+            for ref in reversed(refs):
+                if ref not in seen:
+                    seen.add(ref)
+                    if any(
+                        source.matches(access)
+                        for stored in catalog.load([ref])
+                        for access in stored.record.reads
+                    ):
+                        yield from catalog.runs_at([ref])
+
+
+def _prefixes(name: str, ending: bytes = b"") -> list[bytes]:
+    text = index_terms.name_text(name)
+    # A long name is cut short in its term, so nothing is known to follow it.
+    whole = text + ending if len(text) < len(index_terms.name_text(name + "/")) else text
+    return [prefix + whole for prefix in index_terms.READ_PREFIXES]
+
+
+def _hash_source(catalog: Catalog, target: str) -> Source:
+    digest = parse_hash(target) or parse_hash(f"sha256:{target}")
+    if digest is None:
+        raise BadInput(f"{target!r} is not a hash. Write sha256: and 64 hex digits.")
+    digests = Kept(catalog).versions_holding(digest)
+    return Source(
+        sorted(map(index_terms.read_hash_term, digests)),
+        lambda access: access.sha256 in digests or access.result_sha256 in digests,
+    )
+
+
+def _path_source(place: Place) -> Source:
+    if place.path.endswith("*"):
+        starts = tuple(name.removesuffix("*") for name in PlaceMatcher(place).names)
+        is_here = PlaceMatcher(place).is_in_repository
+        return Source(
+            [prefix for start in starts for prefix in _prefixes(start)],
+            lambda access: access.path.startswith(starts) and (not access.repo or is_here(access.repo)),
+        )
+    matcher = PlaceMatcher(place, folder=True)
+    prefixes = [
+        prefix
+        for name in matcher.names
+        for ending in (b"\0", b"/")
+        for prefix in (_prefixes("") if name == "." else _prefixes(name.rstrip("/"), ending))
+    ]
+    return Source(list(dict.fromkeys(prefixes)), lambda access: bool(matcher.fit(access)))
+
+
+def _masked_name_source(name: str, digest_key: DigestKey) -> Source:
+    """An address with no scheme, such as `/users?name=…`, whose query is masked in the log."""
+    identities = {digest_key.digest("identity", each).hmac for each in (name, normalise_path(name))}
+    base = normalise_path(mask_identifier(name.partition("?")[0]))
+    return Source(_prefixes(base), lambda access: access.identity.hmac in identities)
+
+
+def _url_source(url: str, digest_key: DigestKey | None) -> Source:
+    stored, whole = split_url(url.removesuffix("*"))
+    base = stored.partition("?")[0]
+    if whole or "?" in stored:
+        identity = digest_key.digest("identity", whole).hmac if whole and digest_key else b""
+
+        def is_page(access: Access) -> bool:
+            if identity and access.identity.hmac:
+                return access.identity.hmac == identity
+            return access.path in (stored, whole)
+
+        return Source(_prefixes(base), is_page)
+    if url.endswith("*"):
+        start = base if url.endswith("/*") else base.removesuffix("/")
+        return Source(_prefixes(start), lambda access: access.path.startswith(start))
+    # A page stands for its variants and for what is below it, and a bare host for each of its ports.
+    stem = base if base.endswith("://") else base.removesuffix("/")
+    endings = ("",) if base.endswith("://") else ("/", "?", ":") if stem.count("/") == 2 else ("/", "?")
+    starts = tuple(stem + ending for ending in endings)
+    return Source(
+        [*_prefixes(stem, b"\0"), *(prefix for start in starts for prefix in _prefixes(start))],
+        lambda access: access.path == stem or access.path.startswith(starts),
+    )

@@ -1,0 +1,1 @@
+"""Pure functions of a record: its index terms and its JSON form."""

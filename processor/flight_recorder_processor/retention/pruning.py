@@ -1,0 +1,146 @@
+"""Drops whole days of this node's log, leaving their hashes. The prune is recorded and signed first."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby, islice
+from typing import Any
+
+import msgspec
+
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.export.forwarding.cursors import positions
+from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS
+from flight_recorder_processor.records.index_terms import index_records
+from flight_recorder_processor.retention.forgetting import RETENTION_LOCK, finish_erasures
+from flight_recorder_processor.retention.outside_copies import unreached
+from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.own_records import own_records
+from flight_recorder_processor.store.pruning import Pruning
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.store.store import Store
+from flight_recorder_processor.store.stored import parse_record
+from flight_recorder_processor.store.tables.blocks import Block
+from flight_recorder_processor.store.tables.index import Posting, make_postings
+from flight_recorder_processor.store.tables.records import Log
+from flight_recorder_processor.writing.recorder import Recorder
+from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_PRUNE, Prune, Record
+
+# For each log, the seq before which its prunes have been carried out.
+_FINISHED = "prunes-finished"
+# Few, since appends wait for each transaction.
+_BLOCKS_PER_TRANSACTION = 64
+
+
+def prune(
+    recorder: Recorder,
+    before: str,
+    dry_run: bool = False,
+    prune_store: str | None = None,
+    shrink: bool = False,
+) -> dict[str, Any]:
+    """Drops the sealed days before `before` that every destination has received."""
+    writer, store = recorder.writer, recorder.store
+    with RETENTION_LOCK, _deleting_store(recorder, prune_store) as deleting:
+        Pruning(deleting, writer.log).check_permission()
+        writer.checkpoint()
+        snapshot = Snapshot(store)
+        start = _announced(snapshot, writer.log)
+        due = [
+            s
+            for s in own_records(snapshot, writer.log, KIND_DAY_SEAL, start=start)
+            if s.record.day_seal.day < before
+        ]
+        cursors = positions(recorder.config, store, writer.log)
+        seals = [seal for seal in due if all(seal.seq < cursor for cursor in cursors.values())]
+        seq = None
+        if seals and not dry_run:
+            last = seals[-1]
+            announcement = Prune(
+                before_day=min(before, last.record.day_seal.next_day), before_seq=last.seq + 1
+            )
+            seq = writer.append_own(Record(kind=KIND_PRUNE, prune=announcement)).seq
+        if not dry_run:
+            _carry_out(recorder, deleting, shrink=shrink)
+    return {
+        "days": [seal.record.day_seal.day for seal in seals],
+        "records": seals[-1].seq + 1 - start if seals else 0,
+        "prune_record": seq,
+        "held_days": [seal.record.day_seal.day for seal in due[len(seals) :]],
+        "held_by": [name for name, cursor in cursors.items() if due and cursor <= due[-1].seq],
+        "not_reached": unreached(recorder, "prune"),
+    }
+
+
+def finish_prunes(recorder: Recorder) -> None:
+    """Carries out a prune that was recorded before a crash."""
+    store, log = recorder.store, recorder.writer.log
+    with RETENTION_LOCK:
+        if _finished(store, log) < _announced(Snapshot(store), log):
+            with _deleting_store(recorder, None) as deleting:
+                _carry_out(recorder, deleting, shrink=False)
+
+
+def _carry_out(recorder: Recorder, deleting: Store, *, shrink: bool) -> None:
+    store, log, indexer = recorder.store, recorder.writer.log, recorder.writer.indexer
+    start, end = _finished(store, log), _announced(Snapshot(store), log)
+    if start >= end:
+        return
+    # An erasure's record may be about to go, and with it the reminder to finish it.
+    finish_erasures(recorder)
+    recorder.writer.checkpoint()
+    pruning = Pruning(deleting, log)
+    blocks = (
+        block
+        for block in store.records.blocks(log, start, end)
+        if not block.pruned and not _stays(block, log)
+    )
+    while batch := list(islice(blocks, _BLOCKS_PER_TRANSACTION)):
+        pruning.keep_only_hashes(batch)
+    pruning.drop_claims(end)
+    deleting.erasable.delete_range(log, start, end)
+    with indexer.lock:
+        indexer.catch_up()
+        pruning.replace_postings(start, end, list(_kept_postings(store, log, start, end)))
+    pruning.scrub(shrink=shrink)
+    store.state.put(_FINISHED, log.origin, b"%d" % end)
+
+
+def _stays(block: Block, log: Log) -> bool:
+    if block.length > 1:
+        return False
+    record = parse_record(block.first_seq, block.records()[0])
+    # Another log may outlive these days, and would then lack values with nothing to explain it.
+    return record.kind in STRUCTURAL_KINDS or any(
+        ranges.log != log.origin for ranges in record.erasure.erased
+    )
+
+
+def _kept_postings(store: Store, log: Log, start: int, end: int) -> Iterator[Posting]:
+    starts = [segment.first_seq for segment in store.index.segments(log) if start <= segment.first_seq < end]
+    kept = ((seq, parse_record(seq, raw)) for seq, raw in store.records.raw_records(log, start, end))
+    for first_seq, records in groupby(kept, lambda item: starts[bisect_right(starts, item[0]) - 1]):
+        yield from make_postings(log, first_seq, index_records(records))
+
+
+def _announced(snapshot: Snapshot, log: Log) -> int:
+    return max(
+        (stored.record.prune.before_seq for stored in own_records(snapshot, log, KIND_PRUNE)), default=0
+    )
+
+
+def _finished(store: Store, log: Log) -> int:
+    return int(store.state.get(_FINISHED, log.origin) or 0)
+
+
+@contextmanager
+def _deleting_store(recorder: Recorder, url: str | None) -> Iterator[Store]:
+    """On PostgreSQL, the recorder's own role cannot change records."""
+    address = url or recorder.config.retention.prune_store
+    if address is None:
+        yield recorder.store
+        return
+    with open_store(msgspec.structs.replace(recorder.config, store=address), writable=True) as store:
+        if recorder.writer.log not in store.records.logs():
+            raise BadInput(f"prune_store names {store.location}, which does not hold this log.")
+        yield store

@@ -1,0 +1,1 @@
+"""Appends a run's `manifest` record."""

@@ -1,0 +1,1 @@
+"""The running process: its ports, uvicorn, gRPC and the list of jobs."""

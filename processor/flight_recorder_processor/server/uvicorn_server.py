@@ -1,0 +1,76 @@
+"""uvicorn, as the recorder needs it."""
+
+import signal
+import ssl
+import time
+from types import FrameType
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.jobs import DRAIN_SECONDS
+from flight_recorder_processor.config.loading import Config
+
+# Longer than the usual load balancer's, so that a sender never writes to a connection as we close it.
+_KEEP_ALIVE_SECONDS = 75
+_TICKS_PER_SECOND = 10
+
+
+class WebServer(uvicorn.Server):
+    def __init__(self, app: ASGIApp, config: Config) -> None:
+        super().__init__(_settings(app, config))
+        self._read_seconds = config.limits.read_seconds
+        self._idle_since: dict[tuple[Any, Any], float] = {}
+
+    def stop_on_signals(self) -> None:
+        # uvicorn raises the signal again once it has stopped, which by default would skip our own shutdown.
+        def stop(number: int, frame: FrameType | None) -> None:
+            self.should_exit = True
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, stop)
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_SECOND == 0:
+            self._close_stalled_connections()
+        return await super().on_tick(counter)
+
+    def _close_stalled_connections(self) -> None:
+        """uvicorn itself waits for ever for the rest of a request's headers."""
+        now = time.monotonic()
+        latest = [(each, getattr(each, "cycle", None)) for each in self.server_state.connections]
+        idle = [(each, request) for each, request in latest if request is None or request.response_complete]
+        self._idle_since = {key: self._idle_since.get(key, now) for key in idle}
+        for (connection, request), since in self._idle_since.items():
+            if now - since > self._read_seconds + (_KEEP_ALIVE_SECONDS if request else 0):
+                connection.transport.abort()
+
+
+def _settings(app: ASGIApp, config: Config) -> uvicorn.Config:
+    tls = config.tls
+    settings = uvicorn.Config(
+        app,
+        # Named, so that what else is installed changes nothing. h11 also bounds the size of headers.
+        http="h11",
+        loop="asyncio",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+        ssl_certfile=tls.cert if tls else None,
+        ssl_keyfile=tls.key if tls else None,
+        ssl_ca_certs=str(tls.client_ca) if tls and tls.client_ca else None,
+        ssl_cert_reqs=ssl.CERT_REQUIRED if tls and tls.client_ca else ssl.CERT_NONE,
+    )
+    try:
+        settings.load()
+    except OSError as error:
+        files = ", ".join(str(file) for file in (tls.cert, tls.key, tls.client_ca) if file) if tls else ""
+        raise BadInput(f"The files of [tls] ({files}) cannot be used: {error.strerror or error}.") from None
+    return settings

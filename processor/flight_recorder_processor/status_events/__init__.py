@@ -1,0 +1,1 @@
+"""Records status events, and reads their feed."""

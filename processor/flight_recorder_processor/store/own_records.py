@@ -1,0 +1,72 @@
+"""The recorder's own records in a stored log, found through the index: seals, keys and prunes."""
+
+from flight_recorder_processor.base.errors import BadInput, DamagedLog, NotFound
+from flight_recorder_processor.base.times import utc_day
+from flight_recorder_processor.ledger.keys import KeyHistory
+from flight_recorder_processor.ledger.notes import NoteError
+from flight_recorder_processor.records.index_terms import kind_term
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.store.stored import Ref, Stored
+from flight_recorder_processor.store.tables.records import Log
+from flight_recorder_processor.writing.keyring import Keyring
+from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_KEY_ROTATION, KIND_LOG_START
+
+
+def own_records(snapshot: Snapshot, log: Log, *kinds: int, start: int = 0) -> list[Stored]:
+    """The log's records of these kinds, in order."""
+    refs = [ref for ref in snapshot.refs(*map(kind_term, kinds)) if ref.log == log and ref.seq >= start]
+    return [stored for stored in snapshot.load(refs) if stored.record.kind in kinds]
+
+
+def _key_records(snapshot: Snapshot, log: Log) -> list[Stored]:
+    """Record 0 and every key rotation. Raises DamagedLog."""
+    found = own_records(snapshot, log, KIND_LOG_START, KIND_KEY_ROTATION)
+    if not found or found[0].seq:
+        raise DamagedLog(
+            f"{log.origin} has lost its first record, or its index has. Run `flight-recorder verify`."
+        )
+    return found
+
+
+def key_history(snapshot: Snapshot, log: Log) -> KeyHistory:
+    """Raises DamagedLog."""
+    keys = KeyHistory(log.origin)
+    try:
+        for stored in _key_records(snapshot, log):
+            keys.add(stored.record)
+    except NoteError as error:
+        raise DamagedLog(
+            f"A key of {log.origin} is not valid: {error}. Run `flight-recorder verify`."
+        ) from None
+    return keys
+
+
+def days_of(snapshot: Snapshot, log: Log) -> dict[str, range]:
+    """The records of each UTC day, its seal included. The last day is still open."""
+    first = snapshot.load([Ref(log, 0)])
+    open_day, start = utc_day(first[0].record.time_unix_nano if first else 0), 0
+    days = {}
+    for seal in own_records(snapshot, log, KIND_DAY_SEAL):
+        days[seal.record.day_seal.day] = range(start, seal.seq + 1)
+        open_day, start = seal.record.day_seal.next_day, seal.seq + 1
+    return days | {open_day: range(start, snapshot.sizes[log])}
+
+
+def end_of_days_before(snapshot: Snapshot, log: Log, before: str) -> int:
+    return max((span.stop for day, span in days_of(snapshot, log).items() if day < before), default=0)
+
+
+def choose_log(logs: list[Log], keyring: Keyring, origin: str | None) -> Log:
+    """The named log; else the only one; else the one that this data folder writes."""
+    by_origin = {log.origin: log for log in logs}
+    if not logs:
+        raise DamagedLog("The store holds no log. Run `flight-recorder verify`.")
+    if origin is None and len(logs) == 1:
+        return logs[0]
+    if origin is None and (signer := keyring.current()):
+        origin = signer.verifier.name
+    if origin is None:
+        raise BadInput(f"The store holds several logs. Name one with --log: {', '.join(by_origin)}.")
+    if origin not in by_origin:
+        raise NotFound(f"The store has no log {origin}. It holds: {', '.join(by_origin)}.")
+    return by_origin[origin]

@@ -1,0 +1,1 @@
+"""A repository's identity, and the trailers of a commit."""

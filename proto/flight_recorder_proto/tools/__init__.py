@@ -1,0 +1,1 @@
+"""What a tool call's name, arguments and result say that it did."""

@@ -1,0 +1,1 @@
+"""Attribute names, kinds, sensitivities and manifest ids."""
