@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from flight_recorder_processor.config.loading import load_config
-from flight_recorder_processor.writing.recorder import open_recorder
+from flight_recorder_processor.control.opening import open_recorder
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 

@@ -20,14 +20,13 @@ from flight_recorder_client.base.harmless import harmless
 from flight_recorder_client.base.text import as_text, identifier, person, prose
 from flight_recorder_client.calls.retrievals import OPERATIONS, Operation
 from flight_recorder_client.config.current import load_configuration, use_configuration
-from flight_recorder_client.config.rules import SensitivityName
 from flight_recorder_client.resources.accesses import Trust, declared_access
 from flight_recorder_client.runs.fact_stream import ways_out, why_intents_fail
-from flight_recorder_client.runs.run_context import SENSITIVITIES
 from flight_recorder_client.runs.sender import sender
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.privacy.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import Lease, Provenance, Range, Record
+from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITIES, SensitivityName
 
 Resource = str | os.PathLike[str]
 

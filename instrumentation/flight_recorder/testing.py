@@ -13,7 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from unittest import mock
 
-from flight_recorder import _api, _installation
+from flight_recorder import _api
+from flight_recorder._context.observing import forget_stop
 from flight_recorder._context.run_scope import forget_ambient_runs
 from flight_recorder._instrumentor import instrumentor
 from flight_recorder_client.base.harmless import own_work
@@ -128,7 +129,7 @@ def capture() -> Iterator[Recording]:
         forget_ambient_runs()
         stack.callback(use_configuration, use_configuration(None))
         if not instrumentor().is_instrumented_by_opentelemetry:
-            stack.callback(_installation.reset)
+            stack.callback(forget_stop)
             stack.callback(_api.uninstrument)
         stack.callback(_close, recording)
         _api.instrument()

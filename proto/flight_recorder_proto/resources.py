@@ -5,7 +5,11 @@ import re
 from collections.abc import Collection, Iterable
 from urllib.parse import quote, unquote, unquote_plus
 
-from flight_recorder_proto.privacy.masking import mask_credentials, mask_identifier, mask_text
+from flight_recorder_proto.privacy.masking import (
+    mask_credentials,
+    mask_identifier,
+    mask_text,
+)
 from flight_recorder_proto.record_pb2 import Range
 
 MASKED_VALUE = "REDACTED"
@@ -179,3 +183,8 @@ def merge_ranges(*reads: Iterable[Range]) -> list[Range]:
     if any(end == _NO_END and start <= (unit == Range.UNIT_LINE) for unit, start, end in merged):
         return []
     return [Range(unit=unit, start=start, end=None if end == _NO_END else end) for unit, start, end in merged]
+
+
+# In characters.
+MAX_NAME = 256
+MAX_PATH = 4096

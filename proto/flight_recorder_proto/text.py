@@ -23,3 +23,6 @@ def detect_encoding(start: bytes) -> str:
 def decode_text(data: bytes) -> str:
     """UTF-8 or UTF-16, with any line ending. Raises UnicodeDecodeError."""
     return data.decode(detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+REPLACEMENT = "\ufffd"

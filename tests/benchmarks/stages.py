@@ -5,10 +5,10 @@ from collections import Counter
 
 from flight_recorder_processor.base.callers import LOCAL_SENDER
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ingest.intake import intake_of
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_processor.server.gc_tuning import tune_memory
-from flight_recorder_processor.writing.recorder import open_recorder
 from tests.benchmarks.report import duration, row
 from tests.support.workload import SPANS_PER_BATCH, Workload
 

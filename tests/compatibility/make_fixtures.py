@@ -10,8 +10,8 @@ from unittest import mock
 
 from flight_recorder_processor.base.times import DAY, utc_day
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ledger.notes import Signer
-from flight_recorder_processor.writing.recorder import open_recorder
 from tests.compatibility.keys import DIGEST_KEY, FIRST_KEY, ORIGIN, SECOND_KEY
 from tests.support.cli import cli
 from tests.support.entries import span_entry

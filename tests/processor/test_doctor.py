@@ -3,7 +3,7 @@ import os
 import pytest
 
 from flight_recorder_processor.config.loading import load_config
-from flight_recorder_processor.writing.recorder import open_recorder
+from flight_recorder_processor.control.opening import open_recorder
 from tests.support.cli import cli
 from tests.support.environment import free_port
 

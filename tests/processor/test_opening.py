@@ -8,8 +8,8 @@ import pytest
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.writing.keyring import Keyring
-from flight_recorder_processor.writing.recorder import open_recorder
 from tests.support.entries import span_entry
 
 

@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from flight_recorder_processor.anchors import jobs
 from flight_recorder_processor.anchors.status import anchor_statuses
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.writing.recorder import open_recorder
 from tests.support.environment import clean_environment, require_program, wait_for
 
 _AUTHORITY = """

@@ -13,11 +13,11 @@ import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding.forwarder import Forwarder
 from flight_recorder_processor.export.forwarding.jobs import open_delivery
 from flight_recorder_processor.records.entries import Entry
 from flight_recorder_processor.sealing.sealer import Sealer
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import Access, Erasable, Record
 from tests.support import otlp

@@ -7,6 +7,7 @@ from hashlib import sha256
 
 from flight_recorder_processor.base.times import DAY, SECOND, parse_time
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
 from flight_recorder_processor.ledger.merkle import Frontier, leaf_hash
 from flight_recorder_processor.ledger.notes import sign_note
@@ -17,7 +18,6 @@ from flight_recorder_processor.store.tables.blocks import pack_block
 from flight_recorder_processor.store.tables.records import TAIL_MARKS
 from flight_recorder_processor.store.tables.tree import LOWEST_STORED_LEVEL
 from flight_recorder_processor.writing.keyring import Keyring
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import (
     KIND_DAY_SEAL,
     KIND_READS,

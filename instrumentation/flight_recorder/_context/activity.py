@@ -1,6 +1,5 @@
 """Runs the agent's code inside a run or a tool call, in every calling style."""
 
-import asyncio
 import inspect
 import sys
 import weakref
@@ -13,7 +12,6 @@ from opentelemetry import context as otel_context
 
 from flight_recorder._context.scope import SCOPE, Scope
 from flight_recorder_client.base.harmless import own_work
-from flight_recorder_client.transport.http import in_thread
 
 T = TypeVar("T")
 
@@ -241,18 +239,3 @@ def first_step(inner: Any) -> Awaitable[Any]:
         return step
     finally:
         sys.set_asyncgen_hooks(*hooks)
-
-
-def on_event_loop() -> bool:
-    return asyncio._get_running_loop() is not None
-
-
-async def off_loop(function: Callable[[], T]) -> T:
-    """Waits for blocking work without blocking the event loop, or queueing in the application's executor."""
-    if on_event_loop():
-        return await asyncio.wrap_future(in_thread(function))
-    trio = sys.modules.get("trio")
-    if trio and getattr(trio.lowlevel, "in_trio_task", bool)():
-        result: T = await trio.to_thread.run_sync(function)
-        return result
-    return function()

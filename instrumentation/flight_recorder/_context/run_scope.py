@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from flight_recorder import _installation
 from flight_recorder._context import spans
 from flight_recorder._context.activity import Activity
+from flight_recorder._context.observing import ensure_observing
 from flight_recorder._context.scope import Scope, current_scope
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.text import as_text, identifier, person
@@ -61,7 +61,7 @@ class RunScope(Activity):
         return RunContext.from_environment()
 
     def _begin(self) -> None:
-        _installation.ensure_observing()
+        ensure_observing()
         outer = current_scope()
         self._scope = self._choose(outer)
         run = self._run = self._scope.run
@@ -200,7 +200,7 @@ def _ambient_run() -> Run:
 
     Requests of different users can share a trace, but never a run of ours.
     """
-    _installation.ensure_observing()
+    ensure_observing()
     named = os.environ.get("FLIGHT_RECORDER_RUN", "")
     trace_id = b"" if named else spans.span_ids(trace.get_current_span())[0]
     key = named, trace_id, spans.request_user() or ""

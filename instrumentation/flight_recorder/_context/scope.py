@@ -2,19 +2,17 @@
 
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-if TYPE_CHECKING:
-    from flight_recorder._recording.tool_call import ToolCall
-    from flight_recorder_client.calls.observation import Observation
-    from flight_recorder_client.runs.run import Run
+from flight_recorder_client.calls.observation import Observation, ObservedCall
+from flight_recorder_client.runs.run import Run
 
 T = TypeVar("T")
 
 
 class Scope(NamedTuple):
-    run: "Run"
-    call: "ToolCall | None" = None
+    run: Run
+    call: ObservedCall | None = None
     agent: str = ""
     borrowed: bool = False
     """A thread took it from its starter. Such a thread may go on to serve others, so it lapses."""
@@ -31,7 +29,7 @@ def current_scope() -> Scope | None:
     return None if scope.run.is_ambient and scope.call and not scope.call.observation else scope
 
 
-def current_observation() -> "Observation | None":
+def current_observation() -> Observation | None:
     """What the observer reports to: the tool call in progress, if there is one."""
     scope = SCOPE.get()
     return scope.call.observation if scope and scope.call else None

@@ -6,7 +6,7 @@ import stat
 import sys
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flight_recorder._context.scope import SCOPE
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
@@ -15,12 +15,9 @@ from flight_recorder._patches import Patches
 from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.base.harmless import own_work, report_fault
 from flight_recorder_client.calls.databases import database_file
-from flight_recorder_client.calls.observation import Observation
+from flight_recorder_client.calls.observation import Observation, ObservedCall
 from flight_recorder_client.resources.file_hashes import status_of
 from flight_recorder_proto.record_pb2 import Access, Gap
-
-if TYPE_CHECKING:
-    from flight_recorder._recording.tool_call import ToolCall
 
 Handler = Callable[..., None]
 
@@ -60,7 +57,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         before_exec(arguments[0])
 
 
-def _report(call: "ToolCall", event: str, arguments: tuple[Any, ...]) -> None:
+def _report(call: ObservedCall, event: str, arguments: tuple[Any, ...]) -> None:
     own_work.depth += 1
     try:
         if observation := call.observation:
@@ -102,7 +99,7 @@ def _on_open(observation: Observation, name: object, mode: object, flags: int) -
             observation.about_to_change(path).writing(path, in_place=not flags & os.O_TRUNC)
 
 
-def _on_late_open(call: "ToolCall", name: object) -> None:
+def _on_late_open(call: ObservedCall, name: object) -> None:
     """By a thread or a task that outlived its call. It may be serving others, so this is only a gap."""
     path = _absolute(name, _opening.folder)
     if path and not is_ignored_path(path, False) and not is_runtime_at_work(None):

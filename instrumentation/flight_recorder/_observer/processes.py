@@ -13,13 +13,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from flight_recorder import _installation
-from flight_recorder._context.activity import off_loop
+from flight_recorder._context.observing import is_observing
 from flight_recorder._context.run_scope import current_context
 from flight_recorder._context.scope import Scope, current_observation, current_scope
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
+from flight_recorder_client.base.loops import off_loop
 from flight_recorder_client.calls.observation import Observation
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.config.settings import PREFIX
@@ -128,7 +128,7 @@ def _on_loop(*, shell: bool) -> Wrapper:
 
 def _system(original: Callable[[Any], int]) -> Callable[[Any], int]:
     def system(command: Any) -> int:
-        scope = _active_scope() if _installation.is_observing() else None
+        scope = _active_scope() if is_observing() else None
         environment = scope and _prepare(scope, command, True, None, None)
         if not environment or not isinstance(command, str):
             return original(command)

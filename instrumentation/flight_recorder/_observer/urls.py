@@ -6,11 +6,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from flight_recorder._context.activity import off_loop
 from flight_recorder._context.scope import Setting, current_observation
 from flight_recorder._observer.connections import is_tool_at_work, is_tools_own, sending_for
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
+from flight_recorder_client.base.loops import off_loop
 from flight_recorder_client.calls.fetches import Fetch
 from flight_recorder_client.calls.observation import Observation
 from flight_recorder_client.resources.accesses import WEB_SCHEMES, named_access

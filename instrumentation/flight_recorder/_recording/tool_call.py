@@ -10,13 +10,14 @@ from typing import Any
 
 from opentelemetry import trace
 
-from flight_recorder import _installation
 from flight_recorder._context import spans
-from flight_recorder._context.activity import Activity, off_loop
+from flight_recorder._context.activity import Activity
+from flight_recorder._context.observing import is_observing
 from flight_recorder._context.run_scope import error_type, scope_or_ambient
 from flight_recorder._context.scope import Scope
 from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.base.harmless import harmless, own_work, report_fault
+from flight_recorder_client.base.loops import off_loop
 from flight_recorder_client.base.text import as_text, content_bytes, identifier
 from flight_recorder_client.calls import open_connections
 from flight_recorder_client.calls.arguments import Arguments
@@ -194,7 +195,13 @@ class ToolCall(Activity):
     def _open(self) -> None:
         scope = scope_or_ambient()
         run = self.run = scope.run
-        if (outer := scope.call) and outer.observation and outer.run is run and self._is_same_call(outer):
+        outer = scope.call
+        if (
+            isinstance(outer, ToolCall)
+            and outer.observation
+            and outer.run is run
+            and self._is_same_call(outer)
+        ):
             self._outer = outer
             outer._is_external |= self._is_external
             outer._source = outer._source or self._source
@@ -205,7 +212,7 @@ class ToolCall(Activity):
         self._scope = Scope(run, self, scope.agent, scope.borrowed)
         self._stamp = run.span_attributes()
         self._open_span(scope.agent)
-        if not _installation.is_observing():
+        if not is_observing():
             run.note_gap(Gap.REASON_UNOBSERVED, self.name)
         elif open_connections.sockets.has_any(self.name):
             self.observation.went_unseen()

@@ -80,7 +80,8 @@ def in_run() -> bool:
 def current_tool_call() -> ToolCall | None:
     """The innermost call in progress, so that a deeper hook can `mark_failed` it."""
     scope = current_scope()
-    return scope.call if scope and scope.call and scope.call.observation else None
+    call = scope.call if scope else None
+    return call if isinstance(call, ToolCall) and call.observation else None
 
 
 def outside_the_call() -> Active:

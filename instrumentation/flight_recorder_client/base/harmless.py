@@ -1,15 +1,42 @@
 """Keeps our own work and our own faults away from the agent."""
 
 import functools
+import logging
+import threading
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from flight_recorder_client.base.quiet import log, own_work, warn_once
-
-__all__ = ["harmless", "log", "own_work", "report_fault", "warn_once"]
-
 P = ParamSpec("P")
 T = TypeVar("T")
+
+MAX_WARNINGS = 200
+
+# The application's handlers may write to stdout, which can be an MCP channel. Without them, this is stderr.
+log = logging.getLogger("flight_recorder")
+log.propagate = False
+
+_warned: set[str] = set()
+
+
+class _OwnWork(threading.local):
+    """While `depth` is above zero, what this thread opens or starts is ours and is not observed."""
+
+    depth = 0
+
+    def __enter__(self) -> None:
+        self.depth += 1
+
+    def __exit__(self, *exception: object) -> None:
+        self.depth -= 1
+
+
+own_work = _OwnWork()
+
+
+def warn_once(message: str) -> None:
+    if message not in _warned and len(_warned) < MAX_WARNINGS:
+        _warned.add(message)
+        log.warning("flight-recorder: %s", message)
 
 
 def report_fault(where: str, error: BaseException) -> None:

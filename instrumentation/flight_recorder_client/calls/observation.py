@@ -2,14 +2,17 @@
 
 import os
 import time
-from typing import TYPE_CHECKING
+from types import FrameType
+from typing import Protocol
 
-from flight_recorder._context.activity import on_event_loop
 from flight_recorder_client.base.harmless import harmless, own_work
+from flight_recorder_client.base.loops import on_event_loop
 from flight_recorder_client.calls import open_connections
+from flight_recorder_client.calls.arguments import Arguments
 from flight_recorder_client.calls.databases import Database
 from flight_recorder_client.calls.fetches import Fetch
 from flight_recorder_client.calls.file_changes import Changes
+from flight_recorder_client.calls.profile import ToolProfile
 from flight_recorder_client.calls.tree_watch import TreeWatch
 from flight_recorder_client.resources.accesses import (
     Read,
@@ -18,11 +21,37 @@ from flight_recorder_client.resources.accesses import (
     located_access,
     observed_read,
 )
+from flight_recorder_client.runs.fact_stream import FactStream
+from flight_recorder_client.runs.run import Run
 from flight_recorder_client.runs.sender import sender
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access, Gap
 
-if TYPE_CHECKING:
-    from flight_recorder._recording.tool_call import ToolCall
+
+class ObservedCall(Protocol):
+    """What an observer needs of the call that it reports on."""
+
+    name: str
+    run: Run
+    profile: ToolProfile
+    arguments: Arguments
+    observation: "Observation | None"
+    anchor: FrameType | None
+    subject: Access | None
+    stream_id: str
+    has_straggler: bool
+
+    @property
+    def has_intent(self) -> bool: ...
+
+    @property
+    def lacks_intent(self) -> bool: ...
+
+    @property
+    def is_accounted_for(self) -> bool: ...
+
+    def require_intent(self, write: Access | None, subject: Access | None = None) -> None: ...
+
+    def note_progress(self) -> FactStream: ...
 
 
 class Observation:
@@ -38,7 +67,7 @@ class Observation:
     _temporary: set[str] | None = None
     _databases: dict[str, Database] | None = None
 
-    def __init__(self, call: "ToolCall") -> None:
+    def __init__(self, call: ObservedCall) -> None:
         self.call = call
         self.opened: set[str] = set()
 

@@ -1,7 +1,6 @@
 """The TOML file named by FLIGHT_RECORDER_CONFIG: tool effects, trust and sensitivity."""
 
 import os
-import re
 import tomllib
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,14 +11,11 @@ import msgspec
 from flight_recorder_client.base.errors import ConfigurationError
 from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.text import decode_text
-
-SensitivityName = Literal["public", "internal", "private", "secret"]
-Action = Literal["read", "fetch", "search", "recall", "open", "write", "remove", "shell", "none"]
-
-_SECRET_FILE = re.compile(
-    r"(?:^|/)(?:\.env(?!\.(?:example|sample|template)$)(?:\.[^/]*)?|\.netrc|\.pgpass|\.git-credentials"
-    r"|id_(?:rsa|ecdsa|ed25519)|credentials(?:\.json)?|[^/]*\.(?:pem|key|p12|pfx))$"
+from flight_recorder_proto.vocabulary.sensitivity import (
+    SensitivityName,
 )
+
+Action = Literal["read", "fetch", "search", "recall", "open", "write", "remove", "shell", "none"]
 
 
 class ToolRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -55,10 +51,6 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         rules = [rule for rule in self.resources if any(_matches(rule.match, name) for name in names)]
         external = next((rule.external for rule in rules if rule.external is not None), None)
         return external, next((rule.sensitivity for rule in rules if rule.sensitivity), None)
-
-
-def default_file_sensitivity(path: str) -> SensitivityName:
-    return "secret" if _SECRET_FILE.search(path) else "private"
 
 
 def load_rules(path: str) -> Rules:

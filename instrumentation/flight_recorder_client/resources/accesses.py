@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from flight_recorder_client.base.harmless import own_work
 from flight_recorder_client.base.text import MAX_TEXT_LENGTH, as_text, identifier
 from flight_recorder_client.config.current import configuration
-from flight_recorder_client.config.rules import Rules, SensitivityName, default_file_sensitivity
+from flight_recorder_client.config.rules import Rules
 from flight_recorder_client.resources.file_hashes import (
     MAX_REMEMBERED,
     Signature,
@@ -27,7 +27,6 @@ from flight_recorder_client.resources.work_trees import (
     head_of,
     repository_of,
 )
-from flight_recorder_client.runs.run_context import SENSITIVITIES
 from flight_recorder_proto.git.repositories import Repository
 from flight_recorder_proto.privacy.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import (
@@ -39,6 +38,11 @@ from flight_recorder_proto.record_pb2 import (
     Sensitivity,
 )
 from flight_recorder_proto.resources import is_address, is_url, split_name, split_url
+from flight_recorder_proto.vocabulary.sensitivity import (
+    SENSITIVITIES,
+    SensitivityName,
+    default_file_sensitivity,
+)
 
 WEB_SCHEMES = ("http://", "https://", "ftp://", "ws://", "wss://")
 

@@ -11,7 +11,7 @@ from flight_recorder_client.base.text import identifier
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.accesses import Read
 from flight_recorder_client.runs.fact_stream import FactStream
-from flight_recorder_client.runs.run_context import SENSITIVITY_NAMES, RunContext, format_taint
+from flight_recorder_client.runs.run_context import RunContext, format_taint
 from flight_recorder_client.runs.sender import is_worker_process, sender
 from flight_recorder_proto.privacy.digests import format_unkeyed, unkeyed_digest
 from flight_recorder_proto.privacy.masking import is_email
@@ -28,6 +28,7 @@ from flight_recorder_proto.record_pb2 import (
     Taint,
 )
 from flight_recorder_proto.vocabulary import attributes
+from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITY_NAMES
 
 MAX_ACCESSES_PER_FACT = 1000
 # A run that nothing ends, such as the tool calls of one trace, ends its stream after this long unused.

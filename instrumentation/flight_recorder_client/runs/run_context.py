@@ -8,20 +8,14 @@ from typing import NamedTuple
 from flight_recorder_client.base.text import identifier, person, prose
 from flight_recorder_client.config.settings import PREFIX
 from flight_recorder_proto.privacy.masking import is_email
-from flight_recorder_proto.record_pb2 import SENSITIVITY_UNSPECIFIED, Provenance, Sensitivity, Taint
+from flight_recorder_proto.record_pb2 import SENSITIVITY_UNSPECIFIED, Provenance, Taint
 from flight_recorder_proto.vocabulary import attributes
+from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITIES, SENSITIVITY_NAMES
 
 _FIELDS = ("run", "principal", "on_behalf_of", "lease", "purpose", "parent_run", "taint")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}")
 # Holds the run's id when a run started this process, as opposed to a person who chose the id.
 _INHERITED = PREFIX + "INHERITED"
-
-SENSITIVITIES = {
-    name.removeprefix("SENSITIVITY_").lower(): getattr(Sensitivity, name)
-    for name, n in Sensitivity.items()
-    if n
-}
-SENSITIVITY_NAMES = {number: name for name, number in SENSITIVITIES.items()}
 
 
 class RunContext(NamedTuple):

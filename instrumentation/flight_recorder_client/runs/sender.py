@@ -5,9 +5,9 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Protocol
 
-from flight_recorder._context.exporters import hurry_exports_to
 from flight_recorder_client.base.harmless import harmless, own_work, warn_once
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.config.settings import Settings
@@ -36,6 +36,8 @@ class Source(Protocol):
 
 class Sender:
     def __init__(self) -> None:
+        self.when_unreachable_at_exit: list[Callable[[str], object]] = []
+        """Each is given the URL of a recorder that failed to take the last facts."""
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
         atexit.register(self.finish)
@@ -108,7 +110,8 @@ class Sender:
         settings = configuration().settings
         error = self._flush(0 if is_hanging(settings) else min(settings.intent_timeout, MAX_EXIT_SECONDS))
         if error and error.retryable:
-            hurry_exports_to(settings.url)
+            for callback in self.when_unreachable_at_exit:
+                callback(settings.url)
 
     def before_exec(self, timeout: float) -> None:
         """Sends or spools every fact. Unlike `finish`, it leaves all in working order: an exec can fail."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from flight_recorder_client.base.quiet import own_work, warn_once
+from flight_recorder_client.base.harmless import own_work, warn_once
 from flight_recorder_client.config.settings import Settings
 from flight_recorder_client.transport.errors import DeliveryError, DeliveryTimeout
 from flight_recorder_client.transport.http import post

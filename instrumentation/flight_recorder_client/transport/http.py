@@ -8,15 +8,14 @@ import os
 import random
 import socket
 import ssl
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import cache, partial
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from flight_recorder_client.base.quiet import own_work
+from flight_recorder_client.base.harmless import own_work
+from flight_recorder_client.base.loops import in_thread
 from flight_recorder_client.config.settings import Settings
 from flight_recorder_client.transport.errors import DeliveryError, DeliveryTimeout
 from flight_recorder_client.transport.http_response import Answer, read_answer
@@ -81,26 +80,6 @@ def seconds_until(deadline: float) -> float:
     if remaining <= 0:
         raise TimeoutError
     return remaining
-
-
-def in_thread(function: Callable[[], T]) -> Future[T]:
-    """Runs our own blocking work in a thread that never holds up exit, as an executor's would."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            with own_work:
-                future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
-
-    try:
-        with own_work:
-            threading.Thread(target=work, name="flight-recorder-wait", daemon=True).start()
-    except RuntimeError:  # no more threads, or the interpreter is exiting
-        work()
-    return future
 
 
 def _post(settings: Settings, path: str, body: bytes, content_type: str, deadline: float) -> Answer:

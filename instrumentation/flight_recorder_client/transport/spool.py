@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from flight_recorder_client.base.quiet import own_work
+from flight_recorder_client.base.harmless import own_work
 from flight_recorder_proto.durable_files import sync_directory
 
 Kind = Literal["facts", "event"]

@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from anyio import to_thread
 from prometheus_client import Counter
-from starlette.concurrency import run_in_threadpool
 
 from flight_recorder_processor.access.admin_token import admin_token_file, prepare_admin_token
+from flight_recorder_processor.access.rules import ROLES, Rule, needs_ingest_token
 from flight_recorder_processor.access.sessions import LINK_SECONDS, Grant, Grants
 from flight_recorder_processor.access.throttle import Throttle, WaitingRoom
 from flight_recorder_processor.access.token_changes import ADMIN_NAME, ADMIN_VARIABLE
@@ -18,8 +19,6 @@ from flight_recorder_processor.access.tokens import NAME, Token, TokenTable, has
 from flight_recorder_processor.base.callers import LOCAL_SENDER, Caller
 from flight_recorder_processor.base.errors import NotFound, Refused, Unauthenticated
 from flight_recorder_processor.base.metrics import REGISTRY
-from flight_recorder_processor.config.access import needs_ingest_token
-from flight_recorder_processor.web.routing import ROLES, Rule
 from flight_recorder_processor.writing.recorder import Recorder
 
 Result = TypeVar("Result")
@@ -79,7 +78,7 @@ class Gate:
     async def sign_in(self, secret: str, peer: str) -> str:
         """Returns a new session. Raises Unauthenticated or Refused."""
         token = await self._checked(peer, lambda: _allowed("console", self._identify(secret)))
-        return await run_in_threadpool(self._start_session, token)
+        return await to_thread.run_sync(self._start_session, token)
 
     def sign_in_by_link(self, code: str) -> str | None:
         token = self._token_behind(self._links.find(code, self._now()))
@@ -118,7 +117,7 @@ class Gate:
     async def _checked(self, peer: str, check: Callable[[], Result]) -> Result:
         try:
             # SQLite reads a row in less time than a change of thread takes, and never waits for a writer.
-            return await run_in_threadpool(check) if self.recorder.store.shared else check()
+            return await to_thread.run_sync(check) if self.recorder.store.shared else check()
         except BadToken:
             delay = self._count_failure(peer)
             with self._waiting_connections.seat() as seated:

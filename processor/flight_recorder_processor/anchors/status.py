@@ -11,7 +11,6 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.config.loading import Config
-from flight_recorder_processor.evidence.report import Report, last_verification
 from flight_recorder_processor.ledger.findings import Claim
 from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.store.store import Store
@@ -49,17 +48,6 @@ class AnchorStatus:
     lag_records: int
     lag_seconds: float
     """How long the oldest record that it has not seen has waited."""
-
-
-@dataclass(frozen=True)
-class Integrity:
-    anchors: list[AnchorStatus]
-    last_verification: Report | None
-
-
-def integrity(config: Config, store: Store) -> Integrity:
-    """For the console. It counts every owner's records."""
-    return Integrity(anchor_statuses(config, store), last_verification(config.data))
 
 
 def read_noted(store: Store, log: Log, name: str, anchor_type: str) -> Noted:

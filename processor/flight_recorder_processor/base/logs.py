@@ -7,8 +7,8 @@ import time
 import traceback
 from typing import Literal
 
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.base.times import SECOND, format_time
-from flight_recorder_processor.cli.output import printable
 
 LogFormat = Literal["auto", "text", "json"]
 LogLevel = Literal["debug", "info", "warning", "error"]

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from flight_recorder_processor.base.text import counted
+from flight_recorder_processor.base.text import counted, printable
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
-from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.evidence.backup import back_up
 

@@ -7,10 +7,10 @@ import typer
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.files import write_private_file
-from flight_recorder_processor.base.text import counted
+from flight_recorder_processor.base.text import counted, printable
 from flight_recorder_processor.cli.evidence_options import print_exactly
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
-from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.evidence.bundle import DOES_NOT_PROVE, make_bundle
 from flight_recorder_processor.evidence.input_files import read_checkpoints

@@ -12,9 +12,8 @@ from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreU
 from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.store.own_records import choose_log
 from flight_recorder_processor.writing.checkpoints import current_checkpoint
-from flight_recorder_processor.writing.keyring import Keyring
+from flight_recorder_processor.writing.keyring import Keyring, choose_log
 
 
 def checkpoint(

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
-from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.doctor.check import Check
 

@@ -19,8 +19,9 @@ from flight_recorder_client.transport.status_events import (
     require_confirmation,
 )
 from flight_recorder_processor.base.errors import BadInput, Unavailable
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.cli.options import Json
-from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_processor.cli.output import print_json
 from flight_recorder_proto.privacy.status_masking import MaskingFailed
 from flight_recorder_proto.status_events import (
     MAX_PAYLOAD_BYTES,

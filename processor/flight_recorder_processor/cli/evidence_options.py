@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from flight_recorder_processor.base.errors import BadInput
-from flight_recorder_processor.cli.output import printable
+from flight_recorder_processor.base.text import printable
 
 LogName = Annotated[
     str | None,

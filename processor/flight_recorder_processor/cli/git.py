@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.cli import hook_installer
 from flight_recorder_processor.cli.options import Json
-from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_processor.cli.output import print_json
 
 app = typer.Typer(help="Record the commits that agents make.", rich_markup_mode=None)
 

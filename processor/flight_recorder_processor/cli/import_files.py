@@ -13,11 +13,12 @@ from rich.markup import escape
 from rich.progress import DownloadColumn, Progress
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
-from flight_recorder_processor.cli.output import print_error, print_json, printable
+from flight_recorder_processor.cli.output import print_error, print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.channel import writer_for
-from flight_recorder_processor.ingest.importing import Report, import_file
+from flight_recorder_processor.control.importing import Report, import_file
 from flight_recorder_processor.ingest.otlp.files import read_documents
 
 _STDIN = Path("-")

@@ -7,15 +7,16 @@ import typer
 
 from flight_recorder_processor.anchors.witness import load_witness_signer
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.cli.evidence_options import LogName
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
-from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.channel import writer_for
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.store.own_records import choose_log, key_history
+from flight_recorder_processor.store.own_records import key_history
 from flight_recorder_processor.store.snapshot import Snapshot
-from flight_recorder_processor.writing.keyring import Keyring
+from flight_recorder_processor.writing.keyring import Keyring, choose_log
 
 
 def key(

@@ -5,12 +5,7 @@ import sys
 
 import msgspec
 
-
-def printable(text: str) -> str:
-    """Spells out control and direction-changing characters, newlines included."""
-    if text.isprintable():
-        return text
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+from flight_recorder_processor.base.text import printable
 
 
 def print_json(document: object) -> None:

@@ -10,8 +10,7 @@ from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.evidence.proving import prove_record
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.store.own_records import choose_log
-from flight_recorder_processor.writing.keyring import Keyring
+from flight_recorder_processor.writing.keyring import Keyring, choose_log
 
 
 def prove(

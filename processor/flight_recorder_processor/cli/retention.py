@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from flight_recorder_processor.base.errors import BadInput
-from flight_recorder_processor.base.text import counted
+from flight_recorder_processor.base.text import counted, printable
 from flight_recorder_processor.base.times import parse_day
 from flight_recorder_processor.cli.evidence_options import confirm
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Yes
-from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import Config, load_config
 from flight_recorder_processor.control import reindexing
 from flight_recorder_processor.control.channel import running_server, writer_for

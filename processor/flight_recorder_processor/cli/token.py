@@ -9,9 +9,10 @@ from flight_recorder_processor.access.sessions import LINK_SECONDS
 from flight_recorder_processor.access.token_changes import ADMIN_NAME, check_new_token, list_tokens
 from flight_recorder_processor.base.callers import LOCAL_OWNER
 from flight_recorder_processor.base.errors import Unavailable
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.base.times import parse_duration, parse_time
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
-from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.channel import running_server, writer_for
 from flight_recorder_processor.store.opening import open_store

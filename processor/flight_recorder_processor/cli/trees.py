@@ -10,7 +10,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 from rich.tree import Tree
 
-from flight_recorder_processor.cli.output import printable
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.provenance.answers import (
     Actor,
     Answer,

@@ -10,10 +10,10 @@ from typing import Annotated
 import typer
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, Unavailable
-from flight_recorder_processor.base.text import counted
+from flight_recorder_processor.base.text import counted, printable
 from flight_recorder_processor.base.times import parse_day
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
-from flight_recorder_processor.cli.output import print_json, printable
+from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.evidence.input_files import read_checkpoints, read_keys
 from flight_recorder_processor.evidence.report import LogReport, Report, Request

@@ -2,14 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 
-from flight_recorder_processor.config.base import Address, Settings
-
-if TYPE_CHECKING:
-    from flight_recorder_processor.config.loading import Config
+from flight_recorder_processor.config.base import Settings
 
 HOST = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?")
 
@@ -32,12 +29,3 @@ class TlsSettings(Settings, frozen=True):
     key: Path
     client_ca: Path | None = None
     """If set, both ports require a client certificate that it signed."""
-
-
-def on_loopback(config: "Config") -> bool:
-    return all(Address.parse(address).is_loopback for address in (config.http, config.grpc))
-
-
-def needs_ingest_token(config: "Config") -> bool:
-    # One answer for both ports, or an agent's spans and its facts could end up with different owners.
-    return config.access.require_ingest_token or not on_loopback(config)

@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 import msgspec
 
 from flight_recorder_processor.config.base import Settings
+from flight_recorder_proto.tools.rules import Action
+from flight_recorder_proto.vocabulary.sensitivity import SensitivityName
 
 _Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**31)]
-
-Action = Literal["read", "fetch", "search", "recall", "write", "edit", "remove", "rename", "shell", "none"]
-SensitivityName = Literal["public", "internal", "private", "secret"]
 
 
 class PrivacySettings(Settings, frozen=True):

@@ -30,9 +30,10 @@ from flight_recorder_processor.base.errors import (
 )
 from flight_recorder_processor.base.files import write_private_file
 from flight_recorder_processor.config.loading import Config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.store.opening import refuse_local_log
 from flight_recorder_processor.writing.keyring import Keyring
-from flight_recorder_processor.writing.recorder import Recorder, open_recorder
+from flight_recorder_processor.writing.recorder import Recorder
 
 logger = logging.getLogger(__name__)
 

@@ -4,11 +4,10 @@ from flight_recorder_processor.base.files import locked_folder
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.control.channel import running_server, writer_for
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.store.own_records import choose_log
 from flight_recorder_processor.store.sqlite.database import SqliteDatabase
 from flight_recorder_processor.store.sqlite.store import INDEX_FILE, RECORDS_FILE
 from flight_recorder_processor.store.tables.schema import RECORD_TABLES
-from flight_recorder_processor.writing.keyring import Keyring
+from flight_recorder_processor.writing.keyring import Keyring, choose_log
 
 
 def reindex(config: Config) -> int:

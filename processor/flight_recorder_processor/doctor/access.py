@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 
 from flight_recorder_processor.access.admin_token import admin_secret_from_environment, admin_token_file
+from flight_recorder_processor.access.rules import needs_ingest_token, on_loopback
 from flight_recorder_processor.access.token_changes import ADMIN_VARIABLE
 from flight_recorder_processor.access.tokens import TokenTable
 from flight_recorder_processor.base.times import DAY, format_time
-from flight_recorder_processor.config.access import needs_ingest_token, on_loopback
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.doctor.check import Check
 from flight_recorder_processor.store.store import Store

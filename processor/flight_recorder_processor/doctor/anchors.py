@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from flight_recorder_processor.anchors.gathering import build_anchor
-from flight_recorder_processor.anchors.status import AnchorStatus, integrity
+from flight_recorder_processor.anchors.status import AnchorStatus
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.doctor.check import Check
+from flight_recorder_processor.evidence.integrity import integrity
 from flight_recorder_processor.store.store import Store
 
 

@@ -16,8 +16,8 @@ from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.control.channel import SERVER_FILE, running_server
 from flight_recorder_processor.doctor import access, anchors, destinations
 from flight_recorder_processor.doctor.check import Check
-from flight_recorder_processor.privacy.digest_key import DIGEST_KEY_FILE, load_digest_key
 from flight_recorder_processor.server.listeners import check_addresses
+from flight_recorder_processor.store.digest_keys import DIGEST_KEY_FILE, load_digest_key
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.sqlite.store import ERASABLE_FILE, RECORDS_FILE
 from flight_recorder_processor.store.store import Store

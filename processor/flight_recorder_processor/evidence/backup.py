@@ -12,7 +12,7 @@ from flight_recorder_processor.base.errors import BadInput, Unavailable
 from flight_recorder_processor.base.files import make_private_directory, rename_durably, write_private_file
 from flight_recorder_processor.config.loading import CONFIG_FILE, Config
 from flight_recorder_processor.evidence.concurrent_changes import Marks
-from flight_recorder_processor.privacy.digest_key import DIGEST_KEY_FILE
+from flight_recorder_processor.store.digest_keys import DIGEST_KEY_FILE
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.sqlite.store import RECORDS_FILE, SqliteStore
 from flight_recorder_processor.store.store import Store

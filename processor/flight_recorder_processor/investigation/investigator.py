@@ -12,7 +12,7 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.config.loading import Config, load_config
 from flight_recorder_processor.investigation.checkout import Workplace
 from flight_recorder_processor.investigation.git import as_text
-from flight_recorder_processor.privacy.digest_key import DigestKey, load_digest_key
+from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.answers import (
     Audit,
     Explanation,
@@ -36,6 +36,7 @@ from flight_recorder_processor.provenance.questions import (
     TaintFilter,
     make_question,
 )
+from flight_recorder_processor.store.digest_keys import load_digest_key
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.resources import is_url, without_file_scheme

@@ -5,18 +5,23 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from flight_recorder_processor.config.ingest import PrivacySettings
-from flight_recorder_processor.ingest.otlp.wire import REPLACEMENT
 from flight_recorder_processor.privacy.cache import Cache
 from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX, DigestKey
 from flight_recorder_proto.privacy.digests import Domain, domain_hash, encode_text, parse_unkeyed
 from flight_recorder_proto.privacy.masking import is_email, mask_identifier, mask_text, needs_masking
 from flight_recorder_proto.record_pb2 import Access, Digest, Erasable
-from flight_recorder_proto.resources import is_url, mask_query, normalise_path, split_url, without_file_scheme
+from flight_recorder_proto.resources import (
+    MAX_NAME,
+    MAX_PATH,
+    is_url,
+    mask_query,
+    normalise_path,
+    split_url,
+    without_file_scheme,
+)
+from flight_recorder_proto.text import REPLACEMENT
 
-# In characters.
-MAX_NAME = 256
 MAX_PROSE = 2048
-MAX_PATH = 4096
 MAX_CAPTURED = 256 << 10
 
 _PSEUDONYM = re.compile(PSEUDONYM_PREFIX + "[0-9a-f]{32}")

@@ -14,6 +14,7 @@ from flight_recorder_processor.base.jobs import Job, running
 from flight_recorder_processor.config.base import Address
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.control.channel import running_server, serving_operations
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding import jobs as forwarding
 from flight_recorder_processor.retention import jobs as retention_jobs
 from flight_recorder_processor.sealing import sealer
@@ -23,7 +24,7 @@ from flight_recorder_processor.server.listeners import check_addresses, listen
 from flight_recorder_processor.server.uvicorn_server import WebServer
 from flight_recorder_processor.web.app import build_app
 from flight_recorder_processor.writing import jobs as upkeep
-from flight_recorder_processor.writing.recorder import Recorder, open_recorder
+from flight_recorder_processor.writing.recorder import Recorder
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from flight_recorder_processor.base.errors import BadInput, DamagedLog
 from flight_recorder_processor.base.files import locked_folder, rename_durably
 from flight_recorder_processor.config.loading import Config
-from flight_recorder_processor.privacy.digest_key import load_digest_key, share_digest_key
+from flight_recorder_processor.store.digest_keys import load_digest_key, share_digest_key
 from flight_recorder_processor.store.opening import MOVED_FILE, open_shared_store, postgres_url, was_moved
 from flight_recorder_processor.store.sqlite.store import ERASABLE_FILE, INDEX_FILE, RECORDS_FILE, SqliteStore
 from flight_recorder_processor.store.store import Store

@@ -1,6 +1,6 @@
 """The recorder's own records in a stored log, found through the index: seals, keys and prunes."""
 
-from flight_recorder_processor.base.errors import BadInput, DamagedLog, NotFound
+from flight_recorder_processor.base.errors import DamagedLog
 from flight_recorder_processor.base.times import utc_day
 from flight_recorder_processor.ledger.keys import KeyHistory
 from flight_recorder_processor.ledger.notes import NoteError
@@ -8,7 +8,6 @@ from flight_recorder_processor.records.index_terms import kind_term
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Ref, Stored
 from flight_recorder_processor.store.tables.records import Log
-from flight_recorder_processor.writing.keyring import Keyring
 from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_KEY_ROTATION, KIND_LOG_START
 
 
@@ -54,19 +53,3 @@ def days_of(snapshot: Snapshot, log: Log) -> dict[str, range]:
 
 def end_of_days_before(snapshot: Snapshot, log: Log, before: str) -> int:
     return max((span.stop for day, span in days_of(snapshot, log).items() if day < before), default=0)
-
-
-def choose_log(logs: list[Log], keyring: Keyring, origin: str | None) -> Log:
-    """The named log; else the only one; else the one that this data folder writes."""
-    by_origin = {log.origin: log for log in logs}
-    if not logs:
-        raise DamagedLog("The store holds no log. Run `flight-recorder verify`.")
-    if origin is None and len(logs) == 1:
-        return logs[0]
-    if origin is None and (signer := keyring.current()):
-        origin = signer.verifier.name
-    if origin is None:
-        raise BadInput(f"The store holds several logs. Name one with --log: {', '.join(by_origin)}.")
-    if origin not in by_origin:
-        raise NotFound(f"The store has no log {origin}. It holds: {', '.join(by_origin)}.")
-    return by_origin[origin]

@@ -10,12 +10,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.access.rules import ROLES
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import RecorderError
 from flight_recorder_processor.web import browsers, sign_in
-from flight_recorder_processor.web.otlp_replies import refusal
-from flight_recorder_processor.web.routes.otlp import otlp_error_response
-from flight_recorder_processor.web.routing import ROLES, Route
+from flight_recorder_processor.web.otlp_replies import otlp_error_response, refusal
+from flight_recorder_processor.web.routing import Route
 
 logger = logging.getLogger(__name__)
 

@@ -2,11 +2,14 @@
 
 import json
 import logging
+from collections.abc import Mapping
 
 import grpc
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from starlette.requests import Request
+from starlette.responses import Response
 
 from flight_recorder_processor.base.errors import RecorderError, Unavailable
 from flight_recorder_processor.ingest.admission import RETRY_SECONDS, reason_of
@@ -64,3 +67,22 @@ def success_body(signal: Signal, outcome: Outcome, *, as_json: bool = False) -> 
     response.partial_success.rejected_spans = outcome.rejected
     response.partial_success.error_message = outcome.explanation()
     return response.SerializeToString()
+
+
+PROTOBUF = "application/x-protobuf"
+JSON = "application/json"
+
+
+def otlp_error_response(
+    request: Request, status: int, message: str, headers: Mapping[str, str] | None
+) -> Response:
+    """OTLP wants every error as a google.rpc.Status, in the request's own encoding."""
+    as_json = media_type_of(request) != PROTOBUF
+    return Response(
+        error_body(status, message, as_json=as_json), status, headers, JSON if as_json else PROTOBUF
+    )
+
+
+def media_type_of(request: Request) -> str:
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return PROTOBUF if media_type == "application/protobuf" else media_type

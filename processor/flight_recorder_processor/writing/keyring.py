@@ -6,9 +6,10 @@ a log whose key is lost.
 
 from pathlib import Path
 
-from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.errors import BadInput, DamagedLog, NotFound
 from flight_recorder_processor.base.files import rename_durably, write_private_file
 from flight_recorder_processor.ledger.notes import NoteError, Signer
+from flight_recorder_processor.store.tables.records import Log
 
 SIGNING_KEY_FILE = "signing.key"
 CHECKPOINT_FILE = "checkpoint"
@@ -66,3 +67,19 @@ def _read_signer(path: Path) -> Signer | None:
         raise BadInput(f"The signing key {path} cannot be read: {error.strerror}.") from None
     except NoteError as error:
         raise BadInput(f"{path} is not a signing key: {error}.") from None
+
+
+def choose_log(logs: list[Log], keyring: Keyring, origin: str | None) -> Log:
+    """The named log; else the only one; else the one that this data folder writes."""
+    by_origin = {log.origin: log for log in logs}
+    if not logs:
+        raise DamagedLog("The store holds no log. Run `flight-recorder verify`.")
+    if origin is None and len(logs) == 1:
+        return logs[0]
+    if origin is None and (signer := keyring.current()):
+        origin = signer.verifier.name
+    if origin is None:
+        raise BadInput(f"The store holds several logs. Name one with --log: {', '.join(by_origin)}.")
+    if origin not in by_origin:
+        raise NotFound(f"The store has no log {origin}. It holds: {', '.join(by_origin)}.")
+    return by_origin[origin]

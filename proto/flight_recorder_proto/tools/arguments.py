@@ -8,9 +8,8 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from flight_recorder_processor.ingest.otlp.wire import REPLACEMENT
-from flight_recorder_processor.privacy.policy import MAX_PATH
-from flight_recorder_proto.resources import COMMON_EXTENSION, is_url, with_scheme
+from flight_recorder_proto.resources import COMMON_EXTENSION, MAX_PATH, is_url, with_scheme
+from flight_recorder_proto.text import REPLACEMENT
 from flight_recorder_proto.tools.ranges import plain_key
 from flight_recorder_proto.tools.values import structured
 

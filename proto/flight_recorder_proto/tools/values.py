@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from flight_recorder_processor.ingest.otlp.wire import REPLACEMENT
+from flight_recorder_proto.text import REPLACEMENT
 
 _MAX_REPR_LENGTH = 64 << 10
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}|\\U0000[dD][89a-fA-F][0-9a-fA-F]{2}")

@@ -7,8 +7,8 @@ import pytest
 
 from flight_recorder_processor.anchors.anchor import Forked
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.writing import checkpoints
-from flight_recorder_processor.writing.recorder import open_recorder
 from tests.support.anchors import anchor_now, statuses
 from tests.support.cli import cli
 from tests.support.evidence import (

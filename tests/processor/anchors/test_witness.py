@@ -130,7 +130,7 @@ def test_a_fork_made_while_the_witness_was_not_asked_is_an_alarm(ours, tmp_path,
     data = ours.take()
     anchor_now(data)
     rewrite(data, edit_record(3))
-    monkeypatch.setattr("flight_recorder_processor.writing.recorder.refuse_to_fork", lambda *_: None)
+    monkeypatch.setattr("flight_recorder_processor.control.opening.refuse_to_fork", lambda *_: None)
     append(data, "run_forked")
     with pytest.raises(Forked):
         anchor_now(data)

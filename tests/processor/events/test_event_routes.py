@@ -9,10 +9,10 @@ import pytest
 from flight_recorder_client.transport.status_events import masked_event
 from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.status_events.feed import find_events
 from flight_recorder_processor.status_events.recording import record_event
 from flight_recorder_processor.store.snapshot import Snapshot
-from flight_recorder_processor.writing.recorder import open_recorder
 from tests.support import otlp, plain_http
 from tests.support.cli import cli
 from tests.support.secrets import CORE, SECRETS

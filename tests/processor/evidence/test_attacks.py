@@ -6,12 +6,12 @@ import pytest
 
 from flight_recorder_processor.base.errors import DamagedLog, Unavailable
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ledger.notes import Signer
 from flight_recorder_processor.records.index_terms import kind_term, run_term
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.tables.blocks import pack_block
 from flight_recorder_processor.store.tables.records import TAIL_MARKS
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import (
     KIND_DAY_SEAL,
     KIND_ERASURE,

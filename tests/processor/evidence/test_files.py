@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.evidence.proving import prove_record
 from flight_recorder_processor.export import exporting
 from flight_recorder_processor.export.formats.selection import Selection
@@ -22,7 +23,6 @@ from flight_recorder_processor.ledger.notes import Signer
 from flight_recorder_processor.ledger.proofs import prove_consistency
 from flight_recorder_processor.ledger.witnessing import AddCheckpoint
 from flight_recorder_processor.records.json_form import record_json
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import KIND_ACCESS, Record
 from tests.support.cli import cli
 from tests.support.entries import span_entry

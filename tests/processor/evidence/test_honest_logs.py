@@ -12,6 +12,7 @@ import pytest
 
 from flight_recorder_processor.base.times import DAY
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.evidence.report import Request, last_verification
 from flight_recorder_processor.evidence.verify.store import verify_store
 from flight_recorder_processor.retention.forgetting import forget
@@ -19,7 +20,6 @@ from flight_recorder_processor.retention.pruning import prune
 from flight_recorder_processor.store.sqlite.store import SqliteStore
 from flight_recorder_processor.store.tables.records import RecordTables
 from flight_recorder_processor.writing.keyring import Keyring
-from flight_recorder_processor.writing.recorder import open_recorder
 from tests.support.cli import cli
 from tests.support.environment import BIN, ROOT, clean_environment
 from tests.support.evidence import (

@@ -4,13 +4,13 @@ import pytest
 
 from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding.cursors import Cursor
 from flight_recorder_processor.retention import jobs
 from flight_recorder_processor.retention.forgetting import forget
 from flight_recorder_processor.retention.pruning import prune
 from flight_recorder_processor.store.pruning import Pruning
 from flight_recorder_processor.store.tables.erasable import ErasableTable
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import KIND_ERASURE, KIND_PRUNE
 from tests.support import otlp
 from tests.support.cli import cli

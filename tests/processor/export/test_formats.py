@@ -12,6 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.exporting import MEDIA_TYPES
 from flight_recorder_processor.export.formats.cef import cef_line
 from flight_recorder_processor.export.formats.csv import csv_row
@@ -20,7 +21,6 @@ from flight_recorder_processor.export.formats.size_limit import fit
 from flight_recorder_processor.records.entries import Entry
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_processor.status_events.recording import record_event
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import Record
 from flight_recorder_proto.vocabulary.kinds import KINDS_BY_NAME
 from tests.support import otlp

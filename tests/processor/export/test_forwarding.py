@@ -19,6 +19,7 @@ from flight_recorder_processor.base.callers import LOCAL_SENDER
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.metrics import REGISTRY
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.doctor.destinations import checks
 from flight_recorder_processor.export.forwarding.cursors import positions
 from flight_recorder_processor.export.forwarding.interface import Hold
@@ -28,7 +29,6 @@ from flight_recorder_processor.ingest.intake import intake_of
 from flight_recorder_processor.ingest.outcome import Outcome
 from flight_recorder_processor.records.entries import Entry
 from flight_recorder_processor.sealing.sealer import Sealer
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import Record
 from tests.support import otlp
 from tests.support.certificates import make_identities

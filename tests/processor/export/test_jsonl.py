@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from flight_recorder_processor.base.times import DAY, format_time, utc_day
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.formats.jsonl_format import (
     MalformedLine,
     disagreeing_keys,
@@ -18,7 +19,6 @@ from flight_recorder_processor.export.formats.jsonl_format import (
 )
 from flight_recorder_processor.export.forwarding.interface import Hold
 from flight_recorder_processor.records.json_form import record_json
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import Record
 from tests.support import otlp
 from tests.support.cli import cli

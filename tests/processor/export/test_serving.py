@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding.cursors import Cursor
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.writing.recorder import open_recorder
 from tests.support import otlp, plain_http
 from tests.support.cli import cli
 from tests.support.destinations import GrpcStub, HttpStub, seqs_of

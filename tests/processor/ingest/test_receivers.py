@@ -24,9 +24,9 @@ from flight_recorder_processor.access.authentication import Gate
 from flight_recorder_processor.base.callers import LOCAL_SENDER
 from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.server.grpc_receiver import serving_grpc
 from flight_recorder_processor.web.app import build_app
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import KIND_INTENT, FactBatch, FactReceipts
 from tests.support import otlp
 from tests.support.certificates import make_identities

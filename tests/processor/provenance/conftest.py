@@ -1,7 +1,7 @@
 import pytest
 
 from flight_recorder_processor.config.loading import load_config
-from flight_recorder_processor.writing.recorder import open_recorder
+from flight_recorder_processor.control.opening import open_recorder
 from tests.support.histories import START, History
 
 

@@ -12,9 +12,9 @@ from flight_recorder_processor.base.errors import BadInput, DamagedLog, LogInUse
 from flight_recorder_processor.base.times import DAY, parse_time
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.channel import serving_operations
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import Erasable
 from tests.support.cli import cli
 from tests.support.entries import fact_entry, span_entry

@@ -7,12 +7,12 @@ import pytest
 
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import BadInput, LogInUse, Unavailable
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ledger.merkle import leaf_hash, root_of
 from flight_recorder_processor.records.index_terms import run_term, trace_term
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.tables.blocks import pack_blocks
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import Erasable, Record
 from tests.support.entries import fact_entry, span_entry
 

@@ -15,7 +15,7 @@ from flight_recorder_processor.access.authentication import Gate
 from flight_recorder_processor.access.sessions import LINK_SECONDS
 from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.config.loading import load_config
-from flight_recorder_processor.writing.recorder import open_recorder
+from flight_recorder_processor.control.opening import open_recorder
 from tests.support import otlp, plain_http
 from tests.support.certificates import make_identities
 from tests.support.cli import cli

@@ -9,11 +9,11 @@ import pytest
 
 from flight_recorder_processor.access.authentication import Gate
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.web.app import App, build_app
 from flight_recorder_processor.web.routing import Route
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto import record_pb2 as pb
 from tests.support import otlp, plain_http
 from tests.support.cli import cli

@@ -14,10 +14,10 @@ from flight_recorder_processor.access.token_changes import create_token as creat
 from flight_recorder_processor.base.errors import Unauthenticated
 from flight_recorder_processor.base.times import DAY
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.doctor.access import checks
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.privacy.masking import mask_text
 from tests.support import otlp, plain_http
 from tests.support.cli import cli

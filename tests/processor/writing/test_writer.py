@@ -12,12 +12,12 @@ from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.base.times import DAY, parse_time
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ledger.chain import body_of, encode_link
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
 from flight_recorder_processor.ledger.notes import parse_note, verify_note
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.writing import resends
-from flight_recorder_processor.writing.recorder import open_recorder
 from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, Erasable, Record, Source
 from tests.support.entries import fact_entry, span_entry
 

@@ -1,6 +1,6 @@
 """A record as one line of ArcSight's Common Event Format. Recorded text appears only in extension values."""
 
-from flight_recorder_processor.cli.output import printable
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.export.formats.jsonl_format import compact_json
 from flight_recorder_processor.export.formats.ocsf import (
     PRODUCT,

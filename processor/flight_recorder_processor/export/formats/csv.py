@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from flight_recorder_processor.cli.output import printable
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.export.formats.ocsf import operation_of, outcome_of
 from flight_recorder_processor.records.json_form import Json
 

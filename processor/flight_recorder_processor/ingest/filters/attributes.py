@@ -10,9 +10,10 @@ from flight_recorder_processor.ingest.filters.attribute_policy import Policy, po
 from flight_recorder_processor.ingest.filters.claims import Claim, claim_of, is_claim
 from flight_recorder_processor.ingest.otlp.wire import MESSAGES, InvalidItem, decode_string
 from flight_recorder_processor.privacy.cache import Cache
-from flight_recorder_processor.privacy.policy import MAX_NAME, Privacy, id_needs_masking, is_withheld
+from flight_recorder_processor.privacy.policy import Privacy, id_needs_masking, is_withheld
 from flight_recorder_proto.privacy.digests import domain_hash
 from flight_recorder_proto.record_pb2 import Erasable
+from flight_recorder_proto.resources import MAX_NAME
 from flight_recorder_proto.tools.values import as_text
 from flight_recorder_proto.vocabulary import attributes
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from flight_recorder_processor.ingest.filters.attribute_policy import CONVERSATION_KEYS, PERSON_KEYS
 from flight_recorder_processor.privacy.policy import Privacy
-from flight_recorder_proto import record_pb2
-from flight_recorder_proto.record_pb2 import Erasable, Record, Sensitivity
+from flight_recorder_proto.record_pb2 import Erasable, Record
 from flight_recorder_proto.vocabulary import attributes, semconv
+from flight_recorder_proto.vocabulary.sensitivity import sensitivity_named
 
 
 class Claim(NamedTuple):
@@ -33,16 +33,6 @@ _FIELDS = {
     attributes.TAINT_SENSITIVITY: "sensitivity",
 }
 _RANKS = {key: rank for rank, key in enumerate(_FIELDS)}
-_SENSITIVITIES = {
-    "public": record_pb2.SENSITIVITY_PUBLIC,
-    "internal": record_pb2.SENSITIVITY_INTERNAL,
-    "private": record_pb2.SENSITIVITY_PRIVATE,
-    "secret": record_pb2.SENSITIVITY_SECRET,
-}
-
-
-def sensitivity_named(name: object) -> Sensitivity:
-    return _SENSITIVITIES.get(str(name).lower(), record_pb2.SENSITIVITY_UNSPECIFIED)
 
 
 def is_claim(key: str) -> bool:

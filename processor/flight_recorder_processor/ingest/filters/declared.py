@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-from flight_recorder_processor.ingest.filters.claims import sensitivity_named
 from flight_recorder_processor.privacy.policy import Privacy
 from flight_recorder_proto.privacy.masking import mask_identifier
 from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, Access, Range
 from flight_recorder_proto.resources import normalise_remote
 from flight_recorder_proto.tools.values import structured, text_of
+from flight_recorder_proto.vocabulary.sensitivity import sensitivity_named
 
 _SHA256 = re.compile(r"(?:sha256:)?([0-9a-fA-F]{64})")
 _COMMIT = re.compile(r"[0-9a-fA-F]{4,64}")

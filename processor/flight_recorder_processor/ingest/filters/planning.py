@@ -6,8 +6,6 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import quote
 
-from flight_recorder_processor.config.ingest import Action
-from flight_recorder_processor.ingest.filters.claims import sensitivity_named
 from flight_recorder_processor.ingest.filters.profiles import Profile
 from flight_recorder_processor.privacy.policy import Privacy
 from flight_recorder_proto.privacy.digests import encode_text
@@ -27,7 +25,9 @@ from flight_recorder_proto.tools.arguments import (
 )
 from flight_recorder_proto.tools.patches import patch_in_command, patched_files
 from flight_recorder_proto.tools.ranges import ranges_in
+from flight_recorder_proto.tools.rules import Action
 from flight_recorder_proto.tools.shell import shell_reads
+from flight_recorder_proto.vocabulary.sensitivity import sensitivity_named
 
 _WEB = ("http://", "https://", "ftp://", "ws://", "wss://")
 _EDIT_KEYS = ("newstring", "newstr", "newtext", "newcontent", "newsource", "replacement", "patch", "diff")

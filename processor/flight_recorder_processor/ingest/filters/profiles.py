@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from flight_recorder_processor.config.ingest import Action, ToolSettings
+from flight_recorder_processor.config.ingest import ToolSettings
 from flight_recorder_processor.privacy.cache import Cache
-from flight_recorder_processor.privacy.policy import MAX_NAME, Privacy
+from flight_recorder_processor.privacy.policy import Privacy
 from flight_recorder_proto.record_pb2 import Call
+from flight_recorder_proto.resources import MAX_NAME
 from flight_recorder_proto.tools.effects import guess_action, guess_effect, name_words
+from flight_recorder_proto.tools.rules import Action
 
 READING = ("read", "fetch", "search", "recall")
 

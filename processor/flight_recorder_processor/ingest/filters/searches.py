@@ -5,12 +5,12 @@ from urllib.parse import quote
 
 from flight_recorder_processor.config.ingest import ToolSettings
 from flight_recorder_processor.ingest.dialects.steps import Search
-from flight_recorder_processor.ingest.filters.claims import sensitivity_named
 from flight_recorder_processor.privacy.policy import Privacy
 from flight_recorder_proto.privacy.digests import encode_text
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Gap, Record, Retrieval
 from flight_recorder_proto.tools.results import Hit, read_hits
 from flight_recorder_proto.tools.values import as_text
+from flight_recorder_proto.vocabulary.sensitivity import sensitivity_named
 
 _TOP_HITS = 20
 _MAX_HIT_READS = 1000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from flight_recorder_processor.config.ingest import Action, ToolSettings
+from flight_recorder_processor.config.ingest import ToolSettings
 from flight_recorder_processor.ingest.dialects.steps import Search, ToolCall
 from flight_recorder_processor.ingest.filters.planning import Planner
 from flight_recorder_processor.ingest.filters.profiles import Profiles
@@ -16,6 +16,7 @@ from flight_recorder_processor.privacy.policy import Privacy, is_withheld
 from flight_recorder_proto.record_pb2 import Call, Gap, Record, Retrieval
 from flight_recorder_proto.tools.arguments import is_cut, read_arguments
 from flight_recorder_proto.tools.results import read_result, reports_failure
+from flight_recorder_proto.tools.rules import Action
 from flight_recorder_proto.tools.values import as_text
 
 _MAX_CACHED_ARGUMENTS = 256

@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from flight_recorder_proto.text import REPLACEMENT
+
 Signal = Literal["traces", "logs", "metrics"]
 
 MAX_ITEM_BYTES = 16 << 20
@@ -149,7 +151,6 @@ def _declare() -> dict[str, Any]:
 MESSAGES = _declare()
 
 _SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
-REPLACEMENT = "\ufffd"
 
 
 def decode_string(data: bytes) -> str:

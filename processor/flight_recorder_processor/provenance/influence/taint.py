@@ -2,16 +2,15 @@
 
 from flight_recorder_processor.provenance.answers import Taint
 from flight_recorder_processor.provenance.influence.upstream import Upstream
-from flight_recorder_processor.provenance.runs.describe import SENSITIVITIES, change_flags
+from flight_recorder_processor.provenance.runs.describe import change_flags
 from flight_recorder_processor.provenance.runs.run import Run
 from flight_recorder_proto.record_pb2 import KIND_POLICY_DENIAL, SENSITIVITY_PRIVATE
-
-LEVELS = {name: number for number, name in SENSITIVITIES.items()}
+from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITIES, SENSITIVITY_NAMES
 
 
 def own_taint(run: Run, cutoff: int) -> Taint:
     external, level = run.taint_before(cutoff)
-    return Taint(external=external, sensitivity=SENSITIVITIES.get(level))
+    return Taint(external=external, sensitivity=SENSITIVITY_NAMES.get(level))
 
 
 def _taint_of(upstream: Upstream, run: Run, cutoff: int, limit: int, appenders: int) -> Taint:
@@ -25,7 +24,10 @@ def _taint_of(upstream: Upstream, run: Run, cutoff: int, limit: int, appenders: 
             raised_by.append(reached.run.key.name)
             external, level = external or their_external, max(level, their_level)
     return Taint(
-        external=external, sensitivity=SENSITIVITIES.get(level), inherited_from=raised_by, partial=walk.cut
+        external=external,
+        sensitivity=SENSITIVITY_NAMES.get(level),
+        inherited_from=raised_by,
+        partial=walk.cut,
     )
 
 
@@ -42,7 +44,7 @@ def taint_and_flags(
 
 
 def _holds_both(taint: Taint) -> bool:
-    return taint.external and LEVELS.get(taint.sensitivity or "", 0) >= SENSITIVITY_PRIVATE
+    return taint.external and SENSITIVITIES.get(taint.sensitivity or "", 0) >= SENSITIVITY_PRIVATE
 
 
 def _recorded_flags(run: Run, cutoff: int) -> set[str]:

@@ -9,7 +9,7 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import format_time, parse_time
 from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.answers import RunPage, RunSummary
-from flight_recorder_processor.provenance.influence.taint import LEVELS, taint_and_flags
+from flight_recorder_processor.provenance.influence.taint import taint_and_flags
 from flight_recorder_processor.provenance.influence.upstream import Upstream
 from flight_recorder_processor.provenance.questions import RunFilter
 from flight_recorder_processor.provenance.runs.catalog import Catalog
@@ -20,6 +20,7 @@ from flight_recorder_processor.provenance.runs.run import Run
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Stored
+from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITIES
 
 UPSTREAM_RUNS_FOR_TAINT = 50
 
@@ -126,12 +127,12 @@ def _with_pseudonym(person: str | None, digest_key: DigestKey | None) -> set[str
 
 
 def _has_taint(summary: RunSummary, wanted: RunFilter) -> bool:
-    level = LEVELS.get(summary.taint.sensitivity or "", 0)
+    level = SENSITIVITIES.get(summary.taint.sensitivity or "", 0)
     if wanted.taint == "external":
         return summary.taint.external
     if wanted.taint == "none":
-        return not summary.taint.external and level <= LEVELS["public"]
-    return wanted.taint is None or level >= LEVELS[wanted.taint]
+        return not summary.taint.external and level <= SENSITIVITIES["public"]
+    return wanted.taint is None or level >= SENSITIVITIES[wanted.taint]
 
 
 def _newest_first(catalog: Catalog, wanted: RunFilter, needles: list[bytes]) -> Iterator[tuple[bytes, Run]]:

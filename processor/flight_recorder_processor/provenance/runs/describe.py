@@ -13,12 +13,6 @@ from flight_recorder_processor.store.stored import Stored
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
 
-SENSITIVITIES: dict[int, str] = {
-    number: name.removeprefix("SENSITIVITY_").lower()
-    for name, number in record_pb2.Sensitivity.items()
-    if number
-}
-
 _CHANGES: dict[int, str] = {
     record_pb2.Access.CHANGE_REMOVE: "remove",
     record_pb2.Access.CHANGE_RENAME: "rename",

@@ -8,7 +8,7 @@ from flight_recorder_processor.base.times import format_time
 from flight_recorder_processor.ledger.merkle import leaf_hash
 from flight_recorder_processor.provenance.answers import Entry, Gap, Manifest, Range
 from flight_recorder_processor.provenance.runs.catalog import Catalog
-from flight_recorder_processor.provenance.runs.describe import SENSITIVITIES, record_id
+from flight_recorder_processor.provenance.runs.describe import record_id
 from flight_recorder_processor.provenance.runs.gaps import PRUNED, Opening
 from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.membership import RunKey
@@ -19,6 +19,7 @@ from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import Access
 from flight_recorder_proto.resources import merge_ranges
 from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id, parse_manifest_id
+from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITY_NAMES
 
 _ORIGINS: dict[int, str] = {record_pb2.ORIGIN_OBSERVED: "observed", record_pb2.ORIGIN_DECLARED: "declared"}
 _MODIFIED: dict[int, bool] = {Access.WORK_TREE_CLEAN: False, Access.WORK_TREE_MODIFIED: True}
@@ -146,7 +147,7 @@ def _entry(reads: list[Read], deadlines: list[tuple[int, int]]) -> Entry:
         result_sha256=format_hash(next((each.result_sha256 for each in accesses if each.result_sha256), b"")),
         origin=_ORIGINS.get(best.origin, "inferred"),
         external=any(access.external for access in accesses),
-        sensitivity=SENSITIVITIES.get(max(access.sensitivity for access in accesses)),
+        sensitivity=SENSITIVITY_NAMES.get(max(access.sensitivity for access in accesses)),
         first_read=format_time(reads[0].time),
         count=sum(access.count or 1 for access in accesses),
         late=any(reads[0].time < cutoff and arrival > due for cutoff, due in deadlines),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flight_recorder_processor.cli.output import printable
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.provenance.answers import Edge, Graph, Node
 from flight_recorder_processor.web.console import links
 from flight_recorder_processor.web.console.layout import NODE_HEIGHT, NODE_WIDTH, lay_out

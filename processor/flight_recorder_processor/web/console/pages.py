@@ -12,8 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from flight_recorder_processor.base.errors import NotFound, RecorderError
-from flight_recorder_processor.base.text import counted
-from flight_recorder_processor.cli.output import printable
+from flight_recorder_processor.base.text import counted, printable
 from flight_recorder_processor.web.console import links, wording
 
 SECTIONS = {

@@ -6,8 +6,8 @@ from typing import NamedTuple, get_args
 from starlette.requests import Request
 from starlette.responses import Response
 
-from flight_recorder_processor.anchors.status import integrity
 from flight_recorder_processor.base.errors import BadInput, NotFound
+from flight_recorder_processor.evidence.integrity import integrity
 from flight_recorder_processor.export.forwarding.status import destination_statuses
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
 from flight_recorder_processor.ledger.notes import NoteError, parse_note

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar, get_args
 
@@ -15,12 +15,16 @@ from flight_recorder_processor.ingest.admission import RETRY_SECONDS, Lane, TooS
 from flight_recorder_processor.ingest.intake import Intake, intake_of
 from flight_recorder_processor.ingest.otlp.compression import ENCODINGS, decompress, too_large
 from flight_recorder_processor.ingest.otlp.wire import Signal
-from flight_recorder_processor.web.otlp_replies import error_body, refusal, success_body
+from flight_recorder_processor.web.otlp_replies import (
+    JSON,
+    PROTOBUF,
+    media_type_of,
+    otlp_error_response,
+    refusal,
+    success_body,
+)
 from flight_recorder_processor.web.routing import Route
 from flight_recorder_processor.writing.recorder import Recorder
-
-PROTOBUF = "application/x-protobuf"
-JSON = "application/json"
 
 _SMALL_FACTS_BYTES = 16 << 10
 
@@ -42,18 +46,8 @@ def routes(recorder: Recorder) -> list[Route]:
     ]
 
 
-def otlp_error_response(
-    request: Request, status: int, message: str, headers: Mapping[str, str] | None
-) -> Response:
-    """OTLP wants every error as a google.rpc.Status, in the request's own encoding."""
-    as_json = _media_type(request) != PROTOBUF
-    return Response(
-        error_body(status, message, as_json=as_json), status, headers, JSON if as_json else PROTOBUF
-    )
-
-
 async def _receive_otlp(intake: Intake, signal: Signal, request: Request) -> Response:
-    media_type = _media_type(request)
+    media_type = media_type_of(request)
     try:
         if media_type not in (PROTOBUF, JSON):
             raise UnsupportedMedia(f"Content-Type must be {PROTOBUF} or {JSON}.")
@@ -70,7 +64,7 @@ async def _receive_otlp(intake: Intake, signal: Signal, request: Request) -> Res
 
 async def _receive_facts(intake: Intake, request: Request) -> Response:
     try:
-        if _media_type(request) != PROTOBUF:
+        if media_type_of(request) != PROTOBUF:
             raise UnsupportedMedia(f"Content-Type must be {PROTOBUF}, and the body a FactBatch.")
         accept = partial(intake.accept_facts, request.state.caller, arrived=time.perf_counter())
         lane, encoding = intake.fact_lane, _encoding_of(request)
@@ -118,11 +112,6 @@ async def _read_body(request: Request, limits: LimitSettings, hold: Callable[[in
     except ClientDisconnect:
         raise BadInput("The sender went away before its request was complete.") from None
     return b"".join(chunks)
-
-
-def _media_type(request: Request) -> str:
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return PROTOBUF if media_type == "application/protobuf" else media_type
 
 
 def _retry_header(error: RecorderError) -> dict[str, str]:

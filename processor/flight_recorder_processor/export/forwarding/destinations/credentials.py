@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote, unquote_plus, urlsplit
 
 from flight_recorder_processor.base.errors import BadInput
-from flight_recorder_processor.cli.output import printable
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.config.base import Secret
 from flight_recorder_processor.config.destinations import HttpDestination
 from flight_recorder_proto.privacy.masking import mask_text

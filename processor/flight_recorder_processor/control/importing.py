@@ -1,0 +1,72 @@
+"""`flight-recorder import` sends a file's requests, in batches, to whichever process writes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from flight_recorder_processor.control.channel import Operate
+from flight_recorder_processor.ingest.otlp.files import Document
+
+_BATCH_BYTES = 4 << 20
+_BATCH_DOCUMENTS = 2000
+_PROBLEMS_LISTED = 100
+
+
+@dataclass
+class Problem:
+    file: str
+    line: int | None
+    message_number: int | None
+    reason: str
+
+    def __str__(self) -> str:
+        if self.line:
+            return f"{self.file}, line {self.line}: {self.reason}"
+        return (
+            f"{self.file}{f', message {self.message_number}' if self.message_number else ''}: {self.reason}"
+        )
+
+
+@dataclass
+class Report:
+    accepted: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    """Spans and log records, and one for each request that could not be read at all."""
+    metric_points_dropped: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    problems_unlisted: int = 0
+
+    def reject(self, count: int, problem: Problem) -> None:
+        self.rejected += count
+        if len(self.problems) < _PROBLEMS_LISTED:
+            self.problems.append(problem)
+        else:
+            self.problems_unlisted += 1
+
+
+def import_file(operate: Operate, name: str, documents: Iterable[Document], report: Report) -> None:
+    batch = None
+    for batch in _batches(documents):
+        layout = [[len(document.data), document.is_json] for document in batch]
+        results = operate("import", layout=layout, payload=b"".join(document.data for document in batch))
+        for document, result in zip(batch, results, strict=True):
+            report.accepted += result["accepted"]
+            report.duplicates += result["duplicates"]
+            report.metric_points_dropped += result["metric_points"]
+            if reason := document.problem or result["reason"]:
+                line = document.line and document.line + result["line"] - 1
+                report.reject(result["rejected"] or 1, Problem(name, line, document.number, reason))
+    if batch is None:
+        report.reject(1, Problem(name, None, None, "The file is empty."))
+
+
+def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    batch, size = [], 0
+    for document in documents:
+        batch.append(document)
+        size += len(document.data)
+        if size >= _BATCH_BYTES or len(batch) == _BATCH_DOCUMENTS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
