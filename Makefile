@@ -2,7 +2,7 @@ PYTHON ?= python3
 TOOLS ?= $(CURDIR)/.tools
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
-OLDEST_TESTS ?= tests/proto tests/processor tests/instrumentation/agent tests/instrumentation/git
+OLDEST_TESTS ?= tests/proto tests/client tests/processor tests/instrumentation/agent tests/instrumentation/git
 PROTO := proto/flight_recorder_proto/record.proto
 
 .PHONY: demo test bench soak oldest lint proto pins
