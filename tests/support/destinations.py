@@ -16,7 +16,7 @@ from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding.forwarder import Forwarder
 from flight_recorder_processor.export.forwarding.jobs import open_delivery
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import Access, Erasable, Record
@@ -205,7 +205,7 @@ def record_run(recorder, paths=("docs/plan.md",), purpose="Draft notes", start=o
             **fields,
         )
         erasable = Erasable(query=QUERY) if "retrieval" in fields else None
-        entries.append(Entry(record.SerializeToString(), owner, erasable))
+        entries.append(NewRecord(record.SerializeToString(), owner, erasable))
     times = {"start_time_unix_nano": start, "end_time_unix_nano": start + 9_000_000}
     attributes = {"flight_recorder.run": RUN, "gen_ai.operation.name": "invoke_agent"}
     otlp.ingest(recorder, otlp.span("invoke_agent", attributes, trace_id=TRACE, span_id=ROOT_SPAN, **times))

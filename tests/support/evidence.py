@@ -11,7 +11,7 @@ from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
 from flight_recorder_processor.ledger.merkle import Frontier, leaf_hash
 from flight_recorder_processor.ledger.notes import sign_note
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.tables.blocks import pack_block
@@ -50,7 +50,7 @@ def read_entry(run, counter, owner="local", person="usr_1"):
         reads=[Access(path=f"docs/{run}/page-{counter}.md")],
     )
     erasable = Erasable(query=f"query-of-{run}-{counter}.") if counter % 2 else None
-    return Entry(record.SerializeToString(), owner, erasable)
+    return NewRecord(record.SerializeToString(), owner, erasable)
 
 
 def write_history(data, store=None):

@@ -7,7 +7,7 @@ from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.questions import make_question
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import Access, Call, Erasable, FactId, Provenance, Record, Retrieval
@@ -81,7 +81,7 @@ class Acting:
         record = Record(kind=kind, run=self.name, trace_id=self.stream, provenance=self.provenance, **fields)
         self.counter += 1
         [receipt] = self.history.recorder.writer.append(
-            [Entry(record.SerializeToString(), self.owner, erasable)]
+            [NewRecord(record.SerializeToString(), self.owner, erasable)]
         )
         self.seq = receipt.seq
         return record

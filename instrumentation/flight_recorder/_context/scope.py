@@ -35,7 +35,7 @@ def current_observation() -> Observation | None:
     return scope.call.observation if scope and scope.call else None
 
 
-class Setting(Generic[T]):
+class set_for_block(Generic[T]):
     """Gives a context variable a value inside a `with` block."""
 
     def __init__(self, variable: ContextVar[T], value: T) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from flight_recorder._context.scope import Setting, current_observation
+from flight_recorder._context.scope import current_observation, set_for_block
 from flight_recorder._observer.connections import is_tool_at_work, is_tools_own, sending_for
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
@@ -78,7 +78,7 @@ def _sending(describe: Describe) -> Wrapper:
             with own_work:
                 observation.call.require_intent(None, subject)
         try:
-            with Setting(sending_for, observation):
+            with set_for_block(sending_for, observation):
                 response = wrapped(*args, **kwargs)
         except OSError as error:
             if hasattr(error, "hdrs"):  # urllib raises an error page, and the tool can read it
@@ -97,7 +97,7 @@ def _sending_async(describe: Describe) -> Wrapper:
             return await wrapped(*args, **kwargs)
         if (call := observation.call).lacks_intent and (subject := _changed_by(args, kwargs)):
             await off_loop(lambda: call.require_intent(None, subject))
-        with Setting(sending_for, observation):
+        with set_for_block(sending_for, observation):
             response = await wrapped(*args, **kwargs)
         _note(observation, describe, args, response, began)
         return response

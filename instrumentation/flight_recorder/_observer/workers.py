@@ -12,7 +12,7 @@ from opentelemetry import context as otel_context
 
 from flight_recorder._context.activity import Active
 from flight_recorder._context.run_scope import ContinuedRun, current_context
-from flight_recorder._context.scope import SCOPE, Scope, Setting, current_observation, current_scope
+from flight_recorder._context.scope import SCOPE, Scope, current_observation, current_scope, set_for_block
 from flight_recorder._context.spans import request_user
 from flight_recorder._patches import Patches
 from flight_recorder_client.base.harmless import harmless, own_work
@@ -81,7 +81,7 @@ def _lend_scope(thread: Any, scope: Scope) -> None:
 
 
 def _outside_any_run(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
-    with Setting(SCOPE, None):
+    with set_for_block(SCOPE, None):
         return wrapped(*args, **kwargs)
 
 

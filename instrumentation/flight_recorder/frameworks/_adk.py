@@ -22,7 +22,7 @@ from flight_recorder.frameworks._facts import (
     record_history,
 )
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
-from flight_recorder.frameworks._memories import Change, changing_memory_async
+from flight_recorder.frameworks._memories import MemoryChange, changing_memory_async
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting
 
 _FLOW, _CONTEXT = "google.adk.flows.llm_flows.tools", "google.adk.agents.context"
@@ -99,9 +99,9 @@ def _hook_code_executor(call: Invocation) -> None:
         hook_class(type(call.result), "execute_code", as_tool(_code_call, "call"))
 
 
-def _artifact(call: Invocation, part: object) -> Change:
+def _artifact(call: Invocation, part: object) -> MemoryChange:
     address = f"artifact://adk/{escape_name(call.argument(0, 'filename'))}"
-    return Change(address, "save_artifact", dig(part, "inline_data.data", "text"))
+    return MemoryChange(address, "save_artifact", dig(part, "inline_data.data", "text"))
 
 
 def _note_artifact(call: Invocation) -> None:
@@ -114,7 +114,7 @@ def _memory_service(call: Invocation) -> object:
     return dig(call.instance, "_invocation_context.memory_service.__class__.__name__")
 
 
-_remember = changing_memory_async(lambda call: [Change(f"memory://{_memory_service(call)}")])
+_remember = changing_memory_async(lambda call: [MemoryChange(f"memory://{_memory_service(call)}")])
 _save_artifact = changing_memory_async(lambda call: [_artifact(call, call.argument(1, "artifact"))])
 _recall = as_retrieval(
     "recall",

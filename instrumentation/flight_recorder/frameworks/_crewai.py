@@ -22,7 +22,7 @@ from flight_recorder.frameworks._adapter_api import (
 )
 from flight_recorder.frameworks._facts import as_retrieval, class_name, effect_of, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
-from flight_recorder.frameworks._memories import Change, changing_memory
+from flight_recorder.frameworks._memories import MemoryChange, changing_memory
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, named_arguments, noting
 
 # For each run, hashes of the calls whose results it put in a tool cache.
@@ -130,9 +130,9 @@ def _note_cache_hit(call: Invocation) -> None:
         record_gap(call.argument(0, "tool"))
 
 
-def _changes(tool: str, ids: Iterable[str] | None) -> list[Change]:
+def _changes(tool: str, ids: Iterable[str] | None) -> list[MemoryChange]:
     names = [""] if ids is None else [f"/{escape_name(each)}" for each in ids]
-    return [Change(f"memory://crewai{name}", tool) for name in names]
+    return [MemoryChange(f"memory://crewai{name}", tool) for name in names]
 
 
 _STORAGE_CHANGES = {

@@ -11,7 +11,7 @@ from typing import Any
 
 from opentelemetry import trace
 
-from flight_recorder._context.scope import Setting
+from flight_recorder._context.scope import set_for_block
 from flight_recorder.frameworks._adapter_api import RunScope, ToolCall, agent_run, declared_effect, harmless
 from flight_recorder.frameworks._facts import as_retrieval, class_name, is_top_level, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
@@ -70,14 +70,14 @@ def _note_history(call: Invocation) -> None:
 def _run(wrapped: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
     if not _hook_class(tool):
         return _whole_run(wrapped, tool, args, kwargs)
-    with Setting(_waiting, [Invocation(tool, args, kwargs)]):
+    with set_for_block(_waiting, [Invocation(tool, args, kwargs)]):
         return wrapped(*args, **kwargs)
 
 
 async def _arun(wrapped: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
     if not _hook_class(tool):
         return await _whole_arun(wrapped, tool, args, kwargs)
-    with Setting(_waiting, [Invocation(tool, args, kwargs)]):
+    with set_for_block(_waiting, [Invocation(tool, args, kwargs)]):
         return await wrapped(*args, **kwargs)
 
 

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
-from flight_recorder._context.scope import Setting
+from flight_recorder._context.scope import set_for_block
 from flight_recorder.frameworks._adapter_api import RunScope, harmless
 from flight_recorder.frameworks._hooks import Hook, hook_class
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
@@ -52,7 +52,7 @@ def _runs(call: Invocation, run_of: RunOf) -> Iterator[Invocation]:
         run.begin()
     failure = None
     try:
-        with Setting(_is_batching, bool(runs) or _is_batching.get()):
+        with set_for_block(_is_batching, bool(runs) or _is_batching.get()):
             harmless(_hook_steps)(dig(call.instance, "steps"))
             yield call
     except BaseException as error:

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from flight_recorder._context.scope import Setting
+from flight_recorder._context.scope import set_for_block
 from flight_recorder._patches import Wrapper
 from flight_recorder.frameworks._adapter_api import Hit, record_retrieval
 from flight_recorder.frameworks._hooks import Hook, hook_class
-from flight_recorder.frameworks._memories import Change, Changes, changing_memory, changing_memory_async
+from flight_recorder.frameworks._memories import Changes, MemoryChange, changing_memory, changing_memory_async
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
 
 _STORE = "memory://langgraph"
@@ -52,24 +52,26 @@ def _note_batch(call: Invocation) -> None:
             _searched(call, operation.query, result)
 
 
-def _batch_changes(call: Invocation) -> Iterator[Change]:
+def _batch_changes(call: Invocation) -> Iterator[MemoryChange]:
     for operation in call.args[0]:
         if type(operation).__name__ == "PutOp":
             tool = "delete_memory" if operation.value is None else "put_memory"
-            yield Change(_address(*operation.namespace, operation.key), tool)
+            yield MemoryChange(_address(*operation.namespace, operation.key), tool)
 
 
 def _one_change(tool: str) -> Changes:
-    return lambda call: [Change(_address(*call.argument(0, "namespace"), call.argument(1, "key")), tool)]
+    return lambda call: [
+        MemoryChange(_address(*call.argument(0, "namespace"), call.argument(1, "key")), tool)
+    ]
 
 
 def _enter(wrapped: Callable[..., Any], store: Any, args: Any, kwargs: Any) -> Any:
-    with Setting(_is_inside, True):
+    with set_for_block(_is_inside, True):
         return wrapped(*args, **kwargs)
 
 
 async def _aenter(wrapped: Callable[..., Any], store: Any, args: Any, kwargs: Any) -> Any:
-    with Setting(_is_inside, True):
+    with set_for_block(_is_inside, True):
         return await wrapped(*args, **kwargs)
 
 

@@ -26,7 +26,7 @@ from flight_recorder.frameworks._facts import (
     record_history,
 )
 from flight_recorder.frameworks._hooks import Adapter, Hook
-from flight_recorder.frameworks._memories import Change, changing_memory_async
+from flight_recorder.frameworks._memories import MemoryChange, changing_memory_async
 from flight_recorder.frameworks._wrappers import (
     Invocation,
     as_background_run,
@@ -106,12 +106,12 @@ def _note_memory_block(call: Invocation) -> None:
         record_retrieval("recall", source=call.instance.name, hits=[Hit()], began=call.began)
 
 
-def _block_changes(call: Invocation) -> list[Change]:
+def _block_changes(call: Invocation) -> list[MemoryChange]:
     block = call.instance
     is_declined = call.argument(1, "from_short_term_memory") and not block.accept_short_term_memory
     if is_declined or class_name(call) == "StaticMemoryBlock":
         return []
-    return [Change(f"memory://{escape_name(block.name)}")]
+    return [MemoryChange(f"memory://{escape_name(block.name)}")]
 
 
 def _note_question(call: Invocation) -> None:

@@ -13,20 +13,20 @@ from flight_recorder_client.calls.arguments import Arguments
 from flight_recorder_client.runs.run import MAX_ACCESSES_PER_FACT
 
 
-class Change(NamedTuple):
+class MemoryChange(NamedTuple):
     address: str
     """The name under which a recall reads it."""
     tool: str = "put_memory"
     content: object = None
 
 
-Changes = Callable[[Invocation], Iterable[Change]]
+Changes = Callable[[Invocation], Iterable[MemoryChange]]
 
 
 class _MemoryCall(ToolCall):
     """Changes of one kind, under one intent. It is never taken for a tool of the same name around it."""
 
-    def __init__(self, changes: Sequence[Change]) -> None:
+    def __init__(self, changes: Sequence[MemoryChange]) -> None:
         given = [{"uri": change.address, "content": change.content} for change in changes]
         super().__init__(changes[0].tool, given[0], effect="consequential", layer=INTENT_LAYER)
         self.items = [Arguments(each) for each in given]
@@ -79,7 +79,7 @@ def _calls(changes: Changes, call: Invocation, outside_runs: bool = False) -> li
     """Outside a run it is the application filling its store, which is no act of an agent."""
     found = _last_of_each(changes, call) if outside_runs or in_run() else []
     by_tool = defaultdict(list)
-    for change in [Change("memory://unknown")] if found is None else found:
+    for change in [MemoryChange("memory://unknown")] if found is None else found:
         by_tool[change.tool].append(change)
     return [
         _MemoryCall(alike[start : start + MAX_ACCESSES_PER_FACT])
@@ -89,5 +89,5 @@ def _calls(changes: Changes, call: Invocation, outside_runs: bool = False) -> li
 
 
 @harmless
-def _last_of_each(changes: Changes, call: Invocation) -> list[Change]:
+def _last_of_each(changes: Changes, call: Invocation) -> list[MemoryChange]:
     return list({change.address: change for change in changes(call)}.values())

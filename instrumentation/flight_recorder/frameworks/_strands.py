@@ -12,7 +12,7 @@ from flight_recorder.frameworks._adapter_api import (
 )
 from flight_recorder.frameworks._facts import as_retrieval, effect_of, record_history
 from flight_recorder.frameworks._hooks import Adapter, Hook
-from flight_recorder.frameworks._memories import Change, changing_memory_async
+from flight_recorder.frameworks._memories import MemoryChange, changing_memory_async
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting, text_of
 
 
@@ -80,7 +80,7 @@ _recall = as_retrieval(
     query=lambda call: call.argument(0, "query"),
     hits=lambda entries: [Hit(dig(entry, "metadata.id"), class_name=entry.store_name) for entry in entries],
 )
-_CHANGES = [Change("memory://strands")]
+_CHANGES = [MemoryChange("memory://strands")]
 _remember = changing_memory_async(lambda call: _CHANGES)
 # It saves what the agent heard and said, even if the application flushes it later.
 _extract = changing_memory_async(lambda call: _CHANGES, counts=True, outside_runs=True)

@@ -18,7 +18,7 @@ from flight_recorder_client.base.harmless import own_work
 from flight_recorder_client.base.loops import in_thread
 from flight_recorder_client.config.settings import Settings
 from flight_recorder_client.transport.errors import DeliveryError, DeliveryTimeout
-from flight_recorder_client.transport.http_response import Answer, read_answer
+from flight_recorder_client.transport.http_response import HttpResponse, read_answer
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ _idle: list[tuple[str, float, socket.socket]] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def post(settings: Settings, path: str, body: bytes, content_type: str, timeout: float) -> Answer:
+def post(settings: Settings, path: str, body: bytes, content_type: str, timeout: float) -> HttpResponse:
     """One attempt. Raises DeliveryError unless the status is 2xx."""
     if not settings.url:
         raise DeliveryError("FLIGHT_RECORDER_URL is not usable", retryable=False)
@@ -82,7 +82,7 @@ def seconds_until(deadline: float) -> float:
     return remaining
 
 
-def _post(settings: Settings, path: str, body: bytes, content_type: str, deadline: float) -> Answer:
+def _post(settings: Settings, path: str, body: bytes, content_type: str, deadline: float) -> HttpResponse:
     if kept := _take_idle(settings.url):
         try:
             return _exchange(kept, settings, path, body, content_type, deadline)
@@ -140,7 +140,7 @@ def tls_context() -> ssl.SSLContext:
 
 def _exchange(
     connection: socket.socket, settings: Settings, path: str, body: bytes, content_type: str, deadline: float
-) -> Answer:
+) -> HttpResponse:
     parts = urlsplit(settings.url)
     head = [f"POST {parts.path}{path} HTTP/1.1", f"Host: {parts.netloc}", f"Content-Type: {content_type}"]
     head.append(f"Content-Length: {len(body)}")

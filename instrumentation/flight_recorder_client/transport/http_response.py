@@ -21,13 +21,13 @@ _OWN_SUCCESS = re.compile(
 Receive = Callable[[int], bytes]
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     content_type: str
     body: bytes
 
 
-def read_answer(receive: Receive) -> tuple[Answer, bool]:
+def read_answer(receive: Receive) -> tuple[HttpResponse, bool]:
     """The answer, and whether its connection can be used again. Raises OSError or HTTPException."""
     received = receive(_FIRST_READ_BYTES)
     if head := _OWN_SUCCESS.match(received):
@@ -35,14 +35,14 @@ def read_answer(receive: Receive) -> tuple[Answer, bool]:
         if len(received) < end:
             received += receive(end - len(received))
         if len(received) == end:
-            return Answer(200, head[2].decode(), received[head.end() :]), True
+            return HttpResponse(200, head[2].decode(), received[head.end() :]), True
     source: Any = _Incoming(received, receive)
     with http.client.HTTPResponse(source) as response:
         response.begin()
         body = response.read(MAX_ANSWER_BYTES)
         if response.length and len(body) < MAX_ANSWER_BYTES:  # the recorder died while it answered
             raise http.client.IncompleteRead(body)
-        answer = Answer(response.status, response.getheader("Content-Type", ""), body)
+        answer = HttpResponse(response.status, response.getheader("Content-Type", ""), body)
         return answer, response.isclosed() and not response.will_close
 
 

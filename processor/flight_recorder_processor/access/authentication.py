@@ -1,4 +1,4 @@
-"""Decides who a request is from, and whether they may use a route. HTTP and gRPC share one gate."""
+"""Decides who a request is from, and whether they may use a route. HTTP and gRPC both use it."""
 
 import asyncio
 import os
@@ -35,7 +35,7 @@ class BadToken(Unauthenticated):
     """Possibly a guess, unlike a token that is missing, expired or revoked."""
 
 
-class Gate:
+class Authenticator:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self._tokens = TokenTable(recorder.store)
@@ -179,7 +179,7 @@ class Gate:
 
 def make_sign_in_link(recorder: Recorder, name: str = ADMIN_NAME) -> str:
     """The operation behind `token link`. It runs in the server, which alone knows its environment."""
-    return Gate(recorder).sign_in_link(name)
+    return Authenticator(recorder).sign_in_link(name)
 
 
 def _allowed(rule: Rule, token: Token) -> Token:

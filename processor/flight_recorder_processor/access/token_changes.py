@@ -10,7 +10,7 @@ from flight_recorder_processor.base.callers import LOCAL_OWNER, Role
 from flight_recorder_processor.base.errors import BadInput, NotFound, Unavailable
 from flight_recorder_processor.base.times import format_time
 from flight_recorder_processor.privacy.policy import Privacy
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.writing.recorder import Recorder
 from flight_recorder_proto.privacy.masking import mask_identifier
@@ -135,5 +135,5 @@ def record_change(
     pseudonymous = owner_name not in ("", token.owner)
     names = Erasable(names=[Erasable.Text(key=token.owner, value=owner_name)]) if pseudonymous else None
     recorder.writer.append(
-        [Entry(Record(kind=KIND_ACCESS, access=event).SerializeToString(), token.owner, names)]
+        [NewRecord(Record(kind=KIND_ACCESS, access=event).SerializeToString(), token.owner, names)]
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, Unavailable
-from flight_recorder_processor.ledger.findings import Claim, Findings
+from flight_recorder_processor.ledger.findings import Findings, SignedCheckpoint
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.records import Log
 
@@ -21,10 +21,12 @@ class Forked(DamagedLog):
 class Anchor(Protocol):
     """Raises Unavailable when it is down, and Refused or Forked when it says no."""
 
-    def submit(self, store: Store, log: Log, claim: Claim, anchored_size: int) -> Claim:
+    def submit(self, store: Store, log: Log, claim: SignedCheckpoint, anchored_size: int) -> SignedCheckpoint:
         """Returns the checkpoint as the anchor now vouches for it."""
 
-    def fetch(self, store: Store | None, origins: Sequence[str], findings: Findings) -> list[Claim]:
+    def fetch(
+        self, store: Store | None, origins: Sequence[str], findings: Findings
+    ) -> list[SignedCheckpoint]:
         """What the anchor itself holds, of these logs at least. It changes nothing there."""
 
 

@@ -11,13 +11,13 @@ from flight_recorder_processor.anchors.witness_client import WitnessClient
 from flight_recorder_processor.base.errors import BadInput, Refused, Unavailable
 from flight_recorder_processor.config.anchors import AnchorSettings, BucketAnchor, WitnessAnchor
 from flight_recorder_processor.config.loading import Config
-from flight_recorder_processor.ledger.findings import Claim, Findings
+from flight_recorder_processor.ledger.findings import Findings, SignedCheckpoint
 from flight_recorder_processor.store.store import Store
 
 
 @dataclass
 class Gathered:
-    claims: list[Claim] = field(default_factory=list)
+    claims: list[SignedCheckpoint] = field(default_factory=list)
     unreachable: list[str] = field(default_factory=list)
 
 

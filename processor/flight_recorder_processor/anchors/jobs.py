@@ -24,7 +24,7 @@ from flight_recorder_processor.base.errors import BadInput, RecorderError, Unava
 from flight_recorder_processor.base.jobs import Job
 from flight_recorder_processor.base.metrics import REGISTRY
 from flight_recorder_processor.config.anchors import AnchorSettings
-from flight_recorder_processor.ledger.findings import Claim, Findings
+from flight_recorder_processor.ledger.findings import Findings, SignedCheckpoint
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_processor.writing.recorder import Recorder
@@ -58,7 +58,7 @@ def jobs(recorder: Recorder) -> list[Job]:
 
 def _anchor_log(recorder: Recorder, settings: AnchorSettings, anchor: Anchor) -> None:
     store, log = recorder.store, recorder.writer.log
-    claim = Claim.parse(recorder.writer.checkpoint(), "the store")
+    claim = SignedCheckpoint.parse(recorder.writer.checkpoint(), "the store")
     last = read_noted(store, log, settings.label, settings.type)
     if last.size != claim.size or last.error:
         _note_outcome(store, log, settings.label, last, lambda: anchor.submit(store, log, claim, last.size))
@@ -81,7 +81,7 @@ def _witness_peers(recorder: Recorder, witness: Witness) -> None:
 
 
 def _note_outcome(
-    store: Store, log: Log, name: str, last: Noted, attempt: Callable[[], Claim | None]
+    store: Store, log: Log, name: str, last: Noted, attempt: Callable[[], SignedCheckpoint | None]
 ) -> None:
     try:
         claim = attempt()

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from flight_recorder_processor.anchors.anchor import MAX_REPLY_BYTES, require_extra
 from flight_recorder_processor.base.errors import BadInput, Refused, Unavailable
 from flight_recorder_processor.config.anchors import BucketAnchor
-from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
+from flight_recorder_processor.ledger.findings import Findings, Problem, SignedCheckpoint
 from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.records import Log
@@ -32,7 +32,7 @@ class LockedBucket:
         self._keys = [secret and secret.read() for secret in (settings.access_key, settings.secret_key)]
         self._client: Any = None
 
-    def submit(self, store: Store, log: Log, claim: Claim, anchored_size: int) -> Claim:
+    def submit(self, store: Store, log: Log, claim: SignedCheckpoint, anchored_size: int) -> SignedCheckpoint:
         body, now = str(claim.note).encode(), datetime.now(UTC)
         with self._connected() as client:
             client.put_object(
@@ -46,9 +46,11 @@ class LockedBucket:
             )
         return claim._replace(source=self._name, outside=True, unix_seconds=int(now.timestamp()))
 
-    def fetch(self, store: Store | None, origins: Sequence[str], findings: Findings) -> list[Claim]:
+    def fetch(
+        self, store: Store | None, origins: Sequence[str], findings: Findings
+    ) -> list[SignedCheckpoint]:
         """Of every log under the prefix, so that one that has vanished from the store is noticed."""
-        claims: dict[str, Claim] = {}
+        claims: dict[str, SignedCheckpoint] = {}
         marked: set[str] = set()
         strays = 0
         with self._connected() as client, ThreadPoolExecutor(_PARALLEL_READS) as pool:
@@ -63,7 +65,9 @@ class LockedBucket:
         self._report(claims, marked, strays, findings)
         return list(claims.values())
 
-    def _report(self, claims: dict[str, Claim], marked: set[str], strays: int, findings: Findings) -> None:
+    def _report(
+        self, claims: dict[str, SignedCheckpoint], marked: set[str], strays: int, findings: Findings
+    ) -> None:
         # Once a lock has run out, a lifecycle rule may honestly remove the object.
         hidden = [
             claim for name, claim in claims.items() if claim.outside and name.rpartition(" ")[0] in marked
@@ -80,7 +84,7 @@ class LockedBucket:
                 "outside proof. Reading a lock takes the permission s3:GetObjectRetention."
             )
 
-    def _read(self, version: dict[str, Any]) -> Claim | None:
+    def _read(self, version: dict[str, Any]) -> SignedCheckpoint | None:
         if version["Size"] > MAX_REPLY_BYTES:
             return None
         got = self._client.get_object(
@@ -90,7 +94,9 @@ class LockedBucket:
             "ObjectLockRetainUntilDate"
         ] > datetime.now(UTC)
         try:
-            claim = Claim.parse(got["Body"].read().decode(errors="replace"), self._name, outside=locked)
+            claim = SignedCheckpoint.parse(
+                got["Body"].read().decode(errors="replace"), self._name, outside=locked
+            )
         except NoteError:
             return None
         return claim._replace(unix_seconds=int(version["LastModified"].timestamp()))

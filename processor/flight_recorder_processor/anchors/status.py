@@ -11,7 +11,7 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.config.loading import Config
-from flight_recorder_processor.ledger.findings import Claim
+from flight_recorder_processor.ledger.findings import SignedCheckpoint
 from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import parse_record
@@ -58,13 +58,13 @@ def write_noted(store: Store, log: Log, name: str, noted: Noted) -> None:
     store.state.put(_NOTED, f"{log.origin} {name}", msgspec.json.encode(noted))
 
 
-def cosigned_checkpoints(store: Store, log: Log) -> list[Claim]:
+def cosigned_checkpoints(store: Store, log: Log) -> list[SignedCheckpoint]:
     """Our copy of the latest from each witness. Anyone who has the witness's key can check it."""
     claims = []
     for origin, _, noted in _all_noted(store):
         with suppress(NoteError):
             if origin == log.origin and noted.type in ("witness", PEER):
-                claims.append(Claim.parse(noted.checkpoint, "the store"))
+                claims.append(SignedCheckpoint.parse(noted.checkpoint, "the store"))
     return claims
 
 

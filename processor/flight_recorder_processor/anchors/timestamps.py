@@ -13,7 +13,7 @@ from flight_recorder_processor.anchors.anchor import HttpPeer, require_extra
 from flight_recorder_processor.base.errors import BadInput, Refused
 from flight_recorder_processor.base.files import make_private_directory, write_private_file
 from flight_recorder_processor.config.anchors import TimestampAnchor
-from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
+from flight_recorder_processor.ledger.findings import Findings, Problem, SignedCheckpoint
 from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.records import Log
@@ -35,7 +35,7 @@ class TimestampAuthority:
             reason = error.strerror if isinstance(error, OSError) else "it holds no PEM certificate"
             raise BadInput(f"The roots_file {settings.roots_file} cannot be used: {reason}.") from None
 
-    def submit(self, store: Store, log: Log, claim: Claim, anchored_size: int) -> Claim:
+    def submit(self, store: Store, log: Log, claim: SignedCheckpoint, anchored_size: int) -> SignedCheckpoint:
         from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
 
         note = str(claim.note).encode()
@@ -51,13 +51,15 @@ class TimestampAuthority:
         store.state.put(_TOKENS, key, note + b"\0" + response)
         return claim._replace(source=self._name, outside=True, unix_seconds=seconds)
 
-    def fetch(self, store: Store | None, origins: Sequence[str], findings: Findings) -> list[Claim]:
+    def fetch(
+        self, store: Store | None, origins: Sequence[str], findings: Findings
+    ) -> list[SignedCheckpoint]:
         claims = []
         for origin, _, label, note, response in _stored_tokens(store) if store else ():
             if label != self._settings.label:
                 continue
             try:
-                claim = Claim.parse(note.decode(errors="replace"), self._name, outside=True)
+                claim = SignedCheckpoint.parse(note.decode(errors="replace"), self._name, outside=True)
                 claims.append(claim._replace(unix_seconds=self._stamped_at(note, response)))
             except (NoteError, ValueError) as error:
                 findings.add(

@@ -13,7 +13,7 @@ from flight_recorder_processor.base.files import write_private_file
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.ledger.checkpoints import parse_decimal, rotation_text
 from flight_recorder_processor.ledger.cosignatures import cosign
-from flight_recorder_processor.ledger.findings import Claim
+from flight_recorder_processor.ledger.findings import SignedCheckpoint
 from flight_recorder_processor.ledger.notes import (
     ED25519_COSIGNATURE,
     Note,
@@ -23,7 +23,7 @@ from flight_recorder_processor.ledger.notes import (
     parse_note,
     verify_note,
 )
-from flight_recorder_processor.ledger.witnessing import AddCheckpoint, Refusal, admit, origin_hash
+from flight_recorder_processor.ledger.witnessing import AddCheckpoint, WitnessRefusal, admit, origin_hash
 from flight_recorder_processor.store.store import Store
 from flight_recorder_proto.durable_files import sync_directory
 
@@ -48,10 +48,10 @@ class Witness:
         self._memory = memory
         self._clock = clock
 
-    def held(self, hashed_origin: str) -> Claim | None:
+    def held(self, hashed_origin: str) -> SignedCheckpoint | None:
         """The last checkpoint of that log that was cosigned."""
         note = self._memory.get(_COSIGNED, hashed_origin)
-        return Claim.parse(note.decode(), "this witness") if note else None
+        return SignedCheckpoint.parse(note.decode(), "this witness") if note else None
 
     def add_checkpoint(self, request: AddCheckpoint, keys: list[VerifierKey]) -> Note:
         """The cosignature is the note's last line, and what it promises is durable. Raises Refusal."""
@@ -85,7 +85,7 @@ class KnownLogs:
         note = parse_note(endorsement)
         _, origin, seq, new_key, *_ = [*note.text.split("\n"), "", "", ""]
         if note.text != rotation_text(origin, parse_decimal(seq, "the rotation's seq"), new_key):
-            raise Refusal(400, "that is not the endorsement of a new key")
+            raise WitnessRefusal(400, "that is not the endorsement of a new key")
         for key in self._configured:
             with suppress(NoteError):
                 if key.name == origin == VerifierKey.parse(new_key).name:
@@ -93,7 +93,7 @@ class KnownLogs:
                     self._state.put(_SUCCESSORS, str(key), new_key.encode())
                     logger.info("The log %s has a new key: %s.", origin, new_key)
                     return
-        raise Refusal(403, "the log's present key did not sign that")
+        raise WitnessRefusal(403, "the log's present key did not sign that")
 
     def _successor(self, key: VerifierKey) -> VerifierKey:
         successor = self._state.get(_SUCCESSORS, str(key))

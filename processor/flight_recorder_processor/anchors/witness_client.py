@@ -10,7 +10,7 @@ from flight_recorder_processor.config.anchors import WitnessAnchor
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.ledger.checkpoints import parse_decimal
 from flight_recorder_processor.ledger.cosignatures import cosigned_at
-from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
+from flight_recorder_processor.ledger.findings import Findings, Problem, SignedCheckpoint
 from flight_recorder_processor.ledger.notes import Note, NoteError, Signature, VerifierKey
 from flight_recorder_processor.ledger.proofs import prove_consistency
 from flight_recorder_processor.ledger.witnessing import AddCheckpoint, origin_hash
@@ -32,7 +32,7 @@ class WitnessClient:
         self._name = f"the witness {self._key.name}"
         self._peer = HttpPeer(self._name, settings.timeout_seconds, settings.ca_file)
 
-    def submit(self, store: Store, log: Log, claim: Claim, anchored_size: int) -> Claim:
+    def submit(self, store: Store, log: Log, claim: SignedCheckpoint, anchored_size: int) -> SignedCheckpoint:
         old_size = min(anchored_size, claim.size)
         for attempt in range(_ATTEMPTS):
             proof = prove_consistency(store.tree(log).range_hash, old_size, claim.size)
@@ -42,14 +42,16 @@ class WitnessClient:
                 if attempt == _ATTEMPTS - 1 or not self._hand_over_keys(store, log, claim.size):
                     raise
                 continue
-            if isinstance(answer, Claim):
+            if isinstance(answer, SignedCheckpoint):
                 return answer
             if answer > claim.size:
                 raise self._rolled_back(answer, claim.size)
             old_size = answer
         raise Unavailable(f"The size that {self._name} holds keeps changing.")
 
-    def fetch(self, store: Store | None, origins: Sequence[str], findings: Findings) -> list[Claim]:
+    def fetch(
+        self, store: Store | None, origins: Sequence[str], findings: Findings
+    ) -> list[SignedCheckpoint]:
         claims = []
         for origin in origins:
             try:
@@ -62,21 +64,21 @@ class WitnessClient:
                 claims += [claim] if claim else []
         return claims
 
-    def shown(self, origin: str) -> Claim | None:
+    def shown(self, origin: str) -> SignedCheckpoint | None:
         """The checkpoint that the witness publishes, which not every witness does."""
         status, body = self._peer.ask(f"{self._url}/{origin_hash(origin)}/checkpoint")
         try:
-            claim = Claim.parse(body.decode(errors="replace"), self._name)
+            claim = SignedCheckpoint.parse(body.decode(errors="replace"), self._name)
         except NoteError:
             return None
         return self._cosigned(claim) if status == 200 and claim.checkpoint.origin == origin else None
 
-    def probe(self, store: Store, log: Log) -> Claim | None:
+    def probe(self, store: Store, log: Log) -> SignedCheckpoint | None:
         """Has the witness sign again what it holds already. A request from a size to itself moves nothing."""
         note = store.records.latest_checkpoint(log)
         for _ in range(_ATTEMPTS):
             try:
-                claim = Claim.parse(note or "", "the store")
+                claim = SignedCheckpoint.parse(note or "", "the store")
             except NoteError:
                 return None
             answer = self._add(AddCheckpoint(claim.size, (), claim))
@@ -99,7 +101,7 @@ class WitnessClient:
         with suppress(Refused):
             self.probe(store, log)
 
-    def _add(self, request: AddCheckpoint) -> Claim | int:
+    def _add(self, request: AddCheckpoint) -> SignedCheckpoint | int:
         """The cosigned checkpoint, or the size that the witness holds if that is not the old one."""
         status, body = self._peer.ask(f"{self._url}/add-checkpoint", str(request).encode())
         text = body.decode(errors="replace")
@@ -121,7 +123,7 @@ class WitnessClient:
         advice = "Give it the key that `flight-recorder key` prints, and check its url."
         raise Refused(f"HTTP {status} from {self._name}, which refuses this log. {advice}")
 
-    def _cosigned(self, claim: Claim) -> Claim:
+    def _cosigned(self, claim: SignedCheckpoint) -> SignedCheckpoint:
         seconds = None
         with suppress(NoteError):
             seconds = cosigned_at(claim.note, self._key)

@@ -18,7 +18,7 @@ from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreU
 from flight_recorder_processor.cli.output import print_error, print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.channel import writer_for
-from flight_recorder_processor.control.importing import Report, import_file
+from flight_recorder_processor.control.importing import ImportReport, import_file
 from flight_recorder_processor.ingest.otlp.files import read_documents
 
 _STDIN = Path("-")
@@ -36,7 +36,7 @@ def import_files(
             raise BadInput(
                 f"{path} is a folder: name the files in it." if path.is_dir() else f"{path} does not exist."
             )
-    report = Report()
+    report = ImportReport()
     with writer_for(settings, create=True) as operate, _progress() as progress:
         for path in files:
             with _opened(path, progress) as file:
@@ -70,7 +70,7 @@ def _opened(path: Path, progress: Progress) -> Iterator[io.BufferedReader]:
     progress.remove_task(task)
 
 
-def _print_summary(report: Report) -> None:
+def _print_summary(report: ImportReport) -> None:
     print(f"{report.accepted:,} accepted, {report.duplicates:,} duplicates, {report.rejected:,} rejected.")
     if report.metric_points_dropped:
         print(f"{report.metric_points_dropped:,} metric points were skipped: metrics are not kept.")

@@ -16,7 +16,7 @@ from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreU
 from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.evidence.input_files import read_checkpoints, read_keys
-from flight_recorder_processor.evidence.report import LogReport, Report, Request
+from flight_recorder_processor.evidence.report import LogReport, Request, VerifyReport
 from flight_recorder_processor.evidence.verify.file import verify_file
 from flight_recorder_processor.evidence.verify.store import verify_store
 from flight_recorder_processor.ledger.findings import name_records
@@ -70,7 +70,7 @@ def verify(
         raise typer.Exit(Unavailable.exit_code if only_unreachable else DamagedLog.exit_code)
 
 
-def _describe(report: Report) -> Iterator[str]:
+def _describe(report: VerifyReport) -> Iterator[str]:
     if report.ok:
         scope = f" of {report.run or report.day}" if report.run or report.day else ""
         depth = " (chain and signatures only)" if report.chain_only else ""
@@ -93,7 +93,7 @@ def _describe(report: Report) -> Iterator[str]:
         yield from (f"  - {limit}" for limit in report.does_not_prove)
 
 
-def _describe_log(log: LogReport, report: Report) -> Iterator[str]:
+def _describe_log(log: LogReport, report: VerifyReport) -> Iterator[str]:
     pruned = f", of which {log.pruned:,} are pruned" if log.pruned else ""
     yield f"  Log:     {log.origin}, {name_records(log.first_seq, log.end_seq)}{pruned}"
     unsigned = (

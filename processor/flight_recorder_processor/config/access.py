@@ -6,12 +6,12 @@ from typing import Annotated
 
 import msgspec
 
-from flight_recorder_processor.config.base import Settings
+from flight_recorder_processor.config.base import ConfigTable
 
 HOST = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?")
 
 
-class AccessSettings(Settings, frozen=True):
+class AccessSettings(ConfigTable, frozen=True):
     require_ingest_token: bool = False
     """On loopback too."""
     hosts: tuple[str, ...] = ()
@@ -24,7 +24,7 @@ class AccessSettings(Settings, frozen=True):
                 raise ValueError(f"{host!r} in hosts is not NAME or NAME:PORT, such as recorder.example.com")
 
 
-class TlsSettings(Settings, frozen=True):
+class TlsSettings(ConfigTable, frozen=True):
     cert: Path
     key: Path
     client_ca: Path | None = None

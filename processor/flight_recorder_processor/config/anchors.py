@@ -5,14 +5,14 @@ from typing import Annotated
 
 import msgspec
 
-from flight_recorder_processor.config.base import Secret, Settings, check_url
+from flight_recorder_processor.config.base import ConfigTable, Secret, check_url
 from flight_recorder_processor.ledger.notes import ED25519, ED25519_COSIGNATURE, VerifierKey, check_key_name
 
 _Interval = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
 _HTTP = ("http", "https")
 
 
-class _Anchor(Settings, frozen=True, kw_only=True, tag_field="type"):
+class _Anchor(ConfigTable, frozen=True, kw_only=True, tag_field="type"):
     name: str = ""
     """For messages and metrics. The default is its type."""
     every_seconds: _Interval
@@ -82,7 +82,7 @@ class TimestampAnchor(_Anchor, frozen=True, kw_only=True, tag="timestamp"):
 AnchorSettings = WitnessAnchor | BucketAnchor | TimestampAnchor
 
 
-class WitnessSettings(Settings, frozen=True):
+class WitnessSettings(ConfigTable, frozen=True):
     logs: tuple[str, ...] = ()
     """The verifier keys of the logs that this recorder cosigns."""
     name: str | None = None

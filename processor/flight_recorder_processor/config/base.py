@@ -11,14 +11,14 @@ import msgspec
 from flight_recorder_processor.base.errors import BadInput
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ConfigTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A table of the TOML file. `__post_init__` may raise ValueError, which is reported with its key.
 
     A field typed `Path` is read relative to the file.
     """
 
 
-class Secret(Settings, frozen=True):
+class Secret(ConfigTable, frozen=True):
     """`{ env = "NAME" }` or `{ file = "PATH" }`, so that the configuration itself holds no secret."""
 
     env: str | None = None

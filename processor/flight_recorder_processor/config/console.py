@@ -2,7 +2,7 @@
 
 import re
 
-from flight_recorder_processor.config.base import Settings
+from flight_recorder_processor.config.base import ConfigTable
 
 # A recorded value may fill the path or the query, but must never choose the scheme or the host.
 _TEMPLATE = re.compile(
@@ -10,7 +10,7 @@ _TEMPLATE = re.compile(
 )
 
 
-class ConsoleSettings(Settings, frozen=True):
+class ConsoleSettings(ConfigTable, frozen=True):
     trace_url: str | None = None
     """Where a trace is shown, with `{trace_id}` in it."""
     note_url: str | None = None

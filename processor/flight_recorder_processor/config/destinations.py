@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from flight_recorder_processor.base.errors import BadInput
-from flight_recorder_processor.config.base import Secret, Settings, check_url
+from flight_recorder_processor.config.base import ConfigTable, Secret, check_url
 from flight_recorder_proto.vocabulary.kinds import FACT_KINDS, KINDS_BY_NAME
 
 HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
@@ -19,7 +19,7 @@ HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _FACTS = "facts"
 
 
-class Destination(Settings, frozen=True, kw_only=True, tag_field="type"):
+class Destination(ConfigTable, frozen=True, kw_only=True, tag_field="type"):
     name: str = ""
     """Names the cursor, so a destination that keeps its name keeps its place. The default is its type."""
     kinds: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None = None

@@ -4,14 +4,14 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from flight_recorder_processor.config.base import Settings
+from flight_recorder_processor.config.base import ConfigTable
 from flight_recorder_proto.tools.rules import Action
 from flight_recorder_proto.vocabulary.sensitivity import SensitivityName
 
 _Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**31)]
 
 
-class PrivacySettings(Settings, frozen=True):
+class PrivacySettings(ConfigTable, frozen=True):
     keep_attributes: tuple[str, ...] = ()
     """Globs of keys whose text is kept, with secrets masked."""
     withhold_attributes: tuple[str, ...] = ()
@@ -23,7 +23,7 @@ class PrivacySettings(Settings, frozen=True):
     """Globs of URLs and data sources whose content is not external."""
 
 
-class LimitSettings(Settings, frozen=True):
+class LimitSettings(ConfigTable, frozen=True):
     request_bytes: _Positive = 64 << 20
     """Before and after decompression."""
     items_per_request: _Positive = 100_000
@@ -38,7 +38,7 @@ class LimitSettings(Settings, frozen=True):
             raise ValueError("bytes_in_flight must be at least request_bytes")
 
 
-class ToolSettings(Settings, frozen=True):
+class ToolSettings(ConfigTable, frozen=True):
     """What a tool does, where its name and arguments do not say. The table's name may be a glob."""
 
     action: Action | None = None

@@ -15,7 +15,7 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.logs import LogFormat, LogLevel
 from flight_recorder_processor.config.access import AccessSettings, TlsSettings
 from flight_recorder_processor.config.anchors import AnchorSettings, WitnessSettings
-from flight_recorder_processor.config.base import Address, Secret, Settings
+from flight_recorder_processor.config.base import Address, ConfigTable, Secret
 from flight_recorder_processor.config.console import ConsoleSettings
 from flight_recorder_processor.config.destinations import DestinationSettings, check_names
 from flight_recorder_processor.config.ingest import LimitSettings, PrivacySettings, ToolSettings
@@ -28,7 +28,7 @@ from flight_recorder_proto.text import decode_text
 CONFIG_FILE = "config.toml"
 
 
-class Config(Settings, frozen=True):
+class Config(ConfigTable, frozen=True):
     data: Path
     store: str | Secret | None = None
     origin: str | None = None
@@ -104,14 +104,14 @@ def _explain(message: str) -> str:
     unknown = re.match(r"unknown key `(.*?)`", message)
     if not unknown:
         return f"{message}."
-    known = set(_key_names(Settings))
+    known = set(_key_names(ConfigTable))
     if unknown[1] in known:
         return f"{message}. That key belongs in another table."
     near = difflib.get_close_matches(unknown[1], sorted(known), n=1)
     return f"{message}. Did you mean `{near[0]}`?" if near else f"{message}."
 
 
-def _key_names(settings: type[Settings]) -> Iterator[str]:
+def _key_names(settings: type[ConfigTable]) -> Iterator[str]:
     yield from (field.encode_name for field in msgspec.structs.fields(settings))
     for subclass in settings.__subclasses__():
         yield from _key_names(subclass)

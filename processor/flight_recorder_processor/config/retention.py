@@ -4,12 +4,12 @@ from typing import Annotated
 
 import msgspec
 
-from flight_recorder_processor.config.base import Secret, Settings
+from flight_recorder_processor.config.base import ConfigTable, Secret
 
 _Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
 
 
-class RetentionSettings(Settings, frozen=True):
+class RetentionSettings(ConfigTable, frozen=True):
     forget_after_days: _Days | None = None
     """How many whole UTC days before today keep their erasable values."""
     prune_after_days: _Days | None = None

@@ -12,7 +12,7 @@ _PROBLEMS_LISTED = 100
 
 
 @dataclass
-class Problem:
+class ImportProblem:
     file: str
     line: int | None
     message_number: int | None
@@ -27,16 +27,16 @@ class Problem:
 
 
 @dataclass
-class Report:
+class ImportReport:
     accepted: int = 0
     duplicates: int = 0
     rejected: int = 0
     """Spans and log records, and one for each request that could not be read at all."""
     metric_points_dropped: int = 0
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[ImportProblem] = field(default_factory=list)
     problems_unlisted: int = 0
 
-    def reject(self, count: int, problem: Problem) -> None:
+    def reject(self, count: int, problem: ImportProblem) -> None:
         self.rejected += count
         if len(self.problems) < _PROBLEMS_LISTED:
             self.problems.append(problem)
@@ -44,7 +44,7 @@ class Report:
             self.problems_unlisted += 1
 
 
-def import_file(operate: Operate, name: str, documents: Iterable[Document], report: Report) -> None:
+def import_file(operate: Operate, name: str, documents: Iterable[Document], report: ImportReport) -> None:
     batch = None
     for batch in _batches(documents):
         layout = [[len(document.data), document.is_json] for document in batch]
@@ -55,9 +55,9 @@ def import_file(operate: Operate, name: str, documents: Iterable[Document], repo
             report.metric_points_dropped += result["metric_points"]
             if reason := document.problem or result["reason"]:
                 line = document.line and document.line + result["line"] - 1
-                report.reject(result["rejected"] or 1, Problem(name, line, document.number, reason))
+                report.reject(result["rejected"] or 1, ImportProblem(name, line, document.number, reason))
     if batch is None:
-        report.reject(1, Problem(name, None, None, "The file is empty."))
+        report.reject(1, ImportProblem(name, None, None, "The file is empty."))
 
 
 def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:

@@ -17,10 +17,10 @@ from flight_recorder_processor.export.formats.jsonl_format import (
     format_range,
     json_line,
 )
-from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
+from flight_recorder_processor.ledger.findings import Findings, Problem, SignedCheckpoint
 from flight_recorder_processor.ledger.merkle import covering_nodes
 from flight_recorder_processor.ledger.seq_sets import ranges_of
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.membership import trace_run_name
 from flight_recorder_processor.records.json_form import format_hash
 from flight_recorder_processor.store.snapshot import Snapshot
@@ -56,10 +56,14 @@ class Bundle(NamedTuple):
 
 
 def make_bundle(
-    snapshot: Snapshot, data: Path, name: str, owner: str | None = None, earlier: Sequence[Claim] = ()
+    snapshot: Snapshot,
+    data: Path,
+    name: str,
+    owner: str | None = None,
+    earlier: Sequence[SignedCheckpoint] = (),
 ) -> Bundle:
     """The bundle can also be compared with the `earlier` checkpoints. Raises NotFound or Unavailable."""
-    catalog = Catalog(snapshot)
+    catalog = RunCatalog(snapshot)
     run = catalog.only_run(name, owner)
     first_day_is_gone = any(_is_pruned(snapshot.store, stored.record) for stored in run.seals)
     lines = [
@@ -80,7 +84,7 @@ def make_bundle(
 
 
 def _section(
-    store: Store, log: Log, data: Path, run: str, records: list[Stored], earlier: Sequence[Claim]
+    store: Store, log: Log, data: Path, run: str, records: list[Stored], earlier: Sequence[SignedCheckpoint]
 ) -> Iterator[bytes]:
     last, tree = current_checkpoint(store, log, data), store.tree(log)
     if last.size <= records[-1].seq:

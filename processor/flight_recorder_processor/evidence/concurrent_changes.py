@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 
 from flight_recorder_processor.base.errors import DamagedLog
-from flight_recorder_processor.ledger.findings import Claim
+from flight_recorder_processor.ledger.findings import SignedCheckpoint
 from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.records.index_terms import INDEX_VERSION
 from flight_recorder_processor.store.store import Store
@@ -29,7 +29,7 @@ class Marks(NamedTuple):
                 marks.indexed[log] = store.index.indexed_size(log, INDEX_VERSION)
                 # Nothing is deleted until the record that announces it is signed.
                 latest = store.records.latest_checkpoint(log)
-                marks.signed[log] = Claim.parse(latest, "").size if latest else 0
+                marks.signed[log] = SignedCheckpoint.parse(latest, "").size if latest else 0
         return marks
 
     def disturbed(self, store: Store) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from flight_recorder_processor.base.errors import BadInput
-from flight_recorder_processor.ledger.findings import Claim
+from flight_recorder_processor.ledger.findings import SignedCheckpoint
 from flight_recorder_processor.ledger.notes import NoteError, VerifierKey
 from flight_recorder_proto.text import detect_encoding
 
@@ -61,9 +61,12 @@ def split_notes(text: str) -> Iterator[str]:
         yield "".join([*body, "\n", *signatures])
 
 
-def read_checkpoints(path: Path) -> list[Claim]:
+def read_checkpoints(path: Path) -> list[SignedCheckpoint]:
     try:
-        claims = [Claim.parse(note, str(path), outside=True) for note in split_notes(read_small_text(path))]
+        claims = [
+            SignedCheckpoint.parse(note, str(path), outside=True)
+            for note in split_notes(read_small_text(path))
+        ]
     except NoteError as error:
         raise BadInput(
             f"{path} is not a checkpoint: {error}. `flight-recorder checkpoint` prints one."

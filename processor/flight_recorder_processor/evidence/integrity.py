@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from flight_recorder_processor.anchors.status import AnchorStatus, anchor_statuses
 from flight_recorder_processor.config.loading import Config
-from flight_recorder_processor.evidence.report import Report, last_verification
+from flight_recorder_processor.evidence.report import VerifyReport, last_verification
 from flight_recorder_processor.store.store import Store
 
 
 @dataclass(frozen=True)
 class Integrity:
     anchors: list[AnchorStatus]
-    last_verification: Report | None
+    last_verification: VerifyReport | None
 
 
 def integrity(config: Config, store: Store) -> Integrity:

@@ -6,8 +6,8 @@ from pathlib import Path
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, NotFound, Unavailable
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.evidence.input_files import split_notes
-from flight_recorder_processor.evidence.report import Report, Request, conclude, report_log
-from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
+from flight_recorder_processor.evidence.report import Request, VerifyReport, conclude, report_log
+from flight_recorder_processor.ledger.findings import Findings, Problem, SignedCheckpoint
 from flight_recorder_processor.ledger.keys import KeyHistory, Tenure
 from flight_recorder_processor.ledger.merkle import leaf_hash
 from flight_recorder_processor.ledger.notes import NoteError, verify_note
@@ -40,11 +40,11 @@ def prove_record(store: Store, log: Log, seq: int, data: Path, *, with_record: b
     return ProofFile(seq, tuple(hashes), str(claim.note), raw if with_record else None)
 
 
-def verify_proof(path: Path, text: str, request: Request, load_config: Callable[[], Config]) -> Report:
+def verify_proof(path: Path, text: str, request: Request, load_config: Callable[[], Config]) -> VerifyReport:
     """Offline, if the proof carries its record and its key is given; otherwise against the store."""
     try:
         proof = ProofFile.parse("".join(f"{line.strip()}\n" for line in text.strip().split("\n")))
-        claim = Claim.parse("".join(split_notes(proof.checkpoint)), "the proof")
+        claim = SignedCheckpoint.parse("".join(split_notes(proof.checkpoint)), "the proof")
     except NoteError as error:
         raise BadInput(f"{path} is not a proof: {error}.") from None
     origin, findings = claim.checkpoint.origin, Findings()
@@ -94,7 +94,7 @@ def _from_store(path: Path, config: Config, proof: ProofFile, origin: str) -> tu
         return key_history(Snapshot(store), log), leaf
 
 
-def _agreeing(claim: Claim, request: Request, findings: Findings) -> list[Claim]:
+def _agreeing(claim: SignedCheckpoint, request: Request, findings: Findings) -> list[SignedCheckpoint]:
     agreeing = [claim] if claim.outside else []
     for given in request.claims:
         if given.checkpoint == claim.checkpoint:

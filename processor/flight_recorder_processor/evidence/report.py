@@ -10,7 +10,7 @@ import msgspec
 
 from flight_recorder_processor.base.files import write_private_file
 from flight_recorder_processor.base.times import SECOND, format_time
-from flight_recorder_processor.ledger.findings import Claim, Findings, Problem
+from flight_recorder_processor.ledger.findings import Findings, Problem, SignedCheckpoint
 from flight_recorder_processor.ledger.keys import KeyHistory
 from flight_recorder_processor.ledger.notes import VerifierKey
 from flight_recorder_processor.ledger.walk import LogWalk
@@ -25,13 +25,13 @@ class Request:
     """What the person who verifies brings, and asks for."""
 
     keys: Sequence[VerifierKey] = ()
-    claims: Sequence[Claim] = ()
+    claims: Sequence[SignedCheckpoint] = ()
     day: str | None = None
     chain_only: bool = False
     require_anchor: bool = False
     progress: Callable[[int, int], None] = lambda done, total: None
 
-    def claims_for(self, origin: str) -> list[Claim]:
+    def claims_for(self, origin: str) -> list[SignedCheckpoint]:
         own = [claim for claim in self.claims if claim.checkpoint.origin == origin]
         return sorted(own, key=lambda claim: claim.size)
 
@@ -58,7 +58,7 @@ class LogReport:
 
 
 @dataclass
-class Report:
+class VerifyReport:
     ok: bool
     subject: Literal["store", "export", "bundle", "proof"]
     records: int
@@ -78,7 +78,12 @@ class Report:
 
 
 def report_log(
-    keys: KeyHistory, span: range, records: int, signed_size: int, anchors: Iterable[Claim], pruned: int = 0
+    keys: KeyHistory,
+    span: range,
+    records: int,
+    signed_size: int,
+    anchors: Iterable[SignedCheckpoint],
+    pruned: int = 0,
 ) -> LogReport:
     proof = [OutsideProof(claim.source, claim.size, _time_of(claim)) for claim in anchors]
     return LogReport(
@@ -103,7 +108,7 @@ def conclude(
     request: Request,
     findings: Findings,
     logs: list[LogReport],
-) -> Report:
+) -> VerifyReport:
     if request.require_anchor and not findings.problems:
         for log in logs:
             # A growing log always has a tail that no anchor has seen. A bundle or a proof has none.
@@ -111,7 +116,7 @@ def conclude(
             if log.anchored_size < needed:
                 reason = f"no outside proof reaches record {needed - 1}, and --require-anchor was given"
                 findings.add(Problem(log.anchored_size, reason, "unanchored", log.origin))
-    return Report(
+    return VerifyReport(
         ok=not findings.problems,
         subject=subject,
         records=sum(log.records for log in logs),
@@ -128,21 +133,21 @@ def conclude(
     )
 
 
-def remember(report: Report, data: Path) -> None:
+def remember(report: VerifyReport, data: Path) -> None:
     """Best effort: evidence is often verified on a copy that cannot be written."""
     with suppress(OSError):
         write_private_file(data / LAST_VERIFICATION_FILE, msgspec.json.encode(report))
 
 
-def last_verification(data: Path) -> Report | None:
+def last_verification(data: Path) -> VerifyReport | None:
     """The last `verify` of the whole store from this data folder. It is a convenience, not evidence."""
     try:
-        return msgspec.json.decode((data / LAST_VERIFICATION_FILE).read_bytes(), type=Report)
+        return msgspec.json.decode((data / LAST_VERIFICATION_FILE).read_bytes(), type=VerifyReport)
     except (OSError, ValueError, msgspec.MsgspecError):
         return None
 
 
-def _time_of(claim: Claim) -> str | None:
+def _time_of(claim: SignedCheckpoint) -> str | None:
     if claim.unix_seconds is None:
         return None
     return format_time(min(claim.unix_seconds, _LAST_PRINTABLE_SECOND) * SECOND)

@@ -20,7 +20,7 @@ from flight_recorder_processor.ingest.otlp.from_protobuf import count_points, re
 from flight_recorder_processor.ingest.otlp.wire import Group, InvalidItem, Signal
 from flight_recorder_processor.ingest.outcome import Outcome
 from flight_recorder_processor.privacy.policy import Privacy
-from flight_recorder_processor.records.entries import Entry, Receipt
+from flight_recorder_processor.records.entries import NewRecord, Receipt
 from flight_recorder_processor.writing.recorder import Recorder
 from flight_recorder_proto.record_pb2 import KIND_INTENT, FactReceipts, Record
 
@@ -117,7 +117,7 @@ class Intake:
 
     def _filter_groups(
         self, signal: Signal, caller: Caller, groups: Iterable[tuple[Group, Outcome]]
-    ) -> Iterator[tuple[Entry, Record | None, Outcome]]:
+    ) -> Iterator[tuple[NewRecord, Record | None, Outcome]]:
         """Each item's entry, with its record if that could count as tainted or denied."""
         filter_item = self._telemetry.filter_span if signal == "traces" else self._telemetry.filter_log
         for group, outcome in groups:
@@ -138,7 +138,7 @@ class Intake:
                     notable = record.HasField("taint") or record.HasField("decision") or record.writes
                     yield entry, record if notable else None, outcome
 
-    def _append(self, signal: str, caller: Caller, entries: list[Entry]) -> list[Receipt]:
+    def _append(self, signal: str, caller: Caller, entries: list[NewRecord]) -> list[Receipt]:
         receipts = self._recorder.writer.append(entries, caller)
         duplicates = sum(receipt.duplicate for receipt in receipts)
         metrics.ACCEPTED.labels(signal).inc(len(receipts) - duplicates)

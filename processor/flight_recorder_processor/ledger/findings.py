@@ -41,7 +41,7 @@ class Problem:
     log: str = ""
 
 
-class Claim(NamedTuple):
+class SignedCheckpoint(NamedTuple):
     """A checkpoint that a log must agree with, and where it was found."""
 
     checkpoint: Checkpoint

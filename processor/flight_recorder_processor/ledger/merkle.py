@@ -11,7 +11,7 @@ HASH_SIZE = 32
 EMPTY_ROOT = sha256(b"").digest()
 
 
-class Node(NamedTuple):
+class TreeNode(NamedTuple):
     level: int
     position: int
     hash: bytes
@@ -54,7 +54,7 @@ class Frontier:
         if len(self.hashes) != size.bit_count():
             raise ValueError(f"a tree of {size} leaves has a frontier of {size.bit_count()} hashes")
 
-    def extend(self, leaves: Iterable[bytes], from_level: int = 64) -> list[Node]:
+    def extend(self, leaves: Iterable[bytes], from_level: int = 64) -> list[TreeNode]:
         """Adds leaves, and returns the inner nodes that they complete at `from_level` and above."""
         completed = []
         hashes, size = self.hashes, self.size
@@ -65,7 +65,7 @@ class Frontier:
                 position >>= 1
                 level += 1
                 if level >= from_level:
-                    completed.append(Node(level, position, subtree))
+                    completed.append(TreeNode(level, position, subtree))
             hashes.append(subtree)
             size += 1
         self.size = size

@@ -14,9 +14,9 @@ from google.protobuf.message import DecodeError
 from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS, genesis_hash
 from flight_recorder_processor.ledger.cosignatures import cosigned_at
 from flight_recorder_processor.ledger.days import Days
-from flight_recorder_processor.ledger.findings import Claim, Fault, Findings, Problem, name_records
+from flight_recorder_processor.ledger.findings import Fault, Findings, Problem, SignedCheckpoint, name_records
 from flight_recorder_processor.ledger.keys import KeyHistory
-from flight_recorder_processor.ledger.merkle import Frontier, Node, covering_nodes, node_hash
+from flight_recorder_processor.ledger.merkle import Frontier, TreeNode, covering_nodes, node_hash
 from flight_recorder_processor.ledger.notes import BadSignature, NoteError, VerifierKey, verify_note
 from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_PRUNE, Record
 
@@ -29,18 +29,18 @@ class LogWalk:
         origin: str,
         findings: Findings,
         trusted: Sequence[VerifierKey] = (),
-        claims: Iterable[Claim] = (),
+        claims: Iterable[SignedCheckpoint] = (),
         node_level: int = _NO_LEVEL,
     ) -> None:
         """`claims` come smallest first. Tree nodes from `node_level` up collect in `nodes`."""
         self.origin = origin
         self.keys = KeyHistory(origin)
         self.days = Days()
-        self.nodes: list[Node] = []
+        self.nodes: list[TreeNode] = []
         self.size = self.records = self.pruned = self.signed_size = 0
-        self.anchors: dict[str, Claim] = {}
+        self.anchors: dict[str, SignedCheckpoint] = {}
         """For each outside source, its largest checkpoint that the log agrees with."""
-        self.passed_over: list[Claim] = []
+        self.passed_over: list[SignedCheckpoint] = []
         """Checkpoints whose size lies inside a subtree that was not seen."""
         self._findings = findings
         self._trusted = trusted
@@ -141,7 +141,7 @@ class LogWalk:
             seq, f"record {seq} was changed: it no longer has the hash it was chained by", "changed"
         )
 
-    def check(self, claim: Claim) -> None:
+    def check(self, claim: SignedCheckpoint) -> None:
         """Compares a checkpoint with the records so far, which must be as many as it covers."""
         if self._broken:
             return
@@ -250,7 +250,7 @@ class LogWalk:
         )
         self._mismatches.setdefault(source, (end, Problem(start, reason, "rewritten", self.origin)))
 
-    def _report_beyond(self, claim: Claim, *, is_whole: bool) -> None:
+    def _report_beyond(self, claim: SignedCheckpoint, *, is_whole: bool) -> None:
         if claim.size <= self.size:
             return
         try:
@@ -277,7 +277,7 @@ class LogWalk:
         self._findings.add(Problem(seq, reason, fault, self.origin))
 
 
-def with_cosigners(claim: Claim, trusted: Iterable[VerifierKey]) -> Claim:
+def with_cosigners(claim: SignedCheckpoint, trusted: Iterable[VerifierKey]) -> SignedCheckpoint:
     """A trusted witness's signature makes a checkpoint outside proof, wherever it was kept.
 
     Raises BadSignature.

@@ -5,7 +5,7 @@ from hashlib import sha256
 from typing import NamedTuple, Self
 
 from flight_recorder_processor.ledger.checkpoints import Checkpoint, parse_decimal
-from flight_recorder_processor.ledger.findings import Claim
+from flight_recorder_processor.ledger.findings import SignedCheckpoint
 from flight_recorder_processor.ledger.merkle import EMPTY_ROOT
 from flight_recorder_processor.ledger.notes import MalformedNote, Note, NoteError, VerifierKey, verify_note
 from flight_recorder_processor.ledger.proofs import check_consistency, format_hashes, parse_hashes
@@ -13,7 +13,7 @@ from flight_recorder_processor.ledger.proofs import check_consistency, format_ha
 SIZE_CONTENT_TYPE = "text/x.tlog.size"
 
 
-class Refusal(Exception):
+class WitnessRefusal(Exception):
     """Its text is the body of the answer."""
 
     def __init__(self, http_status: int, body: str) -> None:
@@ -24,7 +24,7 @@ class Refusal(Exception):
 class AddCheckpoint(NamedTuple):
     old_size: int
     proof: Sequence[bytes]
-    claim: Claim
+    claim: SignedCheckpoint
 
     def __str__(self) -> str:
         return f"old {self.old_size}\n{format_hashes(self.proof)}\n{self.claim.note}"
@@ -37,7 +37,7 @@ class AddCheckpoint(NamedTuple):
         if not first.startswith("old ") or not blank_line:
             raise MalformedNote("a request is `old SIZE`, a proof, a blank line and a checkpoint")
         old_size = parse_decimal(first.removeprefix("old "), "the old size")
-        return cls(old_size, parse_hashes(hashes), Claim.parse(note, "the request"))
+        return cls(old_size, parse_hashes(hashes), SignedCheckpoint.parse(note, "the request"))
 
 
 def origin_hash(origin: str) -> str:
@@ -49,21 +49,21 @@ def admit(request: AddCheckpoint, keys: Sequence[VerifierKey], held: Checkpoint 
     """Returns the note with only the signatures of `keys`. Raises Refusal, in the specification's order."""
     note, new = request.claim.note, request.claim.checkpoint
     if not keys:
-        raise Refusal(404, "this witness does not know that log")
+        raise WitnessRefusal(404, "this witness does not know that log")
     try:
         signers = verify_note(note, keys)
     except NoteError as error:
-        raise Refusal(403, f"the checkpoint is not signed by the log's key: {error}") from None
+        raise WitnessRefusal(403, f"the checkpoint is not signed by the log's key: {error}") from None
     if request.old_size > new.size:
-        raise Refusal(400, "the old size is larger than the checkpoint's")
+        raise WitnessRefusal(400, "the old size is larger than the checkpoint's")
     held_size = held.size if held else 0
     if request.old_size != held_size:
-        raise Refusal(409, str(held_size))
+        raise WitnessRefusal(409, str(held_size))
     if held and held.size:
         extends = check_consistency(held.size, held.root, new.size, new.root, request.proof)
     else:
         extends = not request.proof and (new.size > 0 or new.root == EMPTY_ROOT)
     if not extends:
-        raise Refusal(422, "the checkpoint does not extend the one that this witness cosigned")
+        raise WitnessRefusal(422, "the checkpoint does not extend the one that this witness cosigned")
     lines = [line for line in note.signatures if any(map(line.is_by, signers))]
     return Note(note.text, tuple(dict.fromkeys(lines)))

@@ -17,7 +17,7 @@ def ids_of(record: Record) -> Ids:
     return resend_term(record), None if kind == KIND_LOG else record.fact_id.counter
 
 
-class Entry(NamedTuple):
+class NewRecord(NamedTuple):
     body: bytes
     """A serialised Record, already filtered, with no stamp field set. A resend must give the same bytes."""
     owner: str = LOCAL_OWNER

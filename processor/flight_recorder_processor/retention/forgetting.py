@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from flight_recorder_processor.base.errors import NotFound
 from flight_recorder_processor.ledger.seq_sets import ranges_of
 from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX, DigestKey
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.retention.outside_copies import unreached
 from flight_recorder_processor.store.own_records import end_of_days_before, own_records
 from flight_recorder_processor.store.snapshot import Snapshot
@@ -106,7 +106,7 @@ def _select(snapshot: Snapshot, key: DigestKey, selector: Selector, value: str) 
 
 
 def _in_run(snapshot: Snapshot, name: str) -> tuple[str, Callable[[Ref, bytes], bool]]:
-    refs = {stored.ref for run in Catalog(snapshot).runs_named(name) for stored in run.records}
+    refs = {stored.ref for run in RunCatalog(snapshot).runs_named(name) for stored in run.records}
     if not refs:
         raise NotFound(f"There is no run {name!r}. `flight-recorder runs` lists them.")
     return name, lambda ref, data: ref in refs

@@ -20,7 +20,7 @@ from flight_recorder_processor.store.pruning import Pruning
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import parse_record
-from flight_recorder_processor.store.tables.blocks import Block
+from flight_recorder_processor.store.tables.blocks import RecordBlock
 from flight_recorder_processor.store.tables.index import Posting, make_postings
 from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_processor.writing.recorder import Recorder
@@ -106,7 +106,7 @@ def _carry_out(recorder: Recorder, deleting: Store, *, shrink: bool) -> None:
     store.state.put(_FINISHED, log.origin, b"%d" % end)
 
 
-def _stays(block: Block, log: Log) -> bool:
+def _stays(block: RecordBlock, log: Log) -> bool:
     if block.length > 1:
         return False
     record = parse_record(block.first_seq, block.records()[0])

@@ -10,12 +10,12 @@ from itertools import islice
 from flight_recorder_processor.base.cpu_turns import in_turn
 from flight_recorder_processor.base.jobs import Job
 from flight_recorder_processor.base.times import SECOND
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.manifests import current_seal
 from flight_recorder_processor.provenance.runs.membership import RunKey, trace_run_name
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.runs.sealer_cursor import save_sealed_until, sealed_until
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.records.index_terms import (
     ACTIVE,
     is_activity,
@@ -48,7 +48,7 @@ class Sealer:
         self._cursor = self._position = min(sealed_until(self._store, self._writer.log), self._writer.size)
         self._waiting: dict[RunKey, tuple[int, int, int]] = {}
         """For each run that may yet go on: a seq of it, its last arrival, and how long to wait from then."""
-        self._unseen: dict[Entry, int] = {}
+        self._unseen: dict[NewRecord, int] = {}
         """The seq of each new seal that a snapshot without its tail may not show yet."""
 
     def step(self) -> bool:
@@ -59,7 +59,7 @@ class Sealer:
         snapshot, now = self._snapshot(now)
         settled, position, has_more = self._settled(snapshot, now)
         plain, others = _seal_plain_runs(snapshot, [each for each in settled if not _goes_on(snapshot, each)])
-        entries = [Entry(seal.SerializeToString(), key.owner) for key, seal in plain.items()]
+        entries = [NewRecord(seal.SerializeToString(), key.owner) for key, seal in plain.items()]
         waiting = {key: value for key, value in self._waiting.items() if key not in plain}
         idle = _idle_runs(waiting, now)
         for run, seq in _runs(snapshot, others, dict(islice(idle.items(), _RUNS_PER_STEP))):
@@ -68,7 +68,7 @@ class Sealer:
             if not arrived or current_seal(run):
                 continue
             if _has_passed(arrived, wait, now):
-                entries.append(Entry(seal_of(run).SerializeToString(), run.key.owner))
+                entries.append(NewRecord(seal_of(run).SerializeToString(), run.key.owner))
             else:
                 waiting[run.key] = seq, arrived, wait
         self._append(entries, snapshot)
@@ -76,7 +76,7 @@ class Sealer:
         self._save_cursor()
         return has_more or len(idle) > _RUNS_PER_STEP
 
-    def _append(self, seals: list[Entry], snapshot: Snapshot) -> None:
+    def _append(self, seals: list[NewRecord], snapshot: Snapshot) -> None:
         seen_until = snapshot.sizes[self._writer.log]
         self._unseen = {seal: seq for seal, seq in self._unseen.items() if seq >= seen_until}
         if seals := [seal for seal in seals if seal not in self._unseen]:
@@ -142,7 +142,7 @@ def _seal_plain_runs(snapshot: Snapshot, settled: list[Stored]) -> tuple[dict[Ru
     traces = [name for _, name in latest if isinstance(name, bytes)]
     runs = [name if isinstance(name, str) else trace_run_name(name) for _, name in latest]
     snapshot.prefetch([*map(trace_term, traces), *map(run_term, runs), kind_term(KIND_PRUNE)])
-    pruned_until = Catalog(snapshot).pruned_until
+    pruned_until = RunCatalog(snapshot).pruned_until
     seals, others = {}, []
     for stored in latest.values():
         if seal := plain_seal(snapshot, stored, pruned_until):
@@ -152,12 +152,14 @@ def _seal_plain_runs(snapshot: Snapshot, settled: list[Stored]) -> tuple[dict[Ru
     return seals, others
 
 
-def _runs(snapshot: Snapshot, settled: list[Stored], idle: dict[RunKey, int]) -> Iterator[tuple[Run, int]]:
+def _runs(
+    snapshot: Snapshot, settled: list[Stored], idle: dict[RunKey, int]
+) -> Iterator[tuple[RecordedRun, int]]:
     """Each run once, with a seq of it."""
-    shared, seen = Catalog(snapshot), set()
+    shared, seen = RunCatalog(snapshot), set()
     for stored in settled:
         # Named runs may share a trace. Other traces are let go one by one, so their memory is reused.
-        catalog = shared if stored.record.run else Catalog(snapshot)
+        catalog = shared if stored.record.run else RunCatalog(snapshot)
         for run in catalog.runs_near(stored):
             if run.key not in seen:
                 seen.add(run.key)
@@ -174,7 +176,7 @@ def _has_passed(since: int, duration: int, now: int) -> bool:
     return abs(now - since) >= duration
 
 
-def _last_arrival(run: Run) -> int:
+def _last_arrival(run: RecordedRun) -> int:
     """0 if the run shows no agent at work."""
     records = (stored.record for stored in reversed(run.records))
     return next((record.time_unix_nano for record in records if is_activity(record)), 0)

@@ -16,7 +16,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from flight_recorder_processor.base.times import DAY
 from flight_recorder_processor.provenance.runs.manifests import group_versions, records_hash
 from flight_recorder_processor.provenance.runs.membership import trace_run_name
-from flight_recorder_processor.provenance.runs.run import Read, Run
+from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL, run_term, trace_term
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Stored, make_stored
@@ -65,7 +65,7 @@ def _declare_columns() -> Any:
 _Columns = _declare_columns()
 
 
-def seal_of(run: Run) -> Record:
+def seal_of(run: RecordedRun) -> Record:
     seal = _seal(run.key.name, run.cutoff, run.claims, run.reads, run.feeding)
     seal.trace_id, seal.start_time_unix_nano = run.trace_ids[0] if run.trace_ids else b"", run.started
     seal.manifest.complete = not run.gaps
@@ -117,7 +117,7 @@ def _is_plain(columns: Any, count: int, last: Record, pruned_until: int) -> bool
     )
 
 
-def _reads_in(columns: Any, records: list[Stored]) -> tuple[list[Read], list[Stored]]:
+def _reads_in(columns: Any, records: list[Stored]) -> tuple[list[RecordedRead], list[Stored]]:
     """The reads and the records that hold them; or neither, if a read has no name or has its own time."""
     reads, fed_by, position = [], {}, 0
     for access in columns.reads[:]:
@@ -127,11 +127,13 @@ def _reads_in(columns: Any, records: list[Stored]) -> tuple[list[Read], list[Sto
             return [], []
         else:
             fed_by[position] = stored = records[position]
-            reads.append(Read(0, access, stored))
+            reads.append(RecordedRead(0, access, stored))
     return (reads, [*fed_by.values()]) if position == len(records) else ([], [])
 
 
-def _seal(name: str, cutoff: int, claims: Provenance, reads: list[Read], fed_by: list[Stored]) -> Record:
+def _seal(
+    name: str, cutoff: int, claims: Provenance, reads: list[RecordedRead], fed_by: list[Stored]
+) -> Record:
     return Record(
         kind=KIND_MANIFEST,
         run=name,

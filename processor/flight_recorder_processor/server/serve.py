@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.anchors import jobs as anchor_jobs
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.jobs import Job, running
@@ -56,19 +56,19 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
     http, grpc = Address.parse(config.http), Address.parse(config.grpc)
     with ExitStack() as stack:
         recorder = stack.enter_context(open_recorder(config))
-        gate = Gate(recorder)
-        web = WebServer(build_app(recorder, gate), config)
+        authenticator = Authenticator(recorder)
+        web = WebServer(build_app(recorder, authenticator), config)
         web.stop_on_signals()
         stack.enter_context(running(all_jobs(recorder)))
         listener = stack.enter_context(listen(http))
-        grpc_port = stack.enter_context(serving_grpc(recorder, gate.authenticate_sender))
+        grpc_port = stack.enter_context(serving_grpc(recorder, authenticator.authenticate_sender))
         secure = "s" if config.tls else ""
         http_url = f"http{secure}://{_reachable(http, listener.getsockname()[1])}"
         grpc_url = f"grpc{secure}://{_reachable(grpc, grpc_port)}"
         say(f"Flight Recorder is recording to {recorder.store.location}.")
         say(f"  OTLP/gRPC            {grpc_url}")
         say(f"  OTLP/HTTP and facts  {http_url}")
-        for line in gate.sign_in_help(http_url):
+        for line in authenticator.sign_in_help(http_url):
             say(line)
         announcement = {"pid": os.getpid(), "http": http_url, "grpc": grpc_url}
         stack.enter_context(serving_operations(recorder, announcement))

@@ -10,7 +10,7 @@ from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.metrics import REGISTRY
 from flight_recorder_processor.privacy.policy import Privacy
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.status_events.names import keyed_name
 from flight_recorder_processor.writing.recorder import Recorder
 from flight_recorder_proto.privacy.status_masking import MaskingFailed
@@ -52,7 +52,7 @@ def record_event(recorder: Recorder, caller: Caller, body: bytes) -> tuple[str, 
         record.provenance.CopyFrom(Provenance(on_behalf_of=event["on_behalf_of"]))
     _add_text(erasable, event)
     (receipt,) = recorder.writer.append(
-        [Entry(record.SerializeToString(), owner, erasable, claim=claim)], caller
+        [NewRecord(record.SerializeToString(), owner, erasable, claim=claim)], caller
     )
     _EVENTS.labels("duplicate" if receipt.duplicate else "recorded").inc()
     return event_id, receipt.duplicate

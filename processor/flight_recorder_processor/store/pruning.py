@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from flight_recorder_processor.store.sqlite.database import SqliteDatabase
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.store.tables.blocks import Block
+from flight_recorder_processor.store.tables.blocks import RecordBlock
 from flight_recorder_processor.store.tables.database import insert_rows
 from flight_recorder_processor.store.tables.index import Posting
 from flight_recorder_processor.store.tables.records import Log
@@ -21,7 +21,7 @@ class Pruning:
             transaction.execute("UPDATE blocks SET pruned = 1 WHERE 1 = 0")
             transaction.execute("DELETE FROM claims WHERE 1 = 0")
 
-    def keep_only_hashes(self, blocks: Sequence[Block]) -> None:
+    def keep_only_hashes(self, blocks: Sequence[RecordBlock]) -> None:
         rows = [(block.without_records().data, self._log.id, block.first_seq) for block in blocks]
         with self._store.records.database.transaction() as transaction:
             for row in rows:

@@ -5,7 +5,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.web import sign_in
 from flight_recorder_processor.web.console import routes as console_routes
 from flight_recorder_processor.web.guarded import Guarded, error_response
@@ -39,12 +39,13 @@ def all_routes(recorder: Recorder) -> list[Route]:
 class App:
     """It takes only `Route`s, so nothing is served that has no access rule."""
 
-    def __init__(self, routes: list[Route], gate: Gate) -> None:
+    def __init__(self, routes: list[Route], authenticator: Authenticator) -> None:
         self.routes = routes
         self._served = [
-            routing.Route(route.path, Guarded(route, gate), methods=[route.method]) for route in routes
+            routing.Route(route.path, Guarded(route, authenticator), methods=[route.method])
+            for route in routes
         ]
-        self._no_route = Guarded(Route("GET", "(no route)", "public", self._explain_no_route), gate)
+        self._no_route = Guarded(Route("GET", "(no route)", "public", self._explain_no_route), authenticator)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         for route in self._served:
@@ -63,5 +64,5 @@ class App:
         return response
 
 
-def build_app(recorder: Recorder, gate: Gate) -> App:
-    return App([*all_routes(recorder), *sign_in.routes(gate)], gate)
+def build_app(recorder: Recorder, authenticator: Authenticator) -> App:
+    return App([*all_routes(recorder), *sign_in.routes(authenticator)], authenticator)

@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.access.rules import ROLES
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import RecorderError
@@ -24,12 +24,12 @@ _ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}
 
 
 class Guarded:
-    def __init__(self, route: Route, gate: Gate) -> None:
+    def __init__(self, route: Route, authenticator: Authenticator) -> None:
         if route.rule != "public" and route.rule not in ROLES:
             raise ValueError(f"{route.method} {route.path} states no known access rule.")
         self.route = route
-        self._gate = gate
-        self._browsers = browsers.BrowserGuard(gate.recorder.config)
+        self._authenticator = authenticator
+        self._browsers = browsers.BrowserGuard(authenticator.recorder.config)
         self._is_async = inspect.iscoroutinefunction(route.endpoint)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -76,8 +76,8 @@ class Guarded:
         authorization = headers.get(b"authorization")
         # A proxy that asks for a password of its own leaves that in the header.
         if self.route.rule == "console" and not (authorization or b"").lower().startswith(b"bearer"):
-            return await sign_in.cookie_caller(self._gate, request)
-        return await self._gate.authenticate(
+            return await sign_in.cookie_caller(self._authenticator, request)
+        return await self._authenticator.authenticate(
             self.route.rule,
             None if authorization is None else authorization.decode("latin-1"),
             sign_in.peer_of(request),

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from flight_recorder_processor.access.authentication import LINK_PATH, Gate
+from flight_recorder_processor.access.authentication import LINK_PATH, Authenticator
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import Refused, Unauthenticated
 from flight_recorder_processor.web.bodies import read_small_body
@@ -28,27 +28,29 @@ _MAX_FORM_BYTES = 16_384
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-def routes(gate: Gate) -> list[Route]:
+def routes(authenticator: Authenticator) -> list[Route]:
     async def sign_in(request: Request) -> Response:
         form = dict(parse_qsl((await read_small_body(request, _MAX_FORM_BYTES, "form")).decode("latin-1")))
         target = _own_path(form.get("next", ""))
         try:
-            session = await gate.sign_in(form.get("token", "").strip(), peer_of(request))
+            session = await authenticator.sign_in(form.get("token", "").strip(), peer_of(request))
         except Refused as error:
             return _to_page(target, "token" if isinstance(error, Unauthenticated) else "role")
-        return _signed_in(gate, request, session, target)
+        return _signed_in(authenticator, request, session, target)
 
     def sign_in_by_link(request: Request) -> Response:
         target = _own_path(request.query_params.get("next", ""))
         # A link checker's HEAD must not use the link up.
         code = request.query_params.get("code", "") if request.method == "GET" else ""
-        session = gate.sign_in_by_link(code)
-        return _signed_in(gate, request, session, target) if session else _to_page(target, "link")
+        session = authenticator.sign_in_by_link(code)
+        return _signed_in(authenticator, request, session, target) if session else _to_page(target, "link")
 
     def sign_out(request: Request) -> Response:
-        gate.sign_out(request.cookies.get(_cookie_name(gate), ""))
+        authenticator.sign_out(request.cookies.get(_cookie_name(authenticator), ""))
         response = _to_page("/")
-        response.delete_cookie(_cookie_name(gate), secure=_is_tls(request), httponly=True, samesite="strict")
+        response.delete_cookie(
+            _cookie_name(authenticator), secure=_is_tls(request), httponly=True, samesite="strict"
+        )
         return response
 
     return [
@@ -58,9 +60,9 @@ def routes(gate: Gate) -> list[Route]:
     ]
 
 
-async def cookie_caller(gate: Gate, request: Request) -> Caller | None:
-    session = request.cookies.get(_cookie_name(gate))
-    return await gate.session_caller(session) if session else None
+async def cookie_caller(authenticator: Authenticator, request: Request) -> Caller | None:
+    session = request.cookies.get(_cookie_name(authenticator))
+    return await authenticator.session_caller(session) if session else None
 
 
 def send_to_sign_in(request: Request) -> Response:
@@ -77,12 +79,12 @@ def _to_page(target: str, error: str = "") -> Response:
     return RedirectResponse(f"{SIGN_IN_PATH}?{query}" if query else SIGN_IN_PATH, 303)
 
 
-def _signed_in(gate: Gate, request: Request, session: str, target: str) -> Response:
+def _signed_in(authenticator: Authenticator, request: Request, session: str, target: str) -> Response:
     response = RedirectResponse(target, 303)
     response.set_cookie(
-        _cookie_name(gate),
+        _cookie_name(authenticator),
         session,
-        max_age=round(gate.recorder.config.access.session_hours * 3600),
+        max_age=round(authenticator.recorder.config.access.session_hours * 3600),
         secure=_is_tls(request),
         httponly=True,
         samesite="strict",
@@ -90,9 +92,9 @@ def _signed_in(gate: Gate, request: Request, session: str, target: str) -> Respo
     return response
 
 
-def _cookie_name(gate: Gate) -> str:
+def _cookie_name(authenticator: Authenticator) -> str:
     # Cookies ignore ports, so two recorders on one host would otherwise sign each other out.
-    return f"flight_recorder_{gate.recorder.digest_key.id}"
+    return f"flight_recorder_{authenticator.recorder.digest_key.id}"
 
 
 def _is_tls(request: Request) -> bool:

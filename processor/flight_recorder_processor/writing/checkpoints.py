@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog
 from flight_recorder_processor.base.times import SECOND
-from flight_recorder_processor.ledger.findings import Claim
+from flight_recorder_processor.ledger.findings import SignedCheckpoint
 from flight_recorder_processor.ledger.notes import NoteError, sign_note
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import parse_record
@@ -20,7 +20,7 @@ _SIGNING_SECONDS = 10
 _POLL_SECONDS = 0.1
 
 
-def current_checkpoint(store: Store, log: Log, data: Path) -> Claim:
+def current_checkpoint(store: Store, log: Log, data: Path) -> SignedCheckpoint:
     """Of the whole log if its key is in `data` or its node is up; else the latest stored. Appends nothing.
 
     Raises DamagedLog rather than sign a log that is not as its writer left it.
@@ -29,16 +29,18 @@ def current_checkpoint(store: Store, log: Log, data: Path) -> Claim:
     head = read_head(store, log, _saved_checkpoint(keyring, log))
     with suppress(BadInput):
         written = last_written(store, log, keyring, head.verifier_key, head.frontier.size)
-        return Claim.parse(sign_note(written.text(), keyring.signer_for(head.verifier_key)), "the store")
+        return SignedCheckpoint.parse(
+            sign_note(written.text(), keyring.signer_for(head.verifier_key)), "the store"
+        )
     if store.shared and head.signed_size < head.frontier.size:
         _wait_for_node(store, log, head.frontier.size)
     return stored_checkpoint(store, log)
 
 
-def stored_checkpoint(store: Store, log: Log) -> Claim:
+def stored_checkpoint(store: Store, log: Log) -> SignedCheckpoint:
     note = store.records.latest_checkpoint(log)
     try:
-        return Claim.parse(note or "", "the store")
+        return SignedCheckpoint.parse(note or "", "the store")
     except NoteError:
         raise DamagedLog(
             f"The store has no readable checkpoint of {log.origin}. Run `flight-recorder verify`."

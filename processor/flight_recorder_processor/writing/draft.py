@@ -5,7 +5,7 @@ import secrets
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.ledger.chain import commit_to_erasable, encode_link
 from flight_recorder_processor.ledger.merkle import leaf_hash
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_proto.record_pb2 import Erasable, Record, Source
 
 _SALT_BYTES = 16
@@ -25,7 +25,7 @@ class Draft:
         self._source = Source(token=caller.token, owner=caller.owner) if caller.token else None
         self._stamps: dict[str, bytes] = {}
 
-    def add(self, entry: Entry, *, conflict: bool = False) -> int:
+    def add(self, entry: NewRecord, *, conflict: bool = False) -> int:
         """Returns the entry's seq."""
         seq = self.first_seq + len(self.raws)
         stamp = self._stamps.get(entry.owner)

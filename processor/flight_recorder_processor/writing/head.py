@@ -23,7 +23,7 @@ _ADVICE = "Signing it would fork the log. Run `flight-recorder verify`, and rest
 
 
 @dataclass
-class Head:
+class LogHead:
     frontier: Frontier
     last_hash: bytes
     start: LogStart
@@ -33,7 +33,7 @@ class Head:
     signed_size: int = 0
 
 
-def read_head(store: Store, log: Log, saved_checkpoint: str | None) -> Head:
+def read_head(store: Store, log: Log, saved_checkpoint: str | None) -> LogHead:
     """Raises DamagedLog if the store disagrees with its last checkpoint, or with the saved one."""
     notes = [saved_checkpoint, store.records.latest_checkpoint(log)]
     snapshot = Snapshot(store)
@@ -47,7 +47,7 @@ def read_head(store: Store, log: Log, saved_checkpoint: str | None) -> Head:
         raise DamagedLog(f"Record {size - 1} is not as it was written. {_ADVICE}", size - 1)
     seal = _last_of_kind(snapshot, log, KIND_DAY_SEAL)
     rotation = _last_of_kind(snapshot, log, KIND_KEY_ROTATION)
-    return Head(
+    return LogHead(
         frontier=store.tree(log).frontier(size),
         last_hash=last_block.last_hash,
         start=first.log_start,

@@ -17,7 +17,7 @@ MAX_REMEMBERED_RECORDS = 50_000
 
 
 @dataclass(slots=True)
-class Group:
+class ResendGroup:
     seqs: dict[int, int] = field(default_factory=dict)
     """By fingerprint."""
     identities: set[int] = field(default_factory=set)
@@ -44,15 +44,15 @@ class Resends:
     def __init__(self, store: Store, log: Log) -> None:
         self._store = store
         self._log = log
-        self._groups: dict[bytes, Group] = {}
+        self._groups: dict[bytes, ResendGroup] = {}
         self._remembered = 0
 
-    def groups(self, terms: Iterable[bytes]) -> dict[bytes, Group]:
+    def groups(self, terms: Iterable[bytes]) -> dict[bytes, ResendGroup]:
         """The group of each term, which the caller may add to."""
         terms = set(terms)
         loaded = self._load([term for term in terms if term not in self._groups])
         # Taken out and put back, so that the least recently used come first.
-        groups = {term: self._groups.pop(term, loaded.get(term) or Group()) for term in terms}
+        groups = {term: self._groups.pop(term, loaded.get(term) or ResendGroup()) for term in terms}
         self._groups.update(groups)
         return groups
 
@@ -66,9 +66,9 @@ class Resends:
                 if self._remembered <= MAX_REMEMBERED_RECORDS // 2:
                     return
 
-    def _load(self, terms: list[bytes]) -> dict[bytes, Group]:
+    def _load(self, terms: list[bytes]) -> dict[bytes, ResendGroup]:
         postings = [posting for posting in self._store.index.lookup(terms) if posting.log_id == self._log.id]
-        groups: dict[bytes, Group] = {}
+        groups: dict[bytes, ResendGroup] = {}
         raws: dict[int, bytes] = {}
         for seq, term in sorted((seq, posting.term) for posting in postings for seq in posting.seqs()):
             if seq not in raws and (block := self._store.records.block_at(self._log, seq)):
@@ -79,6 +79,6 @@ class Resends:
             own_term, own_id = ids_of(record)
             if own_term == term:
                 numbers = fingerprints(record.owner, body_of(raws[seq]), own_id)
-                groups.setdefault(term, Group()).add(*numbers, seq)
+                groups.setdefault(term, ResendGroup()).add(*numbers, seq)
                 self._remembered += 1
         return groups

@@ -16,7 +16,7 @@ from flight_recorder_processor.ledger.merkle import HASH_SIZE, Frontier
 from flight_recorder_processor.ledger.notes import NoteError, Signer, parse_note, verify_note
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.records import TAIL_MARKS, Log
-from flight_recorder_processor.writing.head import Head
+from flight_recorder_processor.writing.head import LogHead
 from flight_recorder_processor.writing.keyring import Keyring
 
 
@@ -35,7 +35,7 @@ def mark_tail(signer: Signer, tree: Frontier) -> bytes:
     return signer.mac(text) + text
 
 
-def check_head(store: Store, log: Log, keyring: Keyring, head: Head) -> None:
+def check_head(store: Store, log: Log, keyring: Keyring, head: LogHead) -> None:
     """Raises ForeignTail unless a writer may build on this head."""
     tree = head.frontier
     if last_written(store, log, keyring, head.verifier_key, tree.size).root != tree.root():

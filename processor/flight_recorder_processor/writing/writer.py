@@ -11,7 +11,7 @@ from flight_recorder_processor.base.times import utc_day
 from flight_recorder_processor.ledger.chain import FORMAT_VERSION, genesis_hash
 from flight_recorder_processor.ledger.checkpoints import Checkpoint, rotation_text
 from flight_recorder_processor.ledger.notes import Signer, VerifierKey, sign_note
-from flight_recorder_processor.records.entries import Entry, Receipt, ids_of
+from flight_recorder_processor.records.entries import NewRecord, Receipt, ids_of
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.blocks import pack_blocks
 from flight_recorder_processor.store.tables.records import ClaimTaken, Log
@@ -38,7 +38,7 @@ def start_log(store: Store, key: VerifierKey, digest_key_id: str, clock: Clock) 
         format_version=FORMAT_VERSION, origin=key.name, verifier_key=str(key), digest_key_id=digest_key_id
     )
     draft = Draft(0, genesis_hash(key.name), clock(), OPERATOR)
-    draft.add(Entry(Record(kind=record_pb2.KIND_LOG_START, log_start=start).SerializeToString()))
+    draft.add(NewRecord(Record(kind=record_pb2.KIND_LOG_START, log_start=start).SerializeToString()))
     store.records.append(Log.named(key.name), pack_blocks(0, draft.raws), [], {})
 
 
@@ -77,7 +77,7 @@ class Writer:
     def digest_key_id(self) -> str:
         return self._head.start.digest_key_id
 
-    def append(self, entries: Sequence[Entry], caller: Caller = OPERATOR) -> list[Receipt]:
+    def append(self, entries: Sequence[NewRecord], caller: Caller = OPERATOR) -> list[Receipt]:
         """One receipt for each entry; a resend gets the first one's. Raises Unavailable or DamagedLog."""
         if len(entries) >= _BULK_ENTRIES and self.size - self.indexer.indexed_size > MAX_UNINDEXED_RECORDS:
             self.indexer.index_segment()
@@ -87,7 +87,7 @@ class Writer:
 
     def append_own(self, record: Record, caller: Caller = OPERATOR, owner: str | None = None) -> Receipt:
         """Records one of the recorder's own acts, in a block of its own."""
-        return self.append([Entry(record.SerializeToString(), owner or caller.owner)], caller)[0]
+        return self.append([NewRecord(record.SerializeToString(), owner or caller.owner)], caller)[0]
 
     def checkpoint(self) -> str:
         """Seals a day that has ended, and returns a stored, signed checkpoint of the whole log."""
@@ -153,7 +153,7 @@ class Writer:
         self._resends = Resends(self._store, self.log)
         self.healthy = True
 
-    def _append(self, entries: Sequence[Entry], caller: Caller, now: int) -> list[Receipt]:
+    def _append(self, entries: Sequence[NewRecord], caller: Caller, now: int) -> list[Receipt]:
         ids = [entry.ids or ids_of(Record.FromString(entry.body)) for entry in entries]
         groups = self._resends.groups({term for term, _ in ids if term})
         draft = Draft(self.size, self._head.last_hash, now, caller)
@@ -191,7 +191,7 @@ class Writer:
 
     def _commit_own(self, record: Record, caller: Caller, now: int) -> None:
         draft = Draft(self.size, self._head.last_hash, now, caller)
-        draft.add(Entry(record.SerializeToString(), caller.owner))
+        draft.add(NewRecord(record.SerializeToString(), caller.owner))
         self._commit(draft)
 
     def _seal_ended_day(self, now: int) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from flight_recorder_client.config.settings import load_settings
 from flight_recorder_client.transport.delivery import PROTOBUF, send_facts
-from flight_recorder_client.transport.http_response import Answer, read_answer
+from flight_recorder_client.transport.http_response import HttpResponse, read_answer
 from flight_recorder_proto.record_pb2 import FactBatch
 from tests.support.server import Server
 
@@ -27,7 +27,7 @@ def arriving(*pieces):
 def test_an_answer_is_the_same_however_it_is_split():
     for cut in range(len(OWN)):
         receive = arriving(OWN[:cut], OWN[cut : cut + 2], OWN[cut + 2 :])
-        assert read_answer(receive) == (Answer(200, PROTOBUF, b"receipt"), True)
+        assert read_answer(receive) == (HttpResponse(200, PROTOBUF, b"receipt"), True)
 
 
 def test_an_answer_that_is_cut_before_its_body_ends_gives_no_part_of_it():
@@ -38,7 +38,7 @@ def test_an_answer_that_is_cut_before_its_body_ends_gives_no_part_of_it():
 
 def test_a_connection_that_a_proxy_will_close_is_not_kept():
     receive = arriving(HEAD + b"Connection: close\r\n\r\nreceipt")
-    assert read_answer(receive) == (Answer(200, PROTOBUF, b"receipt"), False)
+    assert read_answer(receive) == (HttpResponse(200, PROTOBUF, b"receipt"), False)
 
 
 def test_the_recorders_own_receipt_needs_no_general_parser(tmp_path, monkeypatch):

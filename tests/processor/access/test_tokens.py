@@ -9,7 +9,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 
 from flight_recorder_processor.access import throttle
-from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.access.token_changes import create_token as create_in
 from flight_recorder_processor.base.errors import Unauthenticated
 from flight_recorder_processor.base.times import DAY
@@ -134,12 +134,12 @@ def test_a_token_works_until_the_nanosecond_of_its_expiry(data):
     now = [otlp.START]
     with open_recorder(load_config(data=data), clock=lambda: now[0]) as recorder:
         header = "Bearer " + create_in(recorder, "day", "ingest", "usr_1", False, otlp.START + DAY)["token"]
-        gate = Gate(recorder)
+        authenticator = Authenticator(recorder)
         now[0] += DAY - 1
-        assert gate.authenticate_sender(header, "").owner == "usr_1"
+        assert authenticator.authenticate_sender(header, "").owner == "usr_1"
         now[0] += 1
         with pytest.raises(Unauthenticated, match="expired"):
-            gate.authenticate_sender(header, "")
+            authenticator.authenticate_sender(header, "")
 
 
 def test_a_collector_speaks_for_owners_whose_addresses_are_never_chained(strict):
@@ -186,11 +186,11 @@ def test_the_delay_is_bounded_separate_for_each_peer_and_forgotten():
 @pytest.mark.parametrize("bound", [{"http": "0.0.0.0:4318"}, {"grpc": "[::]:4317"}])
 def test_binding_either_port_beyond_loopback_needs_tokens_on_both(data, bound):
     with open_recorder(load_config(data=data, **bound)) as recorder:
-        gate = Gate(recorder)
+        authenticator = Authenticator(recorder)
         with pytest.raises(Unauthenticated):
-            gate.authenticate_sender(None, "ipv4:127.0.0.1:5000")
+            authenticator.authenticate_sender(None, "ipv4:127.0.0.1:5000")
         with pytest.raises(Unauthenticated):
-            asyncio.run(gate.authenticate("ingest", None, "127.0.0.1", direct=True))
+            asyncio.run(authenticator.authenticate("ingest", None, "127.0.0.1", direct=True))
         warned = {check.name for check in checks(recorder.config, recorder.store) if check.level != "ok"}
         assert warned == {"ingest token", "tls"}
 
@@ -221,7 +221,7 @@ def test_the_first_start_makes_an_admin_token_which_the_variable_replaces(data):
 def test_a_revoked_admin_token_is_not_made_again(data):
     def start():
         with open_recorder(load_config(data=data)) as recorder:
-            return Gate(recorder).sign_in_help("http://127.0.0.1:4318")
+            return Authenticator(recorder).sign_in_help("http://127.0.0.1:4318")
 
     start()
     assert cli("token", "revoke", "admin", "--data", data).code == 0

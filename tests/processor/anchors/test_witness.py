@@ -16,7 +16,7 @@ from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.doctor.anchors import checks
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
 from flight_recorder_processor.ledger.cosignatures import cosigned_at
-from flight_recorder_processor.ledger.findings import Claim
+from flight_recorder_processor.ledger.findings import SignedCheckpoint
 from flight_recorder_processor.ledger.notes import (
     ED25519_COSIGNATURE,
     Signer,
@@ -24,7 +24,7 @@ from flight_recorder_processor.ledger.notes import (
     parse_note,
     sign_note,
 )
-from flight_recorder_processor.ledger.witnessing import AddCheckpoint, Refusal
+from flight_recorder_processor.ledger.witnessing import AddCheckpoint, WitnessRefusal
 from tests.support.anchors import anchor_now, configure, listening, statuses, witness_table
 from tests.support.cli import cli
 from tests.support.environment import free_port, require_tool, shared_data, wait_for
@@ -214,8 +214,10 @@ def test_of_two_histories_that_race_only_one_is_cosigned(recorder):
     def submit(number):
         note = sign_note(Checkpoint(log.verifier.name, 1, bytes([number]) * 32).text(), log)
         try:
-            return [witness.add_checkpoint(AddCheckpoint(0, (), Claim.parse(note, "")), [log.verifier])]
-        except Refusal:
+            return [
+                witness.add_checkpoint(AddCheckpoint(0, (), SignedCheckpoint.parse(note, "")), [log.verifier])
+            ]
+        except WitnessRefusal:
             return []
 
     with ThreadPoolExecutor(8) as pool:

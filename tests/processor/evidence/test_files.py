@@ -18,7 +18,7 @@ from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.evidence.proving import prove_record
 from flight_recorder_processor.export import exporting
 from flight_recorder_processor.export.formats.selection import Selection
-from flight_recorder_processor.ledger.findings import Claim
+from flight_recorder_processor.ledger.findings import SignedCheckpoint
 from flight_recorder_processor.ledger.notes import Signer
 from flight_recorder_processor.ledger.proofs import prove_consistency
 from flight_recorder_processor.ledger.witnessing import AddCheckpoint
@@ -312,7 +312,9 @@ def test_go_accepts_our_checkpoints_and_proofs(original, key, tmp_path):
         for old_size, note in earlier:
             proof = prove_consistency(store.tree(log).range_hash, old_size, size)
             assert accepts(
-                "consistency", note, str(AddCheckpoint(old_size, proof, Claim.parse(latest, ""))).encode()
+                "consistency",
+                note,
+                str(AddCheckpoint(old_size, proof, SignedCheckpoint.parse(latest, ""))).encode(),
             )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_proto.record_pb2 import KIND_READS, Access, Record
 from tests.support.cli import cli
 from tests.support.evidence import faults, verify
@@ -26,7 +26,7 @@ def test_files_of_the_first_release_verify(name):
 
 def test_fields_of_a_later_version_are_a_warning_and_excuse_no_other_change(recorder, data, tmp_path):
     read = Access.FromString(Access(path="docs/a.md", origin=9).SerializeToString() + FIELD_1000)
-    recorder.writer.append([Entry(Record(kind=KIND_READS, reads=[read]).SerializeToString())])
+    recorder.writer.append([NewRecord(Record(kind=KIND_READS, reads=[read]).SerializeToString())])
     first, line, last = cli("export", "--data", data).stdout.splitlines()
     later = json.loads(line)
     assert FIELD_1000 in base64.b64decode(later["raw"])

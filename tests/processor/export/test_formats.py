@@ -18,7 +18,7 @@ from flight_recorder_processor.export.formats.cef import cef_line
 from flight_recorder_processor.export.formats.csv import csv_row
 from flight_recorder_processor.export.formats.ocsf import OCSF_VERSION, ocsf_json
 from flight_recorder_processor.export.formats.size_limit import fit
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_processor.status_events.recording import record_event
 from flight_recorder_proto.record_pb2 import Record
@@ -207,7 +207,7 @@ def test_no_value_that_a_sender_may_choose_stops_forwarding(recorder, table):
         )
         for kind in ("KIND_READS", "KIND_INTENT", "KIND_COMMIT", "KIND_STATUS")
     ]
-    recorder.writer.append([Entry(record.SerializeToString()) for record in records])
+    recorder.writer.append([NewRecord(record.SerializeToString()) for record in records])
     with HttpStub() as stub:
         cursor = forward(recorder, f'{table}\nurl = "{stub.url}"\nerasable = true\nmax_record_bytes = 2048')
     assert (cursor.position(), cursor.set_aside()) == (recorder.writer.size, [])

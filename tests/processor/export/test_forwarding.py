@@ -27,7 +27,7 @@ from flight_recorder_processor.export.forwarding.jobs import jobs
 from flight_recorder_processor.export.forwarding.operations import with_forwards
 from flight_recorder_processor.ingest.intake import intake_of
 from flight_recorder_processor.ingest.outcome import Outcome
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_proto.record_pb2 import Record
 from tests.support import otlp
@@ -156,7 +156,7 @@ def test_a_second_recorder_does_not_take_a_run_with_a_gap_for_complete(recorder,
     fact = Record(
         kind="KIND_READS", run=RUN, reads=[{"path": "a.md"}], gaps=[{"reason": "REASON_SUBPROCESS"}]
     )
-    recorder.writer.append([Entry(fact.SerializeToString())])
+    recorder.writer.append([NewRecord(fact.SerializeToString())])
     with open_recorder(load_config(data=tmp_path / "other")) as other:
         pass_on(recorder, other)
     manifest = cli("manifest", RUN, "--data", tmp_path / "other", "--json").json

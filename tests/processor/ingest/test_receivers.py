@@ -20,7 +20,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.testclient import TestClient
 
-from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.base.callers import LOCAL_SENDER
 from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.config.loading import load_config
@@ -270,7 +270,7 @@ def test_a_storage_fault_is_retryable_and_the_retry_is_recorded(data, fault):
         open_recorder(load_config(data=data, grpc="127.0.0.1:0")) as recorder,
         serving_grpc(recorder, lambda *_: LOCAL_SENDER) as port,
     ):
-        client = TestClient(build_app(recorder, Gate(recorder)), "http://127.0.0.1")
+        client = TestClient(build_app(recorder, Authenticator(recorder)), "http://127.0.0.1")
         with mock.patch.object(recorder.store.records, "append", side_effect=fault):
             answer = client.post("/v1/traces", content=body, headers=PROTOBUF)
             assert (answer.status_code, answer.headers["Retry-After"]) == (503, "1")

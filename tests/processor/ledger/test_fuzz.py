@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
-from flight_recorder_processor.ledger.findings import Claim
+from flight_recorder_processor.ledger.findings import SignedCheckpoint
 from flight_recorder_processor.ledger.merkle import leaf_hash, root_of
 from flight_recorder_processor.ledger.notes import NoteError, Signer, sign_note, verify_note
 from flight_recorder_processor.ledger.proofs import (
@@ -16,7 +16,7 @@ from flight_recorder_processor.ledger.proofs import (
     prove_consistency,
     prove_inclusion,
 )
-from flight_recorder_processor.ledger.witnessing import AddCheckpoint, Refusal, admit
+from flight_recorder_processor.ledger.witnessing import AddCheckpoint, WitnessRefusal, admit
 
 LEAVES = [leaf_hash(b"%d" % number) for number in range(40)]
 SIGNER = Signer.generate("example.org/log")
@@ -61,7 +61,7 @@ def test_every_proof_of_a_small_tree_holds_until_one_hash_changes():
 def test_no_changed_checkpoint_verifies(changed):
     signers = []
     with suppress(NoteError):
-        signers = verify_note(Claim.parse(changed, "a test").note, [SIGNER.verifier])
+        signers = verify_note(SignedCheckpoint.parse(changed, "a test").note, [SIGNER.verifier])
     assert not signers
 
 
@@ -71,14 +71,14 @@ def test_no_changed_proof_file_verifies(changed):
     holds = False
     with suppress(NoteError):
         proof = ProofFile.parse(changed)
-        claim = Claim.parse(proof.checkpoint, "a test")
+        claim = SignedCheckpoint.parse(proof.checkpoint, "a test")
         verify_note(claim.note, [SIGNER.verifier])
         holds = check_inclusion(LEAVES[5], proof.seq, claim.size, proof.hashes, claim.checkpoint.root)
     assert not holds
 
 
 REQUEST = AddCheckpoint(
-    OLD.size, prove_consistency(range_hash, OLD.size, NEW.size), Claim.parse(NOTE, "a test")
+    OLD.size, prove_consistency(range_hash, OLD.size, NEW.size), SignedCheckpoint.parse(NOTE, "a test")
 )
 
 
@@ -87,6 +87,6 @@ REQUEST = AddCheckpoint(
 def test_a_witness_admits_no_changed_request(changed):
     assert str(admit(AddCheckpoint.parse(str(REQUEST)), [SIGNER.verifier], OLD)) == NOTE
     admitted = None
-    with suppress(NoteError, Refusal):
+    with suppress(NoteError, WitnessRefusal):
         admitted = admit(AddCheckpoint.parse(changed), [SIGNER.verifier], OLD)
     assert admitted is None

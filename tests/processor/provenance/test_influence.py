@@ -9,7 +9,7 @@ from flight_recorder_processor.base.errors import NotFound
 from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.provenance.answers import RunPage
 from flight_recorder_processor.provenance.queries import registry
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import Call, Decision, Digest, Lease, Record
 from flight_recorder_proto.resources import split_url
@@ -348,7 +348,7 @@ def test_permissions_that_log_events_report_are_gates_and_denials(history):
             event = Record(
                 kind="KIND_LOG", run="coder", decision=decision, start_time_unix_nano=history.tick()
             )
-            history.recorder.writer.append([Entry(event.SerializeToString())])
+            history.recorder.writer.append([NewRecord(event.SerializeToString())])
         run.write("notes.md", "the notes")
     [found] = history.explain("notes.md").runs
     assert [each.action for each in (*found.gates, *found.denials)] == ["Edit", "Bash"]

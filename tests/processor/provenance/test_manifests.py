@@ -11,8 +11,8 @@ from flight_recorder_processor.provenance.answers import Range
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.queries.run_list import run_records
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import Run
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.provenance.runs.run import RecordedRun
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_proto import record_pb2
@@ -201,7 +201,7 @@ def test_order_of_arrival_and_a_second_log_change_nothing(history):
     @settings(max_examples=25)
     @given(st.permutations(records + resent))
     def check(arrived):
-        shuffled = Run(RunKey("local", "run_a"), arrived)
+        shuffled = RecordedRun(RunKey("local", "run_a"), arrived)
         assert (len(shuffled.reads), len(shuffled.writes), shuffled.gaps) == (2, 1, [])
         assert [change.status for change in shuffled.changes] == ["ok"]
 
@@ -212,7 +212,7 @@ def test_a_run_that_lost_its_start_to_a_prune_says_so(history):
     prune = Record(kind=record_pb2.KIND_PRUNE, prune=record_pb2.Prune(before_day="2026-05-28"))
     history.recorder.writer.append_own(prune)
     rest = Record(kind=record_pb2.KIND_RUN_END, run="run_a", fact_id=FactId(stream=b"s" * 16, counter=7))
-    history.recorder.writer.append([Entry(rest.SerializeToString(), "usr_1")])
+    history.recorder.writer.append([NewRecord(rest.SerializeToString(), "usr_1")])
     assert reasons(history.manifest("run_a", caller="usr_1")) == ["pruned"]
     assert "pruned" in {unknown.reason for unknown in history.impact("a.md", caller="usr_2").unknown}
 

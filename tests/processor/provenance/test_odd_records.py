@@ -9,7 +9,7 @@ from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.queries.mermaid import to_mermaid
 from flight_recorder_processor.provenance.runs.manifests import sealed_manifest
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.records.index_terms import kind_term
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_processor.store.snapshot import Snapshot
@@ -52,7 +52,7 @@ def fill(message, chance, skipped=()):
 def test_every_run_is_listed_sealed_and_explained(history, clock, seed):
     chance = random.Random(seed)
     records = [fill(Record(kind=chance.choice(KINDS)), chance, NOT_A_SENDERS) for _ in range(80)]
-    entries = [Entry(record.SerializeToString(), erasable=Erasable(query="q")) for record in records]
+    entries = [NewRecord(record.SerializeToString(), erasable=Erasable(query="q")) for record in records]
     receipts = history.recorder.writer.append(entries)
     clock.now += 60 * SECOND
     Sealer(history.recorder).step()

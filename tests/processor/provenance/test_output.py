@@ -112,4 +112,4 @@ def test_every_public_name_is_there():
         isinstance(getattr(flight_recorder_processor, name), type)
         for name in flight_recorder_processor.__all__
     )
-    assert not hasattr(flight_recorder_processor, "Catalog")
+    assert not hasattr(flight_recorder_processor, "RunCatalog")

@@ -6,7 +6,7 @@ from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ledger.chain import body_of
 from flight_recorder_processor.provenance.queries.run_list import run_records
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import KIND_MANIFEST, Erasable
@@ -24,7 +24,7 @@ def test_a_run_that_was_resent_to_another_node_counts_once_and_is_sealed_once(po
             run.write("notes.md", "the notes")
         records = run_records(Snapshot(first.store), "run_a")
         second.writer.append(
-            [Entry(body_of(each.raw), erasable=Erasable(query="rollback")) for each in records]
+            [NewRecord(body_of(each.raw), erasable=Erasable(query="rollback")) for each in records]
         )
         clock.now += 3 * SECOND
         for node in (first, second):

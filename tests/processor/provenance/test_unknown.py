@@ -2,7 +2,7 @@
 
 from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.provenance.influence.hiding_gaps import gapped_runs
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_processor.store.snapshot import Snapshot
 from tests.support.histories import PAGE, names
@@ -17,13 +17,13 @@ def test_runs_that_finished_after_an_idle_seal_are_not_even_loaded(history, cloc
             pass
         for run in finishing:
             run.end()
-    catalog = Catalog(Snapshot(history.recorder.store))
+    catalog = RunCatalog(Snapshot(history.recorder.store))
     unknown, is_cut = gapped_runs(catalog)
     assert (names(unknown), is_cut, catalog.runs_loaded) == ([killed.name], False, 1)
 
 
 def test_a_prune_leaves_complete_a_change_that_rests_on_no_other_run(history, monkeypatch):
-    monkeypatch.setattr(Catalog, "pruned_until", 1)
+    monkeypatch.setattr(RunCatalog, "pruned_until", 1)
     with history.run("run_a") as run:
         run.read(PAGE)
         run.write("first.md", "from the page alone")

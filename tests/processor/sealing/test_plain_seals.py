@@ -5,10 +5,10 @@ import random
 import pytest
 
 from flight_recorder_processor.base.times import DAY
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import Run
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.provenance.runs.run import RecordedRun
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.records.index_terms import is_activity, trace_term
 from flight_recorder_processor.sealing.seals import plain_seal, seal_of
 from flight_recorder_processor.store.snapshot import Snapshot
@@ -85,21 +85,22 @@ def test_a_plain_seal_is_the_general_one(history, seed):
         if chance.random() < 0.05:
             spans.append(Record(kind=KIND_SPAN, run=f"run_{trace_id.hex()}", reads=[Access(path="c")]))
         entries += [
-            Entry(span.SerializeToString(), "usr_1" if chance.random() < 0.98 else "usr_2") for span in spans
+            NewRecord(span.SerializeToString(), "usr_1" if chance.random() < 0.98 else "usr_2")
+            for span in spans
         ]
     chance.shuffle(entries)
     for part in (entries[:200], entries[200:]):
         history.recorder.writer.append(part)
 
     snapshot, plain = Snapshot(history.recorder.store), 0
-    catalog = Catalog(snapshot)
+    catalog = RunCatalog(snapshot)
     for trace_id in trace_ids:
         pruned_until = chance.choice([0, 0, START - 2 * DAY, START + 2])
         for last in (each for each in catalog.find(trace_term(trace_id)) if is_activity(each.record)):
             if seal := plain_seal(snapshot, last, pruned_until):
                 plain += 1
                 [found] = catalog.runs_near(last)
-                run = Run(found.key, found.records, pruned_until)
+                run = RecordedRun(found.key, found.records, pruned_until)
                 assert run.key == RunKey(last.record.owner, seal.run)
                 assert seal.SerializeToString() == seal_of(run).SerializeToString()
                 assert run.ended

@@ -1,7 +1,7 @@
 import hashlib
 
 from flight_recorder_processor.base.times import SECOND
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.manifests import sealed_manifest
 from flight_recorder_processor.records.index_terms import kind_term
 from flight_recorder_processor.sealing.sealer import Sealer
@@ -117,8 +117,8 @@ def test_a_run_is_not_sealed_while_its_latest_spans_wait_to_be_indexed(history, 
 
 def test_a_run_that_goes_on_is_not_read_again_and_again(history, clock, monkeypatch):
     sealer, read_runs = Sealer(history.recorder), []
-    load_run = Catalog.run
-    monkeypatch.setattr(Catalog, "run", lambda self, key: read_runs.append(key) or load_run(self, key))
+    load_run = RunCatalog.run
+    monkeypatch.setattr(RunCatalog, "run", lambda self, key: read_runs.append(key) or load_run(self, key))
     with history.run("long") as run:
         for number in range(5):
             run.read(f"{number}.md", "a page")

@@ -11,7 +11,7 @@ import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
-from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.access.sessions import LINK_SECONDS
 from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.config.loading import load_config
@@ -177,20 +177,22 @@ def test_a_link_works_once(local, browser):
 
 
 def test_serve_gives_a_terminal_a_working_link(recorder, monkeypatch):
-    gate = Gate(recorder)
+    authenticator = Authenticator(recorder)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    assert gate.sign_in_by_link(gate.sign_in_help("http://127.0.0.1:4318")[-1].partition("code=")[2])
+    assert authenticator.sign_in_by_link(
+        authenticator.sign_in_help("http://127.0.0.1:4318")[-1].partition("code=")[2]
+    )
 
 
 def test_a_link_expires(data):
     now = [otlp.START]
     with open_recorder(load_config(data=data), clock=lambda: now[0]) as recorder:
-        gate = Gate(recorder)
-        first, second = (gate.sign_in_link().partition("=")[2] for _ in range(2))
+        authenticator = Authenticator(recorder)
+        first, second = (authenticator.sign_in_link().partition("=")[2] for _ in range(2))
         now[0] += LINK_SECONDS * SECOND - 1
-        assert gate.sign_in_by_link(first)
+        assert authenticator.sign_in_by_link(first)
         now[0] += 1
-        assert gate.sign_in_by_link(second) is None
+        assert authenticator.sign_in_by_link(second) is None
 
 
 def test_the_cookie_is_secure_under_tls(data, tmp_path):

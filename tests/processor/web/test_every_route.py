@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from flight_recorder_processor.access.authentication import Gate
+from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.store.opening import open_store
@@ -89,7 +89,7 @@ def record_work(client, token, chained, erasable, run):
 def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("walk")
     with open_recorder(load_config(data=folder / "listing")) as recorder:
-        routes = build_app(recorder, Gate(recorder)).routes
+        routes = build_app(recorder, Authenticator(recorder)).routes
     # A seal comes at a time of its own, and would make two answers differ.
     config = "[manifests]\nsettle_seconds = 86400\nidle_seconds = 86400"
     with (
@@ -192,7 +192,7 @@ def test_each_route_admits_exactly_the_roles_that_its_rule_names(world):
 
 def test_a_route_without_a_known_rule_cannot_be_served(recorder):
     with pytest.raises(ValueError, match="GET /new states no known access rule"):
-        App([Route("GET", "/new", None, print)], Gate(recorder))
+        App([Route("GET", "/new", None, print)], Authenticator(recorder))
 
 
 def test_a_reader_gets_nothing_of_another_owner_from_any_route(readers_answers):

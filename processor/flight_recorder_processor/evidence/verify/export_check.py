@@ -10,13 +10,13 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.evidence.report import LogReport, Request, report_walk
 from flight_recorder_processor.export.formats.jsonl_format import (
     CheckpointLine,
-    Range,
+    ExportRange,
     RecordLine,
     UnsignedLine,
     disagreeing_keys,
     is_by_newer_version,
 )
-from flight_recorder_processor.ledger.findings import Claim, Findings, Problem, name_records
+from flight_recorder_processor.ledger.findings import Findings, Problem, SignedCheckpoint, name_records
 from flight_recorder_processor.ledger.merkle import covering_nodes, leaf_hash
 from flight_recorder_processor.ledger.notes import ED25519, NoteError
 from flight_recorder_processor.ledger.seq_sets import SeqSet
@@ -37,12 +37,12 @@ class ExportCheck:
         self._findings = findings
         self._observe = observe
         self._section: _Section | None = None
-        self._compared: set[Claim] = set()
+        self._compared: set[SignedCheckpoint] = set()
         self._seen: dict[str, SeqSet] = defaultdict(SeqSet)
         self._newer_records = 0
 
-    def add(self, line: Range | RecordLine | UnsignedLine | CheckpointLine) -> None:
-        if isinstance(line, Range):
+    def add(self, line: ExportRange | RecordLine | UnsignedLine | CheckpointLine) -> None:
+        if isinstance(line, ExportRange):
             self.is_partial = True
             self.selection |= line.selection
             self._open(line.log, line)
@@ -113,7 +113,7 @@ class ExportCheck:
             reason = f"the readable fields of record {seq} differ from its bytes: {', '.join(keys)}"
             self._findings.add(Problem(seq, reason, "field", origin))
 
-    def _open(self, origin: str, stated: Range | None) -> "_Section":
+    def _open(self, origin: str, stated: ExportRange | None) -> "_Section":
         self._close()
         self._section = _Section(origin, stated, self._request, self._findings)
         return self._section
@@ -139,7 +139,7 @@ class ExportCheck:
 
 
 class _Section:
-    def __init__(self, origin: str, stated: Range | None, request: Request, findings: Findings) -> None:
+    def __init__(self, origin: str, stated: ExportRange | None, request: Request, findings: Findings) -> None:
         self._claims = request.claims_for(origin)
         self.walk = LogWalk(origin, findings, request.keys, self._claims)
         self._stated = stated
@@ -170,7 +170,7 @@ class _Section:
     def add_checkpoint(self, note: str) -> None:
         walk = self.walk
         try:
-            claim = Claim.parse(note, "the file")
+            claim = SignedCheckpoint.parse(note, "the file")
         except NoteError as error:
             self._findings.add(Problem(None, f"a checkpoint was changed: {error}", "signature", walk.origin))
             return
@@ -203,11 +203,11 @@ class _Section:
                 self._findings.warnings.append(f"No checkpoint in the file signs {unsigned}.")
         return report_walk(walk, held, walk.records, 0)
 
-    def compared(self) -> list[Claim]:
+    def compared(self) -> list[SignedCheckpoint]:
         passed_over = self.walk.passed_over
         return [claim for claim in self._claims if claim.size <= self.walk.size and claim not in passed_over]
 
-    def _check_pruned(self, stated: Range) -> None:
+    def _check_pruned(self, stated: ExportRange) -> None:
         limit = self.walk.days.pruned_before(self.walk.signed_size)
         for stretch in stated.skipped:
             if stretch.end > limit:

@@ -16,7 +16,7 @@ from flight_recorder_processor.evidence.bundle import (
 )
 from flight_recorder_processor.evidence.input_files import MAX_SMALL_FILE_CHARACTERS, open_text
 from flight_recorder_processor.evidence.proving import verify_proof
-from flight_recorder_processor.evidence.report import Report, Request, conclude
+from flight_recorder_processor.evidence.report import Request, VerifyReport, conclude
 from flight_recorder_processor.evidence.verify.export_check import ExportCheck
 from flight_recorder_processor.export.formats.jsonl_format import MalformedLine, UnsignedLine, parse_line
 from flight_recorder_processor.ledger.findings import Findings, Problem
@@ -30,7 +30,7 @@ class _FirstLine(msgspec.Struct, forbid_unknown_fields=True):
     bundle: BundleHeader
 
 
-def verify_file(path: Path, request: Request, load_config: Callable[[], Config]) -> Report:
+def verify_file(path: Path, request: Request, load_config: Callable[[], Config]) -> VerifyReport:
     """The configuration is read only for a proof that needs the store. Raises BadInput."""
     if path.is_dir():
         raise BadInput(f"{path} is a folder. To verify a data folder, write --data {path}.")
@@ -71,7 +71,7 @@ def _verify_lines(
     header: BundleHeader | None,
     request: Request,
     update: Callable[[], None],
-) -> Report:
+) -> VerifyReport:
     findings = Findings()
     bundle = BundleCheck(header, findings) if header else None
     check = ExportCheck(request, findings, bundle.observe if bundle else None)

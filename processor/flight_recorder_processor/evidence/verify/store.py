@@ -10,11 +10,11 @@ from flight_recorder_processor.base.errors import BadInput, DamagedLog, NotFound
 from flight_recorder_processor.base.times import format_time
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.evidence.concurrent_changes import Marks
-from flight_recorder_processor.evidence.report import LogReport, Report, Request, conclude, remember
+from flight_recorder_processor.evidence.report import LogReport, Request, VerifyReport, conclude, remember
 from flight_recorder_processor.evidence.verify.index_check import subtract_stored_rows
 from flight_recorder_processor.evidence.verify.stored_log import Erasures, StoredLog
 from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS
-from flight_recorder_processor.ledger.findings import Claim, Fault, Findings, Problem
+from flight_recorder_processor.ledger.findings import Fault, Findings, Problem, SignedCheckpoint
 from flight_recorder_processor.ledger.notes import ED25519, NoteError
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.own_records import days_of, own_records
@@ -42,7 +42,7 @@ _TABLES: dict[str, Fault] = {
 }
 
 
-def verify_store(config: Config, request: Request) -> Report:
+def verify_store(config: Config, request: Request) -> VerifyReport:
     """Appends nothing. Raises BadInput if there is no store and no sign that there ever was one."""
     foreign = [] if config.store else foreign_files(config.data)
     if not config.store and (RECORDS_FILE in foreign or not (config.data / RECORDS_FILE).exists()):
@@ -70,7 +70,7 @@ def _replaced(file: str) -> Problem:
     return Problem(None, reason, "erasable")
 
 
-def _verify_open(config: Config, store: Store, request: Request) -> Report:
+def _verify_open(config: Config, store: Store, request: Request) -> VerifyReport:
     if misfits := [*map(_misfit_problem, find_misfits(store, _TABLES))]:
         return conclude("store", request, Findings(misfits), [])
     for _ in range(_ATTEMPTS):
@@ -91,7 +91,7 @@ def _misfit_problem(misfit: Misfit) -> Problem:
     )
 
 
-def _verify_once(config: Config, store: Store | None, request: Request) -> Report:
+def _verify_once(config: Config, store: Store | None, request: Request) -> VerifyReport:
     findings = Findings()
     gathered = Gathered()
     logs: list[LogReport] = []
@@ -168,11 +168,11 @@ def _narrow_to_day(store: Store, checks: list[StoredLog], day: str) -> dict[Log,
     return {check.log: [found.seq for found in own_records(snapshot, check.log, *kinds)] for check in checks}
 
 
-def _folder_claims(config: Config, findings: Findings) -> list[Claim]:
+def _folder_claims(config: Config, findings: Findings) -> list[SignedCheckpoint]:
     """The data folder's checkpoint is no outside proof, but a careless rollback forgets it."""
     try:
         note = Keyring(config.data).last_checkpoint()
-        return [] if note is None else [Claim.parse(note, _FOLDER)]
+        return [] if note is None else [SignedCheckpoint.parse(note, _FOLDER)]
     except NoteError as error:
         findings.add(Problem(None, f"the checkpoint in {_FOLDER} cannot be read: {error}", "signature"))
     except OSError as error:
@@ -191,7 +191,7 @@ def _expected_logs(config: Config, store: Store | None, request: Request) -> Ite
     yield from ((claim.checkpoint.origin, claim.source) for claim in request.claims)
 
 
-def _remembered(report: Report, config: Config) -> Report:
+def _remembered(report: VerifyReport, config: Config) -> VerifyReport:
     report.time = format_time(time.time_ns())
     if not report.day:
         remember(report, config.data)

@@ -9,14 +9,14 @@ from flight_recorder_processor.evidence.report import LogReport, Request, report
 from flight_recorder_processor.evidence.verify.erasable_check import ErasableCheck
 from flight_recorder_processor.evidence.verify.index_check import IndexCheck
 from flight_recorder_processor.evidence.verify.manifest_check import ManifestCheck
-from flight_recorder_processor.ledger.findings import MAX_PROBLEMS, Claim, Findings, Problem
+from flight_recorder_processor.ledger.findings import MAX_PROBLEMS, Findings, Problem, SignedCheckpoint
 from flight_recorder_processor.ledger.merkle import leaf_hash
 from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.ledger.seq_sets import SeqSet, ranges_of
 from flight_recorder_processor.ledger.walk import LogWalk
 from flight_recorder_processor.records.index_terms import INDEX_VERSION
 from flight_recorder_processor.store.store import Store
-from flight_recorder_processor.store.tables.blocks import Block
+from flight_recorder_processor.store.tables.blocks import RecordBlock
 from flight_recorder_processor.store.tables.records import NO_END, Log
 from flight_recorder_processor.store.tables.tree import LOWEST_STORED_LEVEL
 from flight_recorder_proto.record_pb2 import KIND_ERASURE, KIND_MANIFEST, Record
@@ -107,7 +107,7 @@ class StoredLog:
                 self._read(block, in_span=False)
         self._walk.skip_to(end, subtree)
 
-    def _read(self, block: Block, *, in_span: bool) -> None:
+    def _read(self, block: RecordBlock, *, in_span: bool) -> None:
         walk, start = self._walk, self._walk.size
         try:
             raws = block.records()
@@ -154,7 +154,7 @@ class StoredLog:
         if len(self._derived_problems) <= MAX_PROBLEMS:
             self._derived_problems.append(problem)
 
-    def _stored_claims(self, latest: Claim | None) -> Iterator[Claim]:
+    def _stored_claims(self, latest: SignedCheckpoint | None) -> Iterator[SignedCheckpoint]:
         # The latest was read before the size; any beyond both came from a live writer since.
         end = min(self.span.stop, latest.size - 1) if latest else self.span.stop
         stored = self._store.records.checkpoints(self.log, self.span.start)
@@ -167,9 +167,9 @@ class StoredLog:
                 self._claim(note, size)
             yield latest
 
-    def _claim(self, note: str, size: int | None) -> Claim | None:
+    def _claim(self, note: str, size: int | None) -> SignedCheckpoint | None:
         try:
-            claim = Claim.parse(note, _STORED)
+            claim = SignedCheckpoint.parse(note, _STORED)
             if claim.checkpoint.origin == self.log.origin and size in (None, claim.size):
                 return claim
             reason = "it is filed under another log or size than its own"
@@ -181,5 +181,5 @@ class StoredLog:
         return None
 
 
-def _size_of(claim: Claim) -> int:
+def _size_of(claim: SignedCheckpoint) -> int:
     return claim.size

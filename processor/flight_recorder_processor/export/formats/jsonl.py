@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from flight_recorder_processor.base.errors import DamagedLog, Unavailable
 from flight_recorder_processor.export.formats.jsonl_format import (
-    Range,
+    ExportRange,
     Stretch,
     format_checkpoint,
     format_range,
@@ -60,7 +60,9 @@ def section(selected: Selected, log: Log, note: str | None, *, damaged: bool = F
         raise Unavailable("The log was pruned during the export, which may be incomplete. Export again.")
 
 
-def describe(store: Store, log: Log, held: list[range], signed: int, selection: dict[str, str]) -> Range:
+def describe(
+    store: Store, log: Log, held: list[range], signed: int, selection: dict[str, str]
+) -> ExportRange:
     """The opening line for the records `held`, with a checkpoint of `signed` records."""
     tree = _PagedTree(store, log)
     end = held[-1].stop
@@ -73,7 +75,7 @@ def describe(store: Store, log: Log, held: list[range], signed: int, selection: 
         if low < high
     ]
     keys = of_kinds(store, log, KIND_LOG_START, KIND_KEY_ROTATION)
-    return Range(
+    return ExportRange(
         log=log.origin,
         start=held[0].start,
         end=end,

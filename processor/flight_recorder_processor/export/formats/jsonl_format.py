@@ -1,6 +1,6 @@
 """The lines of a JSON Lines export, for whoever writes or verifies one. Nothing here does I/O.
 
-    {"range": {...}}                 opens a partial section: see `Range`
+    {"range": {...}}                 opens a partial section: see `ExportRange`
     {"seq": 0, ..., "raw": "..."}    a record: see record_json.py
     {"checkpoint": "<signed note>"}  signs the tree as it stands at this line
     {"unsigned": {...}}              a record that its node never signed: see `UnsignedLine`
@@ -42,7 +42,7 @@ class Stretch(msgspec.Struct, frozen=True):
     """Of the subtrees `covering_nodes(start, end)`."""
 
 
-class Range(msgspec.Struct, frozen=True, kw_only=True):
+class ExportRange(msgspec.Struct, frozen=True, kw_only=True):
     version: int = RANGE_VERSION
     log: str
     start: _Seq
@@ -92,11 +92,11 @@ def format_checkpoint(note: str) -> bytes:
     return json_line({"checkpoint": note})
 
 
-def format_range(stated: Range) -> bytes:
+def format_range(stated: ExportRange) -> bytes:
     return json_line({"range": msgspec.to_builtins(stated)})
 
 
-def parse_line(line: str | bytes) -> Range | RecordLine | UnsignedLine | CheckpointLine:
+def parse_line(line: str | bytes) -> ExportRange | RecordLine | UnsignedLine | CheckpointLine:
     """Raises MalformedLine."""
     try:
         match json.loads(line, object_pairs_hook=_without_repeated_keys):
@@ -109,7 +109,7 @@ def parse_line(line: str | bytes) -> Range | RecordLine | UnsignedLine | Checkpo
             case {"range": {"version": int(version)}} if version > RANGE_VERSION:
                 raise ValueError("its range was written by a newer version of flight-recorder")
             case {"range": dict(stated), **rest} if not rest:
-                return msgspec.convert(stated, Range)
+                return msgspec.convert(stated, ExportRange)
     except json.JSONDecodeError as error:
         raise MalformedLine(f"it is not JSON: {error.msg} at column {error.colno}") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:

@@ -7,7 +7,7 @@ import msgspec
 
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.export.formats.jsonl_format import compact_json
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.manifests import sealed_manifest
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.records.json_form import (
@@ -62,7 +62,7 @@ def _manifest(snapshot: Snapshot, seal: Stored) -> Json:
 
 def _outermost_span(snapshot: Snapshot, seal: Stored) -> bytes:
     """Under it, a trace viewer shows the manifest inside the run and not as a second root."""
-    run = Catalog(snapshot).run(RunKey(seal.record.owner, seal.record.run))
+    run = RunCatalog(snapshot).run(RunKey(seal.record.owner, seal.record.run))
     records = [stored.record for stored in run.records if stored.record.trace_id == seal.record.trace_id]
     spans = [record for record in records if record.kind == KIND_SPAN]
     first = min(spans, key=lambda span: (not span.ends_run, span.start_time_unix_nano), default=None)

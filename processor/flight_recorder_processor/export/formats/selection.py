@@ -7,7 +7,7 @@ from typing import Self
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import format_time, parse_time, utc_day
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.records.index_terms import kind_term
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Stored
@@ -79,6 +79,6 @@ class Selected:
 
 def _records_of_run(snapshot: Snapshot, name: str) -> list[Stored]:
     """Of each visible owner who has a run of that name."""
-    catalog = Catalog(snapshot)
+    catalog = RunCatalog(snapshot)
     runs = catalog.runs_named(name) or [catalog.only_run(name)]
     return sorted((stored for run in runs for stored in run.records), key=lambda stored: stored.ref)

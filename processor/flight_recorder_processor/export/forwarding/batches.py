@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from flight_recorder_processor.config.destinations import NetworkDestination
 from flight_recorder_processor.export.formats.outgoing import prepare
 from flight_recorder_processor.export.forwarding.interface import (
+    DestinationSender,
+    EncodedItem,
     Hold,
-    Item,
+    PartialRefusal,
     Progress,
-    Refusal,
     Rejected,
-    Sender,
     TooBig,
 )
 from flight_recorder_processor.store.snapshot import Snapshot
@@ -25,13 +25,15 @@ _REGROWTH = 1.01
 
 
 class Batches:
-    def __init__(self, store: Store, log: Log, settings: NetworkDestination, sender: Sender) -> None:
+    def __init__(
+        self, store: Store, log: Log, settings: NetworkDestination, sender: DestinationSender
+    ) -> None:
         self._store = store
         self._log = log
         self._settings = settings
         self._sender = sender
         self._limit: float = settings.max_batch_bytes
-        self._waiting: deque[list[Item]] = deque()
+        self._waiting: deque[list[EncodedItem]] = deque()
         """What is left to send of the records [_position, _read_to)."""
         self._position = self._read_to = 0
 
@@ -56,7 +58,7 @@ class Batches:
         snapshot = Snapshot(self._store)
         end = min(size, position + _RECORDS_PER_READ)
         kinds = self._settings.kind_numbers
-        lanes: dict[str, list[Item]] = {}
+        lanes: dict[str, list[EncodedItem]] = {}
         total = 0
         for stored in snapshot.scan(self._log, position, end):
             if kinds is None or stored.record.kind in kinds:
@@ -69,7 +71,7 @@ class Batches:
         self._waiting.extend(batch for items in lanes.values() for batch in _cut(items, self._limit))
         self._position, self._read_to = position, end
 
-    def _send_first(self) -> list[Refusal]:
+    def _send_first(self) -> list[PartialRefusal]:
         batch = self._waiting[0]
         try:
             refusals = self._sender.send(batch)
@@ -82,7 +84,7 @@ class Batches:
                 return []
             self._check_that_it_takes_anything()
             self._limit = self._settings.max_batch_bytes
-            refusals = [Refusal(batch, 1, str(error))]
+            refusals = [PartialRefusal(batch, 1, str(error))]
         self._waiting.popleft()
         self._limit = min(self._limit * _REGROWTH, self._settings.max_batch_bytes)
         return refusals
@@ -95,8 +97,8 @@ class Batches:
             raise Hold(f"{error} It refuses an empty request too, so check its address.") from None
 
 
-def _cut(items: list[Item], limit: float) -> Iterator[list[Item]]:
-    batch: list[Item] = []
+def _cut(items: list[EncodedItem], limit: float) -> Iterator[list[EncodedItem]]:
+    batch: list[EncodedItem] = []
     envelopes: set[bytes] = set()
     size = 0
     for item in items:

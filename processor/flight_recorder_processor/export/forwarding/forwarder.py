@@ -7,7 +7,7 @@ import time
 from flight_recorder_processor.base.errors import RecorderError
 from flight_recorder_processor.config.destinations import Destination
 from flight_recorder_processor.export.forwarding.cursors import Cursor, Failure, SetAside
-from flight_recorder_processor.export.forwarding.interface import Delivery, Hold, Refusal
+from flight_recorder_processor.export.forwarding.interface import Delivery, Hold, PartialRefusal
 from flight_recorder_processor.export.forwarding.metrics import FAILURES, SET_ASIDE
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.records import Log
@@ -80,7 +80,7 @@ class Forwarder:
             self.cursor.note_failure(None)
             self.failure = None
 
-    def _put_aside(self, refusal: Refusal) -> None:
+    def _put_aside(self, refusal: PartialRefusal) -> None:
         first, last = refusal.items[0].seq, refusal.items[-1].seq
         entry = SetAside(first, last, refusal.refused, refusal.reason, time.time_ns())
         SET_ASIDE.labels(self.name).inc(entry.refused)

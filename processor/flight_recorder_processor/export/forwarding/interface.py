@@ -25,7 +25,7 @@ class TooBig(Rejected):
     pass
 
 
-class Item(NamedTuple):
+class EncodedItem(NamedTuple):
     """A record, or a part of one, as its destination takes it."""
 
     seq: int
@@ -36,18 +36,18 @@ class Item(NamedTuple):
     """What items of a batch may share."""
 
 
-class Refusal(NamedTuple):
+class PartialRefusal(NamedTuple):
     """`refused` of these items will never be taken, and the rest were."""
 
-    items: Sequence[Item]
+    items: Sequence[EncodedItem]
     refused: int
     reason: str
 
 
-class Sender(Protocol):
-    def encode(self, outgoing: Outgoing) -> list[Item]: ...
+class DestinationSender(Protocol):
+    def encode(self, outgoing: Outgoing) -> list[EncodedItem]: ...
 
-    def send(self, items: Sequence[Item]) -> list[Refusal]:
+    def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
         """Raises Hold or Rejected. With no items it checks the address and the credentials."""
 
     def close(self) -> None: ...
@@ -55,7 +55,7 @@ class Sender(Protocol):
 
 class Progress(NamedTuple):
     position: int
-    refusals: Sequence[Refusal] = ()
+    refusals: Sequence[PartialRefusal] = ()
 
 
 class Delivery(Protocol):

@@ -21,7 +21,7 @@ from flight_recorder_processor.export.forwarding.destinations.syslog import Sysl
 from flight_recorder_processor.export.forwarding.destinations.webhook import Webhook
 from flight_recorder_processor.export.forwarding.destinations.zipkin import Zipkin
 from flight_recorder_processor.export.forwarding.forwarder import Forwarder
-from flight_recorder_processor.export.forwarding.interface import Delivery, Sender
+from flight_recorder_processor.export.forwarding.interface import Delivery, DestinationSender
 from flight_recorder_processor.export.forwarding.status import lag_seconds
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.records import Log
@@ -54,7 +54,7 @@ def open_delivery(
     return Batches(store, log, destination, open_sender(destination))
 
 
-def open_sender(destination: destinations.NetworkDestination) -> Sender:
+def open_sender(destination: destinations.NetworkDestination) -> DestinationSender:
     """Connects to nothing yet. Raises BadInput."""
     try:
         match destination:

@@ -15,7 +15,7 @@ from flight_recorder_processor.export.formats.jsonl_format import compact_json
 from flight_recorder_processor.export.formats.ocsf import PRODUCT_VERSION, event_id, operation_of, outcome_of
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.formats.size_limit import fit
-from flight_recorder_processor.export.forwarding.interface import Item
+from flight_recorder_processor.export.forwarding.interface import EncodedItem
 from flight_recorder_processor.records.json_form import Json, format_hash
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_MANIFEST, KIND_SPAN, Otlp
 from flight_recorder_proto.vocabulary import attributes
@@ -34,7 +34,7 @@ _IN_THE_SPAN_ITSELF = {
 _SCOPE = InstrumentationScope(name="flight_recorder", version=PRODUCT_VERSION).SerializeToString()
 
 
-def otlp_items(outgoing: Outgoing, settings: NetworkDestination) -> list[Item]:
+def otlp_items(outgoing: Outgoing, settings: NetworkDestination) -> list[EncodedItem]:
     """Each item's data is a Span or a LogRecord, and its envelope an `Otlp` with the resource and scope."""
     stored = outgoing.stored
     kind = stored.record.kind
@@ -46,10 +46,10 @@ def otlp_items(outgoing: Outgoing, settings: NetworkDestination) -> list[Item]:
     document = outgoing.document()
     envelope = _own_envelope(document.get("service") or document.get("principal") or "flight-recorder")
     parts = fit(document, partial(_fact_span, outgoing), settings.max_record_bytes)
-    return [Item(stored.seq, part, TRACES, envelope) for part in parts]
+    return [EncodedItem(stored.seq, part, TRACES, envelope) for part in parts]
 
 
-def _original(outgoing: Outgoing) -> list[Item]:
+def _original(outgoing: Outgoing) -> list[EncodedItem]:
     stored = outgoing.stored
     otlp = stored.record.otlp
     is_span = stored.record.kind == KIND_SPAN
@@ -62,7 +62,7 @@ def _original(outgoing: Outgoing) -> list[Item]:
     if outgoing.erasable:
         message.attributes.extend(_flatten(f"{attributes.PREFIX}erasable.", outgoing.erasable))
     envelope = _envelope(otlp.resource, otlp.scope, otlp.resource_schema_url, otlp.scope_schema_url)
-    return [Item(stored.seq, message.SerializeToString(), TRACES if is_span else LOGS, envelope)]
+    return [EncodedItem(stored.seq, message.SerializeToString(), TRACES if is_span else LOGS, envelope)]
 
 
 def _fact_span(outgoing: Outgoing, document: Json) -> bytes:

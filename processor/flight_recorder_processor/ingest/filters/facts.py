@@ -12,7 +12,7 @@ from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.ingest.otlp.wire import MESSAGES, InvalidItem, is_valid_id, within_size
 from flight_recorder_processor.privacy.policy import Privacy
-from flight_recorder_processor.records.entries import Entry
+from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_proto.record_pb2 import KIND_STATUS, Access, Digest, Erasable, Fact, FactId, Record
 from flight_recorder_proto.vocabulary.kinds import FACT_KINDS, kind_name
 
@@ -54,7 +54,7 @@ class FactFilter:
     def __init__(self, privacy: Privacy) -> None:
         self._privacy = privacy
 
-    def filter(self, raw: bytes, caller: Caller) -> tuple[Entry, Record]:
+    def filter(self, raw: bytes, caller: Caller) -> tuple[NewRecord, Record]:
         """Raises InvalidItem."""
         fact = _parse(raw)
         record, spooled = fact.record, fact.record.spooled
@@ -65,7 +65,7 @@ class FactFilter:
         self._filter_message(record, erasable)
         owner = caller.owner_for(record.provenance.on_behalf_of)
         kept = erasable if erasable.ByteSize() else None
-        return Entry(within_size(record.SerializeToString()), owner, kept, spooled), record
+        return NewRecord(within_size(record.SerializeToString()), owner, kept, spooled), record
 
     def _filter_erasable(self, sent: Erasable) -> Erasable:
         privacy, kept = self._privacy, Erasable()

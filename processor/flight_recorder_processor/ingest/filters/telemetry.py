@@ -22,7 +22,7 @@ from flight_recorder_processor.ingest.otlp.wire import (
 )
 from flight_recorder_processor.privacy.cache import Cache
 from flight_recorder_processor.privacy.policy import Privacy
-from flight_recorder_processor.records.entries import Entry, ids_of
+from flight_recorder_processor.records.entries import NewRecord, ids_of
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Erasable, Otlp, Record
 from flight_recorder_proto.tools.values import as_text, text_of
 from flight_recorder_proto.vocabulary import attributes
@@ -67,7 +67,7 @@ class TelemetryFilter:
             key, self._emitter(group), 2 * sum(map(len, key))
         )
 
-    def filter_span(self, raw: bytes, emitter: Emitter, caller: Caller) -> tuple[Entry, Record]:
+    def filter_span(self, raw: bytes, emitter: Emitter, caller: Caller) -> tuple[NewRecord, Record]:
         span = _Span.FromString(raw)
         trace_id, span_id, parent_id = _ids_of(span)
         name, span.name = self._names.get(span.name) or self._span_name(span.name)
@@ -97,7 +97,7 @@ class TelemetryFilter:
         erasable += self._interpreter.read_span(item, record)
         return _entry(record, emitter.erasable + erasable, caller), record
 
-    def filter_log(self, raw: bytes, emitter: Emitter, caller: Caller) -> tuple[Entry, Record]:
+    def filter_log(self, raw: bytes, emitter: Emitter, caller: Caller) -> tuple[NewRecord, Record]:
         log = _LogRecord.FromString(raw)
         # OTLP says to treat a log record with invalid ids as having none.
         if not is_valid_id(log.trace_id, _TRACE_ID_BYTES):
@@ -240,7 +240,7 @@ def _sampling_state(trace_state: bytes) -> bytes:
     return match[1] if match else b""
 
 
-def _entry(record: Record, erasable: bytes, caller: Caller) -> Entry:
+def _entry(record: Record, erasable: bytes, caller: Caller) -> NewRecord:
     owner = caller.owner_for(record.provenance.on_behalf_of) if caller.delegates else caller.owner
     body, kept = within_size(record.SerializeToString()), Erasable.FromString(erasable) if erasable else None
-    return Entry(body, owner, kept, ids=ids_of(record))
+    return NewRecord(body, owner, kept, ids=ids_of(record))

@@ -7,18 +7,18 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, takewhile
 
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.identity import (
     is_trivial,
     may_be_same_resource,
     telling_hashes,
 )
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.records import index_terms
 from flight_recorder_proto.record_pb2 import Access
 
-RunWrite = tuple[Run, Written]
+RunWrite = tuple[RecordedRun, Written]
 
 WRITES_BEYOND_LIMIT = 1000
 """The writers of one file are all equally near, so `explain` follows this many besides its limit."""
@@ -29,7 +29,7 @@ _MAX_CANDIDATES = 500
 class Kept:
     """Follows appends in both directions, and remembers each step backwards."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: RunCatalog) -> None:
         self._catalog = catalog
         self._steps: dict[int, list[RunWrite]] = {}
 

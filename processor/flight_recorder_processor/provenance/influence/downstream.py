@@ -13,18 +13,18 @@ from flight_recorder_processor.provenance.influence.upstream import (
     other_turns,
     parent_of,
 )
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.identity import telling_hashes
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.records import index_terms
 from flight_recorder_proto.record_pb2 import Access
 
 
 @dataclass
 class Affected:
-    run: Run
+    run: RecordedRun
     since: int
     """A change is affected if its cut-off is later than this."""
     depth: int
@@ -37,15 +37,15 @@ class Affected:
 class Spread:
     """A run is followed again only when influence is found to have reached it earlier, so cycles end."""
 
-    def __init__(self, catalog: Catalog, max_depth: int | None, limit: int) -> None:
+    def __init__(self, catalog: RunCatalog, max_depth: int | None, limit: int) -> None:
         self._catalog, self._max_depth, self._limit = catalog, max_depth, limit
         self.affected: dict[RunKey, Affected] = {}
         self.cut: set[str] = set()
-        self._queue: deque[tuple[Run, int, int]] = deque()
+        self._queue: deque[tuple[RecordedRun, int, int]] = deque()
         self._kept = Kept(catalog)
         self._appends_followed: set[int] = set()
 
-    def reach(self, run: Run, time: int, depth: int = 0, feed: Feed | None = None) -> None:
+    def reach(self, run: RecordedRun, time: int, depth: int = 0, feed: Feed | None = None) -> None:
         known = self.affected.get(run.key)
         if self._max_depth is not None and depth > self._max_depth:
             if known is None:
@@ -71,7 +71,7 @@ class Spread:
                 if "runs" in self.cut:
                     return
 
-    def _feeds_from(self, run: Run, since: int) -> Iterator[Feed]:
+    def _feeds_from(self, run: RecordedRun, since: int) -> Iterator[Feed]:
         searched: set[Hashable] = set()
         for written in run.writes:
             if written.cutoff > since and written.access.change != Access.CHANGE_REMOVE:
@@ -87,7 +87,7 @@ class Spread:
             yield Feed(run, run.cutoff, later, max(since, later.started), "conversation")
             break
 
-    def _readers_after_appends(self, run: Run, written: Written) -> Iterator[Feed]:
+    def _readers_after_appends(self, run: RecordedRun, written: Written) -> Iterator[Feed]:
         """Each append is followed once, from the nearest affected run, which keeps the work linear."""
         catalog, affected = self._catalog, self.affected[run.key]
         is_committed = None
@@ -112,7 +112,9 @@ class Spread:
         found = (carried for _, carried in self._catalog.writes_under(prefixes, written.began))
         return [each.change.commit for each in found if each.change.commit and carries(each, written)]
 
-    def _readers(self, run: Run, written: Written, since: int, searched: set[Hashable]) -> Iterator[Feed]:
+    def _readers(
+        self, run: RecordedRun, written: Written, since: int, searched: set[Hashable]
+    ) -> Iterator[Feed]:
         """`searched` keeps the work linear: whoever saw a later write of a name also came after the first."""
         catalog, access = self._catalog, written.access
         began = max(written.began, since)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from flight_recorder_processor.base.times import DAY, utc_day
 from flight_recorder_processor.provenance.answers import Unknown
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.gaps import PRUNED
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.runs.sealer_cursor import sealed_until
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.stored import Ref
@@ -16,7 +16,7 @@ MAX_UNKNOWN_RUNS = 50
 _GAPPED_BYTES = len(index_terms.GAPPED + index_terms.ordinal(0) + index_terms.tag(""))
 
 
-def gaps_of(run: Run, cutoff: int, *, hiding_writes: bool = False) -> list[Unknown]:
+def gaps_of(run: RecordedRun, cutoff: int, *, hiding_writes: bool = False) -> list[Unknown]:
     details: dict[str, str] = {}
     for gap in run.gaps_before(cutoff):
         if gap.hides_writes or not hiding_writes:
@@ -24,14 +24,14 @@ def gaps_of(run: Run, cutoff: int, *, hiding_writes: bool = False) -> list[Unkno
     return [Unknown(run.key.name, reason, detail, run.key.owner) for reason, detail in details.items()]
 
 
-def pruned_days(catalog: Catalog, since: int = 0) -> list[Unknown]:
+def pruned_days(catalog: RunCatalog, since: int = 0) -> list[Unknown]:
     if catalog.pruned_until <= since:
         return []
     return [Unknown("", PRUNED, f"the records before {utc_day(catalog.pruned_until)} were pruned")]
 
 
 def gapped_runs(
-    catalog: Catalog, since: int = 0, until: int = index_terms.LAST_ORDINAL, *, hiding_writes: bool = False
+    catalog: RunCatalog, since: int = 0, until: int = index_terms.LAST_ORDINAL, *, hiding_writes: bool = False
 ) -> tuple[list[Unknown], bool]:
     """The latest runs that had a gap in that time, and whether there are more."""
     unknown = pruned_days(catalog, since)
@@ -48,7 +48,7 @@ def gapped_runs(
     return unknown, False
 
 
-def _candidates(catalog: Catalog, since: int, until: int) -> Iterator[Run]:
+def _candidates(catalog: RunCatalog, since: int, until: int) -> Iterator[RecordedRun]:
     snapshot = catalog.snapshot
     # Missing facts leave no record of their own until the run is sealed as incomplete.
     for log in snapshot.logs:
@@ -63,7 +63,7 @@ def _candidates(catalog: Catalog, since: int, until: int) -> Iterator[Run]:
             yield from catalog.runs_at(refs)
 
 
-def _was_whole_later(catalog: Catalog, term: bytes, refs: list[Ref]) -> bool:
+def _was_whole_later(catalog: RunCatalog, term: bytes, refs: list[Ref]) -> bool:
     """A run that is sealed while it waits is unfinished, and has a complete seal once it has ended."""
     whole = term[_GAPPED_BYTES:]
     seals = catalog.snapshot.refs(whole) if whole else []

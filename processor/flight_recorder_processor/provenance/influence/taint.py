@@ -3,17 +3,17 @@
 from flight_recorder_processor.provenance.answers import Taint
 from flight_recorder_processor.provenance.influence.upstream import Upstream
 from flight_recorder_processor.provenance.runs.describe import change_flags
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_proto.record_pb2 import KIND_POLICY_DENIAL, SENSITIVITY_PRIVATE
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITIES, SENSITIVITY_NAMES
 
 
-def own_taint(run: Run, cutoff: int) -> Taint:
+def own_taint(run: RecordedRun, cutoff: int) -> Taint:
     external, level = run.taint_before(cutoff)
     return Taint(external=external, sensitivity=SENSITIVITY_NAMES.get(level))
 
 
-def _taint_of(upstream: Upstream, run: Run, cutoff: int, limit: int, appenders: int) -> Taint:
+def _taint_of(upstream: Upstream, run: RecordedRun, cutoff: int, limit: int, appenders: int) -> Taint:
     """With what it inherited from at most `limit` upstream runs."""
     walk = upstream.walk([(run, cutoff)], limit, appenders)
     own_external, own_level = external, level = run.taint_before(cutoff)
@@ -32,7 +32,7 @@ def _taint_of(upstream: Upstream, run: Run, cutoff: int, limit: int, appenders: 
 
 
 def taint_and_flags(
-    upstream: Upstream, run: Run, cutoff: int, limit: int, appenders: int = 0
+    upstream: Upstream, run: RecordedRun, cutoff: int, limit: int, appenders: int = 0
 ) -> tuple[Taint, list[str]]:
     taint = _taint_of(upstream, run, cutoff, limit, appenders)
     flags = _recorded_flags(run, cutoff)
@@ -47,7 +47,7 @@ def _holds_both(taint: Taint) -> bool:
     return taint.external and SENSITIVITIES.get(taint.sensitivity or "", 0) >= SENSITIVITY_PRIVATE
 
 
-def _recorded_flags(run: Run, cutoff: int) -> set[str]:
+def _recorded_flags(run: RecordedRun, cutoff: int) -> set[str]:
     flags = {flag for change in run.changes if change.cutoff <= cutoff for flag in change_flags(change)}
     for stored in run.records:
         record = stored.record

@@ -8,7 +8,7 @@ from itertools import islice
 
 from flight_recorder_processor.provenance.answers import Unknown
 from flight_recorder_processor.provenance.influence.appends import Kept, RunWrite
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.identity import (
     is_trivial,
@@ -16,7 +16,7 @@ from flight_recorder_processor.provenance.runs.identity import (
     telling_hashes,
 )
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import Read, Run
+from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
 from flight_recorder_processor.records import index_terms
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
 
@@ -25,7 +25,9 @@ MAX_RUNS = 20
 _EARLIER_WRITES = 10
 
 
-def later_readers(catalog: Catalog, affected: Iterable[Written], listed: Container[RunKey]) -> list[Unknown]:
+def later_readers(
+    catalog: RunCatalog, affected: Iterable[Written], listed: Container[RunKey]
+) -> list[Unknown]:
     """The runs that read a later version of an affected file, and one more than MAX_RUNS at most."""
     versions = _Versions(catalog)
     first_writes: dict[tuple[str, str], Written] = {}
@@ -46,7 +48,9 @@ def later_readers(catalog: Catalog, affected: Iterable[Written], listed: Contain
     return list(found.values())
 
 
-def earlier_writers(catalog: Catalog, reads: Iterable[Read], listed: Container[RunKey]) -> list[Unknown]:
+def earlier_writers(
+    catalog: RunCatalog, reads: Iterable[RecordedRead], listed: Container[RunKey]
+) -> list[Unknown]:
     """The runs that wrote an earlier version of a file that was read, and one more than MAX_RUNS at most."""
     versions = _Versions(catalog)
     found: dict[RunKey, Unknown] = {}
@@ -60,18 +64,18 @@ def earlier_writers(catalog: Catalog, reads: Iterable[Read], listed: Container[R
     return list(found.values())
 
 
-def earlier_version(run: Run, written: Written) -> Unknown:
+def earlier_version(run: RecordedRun, written: Written) -> Unknown:
     detail = f"it wrote {written.access.path}, and a further change may have kept the text"
     return Unknown(run.key.name, "earlier_version", detail, run.key.owner)
 
 
 class _Versions:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: RunCatalog) -> None:
         self._catalog, self._kept = catalog, Kept(catalog)
         self._first_seen: dict[bytes, int] = {}
         self._replaced: dict[bytes, int] = {}
 
-    def may_keep(self, read: Read, written: Written) -> bool:
+    def may_keep(self, read: RecordedRead, written: Written) -> bool:
         """Whether nothing rules out that the version that was read holds the write's text."""
         digest = read.access.sha256
         return (
@@ -83,7 +87,7 @@ class _Versions:
             and self._replaced_at(read) <= written.began
         )
 
-    def possibly_kept_by(self, read: Read) -> Iterator[RunWrite]:
+    def possibly_kept_by(self, read: RecordedRead) -> Iterator[RunWrite]:
         """The last writes of the name that may be in the version that was read, while the file only grew."""
         if not read.access.sha256:
             return
@@ -123,7 +127,7 @@ class _Versions:
             self._first_seen[digest] = min(times, default=index_terms.LAST_ORDINAL)
         return self._first_seen[digest]
 
-    def _replaced_at(self, read: Read) -> int:
+    def _replaced_at(self, read: RecordedRead) -> int:
         """When the file was last seen to be written from nothing, on the way to this version; else 0."""
         passed: list[bytes] = []
         digest, until, time = read.access.sha256, read.until, 0
@@ -143,7 +147,7 @@ class _Versions:
         return time
 
 
-def _was_watched(run: Run, written: Written) -> bool:
+def _was_watched(run: RecordedRun, written: Written) -> bool:
     """Only a process that saw the file being opened knows that nothing in it was kept."""
     access = written.access
     is_observed = access.origin == ORIGIN_OBSERVED and access.change == Access.CHANGE_WRITE

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from flight_recorder_processor.provenance.answers import Link, Via
 from flight_recorder_processor.provenance.influence.appends import Kept
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.identity import (
     format_hash,
@@ -21,7 +21,7 @@ from flight_recorder_processor.provenance.runs.identity import (
     telling_hashes,
 )
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import Read, Run
+from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
 from flight_recorder_processor.records import index_terms
 from flight_recorder_proto.record_pb2 import Access
 
@@ -29,17 +29,17 @@ from flight_recorder_proto.record_pb2 import Access
 class Feed(NamedTuple):
     """`source` passed something to `target`."""
 
-    source: Run
+    source: RecordedRun
     cutoff: int
     """What the source had read before this time is what it could pass on."""
-    target: Run
+    target: RecordedRun
     time: int
     """When it reached the target."""
     via: Via
     access: Access | None = None
     """As the source wrote it."""
 
-    def link_to(self, run: Run) -> Link:
+    def link_to(self, run: RecordedRun) -> Link:
         access = self.access or Access()
         return Link(
             run=run.key.name,
@@ -53,7 +53,7 @@ class Feed(NamedTuple):
 
 @dataclass
 class Reached:
-    run: Run
+    run: RecordedRun
     cutoff: int
     depth: int
     feeds: list[Feed] = field(default_factory=list)
@@ -80,7 +80,7 @@ def how_passed(written: Written, access: Access) -> Via | None:
     return "resource" if could_be_equal and may_be_same_resource(written.access, access) else None
 
 
-def other_turns(catalog: Catalog, run: Run, *, later: bool) -> Iterator[Run]:
+def other_turns(catalog: RunCatalog, run: RecordedRun, *, later: bool) -> Iterator[RecordedRun]:
     """The turns of the run's conversation on one side of it, nearest first."""
     claims = run.claims
     conversation = claims.conversation.hmac
@@ -100,13 +100,13 @@ def other_turns(catalog: Catalog, run: Run, *, later: bool) -> Iterator[Run]:
                 yield other
 
 
-def children_of(catalog: Catalog, run: Run) -> Iterator[Run]:
+def children_of(catalog: RunCatalog, run: RecordedRun) -> Iterator[RecordedRun]:
     for child in catalog.runs_at(catalog.snapshot.refs(index_terms.children_term(run.key.name))):
         if child is not run and RunKey(child.key.owner, child.claims.parent_run) == run.key:
             yield child
 
 
-def parent_of(catalog: Catalog, run: Run) -> Run | None:
+def parent_of(catalog: RunCatalog, run: RecordedRun) -> RecordedRun | None:
     if run.claims.parent_run in ("", run.key.name):
         return None
     parent = catalog.run(RunKey(run.key.owner, run.claims.parent_run))
@@ -114,7 +114,7 @@ def parent_of(catalog: Catalog, run: Run) -> Run | None:
 
 
 class Upstream:
-    def __init__(self, catalog: Catalog, writers_per_read: int = 5, *, all_edges: bool = True) -> None:
+    def __init__(self, catalog: RunCatalog, writers_per_read: int = 5, *, all_edges: bool = True) -> None:
         """Of the many runs that may have written one file or one content, the latest are followed.
 
         Without `all_edges` a walk ends at its limit, and may miss an edge between runs that it has reached.
@@ -126,7 +126,7 @@ class Upstream:
         self._feeds: dict[RunKey, Iterator[Feed]] = {}
         self._cut_at: dict[RunKey, int] = {}
 
-    def walk(self, starts: Iterable[tuple[Run, int]], limit: int, appenders: int = 0) -> Walk:
+    def walk(self, starts: Iterable[tuple[RecordedRun, int]], limit: int, appenders: int = 0) -> Walk:
         """From each run as of its cut-off, to at most `limit` others.
 
         Up to `appenders` more are reached if they wrote parts of a file that a starting run read.
@@ -156,19 +156,19 @@ class Upstream:
             walk.cut |= self._cut_at.get(key, cutoff) < cutoff
         return walk
 
-    def _feeds_of(self, run: Run) -> Iterator[Feed]:
+    def _feeds_of(self, run: RecordedRun) -> Iterator[Feed]:
         """Each is found once, when a walk first needs it."""
         feeds = self._feeds.get(run.key) or chain(self._relatives(run), self._writers(run))
         self._feeds[run.key], from_the_start = tee(feeds)
         return from_the_start
 
-    def _kept_for(self, run: Run, cutoff: int, seen: set[int]) -> Iterator[Feed]:
+    def _kept_for(self, run: RecordedRun, cutoff: int, seen: set[int]) -> Iterator[Feed]:
         for time, appended in self._appends_read[run.key]:
             for source, written in self._kept.before(appended, seen) if time < cutoff else ():
                 if source is not run:
                     yield Feed(source, written.cutoff, run, time, "kept", written.access)
 
-    def _relatives(self, run: Run) -> Iterator[Feed]:
+    def _relatives(self, run: RecordedRun) -> Iterator[Feed]:
         if parent := parent_of(self._catalog, run):
             yield Feed(parent, run.started + 1, run, run.started, "parent")
         for child in children_of(self._catalog, run):
@@ -176,7 +176,7 @@ class Upstream:
         for earlier in islice(other_turns(self._catalog, run, later=False), 1):
             yield Feed(earlier, index_terms.LAST_ORDINAL, run, run.started, "conversation")
 
-    def _writers(self, run: Run) -> Iterator[Feed]:
+    def _writers(self, run: RecordedRun) -> Iterator[Feed]:
         searched: dict[Hashable, int] = {}
         for read in run.reads:
             yield from self._bounded(run, read.time, self._seen_by(run, read, searched))
@@ -185,7 +185,7 @@ class Upstream:
                 time = written.cutoff - 1
                 yield from self._bounded(run, time, self._carried_by(run, written, time))
 
-    def _bounded(self, run: Run, time: int, feeds: Iterator[Feed]) -> Iterator[Feed]:
+    def _bounded(self, run: RecordedRun, time: int, feeds: Iterator[Feed]) -> Iterator[Feed]:
         sources: set[RunKey] = set()
         for feed in feeds:
             if feed.source is not run and feed.source.key not in sources:
@@ -195,7 +195,7 @@ class Upstream:
                 sources.add(feed.source.key)
                 yield feed
 
-    def _seen_by(self, run: Run, read: Read, searched: dict[Hashable, int]) -> Iterator[Feed]:
+    def _seen_by(self, run: RecordedRun, read: RecordedRead, searched: dict[Hashable, int]) -> Iterator[Feed]:
         """`searched` keeps the work linear: a second read looks only at the writes since the first."""
         access, until = read.access, read.until
         hashes = telling_hashes(access)
@@ -222,7 +222,7 @@ class Upstream:
             if how_passed(written, access) == "resource":
                 yield Feed(source, written.cutoff, run, read.time, "resource", written.access)
 
-    def _carried_by(self, run: Run, carried: Written, time: int) -> Iterator[Feed]:
+    def _carried_by(self, run: RecordedRun, carried: Written, time: int) -> Iterator[Feed]:
         prefixes = map(index_terms.write_hash_prefix, telling_hashes(carried.access))
         for source, written in self._catalog.writes_under(prefixes, until=carried.began):
             if carries(carried, written):

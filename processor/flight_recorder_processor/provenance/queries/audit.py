@@ -17,7 +17,7 @@ from flight_recorder_processor.provenance.answers import Audit, BlindSpot, Frequ
 from flight_recorder_processor.provenance.queries.run_list import parse_cursor, time_range
 from flight_recorder_processor.provenance.questions import AuditFilter
 from flight_recorder_processor.provenance.runs.calls import distinct_reports
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import has_failed
 from flight_recorder_processor.provenance.runs.describe import record_id
 from flight_recorder_processor.records import index_terms
@@ -44,7 +44,7 @@ class _Asked(NamedTuple):
 
 def audit(snapshot: Snapshot, wanted: AuditFilter) -> Audit:
     """Of the caller's own lookups, whatever the caller's role. Raises BadInput."""
-    catalog = Catalog(snapshot)
+    catalog = RunCatalog(snapshot)
     records = list(islice(_latest_records(catalog, wanted), wanted.window + 1))
     counted = records[: wanted.window]
     distinct = _distinct(snapshot, counted)
@@ -80,7 +80,7 @@ def fold_query(query: str) -> str:
     return " ".join(folded.split())
 
 
-def _latest_records(catalog: Catalog, wanted: AuditFilter) -> Iterator[Stored]:
+def _latest_records(catalog: RunCatalog, wanted: AuditFilter) -> Iterator[Stored]:
     snapshot = catalog.snapshot
     low, high = time_range(index_terms.lookup_prefix(snapshot.caller.owner), wanted.since, wanted.until)
     is_tool = wanted.tool and wanted.tool not in _OPERATIONS.values()
@@ -110,7 +110,7 @@ def _distinct(snapshot: Snapshot, records: list[Stored]) -> list[_Asked]:
     return sorted(asked, key=lambda each: each.position, reverse=True)
 
 
-def _passes(catalog: Catalog, stored: Stored, wanted: AuditFilter) -> bool:
+def _passes(catalog: RunCatalog, stored: Stored, wanted: AuditFilter) -> bool:
     return wanted.tool in (None, _tool(stored.record)) and (
         not wanted.agent or wanted.agent == _agent(catalog, stored)
     )
@@ -124,7 +124,7 @@ def _tool(record: Record) -> str:
     return record.call.tool or _operation(record)
 
 
-def _agent(catalog: Catalog, stored: Stored) -> str | None:
+def _agent(catalog: RunCatalog, stored: Stored) -> str | None:
     if stored.record.provenance.agent:
         return stored.record.provenance.agent
     # Most conventions name the agent only on the span around the tool's.
@@ -162,7 +162,7 @@ def _name_of_hit(record: Record, hit_id: str) -> str:
     return min(names, key=lambda name: len(unquote(name)), default=hit_id)
 
 
-def _lookup(catalog: Catalog, asked: _Asked) -> Lookup:
+def _lookup(catalog: RunCatalog, asked: _Asked) -> Lookup:
     record, titles = asked.stored.record, asked.erasable.hit_titles
     retrieval, key = record.retrieval, catalog.key_of(asked.stored)
     return Lookup(

@@ -18,11 +18,11 @@ from flight_recorder_processor.provenance.influence.upstream import Reached, Ups
 from flight_recorder_processor.provenance.queries.graph import explanation_graph
 from flight_recorder_processor.provenance.questions import ExplainQuestion
 from flight_recorder_processor.provenance.runs.authority import denials_before, gates_before, lease_status
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import actor_fields, describe_actions, describe_writes
 from flight_recorder_processor.provenance.runs.manifests import manifest_of
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.targets.find_origins import STRENGTH, Search, find_origins
+from flight_recorder_processor.provenance.targets.find_origins import STRENGTH, OriginSearch, find_origins
 from flight_recorder_processor.provenance.targets.origins import Origin
 from flight_recorder_processor.store.snapshot import Snapshot
 
@@ -36,7 +36,7 @@ def explain(snapshot: Snapshot, question: ExplainQuestion) -> Explanation:
 
     Raises BadInput, and NotFound for a `seq:N` that the caller cannot see.
     """
-    catalog = Catalog(snapshot)
+    catalog = RunCatalog(snapshot)
     answer = Explanation(
         scoped_to=catalog.scoped_to,
         target=question.target,
@@ -46,7 +46,7 @@ def explain(snapshot: Snapshot, question: ExplainQuestion) -> Explanation:
         unknown=[],
         graph=Graph(),
     )
-    search = Search(answer, question.limit + WRITES_BEYOND_LIMIT)
+    search = OriginSearch(answer, question.limit + WRITES_BEYOND_LIMIT)
     find_origins(catalog, question, search)
     walk = _add_runs(catalog, search, question.limit)
     if search.unexplained_until is not None:
@@ -61,7 +61,7 @@ def explain(snapshot: Snapshot, question: ExplainQuestion) -> Explanation:
     return answer
 
 
-def _add_runs(catalog: Catalog, search: Search, limit: int) -> Walk:
+def _add_runs(catalog: RunCatalog, search: OriginSearch, limit: int) -> Walk:
     answer, upstream = search.answer, Upstream(catalog, writers_per_read=limit)
     by_run: dict[RunKey, list[Origin]] = defaultdict(list)
     for origin in search.origins:
@@ -108,7 +108,7 @@ def _may_rest_on_others(walk: Walk, origins: list[Origin]) -> bool:
 
 
 def _explained(
-    catalog: Catalog, upstream: Upstream, origins: list[Origin], last: Origin, limit: int
+    catalog: RunCatalog, upstream: Upstream, origins: list[Origin], last: Origin, limit: int
 ) -> ExplainedRun:
     run, cutoff = last.run, last.cutoff
     actor = actor_fields(catalog, run, last.change.stored if last.change else None)
@@ -140,7 +140,7 @@ def _explained(
     )
 
 
-def _upstream_run(catalog: Catalog, reached: Reached) -> UpstreamRun:
+def _upstream_run(catalog: RunCatalog, reached: Reached) -> UpstreamRun:
     feeds = sorted(reached.feeds, key=lambda feed: feed.via == "resource")
     return UpstreamRun(
         **actor_fields(catalog, reached.run),

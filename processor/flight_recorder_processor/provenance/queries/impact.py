@@ -11,7 +11,7 @@ from flight_recorder_processor.provenance.influence.hiding_gaps import gapped_ru
 from flight_recorder_processor.provenance.influence.upstream import distinct_links
 from flight_recorder_processor.provenance.queries.graph import impact_graph
 from flight_recorder_processor.provenance.questions import ImpactQuestion
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import (
     actor_fields,
     commit_ids,
@@ -22,9 +22,9 @@ from flight_recorder_processor.provenance.runs.describe import (
 from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.manifests import group_versions
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import Read
+from flight_recorder_processor.provenance.runs.run import RecordedRead
 from flight_recorder_processor.provenance.targets.near_matches import near_matches
-from flight_recorder_processor.provenance.targets.sources import Source, runs_that_read, sources_of
+from flight_recorder_processor.provenance.targets.sources import SourceSelector, runs_that_read, sources_of
 from flight_recorder_processor.store.snapshot import Snapshot
 
 _MAX_VERSIONS = 200
@@ -35,7 +35,7 @@ def impact(snapshot: Snapshot, question: ImpactQuestion, digest_key: DigestKey |
 
     Without the digest key, URLs that differ only in masked parts are not told apart.
     """
-    catalog = Catalog(snapshot)
+    catalog = RunCatalog(snapshot)
     since = parse_time(question.since, time.time_ns()) if question.since else 0
     spread = Spread(catalog, question.depth, question.limit)
     reads = _reach_readers(catalog, sources_of(catalog, question, digest_key), since, spread)
@@ -68,9 +68,9 @@ def impact(snapshot: Snapshot, question: ImpactQuestion, digest_key: DigestKey |
 
 
 def _reach_readers(
-    catalog: Catalog, sources: list[Source], since: int, spread: Spread
-) -> dict[RunKey, list[Read]]:
-    reads: dict[RunKey, list[Read]] = {}
+    catalog: RunCatalog, sources: list[SourceSelector], since: int, spread: Spread
+) -> dict[RunKey, list[RecordedRead]]:
+    reads: dict[RunKey, list[RecordedRead]] = {}
     for run in (run for source in sources for run in runs_that_read(catalog, source)):
         if run.key in reads:
             continue
@@ -87,7 +87,7 @@ def _reach_readers(
     return reads
 
 
-def _affected_run(catalog: Catalog, affected: Affected) -> AffectedRun:
+def _affected_run(catalog: RunCatalog, affected: Affected) -> AffectedRun:
     run = affected.run
     changes = [change for change in run.changes if change.cutoff > affected.since]
     feeds = sorted(affected.feeds, key=lambda feed: feed.via == "resource")
@@ -106,7 +106,7 @@ def _affected_run(catalog: Catalog, affected: Affected) -> AffectedRun:
     )
 
 
-def _versions(reads: dict[RunKey, list[Read]]) -> list[Version]:
+def _versions(reads: dict[RunKey, list[RecordedRead]]) -> list[Version]:
     readers = {id(read): key.name for key, of_run in reads.items() for read in of_run}
     oldest_first = sorted((read for of_run in reads.values() for read in of_run), key=lambda read: read.time)
     return [

@@ -12,11 +12,11 @@ from flight_recorder_processor.provenance.answers import RunPage, RunSummary
 from flight_recorder_processor.provenance.influence.taint import taint_and_flags
 from flight_recorder_processor.provenance.influence.upstream import Upstream
 from flight_recorder_processor.provenance.questions import RunFilter
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import actor_fields, commit_ids, describe_writes
 from flight_recorder_processor.provenance.runs.manifests import group_versions
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Stored
@@ -35,12 +35,12 @@ def run_records(snapshot: Snapshot, run: str, owner: str | None = None) -> list[
 
     Raises NotFound, or BadInput if several owners have such a run and `owner` does not choose.
     """
-    return sorted(Catalog(snapshot).only_run(run, owner).records, key=lambda stored: stored.ref)
+    return sorted(RunCatalog(snapshot).only_run(run, owner).records, key=lambda stored: stored.ref)
 
 
 def list_runs(snapshot: Snapshot, wanted: RunFilter, digest_key: DigestKey | None) -> RunPage:
     """Pages neither repeat nor skip a run while new ones are recorded. Raises BadInput."""
-    catalog = Catalog(snapshot)
+    catalog = RunCatalog(snapshot)
     upstream = Upstream(catalog, all_edges=False)
     claims = _ClaimFilter(wanted, digest_key, catalog.scoped_to)
     needs_taint = bool(wanted.taint or wanted.flag)
@@ -62,7 +62,7 @@ def list_runs(snapshot: Snapshot, wanted: RunFilter, digest_key: DigestKey | Non
     return page
 
 
-def summarise(catalog: Catalog, upstream: Upstream, run: Run, upstream_limit: int) -> RunSummary:
+def summarise(catalog: RunCatalog, upstream: Upstream, run: RecordedRun, upstream_limit: int) -> RunSummary:
     taint, flags = taint_and_flags(upstream, run, run.cutoff, upstream_limit)
     return RunSummary(
         **actor_fields(catalog, run),
@@ -108,7 +108,7 @@ class _ClaimFilter:
         self.needles = [*map(index_terms.claim_text, exact)] or [index_terms.tag(owner) if owner else b""]
         """A run that passes has one of these in a listing term."""
 
-    def passes(self, run: Run) -> bool:
+    def passes(self, run: RecordedRun) -> bool:
         claims = run.claims
         principal = claims.principal or claims.agent or claims.service
         texts = run.key.name, principal, claims.on_behalf_of, claims.agent, claims.purpose
@@ -135,7 +135,9 @@ def _has_taint(summary: RunSummary, wanted: RunFilter) -> bool:
     return wanted.taint is None or level >= SENSITIVITIES[wanted.taint]
 
 
-def _newest_first(catalog: Catalog, wanted: RunFilter, needles: list[bytes]) -> Iterator[tuple[bytes, Run]]:
+def _newest_first(
+    catalog: RunCatalog, wanted: RunFilter, needles: list[bytes]
+) -> Iterator[tuple[bytes, RecordedRun]]:
     """A run has many listing terms. It is listed at its earliest, which later records do not move."""
     low, high = time_range(index_terms.LISTED, wanted.since, wanted.until)
     if wanted.cursor:
@@ -151,7 +153,7 @@ def _newest_first(catalog: Catalog, wanted: RunFilter, needles: list[bytes]) -> 
                 yield term, run
 
 
-def _position(catalog: Catalog, run: Run, needles: list[bytes]) -> bytes | None:
+def _position(catalog: RunCatalog, run: RecordedRun, needles: list[bytes]) -> bytes | None:
     # The index cannot tell whose an unstamped span is, so all those of a trace stand in for each other.
     claimed = [stored for stored in run.records if stored.record.run]
     unclaimed = (

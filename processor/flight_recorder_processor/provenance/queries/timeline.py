@@ -13,8 +13,8 @@ from flight_recorder_processor.provenance.runs.authority import (
     gates_before,
     lease_status,
 )
-from flight_recorder_processor.provenance.runs.calls import Report, end_of
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.calls import ReportedStep, end_of
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import STATUSES, Change
 from flight_recorder_processor.provenance.runs.describe import (
     change_flags,
@@ -24,7 +24,7 @@ from flight_recorder_processor.provenance.runs.describe import (
 )
 from flight_recorder_processor.provenance.runs.gaps import reason_name
 from flight_recorder_processor.provenance.runs.manifests import manifest_of
-from flight_recorder_processor.provenance.runs.run import Run, reads_of
+from flight_recorder_processor.provenance.runs.run import RecordedRun, reads_of
 from flight_recorder_processor.records.index_terms import start_of
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto import record_pb2
@@ -36,7 +36,7 @@ _PARTS_OF_A_CALL = (record_pb2.KIND_READS, record_pb2.KIND_RETRIEVAL)
 
 def run_detail(snapshot: Snapshot, name: str, owner: str | None = None) -> RunDetail:
     """Raises NotFound, or BadInput if several owners have such a run and `owner` does not choose."""
-    catalog = Catalog(snapshot)
+    catalog = RunCatalog(snapshot)
     run = catalog.only_run(name, owner)
     last_moment = run.changes[-1].cutoff if run.changes else run.cutoff
     return RunDetail(
@@ -52,9 +52,9 @@ def run_detail(snapshot: Snapshot, name: str, owner: str | None = None) -> RunDe
     )
 
 
-def timeline_of(catalog: Catalog, run: Run) -> list[Step]:
+def timeline_of(catalog: RunCatalog, run: RecordedRun) -> list[Step]:
     """One step for each call, however many spans and facts report it, and one for each other event."""
-    calls: dict[object, list[Report]] = defaultdict(list)
+    calls: dict[object, list[ReportedStep]] = defaultdict(list)
     steps = []
     changed_in = {change.stored.record.span_id: change for change in run.changes if change.tool}
     for report in run.reports:
@@ -76,7 +76,7 @@ def timeline_of(catalog: Catalog, run: Run) -> list[Step]:
     return sorted(steps, key=lambda step: (step.time, step.record.seq))
 
 
-def _call_step(reports: list[Report], change: Change | None) -> Step:
+def _call_step(reports: list[ReportedStep], change: Change | None) -> Step:
     records = [report.stored.record for report in reports]
     reads = [read.access for report in reports for read in reads_of(report)]
     start, end = min(map(start_of, records)), max(map(end_of, records))
@@ -115,7 +115,7 @@ def _details(record: Record) -> Iterator[str]:
         yield record.call.error_type
 
 
-def _event_step(catalog: Catalog, report: Report) -> Step:
+def _event_step(catalog: RunCatalog, report: ReportedStep) -> Step:
     record = report.stored.record
     kind, by = kind_name(record.kind), catalog.person(record.decision.by, [report.stored])
     details = [by and f"by {by}", record.decision.rule and f"rule {record.decision.rule}", record.lease.scope]

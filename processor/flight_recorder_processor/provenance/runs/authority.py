@@ -2,15 +2,15 @@
 
 from flight_recorder_processor.base.times import format_time
 from flight_recorder_processor.provenance.answers import Denial, Gate, LeaseStatus
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import record_id
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.records.index_terms import gate_term, lease_term, start_of
 from flight_recorder_processor.store.stored import Stored
 from flight_recorder_proto import record_pb2
 
 
-def lease_status(catalog: Catalog, owner: str, lease_id: str | None, cutoff: int) -> LeaseStatus | None:
+def lease_status(catalog: RunCatalog, owner: str, lease_id: str | None, cutoff: int) -> LeaseStatus | None:
     """Any of the owner's runs may have granted or revoked it."""
     if not lease_id:
         return None
@@ -36,7 +36,7 @@ def lease_status(catalog: Catalog, owner: str, lease_id: str | None, cutoff: int
     return status
 
 
-def gates_before(catalog: Catalog, run: Run, cutoff: int) -> list[Gate]:
+def gates_before(catalog: RunCatalog, run: RecordedRun, cutoff: int) -> list[Gate]:
     """Every decision, and every request that had none yet."""
     requests = {
         stored.record.decision.gate: stored for stored in _of_kind(run, record_pb2.KIND_GATE_REQUEST, cutoff)
@@ -56,7 +56,7 @@ def gates_before(catalog: Catalog, run: Run, cutoff: int) -> list[Gate]:
     return [_gate(catalog, stored, requests.get(stored.record.decision.gate, stored)) for stored in decisions]
 
 
-def denials_before(catalog: Catalog, run: Run, cutoff: int) -> list[Denial]:
+def denials_before(catalog: RunCatalog, run: RecordedRun, cutoff: int) -> list[Denial]:
     return [
         Denial(
             action=action_of(stored),
@@ -73,12 +73,12 @@ def action_of(stored: Stored) -> str:
     return stored.record.decision.action or stored.record.call.tool or stored.record.subject.path
 
 
-def _of_kind(run: Run, kind: int, cutoff: int) -> list[Stored]:
+def _of_kind(run: RecordedRun, kind: int, cutoff: int) -> list[Stored]:
     records = (report.stored for report in run.reports)
     return [stored for stored in records if stored.record.kind == kind and start_of(stored.record) < cutoff]
 
 
-def _reported(run: Run, effect: str, cutoff: int) -> list[Stored]:
+def _reported(run: RecordedRun, effect: str, cutoff: int) -> list[Stored]:
     """A coding agent tells of its permission prompts in log events."""
     events = {
         (start_of(stored.record), stored.record.decision.gate): stored
@@ -88,7 +88,7 @@ def _reported(run: Run, effect: str, cutoff: int) -> list[Stored]:
     return [stored for (time, _), stored in events.items() if time < cutoff]
 
 
-def _gate(catalog: Catalog, stored: Stored, request: Stored) -> Gate:
+def _gate(catalog: RunCatalog, stored: Stored, request: Stored) -> Gate:
     decision = stored.record.decision
     return Gate(
         gate=decision.gate,

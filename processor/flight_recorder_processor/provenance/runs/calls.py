@@ -12,7 +12,7 @@ from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Record
 
 
 @dataclass(slots=True)
-class Report:
+class ReportedStep:
     """One call or event: the record that tells most about it, and the others that report it."""
 
     stored: Stored
@@ -25,10 +25,10 @@ def end_of(record: Record) -> int:
     return max(record.end_time_unix_nano, start_of(record))
 
 
-def distinct_reports(records: Sequence[Stored]) -> list[Report]:
+def distinct_reports(records: Sequence[Stored]) -> list[ReportedStep]:
     """Takes one owner's records, in any order."""
-    reports: list[Report] = []
-    by_identity: dict[Hashable, Report] = {}
+    reports: list[ReportedStep] = []
+    by_identity: dict[Hashable, ReportedStep] = {}
     calls = []
     for stored in records:
         record = stored.record
@@ -37,14 +37,14 @@ def distinct_reports(records: Sequence[Stored]) -> list[Report]:
         elif first := by_identity.get(identity := _identity(stored)):
             first.copies.append(stored)
         else:
-            by_identity[identity] = Report(stored)
+            by_identity[identity] = ReportedStep(stored)
             reports.append(by_identity[identity])
     coverage = _Coverage(stored.record for stored in records if calls)
     for group in _same_calls(calls):
         is_covered = coverage.has_any and any(coverage.covers(stored.record) for stored in group)
         if len(group) > 1:
             group.sort(key=_richness, reverse=True)
-        reports.append(Report(group[0], group[1:], is_covered))
+        reports.append(ReportedStep(group[0], group[1:], is_covered))
     return reports
 
 

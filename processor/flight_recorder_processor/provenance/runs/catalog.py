@@ -12,7 +12,7 @@ from flight_recorder_processor.base.times import parse_time
 from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.membership import RunKey, Trace, trace_named_by
-from flight_recorder_processor.provenance.runs.run import Read, Run
+from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
 from flight_recorder_processor.records.index_terms import (
     LAST_ORDINAL,
     kind_term,
@@ -27,14 +27,14 @@ from flight_recorder_proto.record_pb2 import KIND_PRUNE
 Postings = Iterable[tuple[bytes, list[Ref]]]
 
 
-class Catalog:
+class RunCatalog:
     """Everything here is limited to what the snapshot's caller may see."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self._records: dict[Ref, Stored | None] = {}
         self._traces: dict[tuple[str, bytes], Trace] = {}
-        self._runs: dict[RunKey, Run] = {}
+        self._runs: dict[RunKey, RecordedRun] = {}
         self._unwritten_until: dict[bytes, int] = {}
 
     @property
@@ -71,7 +71,7 @@ class Catalog:
             self._traces[owner, trace_id] = Trace(trace_id, records)
         return self._traces[owner, trace_id]
 
-    def run(self, key: RunKey) -> Run:
+    def run(self, key: RunKey) -> RecordedRun:
         """It has no records if there is no such run."""
         if key not in self._runs:
             records = [
@@ -83,7 +83,7 @@ class Catalog:
                 if trace_id:
                     records += self.trace(key.owner, trace_id).members.get(key.name, ())
             records.sort(key=lambda stored: (stored.record.time_unix_nano, stored.seq))
-            self._runs[key] = Run(key, records, self.pruned_until)
+            self._runs[key] = RecordedRun(key, records, self.pruned_until)
         return self._runs[key]
 
     def key_of(self, stored: Stored) -> RunKey | None:
@@ -94,7 +94,7 @@ class Catalog:
             return None
         return RunKey(record.owner, self.trace(record.owner, record.trace_id).run_of(record))
 
-    def runs_at(self, refs: list[Ref]) -> Iterator[Run]:
+    def runs_at(self, refs: list[Ref]) -> Iterator[RecordedRun]:
         seen = set()
         for ref in refs:
             for stored in self.load([ref]):
@@ -102,13 +102,13 @@ class Catalog:
                     seen.add(key)
                     yield self.run(key)
 
-    def runs_near(self, stored: Stored) -> list[Run]:
+    def runs_near(self, stored: Stored) -> list[RecordedRun]:
         """For a term that sums up a segment, where one unstamped span stands for all those of its trace."""
         record = stored.record
         names = [record.run] if record.run else self.trace(record.owner, record.trace_id).members
         return [self.run(RunKey(record.owner, name)) for name in names]
 
-    def runs_named(self, name: str) -> list[Run]:
+    def runs_named(self, name: str) -> list[RecordedRun]:
         """One for each owner who used the name."""
         trace_id = trace_named_by(name)
         records = self.find(run_term(name), *([trace_term(trace_id)] if trace_id else []))
@@ -117,7 +117,7 @@ class Catalog:
         )
         return [run for run in runs if run.records]
 
-    def only_run(self, name: str, owner: str | None = None) -> Run:
+    def only_run(self, name: str, owner: str | None = None) -> RecordedRun:
         """Raises NotFound, or BadInput if the name alone does not say whose run is meant."""
         runs = [run for run in self.runs_named(name) if owner in (None, run.key.owner)]
         if not runs:
@@ -129,14 +129,14 @@ class Catalog:
             raise BadInput(f"Several owners have a run {name!r}: {owners}. Choose one with --owner.")
         return runs[0]
 
-    def reads_at(self, postings: Postings) -> Iterator[tuple[Run, Read]]:
+    def reads_at(self, postings: Postings) -> Iterator[tuple[RecordedRun, RecordedRead]]:
         for term, refs in postings:
             for run in self.runs_at(refs[::-1]):
                 yield from ((run, read) for read in run.reads_by_term.get(term, ()))
 
     def writes_under(
         self, prefixes: Iterable[bytes], since: int = 0, until: int = LAST_ORDINAL
-    ) -> Iterator[tuple[Run, Written]]:
+    ) -> Iterator[tuple[RecordedRun, Written]]:
         """Streams the writes that began from `since` to `until`, latest first."""
         scans = [scan for prefix in prefixes if (scan := self._written(prefix, since, until))]
         for term, refs in heapq.merge(*scans, key=lambda each: each[0][-8:], reverse=True) if scans else ():

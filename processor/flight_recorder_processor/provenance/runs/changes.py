@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from flight_recorder_processor.provenance.answers import Status
-from flight_recorder_processor.provenance.runs.calls import Report, end_of
+from flight_recorder_processor.provenance.runs.calls import ReportedStep, end_of
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL, start_of, written_by
 from flight_recorder_processor.store.stored import Stored
 from flight_recorder_proto import record_pb2
@@ -95,7 +95,7 @@ def has_failed(record: Record) -> bool:
     return record.call.result in (Call.RESULT_FAILED, Call.RESULT_REFUSED)
 
 
-def _failed_within(report: Report) -> bool:
+def _failed_within(report: ReportedStep) -> bool:
     """Whether every innermost record of a call failed. The span around one may only have caught its error."""
     if not report.copies:
         return False
@@ -110,9 +110,9 @@ def cutoff_after(record: Record) -> int:
     return max(end_of(record), min(start_of(record) + 1, LAST_ORDINAL))
 
 
-def changes_of(reports: Sequence[Report]) -> list[Change]:
+def changes_of(reports: Sequence[ReportedStep]) -> list[Change]:
     """Oldest first."""
-    intents: dict[tuple[bytes, int], Report] = {}
+    intents: dict[tuple[bytes, int], ReportedStep] = {}
     concluding, changes = [], []
     for report in reports:
         record = report.stored.record
@@ -134,12 +134,12 @@ def changes_of(reports: Sequence[Report]) -> list[Change]:
     return sorted(changes, key=lambda change: change.cutoff)
 
 
-def _is_consequential_span(report: Report) -> bool:
+def _is_consequential_span(report: ReportedStep) -> bool:
     record = report.stored.record
     return record.kind <= KIND_LOG and record.call.effect == Call.EFFECT_CONSEQUENTIAL
 
 
-def _concluded(report: Report, intent: Report | None) -> Change:
+def _concluded(report: ReportedStep, intent: ReportedStep | None) -> Change:
     record = report.stored.record
     cutoff = cutoff_after(record)
     if record.kind == record_pb2.KIND_COMMIT and (named := parse_manifest_id(record.read_manifest)):
@@ -151,7 +151,7 @@ def _concluded(report: Report, intent: Report | None) -> Change:
     return change
 
 
-def _unconcluded(intents: list[Report], reports: Sequence[Report]) -> Iterator[Change]:
+def _unconcluded(intents: list[ReportedStep], reports: Sequence[ReportedStep]) -> Iterator[Change]:
     # With no outcome, a call is known to have lasted until its last fact, or the end of its span.
     last_seen: dict[bytes, int] = {}
     for report in reports:
@@ -166,7 +166,7 @@ def _unconcluded(intents: list[Report], reports: Sequence[Report]) -> Iterator[C
         yield change
 
 
-def _writes(report: Report, change: Change, *, is_overruled: bool = False) -> Iterator[Written]:
+def _writes(report: ReportedStep, change: Change, *, is_overruled: bool = False) -> Iterator[Written]:
     seen: set[tuple[str, str]] = set()
     for stored in (report.stored, *report.copies):
         # A call that failed has written only what the process was seen to write.

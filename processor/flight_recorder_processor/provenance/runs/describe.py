@@ -5,10 +5,10 @@ from typing import TypedDict
 
 from flight_recorder_processor.base.times import format_time
 from flight_recorder_processor.provenance import answers
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Change, Written
 from flight_recorder_processor.provenance.runs.identity import format_hash
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.store.stored import Stored
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
@@ -35,7 +35,7 @@ def record_id(stored: Stored) -> answers.RecordId:
     return answers.RecordId(stored.log.origin, stored.seq)
 
 
-def actor_fields(catalog: Catalog, run: Run, at: Stored | None = None) -> ActorFields:
+def actor_fields(catalog: RunCatalog, run: RecordedRun, at: Stored | None = None) -> ActorFields:
     """What the record `at` claims comes before what the run as a whole does."""
     claims, own = run.claims, at.record.provenance if at and at.record.run else run.claims
     return ActorFields(
@@ -64,7 +64,7 @@ def change_flags(change: Change) -> list[str]:
     return [flag for flag, is_set in flags.items() if is_set]
 
 
-def describe_write(run: Run, written: Written) -> answers.Write:
+def describe_write(run: RecordedRun, written: Written) -> answers.Write:
     access, stored, change = written
     is_derived = stored.record.kind == record_pb2.KIND_DERIVATION
     return answers.Write(
@@ -85,13 +85,13 @@ def describe_write(run: Run, written: Written) -> answers.Write:
     )
 
 
-def describe_other_writes(writes: Iterable[tuple[Run, Written]]) -> list[answers.OtherWrite]:
+def describe_other_writes(writes: Iterable[tuple[RecordedRun, Written]]) -> list[answers.OtherWrite]:
     return [
         answers.OtherWrite(run.key.name, run.key.owner, describe_write(run, each)) for run, each in writes
     ]
 
 
-def describe_writes(run: Run, writes: Iterable[Written]) -> list[answers.Write]:
+def describe_writes(run: RecordedRun, writes: Iterable[Written]) -> list[answers.Write]:
     """A version that was written and then committed is listed once, and names its commit."""
     described = []
     uncommitted: dict[tuple[str, str, bytes], answers.Write] = {}

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from flight_recorder_processor.base.times import DAY
-from flight_recorder_processor.provenance.runs.calls import Report
+from flight_recorder_processor.provenance.runs.calls import ReportedStep
 from flight_recorder_processor.provenance.runs.changes import cutoff_after
 from flight_recorder_processor.records.index_terms import start_of
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_RUN_END, KIND_RUN_START, Call, Gap, Record
@@ -20,7 +20,7 @@ _OF_INFERENCE = (Gap.REASON_NO_ARGUMENTS, Gap.REASON_TRUNCATED, Gap.REASON_SUBPR
 _OF_ARGUMENTS = (Gap.REASON_NO_ARGUMENTS, Gap.REASON_DROPPED_ATTRIBUTES)
 
 
-class Opening(NamedTuple):
+class ManifestGap(NamedTuple):
     """A gap. It leaves incomplete every manifest whose cut-off is later than `time`."""
 
     time: int
@@ -34,9 +34,9 @@ def reason_name(reason: int) -> str:
     return _REASONS.get(reason, f"reason_{reason}")
 
 
-def find_gaps(reports: Sequence[Report], pruned_until: int) -> list[Opening]:
+def find_gaps(reports: Sequence[ReportedStep], pruned_until: int) -> list[ManifestGap]:
     """Oldest first. `pruned_until` is the midnight before which records were dropped, or 0."""
-    gaps: list[Opening] = []
+    gaps: list[ManifestGap] = []
     streams: dict[bytes, list[Record]] = defaultdict(list)
     for report in reports:
         record = report.stored.record
@@ -54,23 +54,27 @@ def find_gaps(reports: Sequence[Report], pruned_until: int) -> list[Opening]:
     return sorted(set(gaps))
 
 
-def _stated(report: Report) -> Iterator[Opening]:
+def _stated(report: ReportedStep) -> Iterator[ManifestGap]:
     record = report.stored.record
     for gap in record.gaps:
         if not (report.covered and (not record.call.has_facts or gap.reason in _OF_INFERENCE)):
             time = gap.time_unix_nano or start_of(record)
             hides_writes = record.call.effect != Call.EFFECT_READ or gap.reason not in _OF_ARGUMENTS
-            yield Opening(time, reason_name(gap.reason), gap.detail or record.call.tool, hides_writes)
+            yield ManifestGap(time, reason_name(gap.reason), gap.detail or record.call.tool, hides_writes)
 
 
-def _missing_from(facts: list[Record], near_prune: bool) -> Iterator[Opening]:
+def _missing_from(facts: list[Record], near_prune: bool) -> Iterator[ManifestGap]:
     if before := facts[0].fact_id.counter:
-        yield Opening(0, PRUNED if near_prune else LOST_FACTS, _count_missing(before))
+        yield ManifestGap(0, PRUNED if near_prune else LOST_FACTS, _count_missing(before))
     for earlier, later in pairwise(facts):
         if (missing := later.fact_id.counter - earlier.fact_id.counter - 1) > 0:
-            yield Opening(min(cutoff_after(earlier), start_of(later)), LOST_FACTS, _count_missing(missing))
+            yield ManifestGap(
+                min(cutoff_after(earlier), start_of(later)), LOST_FACTS, _count_missing(missing)
+            )
     if facts[0].kind == KIND_RUN_START and all(fact.kind != KIND_RUN_END for fact in facts):
-        yield Opening(max(map(cutoff_after, facts)), "unfinished", "it is still running, or it was killed")
+        yield ManifestGap(
+            max(map(cutoff_after, facts)), "unfinished", "it is still running, or it was killed"
+        )
 
 
 def _count_missing(count: int) -> str:
@@ -86,15 +90,15 @@ def _shows_activity(record: Record) -> bool:
     )
 
 
-def _missing_without_facts(reports: Sequence[Report], pruned_until: int) -> Iterator[Opening]:
+def _missing_without_facts(reports: Sequence[ReportedStep], pruned_until: int) -> Iterator[ManifestGap]:
     records = [report.stored.record for report in reports]
     if pointing := [start_of(record) for record in records if record.call.has_facts]:
-        yield Opening(min(pointing), LOST_FACTS, "its spans arrived, but its facts did not")
+        yield ManifestGap(min(pointing), LOST_FACTS, "its spans arrived, but its facts did not")
     # An agent whose tools are not instrumented looks just like one that used none.
     if records and not any(_shows_activity(record) for record in records):
-        yield Opening(0, _REASONS[Gap.REASON_UNOBSERVED], "no record shows a tool call")
+        yield ManifestGap(0, _REASONS[Gap.REASON_UNOBSERVED], "no record shows a tool call")
     # Spans are not numbered, so only their times, or a missing root, show that some may have been dropped.
     if pruned_until and (
         min(map(start_of, records)) < pruned_until or not any(record.ends_run for record in records)
     ):
-        yield Opening(0, PRUNED, "it may have begun on a day that was pruned")
+        yield ManifestGap(0, PRUNED, "it may have begun on a day that was pruned")

@@ -7,12 +7,12 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import format_time
 from flight_recorder_processor.ledger.merkle import leaf_hash
 from flight_recorder_processor.provenance.answers import Entry, Gap, Manifest, Range
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import record_id
-from flight_recorder_processor.provenance.runs.gaps import PRUNED, Opening
+from flight_recorder_processor.provenance.runs.gaps import PRUNED, ManifestGap
 from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import Read, Run
+from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Ref, Stored
 from flight_recorder_proto import record_pb2
@@ -27,7 +27,7 @@ _MODIFIED: dict[int, bool] = {Access.WORK_TREE_CLEAN: False, Access.WORK_TREE_MO
 
 def find_manifest(snapshot: Snapshot, run_or_id: str, owner: str | None = None) -> Manifest:
     """Of a whole run, or as of the cut-off in an `rm_` id. Raises NotFound and BadInput."""
-    catalog = Catalog(snapshot)
+    catalog = RunCatalog(snapshot)
     named = parse_manifest_id(run_or_id)
     if named and not catalog.runs_named(run_or_id):
         return manifest_of(catalog, catalog.only_run(named.run, owner), named.cutoff_unix_nano)
@@ -40,7 +40,7 @@ def sealed_manifest(snapshot: Snapshot, seal: Stored) -> Manifest:
     named = parse_manifest_id(seal.record.read_manifest)
     if named is None:
         raise BadInput(f"Record {seal.seq} does not seal a manifest.")
-    catalog = Catalog(snapshot)
+    catalog = RunCatalog(snapshot)
     fed_by = catalog.load(_sealed_refs(snapshot, seal))
     run = catalog.run(RunKey(seal.record.owner, seal.record.run))
     feeding = {stored.ref for stored in (*run.feeding, *fed_by)}
@@ -49,7 +49,7 @@ def sealed_manifest(snapshot: Snapshot, seal: Stored) -> Manifest:
         for stored in run.records
         if stored.record.time_unix_nano <= seal.record.time_unix_nano and stored.ref not in feeding
     ]
-    as_sealed = Run(run.key, [*fed_by, *context], run.pruned_until)
+    as_sealed = RecordedRun(run.key, [*fed_by, *context], run.pruned_until)
     manifest = manifest_of(catalog, as_sealed, named.cutoff_unix_nano)
     if len(fed_by) < seal.record.manifest.records:
         manifest.gaps.append(Gap(PRUNED, "some of the sealed records are gone", manifest.as_of))
@@ -61,7 +61,7 @@ def sealed_manifest(snapshot: Snapshot, seal: Stored) -> Manifest:
     return manifest
 
 
-def manifest_of(catalog: Catalog, run: Run, cutoff: int) -> Manifest:
+def manifest_of(catalog: RunCatalog, run: RecordedRun, cutoff: int) -> Manifest:
     deadlines = _deadlines(run, cutoff)
     gaps = run.gaps_before(cutoff)
     seal = current_seal(run) if cutoff >= run.cutoff else None
@@ -78,8 +78,8 @@ def manifest_of(catalog: Catalog, run: Run, cutoff: int) -> Manifest:
     )
 
 
-def group_versions(reads: Iterable[Read]) -> list[list[Read]]:
-    groups: dict[Hashable, list[Read]] = {}
+def group_versions(reads: Iterable[RecordedRead]) -> list[list[RecordedRead]]:
+    groups: dict[Hashable, list[RecordedRead]] = {}
     for read in reads:
         access = read.access
         version = access.sha256 or (access.result_sha256,)
@@ -91,7 +91,7 @@ def records_hash(records: Iterable[Stored]) -> bytes:
     return sha256(b"".join(sorted([leaf_hash(stored.raw) for stored in records]))).digest()
 
 
-def current_seal(run: Run) -> Stored | None:
+def current_seal(run: RecordedRun) -> Stored | None:
     """The run's latest seal, unless later records have outdated it."""
     if not run.seals:
         return None
@@ -111,7 +111,7 @@ def _sealed_refs(snapshot: Snapshot, seal: Stored) -> list[Ref]:
     ]
 
 
-def _deadlines(run: Run, cutoff: int) -> list[tuple[int, int]]:
+def _deadlines(run: RecordedRun, cutoff: int) -> list[tuple[int, int]]:
     """Each a cut-off, and the recorder's time by which the reads before it should have arrived."""
     seals = [(seal.record.end_time_unix_nano, seal.record.time_unix_nano) for seal in run.seals]
     if cutoff >= run.cutoff:
@@ -122,14 +122,14 @@ def _deadlines(run: Run, cutoff: int) -> list[tuple[int, int]]:
     return [(cutoff, min(stored.record.time_unix_nano for stored in naming))] if naming else seals
 
 
-def _describe_gaps(gaps: list[Opening], started: int) -> list[Gap]:
+def _describe_gaps(gaps: list[ManifestGap], started: int) -> list[Gap]:
     first_times: dict[tuple[str, str], int] = {}
     for time, reason, detail, _ in gaps:
         first_times.setdefault((reason, detail), time or started)
     return [Gap(reason, detail, format_time(time)) for (reason, detail), time in first_times.items()]
 
 
-def _entry(reads: list[Read], deadlines: list[tuple[int, int]]) -> Entry:
+def _entry(reads: list[RecordedRead], deadlines: list[tuple[int, int]]) -> Entry:
     accesses = [read.access for read in reads]
     best = max(accesses, key=lambda access: access.origin)
     arrival = min(read.stored.record.time_unix_nano for read in reads)

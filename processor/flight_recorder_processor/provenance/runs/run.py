@@ -5,7 +5,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
-from flight_recorder_processor.provenance.runs.calls import Report, distinct_reports, end_of
+from flight_recorder_processor.provenance.runs.calls import ReportedStep, distinct_reports, end_of
 from flight_recorder_processor.provenance.runs.changes import (
     Change,
     Written,
@@ -13,7 +13,7 @@ from flight_recorder_processor.provenance.runs.changes import (
     cutoff_after,
     has_failed,
 )
-from flight_recorder_processor.provenance.runs.gaps import Opening, find_gaps
+from flight_recorder_processor.provenance.runs.gaps import ManifestGap, find_gaps
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.records.index_terms import (
     LAST_ORDINAL,
@@ -37,7 +37,7 @@ from flight_recorder_proto.record_pb2 import (
 )
 
 
-class Read(NamedTuple):
+class RecordedRead(NamedTuple):
     time: int
     """When it first began."""
     access: Access
@@ -51,7 +51,7 @@ class Read(NamedTuple):
         return max(self.time, end_of(self.stored.record) - 1)
 
 
-class Run:
+class RecordedRun:
     def __init__(self, key: RunKey, records: list[Stored], pruned_until: int = 0) -> None:
         self.key = key
         self.records = records
@@ -82,7 +82,7 @@ class Run:
         self.started = min(self._starts, default=0)
 
     @cached_property
-    def reports(self) -> list[Report]:
+    def reports(self) -> list[ReportedStep]:
         return distinct_reports([stored for stored in self.records if stored.record.kind < KIND_LOG_START])
 
     @cached_property
@@ -121,7 +121,7 @@ class Run:
         return Provenance.FromString(b"".join(reversed(distinct)))
 
     @cached_property
-    def reads(self) -> list[Read]:
+    def reads(self) -> list[RecordedRead]:
         """Oldest first."""
         reads = [read for stored in self.feeding for read in _counted_reads(stored, is_covered=False)]
         # Merging calls is costly, and changes nothing unless a name repeats or facts stand in for spans.
@@ -148,14 +148,14 @@ class Run:
         }
 
     @cached_property
-    def gaps(self) -> list[Opening]:
+    def gaps(self) -> list[ManifestGap]:
         may_have_gaps = self._has_facts or self._states_gaps or self.pruned_until or not self.feeding
         return find_gaps(self.reports, self.pruned_until) if may_have_gaps and self.reports else []
 
-    def gaps_before(self, cutoff: int) -> list[Opening]:
+    def gaps_before(self, cutoff: int) -> list[ManifestGap]:
         return [gap for gap in self.gaps if gap.time < cutoff or cutoff >= LAST_ORDINAL]
 
-    def reads_before(self, cutoff: int) -> list[Read]:
+    def reads_before(self, cutoff: int) -> list[RecordedRead]:
         # No cut-off is later than the last possible time, and a read must not hide by claiming it.
         return [read for read in self.reads if read.time < cutoff or cutoff >= LAST_ORDINAL]
 
@@ -171,7 +171,7 @@ class Run:
         return {(external, level): time for time, external, level in sorted(marks, reverse=True)}
 
     @cached_property
-    def reads_by_term(self) -> dict[bytes, list[Read]]:
+    def reads_by_term(self) -> dict[bytes, list[RecordedRead]]:
         found = defaultdict(list)
         for read in self.reads:
             for term in set(read_terms(read.access, read.stored.record)):
@@ -197,7 +197,7 @@ class Run:
         }
 
 
-def reads_of(report: Report) -> list[Read]:
+def reads_of(report: ReportedStep) -> list[RecordedRead]:
     """A second record of a call adds only what the first did not name."""
     reads = _counted_reads(report.stored, is_covered=report.covered)
     for stored in report.copies:
@@ -208,17 +208,17 @@ def reads_of(report: Report) -> list[Read]:
     return reads
 
 
-def _name_of(read: Read) -> tuple[str, str, bytes]:
+def _name_of(read: RecordedRead) -> tuple[str, str, bytes]:
     return read.access.repo, read.access.path, read.access.sha256
 
 
-def _counted_reads(stored: Stored, *, is_covered: bool) -> list[Read]:
+def _counted_reads(stored: Stored, *, is_covered: bool) -> list[RecordedRead]:
     """A call that failed has read only what was observed or declared."""
     record = stored.record
     accesses = record.reads[:]
     if is_covered or has_failed(record):
         accesses = [access for access in accesses if access.origin > ORIGIN_INFERRED]
-    return [Read(access.time_unix_nano or start_of(record), access, stored) for access in accesses]
+    return [RecordedRead(access.time_unix_nano or start_of(record), access, stored) for access in accesses]
 
 
 def _declared_taint(record: Record) -> tuple[int, bool, Sensitivity]:

@@ -9,10 +9,10 @@ from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.provenance.answers import Evidence
 from flight_recorder_processor.provenance.influence.appends import RunWrite
 from flight_recorder_processor.provenance.questions import CommitFacts, FileState
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Change
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.origins import (
     Origin,
     best_matches,
@@ -47,7 +47,7 @@ def latest_possible_write(commit: CommitFacts) -> int:
     return commit.committed * SECOND + _COMMIT_TIME_SLACK if commit.committed else index_terms.LAST_ORDINAL
 
 
-def origins_of_commit(catalog: Catalog, commit: CommitFacts, max_writes: int) -> CommitOrigins:
+def origins_of_commit(catalog: RunCatalog, commit: CommitFacts, max_writes: int) -> CommitOrigins:
     """Raises BadInput if an abbreviated id names several recorded commits."""
     until = latest_possible_write(commit)
     recorded = _recorded_as(catalog, commit.id)
@@ -78,7 +78,7 @@ def origins_of_commit(catalog: Catalog, commit: CommitFacts, max_writes: int) ->
 
 
 def _match_by_content(
-    catalog: Catalog, file: FileState, until: int
+    catalog: RunCatalog, file: FileState, until: int
 ) -> tuple[Evidence, list[RunWrite], list[str]]:
     """The evidence, the writes, and the versions from which the commit's change starts."""
     matcher = PlaceMatcher(file.place)
@@ -91,7 +91,9 @@ def _match_by_content(
     return "content", [], []
 
 
-def _match_by_name(catalog: Catalog, file: FileState, until: int, limit: int, found: CommitOrigins) -> None:
+def _match_by_name(
+    catalog: RunCatalog, file: FileState, until: int, limit: int, found: CommitOrigins
+) -> None:
     """For what leaves no hash: a removal, an edit that a span only names, and the write of a killed agent."""
     matcher = PlaceMatcher(file.place)
     writes, is_cut = writes_at(catalog, matcher, limit, file.since * SECOND, until)
@@ -115,7 +117,7 @@ def _match_by_name(catalog: Catalog, file: FileState, until: int, limit: int, fo
         found.others += [] if unsettled else history[:1]
 
 
-def _recorded_as(catalog: Catalog, commit_id: str) -> list[tuple[Run, Change]]:
+def _recorded_as(catalog: RunCatalog, commit_id: str) -> list[tuple[RecordedRun, Change]]:
     refs = [ref for _, refs in catalog.snapshot.terms(index_terms.commit_term(commit_id)) for ref in refs]
     found = [
         (run, change) for run, change in _commits_at(catalog, refs) if change.commit.startswith(commit_id)
@@ -125,7 +127,7 @@ def _recorded_as(catalog: Catalog, commit_id: str) -> list[tuple[Run, Change]]:
     return found
 
 
-def _commits_at(catalog: Catalog, refs: list[Ref]) -> Iterator[tuple[Run, Change]]:
+def _commits_at(catalog: RunCatalog, refs: list[Ref]) -> Iterator[tuple[RecordedRun, Change]]:
     for stored in catalog.load(refs):
         for run in catalog.runs_at([stored.ref]):
             if (change := run.changes_by_ref.get(stored.ref)) and change.commit:
@@ -133,8 +135,8 @@ def _commits_at(catalog: Catalog, refs: list[Ref]) -> Iterator[tuple[Run, Change
 
 
 def _commit_records(
-    catalog: Catalog, commit: CommitFacts, recorded: list[tuple[Run, Change]], until: int
-) -> Iterator[tuple[Evidence, Run, Change]]:
+    catalog: RunCatalog, commit: CommitFacts, recorded: list[tuple[RecordedRun, Change]], until: int
+) -> Iterator[tuple[Evidence, RecordedRun, Change]]:
     """The commit's own record, those of the commits that it rewrites, and those with its patch."""
     yield from (("commit", run, change) for run, change in recorded)
     patch_id = commit.patch_id or next((change.stored.record.commit.patch_id for _, change in recorded), "")
@@ -170,10 +172,10 @@ def _commit_records(
     yield from (("patch", run, change) for run, change in chosen)
 
 
-def _named_by_trailers(catalog: Catalog, commit: CommitFacts, verified: set[str]) -> Iterator[Origin]:
+def _named_by_trailers(catalog: RunCatalog, commit: CommitFacts, verified: set[str]) -> Iterator[Origin]:
     for trailer in commit.trailers:
         if trailer.run not in verified:
             named = parse_manifest_id(trailer.read_manifest or "")
-            for run in catalog.runs_named(trailer.run) or [Run(RunKey("", trailer.run), [])]:
+            for run in catalog.runs_named(trailer.run) or [RecordedRun(RunKey("", trailer.run), [])]:
                 cutoff = named.cutoff_unix_nano if named and named.run == trailer.run else run.cutoff
                 yield Origin(run, "trailer", cutoff, commit=commit.id)

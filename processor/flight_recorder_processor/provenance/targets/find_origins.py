@@ -14,7 +14,7 @@ from flight_recorder_processor.provenance.answers import (
 )
 from flight_recorder_processor.provenance.influence.unhashed_edits import earlier_version
 from flight_recorder_processor.provenance.questions import CommitFacts, ExplainQuestion, FileState
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.describe import describe_other_writes
 from flight_recorder_processor.provenance.runs.identity import is_trivial, parse_hash
@@ -41,7 +41,7 @@ _NOWHERE = "but no hash or folder shows that it was this file"
 
 
 @dataclass
-class Search:
+class OriginSearch:
     answer: Explanation
     max_writes: int
     origins: list[Origin] = field(default_factory=list)
@@ -49,7 +49,7 @@ class Search:
     """Set if some of the target has no recorded origin: a gap before this time could hide it."""
 
 
-def find_origins(catalog: Catalog, question: ExplainQuestion, search: Search) -> None:
+def find_origins(catalog: RunCatalog, question: ExplainQuestion, search: OriginSearch) -> None:
     target = question.target
     if question.commits is not None:
         _search_commits(catalog, question.commits, search)
@@ -67,7 +67,7 @@ def find_origins(catalog: Catalog, question: ExplainQuestion, search: Search) ->
         _search_file(catalog, FileState(place=place_named(target)), search)
 
 
-def _record_named(catalog: Catalog, target: str) -> Stored:
+def _record_named(catalog: RunCatalog, target: str) -> Stored:
     number, _, origin = target.removeprefix("seq:").partition("@")
     if not (number.isascii() and number.isdecimal() and len(number) < 19):
         raise BadInput(f"{target!r} does not name a record. Write seq:N, such as seq:42.")
@@ -83,7 +83,7 @@ def _record_named(catalog: Catalog, target: str) -> Stored:
     return found[0]
 
 
-def _search_content(catalog: Catalog, target: str, search: Search) -> None:
+def _search_content(catalog: RunCatalog, target: str, search: OriginSearch) -> None:
     digest = parse_hash(target)
     if digest is None:
         raise BadInput(f"{target!r} is not a hash. Write sha256: and 64 hex digits.")
@@ -96,7 +96,7 @@ def _search_content(catalog: Catalog, target: str, search: Search) -> None:
         search.unexplained_until = LAST_ORDINAL
 
 
-def _search_file(catalog: Catalog, file: FileState, search: Search) -> None:
+def _search_file(catalog: RunCatalog, file: FileState, search: OriginSearch) -> None:
     answer, place = search.answer, file.place
     search.origins, answer.content, others, is_cut = origins_of_file(catalog, file, search.max_writes)
     _add_kept(catalog, search)
@@ -121,17 +121,17 @@ def _search_file(catalog: Catalog, file: FileState, search: Search) -> None:
         search.unexplained_until = LAST_ORDINAL
 
 
-def _writes(search: Search) -> list[Written]:
+def _writes(search: OriginSearch) -> list[Written]:
     return [written for origin in search.origins for written in origin.writes]
 
 
-def _add_kept(catalog: Catalog, search: Search) -> None:
+def _add_kept(catalog: RunCatalog, search: OriginSearch) -> None:
     kept = list(islice(kept_origins(catalog, _writes(search)), search.max_writes + 1))
     search.origins += kept[: search.max_writes]
     search.answer.cut += ["runs"] * (len(kept) > search.max_writes)
 
 
-def _search_commits(catalog: Catalog, commits: list[CommitFacts], search: Search) -> None:
+def _search_commits(catalog: RunCatalog, commits: list[CommitFacts], search: OriginSearch) -> None:
     answer = search.answer
     for commit in commits:
         found = origins_of_commit(catalog, commit, search.max_writes)

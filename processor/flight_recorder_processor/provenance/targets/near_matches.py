@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice
 
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.stored import Ref
 from flight_recorder_proto.resources import is_url, split_url
@@ -18,7 +18,7 @@ _MAX_HOSTS = 500
 _WEB = b"http"
 
 
-def near_matches(catalog: Catalog, text: str) -> list[str]:
+def near_matches(catalog: RunCatalog, text: str) -> list[str]:
     """Recorded names that share words with `text`, such as an API's URL for a browser's."""
     wanted = index_terms.name_text(split_url(text)[0] if is_url(text) else text)
     words = _words_of(wanted)
@@ -42,7 +42,7 @@ def near_matches(catalog: Catalog, text: str) -> list[str]:
     return [path for _, path in nearest[:_NEAR_MATCHES]]
 
 
-def _recorded_name(catalog: Catalog, name: bytes, refs: list[Ref]) -> str | None:
+def _recorded_name(catalog: RunCatalog, name: bytes, refs: list[Ref]) -> str | None:
     # A term is anyone's. Only a record that the caller may see can vouch for a name.
     paths = (access.path for ref in refs for stored in catalog.load([ref]) for access in stored.record.reads)
     return next((path for path in paths if index_terms.name_text(path) == name), None)
@@ -53,7 +53,7 @@ def _words_of(name: bytes) -> list[bytes]:
     return [word.encode() for word in dict.fromkeys(words) if word not in _UNTELLING_WORDS]
 
 
-def _searches(catalog: Catalog, wanted: bytes, words: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+def _searches(catalog: RunCatalog, wanted: bytes, words: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
     """Each a prefix of terms and a word in them. A search reads its whole prefix, so they are kept narrow."""
     if not (site := _site_of(wanted)):
         # Of a path, the file's own name tells most.
@@ -76,7 +76,7 @@ def _site_of(name: bytes) -> bytes:
     return match[0] if match else b""
 
 
-def _sites(catalog: Catalog) -> Iterator[bytes]:
+def _sites(catalog: RunCatalog) -> Iterator[bytes]:
     """The prefix of each site's terms, found by skipping from one to the next."""
     for prefix in index_terms.READ_PREFIXES:
         low, high = prefix + _WEB, prefix + _WEB + b"\xff"

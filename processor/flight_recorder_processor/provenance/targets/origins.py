@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from flight_recorder_processor.provenance.answers import Evidence
 from flight_recorder_processor.provenance.influence.appends import Kept, best_writer
 from flight_recorder_processor.provenance.questions import FileState
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Change, Written, cutoff_after
 from flight_recorder_processor.provenance.runs.identity import is_trivial, telling_hashes
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.stored import Stored
@@ -24,7 +24,7 @@ _SETTLED_WRITES = 5
 
 @dataclass
 class Origin:
-    run: Run
+    run: RecordedRun
     evidence: Evidence
     cutoff: int
     change: Change | None = None
@@ -36,11 +36,11 @@ class Origin:
 class FileOrigins(NamedTuple):
     origins: list[Origin]
     content: Literal["matches", "differs", "unchecked"] | None
-    others: list[tuple[Run, Written]]
+    others: list[tuple[RecordedRun, Written]]
     cut: bool
 
 
-def origins_of_record(catalog: Catalog, stored: Stored) -> list[Origin]:
+def origins_of_record(catalog: RunCatalog, stored: Stored) -> list[Origin]:
     key = catalog.key_of(stored)
     if key is None:
         return []
@@ -50,12 +50,12 @@ def origins_of_record(catalog: Catalog, stored: Stored) -> list[Origin]:
     return [Origin(run, "record", cutoff_after(stored.record))]
 
 
-def origins_of_content(catalog: Catalog, digest: bytes) -> list[Origin]:
+def origins_of_content(catalog: RunCatalog, digest: bytes) -> list[Origin]:
     writes = islice(_writes_of_content(catalog, digest, index_terms.LAST_ORDINAL), _MAX_WRITES_OF_CONTENT)
     return [origin_of(run, written, "content") for run, written in writes]
 
 
-def origins_of_file(catalog: Catalog, file: FileState, limit: int) -> FileOrigins:
+def origins_of_file(catalog: RunCatalog, file: FileState, limit: int) -> FileOrigins:
     matcher = PlaceMatcher(file.place)
     history, cut = writes_at(catalog, matcher, limit)
     present = bytes.fromhex(file.sha256 or "")
@@ -74,8 +74,8 @@ def origins_of_file(catalog: Catalog, file: FileState, limit: int) -> FileOrigin
 
 
 def _unsettled(
-    history: list[tuple[Run, Written]], present: bytes, matching: list[Written]
-) -> Iterator[tuple[Run, Written]]:
+    history: list[tuple[RecordedRun, Written]], present: bytes, matching: list[Written]
+) -> Iterator[tuple[RecordedRun, Written]]:
     """The latest writes, as far back as nothing shows that their content is gone."""
     is_first = True
     for run, written in history:
@@ -106,15 +106,19 @@ def is_settled(written: Written) -> bool:
 
 
 def writes_at(
-    catalog: Catalog, matcher: PlaceMatcher, limit: int, since: int = 0, until: int = index_terms.LAST_ORDINAL
-) -> tuple[list[tuple[Run, Written]], bool]:
+    catalog: RunCatalog,
+    matcher: PlaceMatcher,
+    limit: int,
+    since: int = 0,
+    until: int = index_terms.LAST_ORDINAL,
+) -> tuple[list[tuple[RecordedRun, Written]], bool]:
     """The latest writes in that time, and whether there are more. `limit` bounds those with no hash."""
     prefixes = [
         index_terms.write_name_prefix(name, hashed=hashed)
         for name in matcher.names
         for hashed in (True, False)
     ]
-    found: list[tuple[Run, Written]] = []
+    found: list[tuple[RecordedRun, Written]] = []
     settled, cut = 0, False
     for run, written in catalog.writes_under(prefixes, until=until):
         if written.cutoff <= since:
@@ -128,22 +132,24 @@ def writes_at(
     return sorted(exact or found, key=lambda item: item[1].cutoff, reverse=True), cut
 
 
-def _writes_of_content(catalog: Catalog, digest: bytes, until: int) -> Iterator[tuple[Run, Written]]:
+def _writes_of_content(
+    catalog: RunCatalog, digest: bytes, until: int
+) -> Iterator[tuple[RecordedRun, Written]]:
     for run, written in catalog.writes_under([index_terms.write_hash_prefix(digest)], until=until):
         if digest in telling_hashes(written.access) and written.access.change != Access.CHANGE_REMOVE:
             yield run, written
 
 
 def best_matches(
-    catalog: Catalog, file: FileState, matcher: PlaceMatcher, until: int
-) -> list[tuple[Run, Written]]:
+    catalog: RunCatalog, file: FileState, matcher: PlaceMatcher, until: int
+) -> list[tuple[RecordedRun, Written]]:
     """The latest write, and the latest commit, of the file's content: at its own path if there is one."""
     digest = bytes.fromhex(file.sha256 or "")
     if not digest or file.trivial or is_trivial(digest):
         return []
-    commits: list[tuple[Run, Written]] = []
+    commits: list[tuple[RecordedRun, Written]] = []
 
-    def writes() -> Iterator[tuple[Run, Written]]:
+    def writes() -> Iterator[tuple[RecordedRun, Written]]:
         for run, written in _writes_of_content(catalog, digest, until):
             # Outside any repository, a file may be a copy from one. Inside, another's files are not its own.
             repo = written.access.repo
@@ -159,7 +165,7 @@ def best_matches(
 
 
 def kept_origins(
-    catalog: Catalog, writes: Iterable[Written], before: Iterable[str] = (), commit: str = ""
+    catalog: RunCatalog, writes: Iterable[Written], before: Iterable[str] = (), commit: str = ""
 ) -> Iterator[Origin]:
     """The earlier writes whose text these kept, back to one of the versions in `before`."""
     kept, stop_at = Kept(catalog), frozenset(map(bytes.fromhex, before))
@@ -169,7 +175,7 @@ def kept_origins(
             yield origin_of(run, earlier, "kept", commit)
 
 
-def origin_of(run: Run, written: Written, evidence: Evidence, commit: str = "") -> Origin:
+def origin_of(run: RecordedRun, written: Written, evidence: Evidence, commit: str = "") -> Origin:
     if written.change.status == "unknown":
         evidence = "intent"
     return Origin(run, evidence, written.cutoff, written.change, [written], commit)

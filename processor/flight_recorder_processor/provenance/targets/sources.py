@@ -8,9 +8,9 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.influence.appends import Kept
 from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
-from flight_recorder_processor.provenance.runs.catalog import Catalog
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.identity import parse_hash
-from flight_recorder_processor.provenance.runs.run import Run
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher, place_named
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.stored import Ref
@@ -21,21 +21,23 @@ from flight_recorder_proto.resources import is_url, normalise_path, split_url, w
 _HOST = re.compile(r"(?i)(localhost|\[[0-9a-f:]+\]|[\w-]+(\.[\w-]+)+|[\w-]+(?=:\d))(:\d+)?([/?#].*)?")
 
 
-class Source(NamedTuple):
+class SourceSelector(NamedTuple):
     prefixes: list[bytes]
     """Of the index terms of its reads."""
     matches: Callable[[Access], bool]
     containing: bytes = b""
 
 
-def sources_of(catalog: Catalog, question: ImpactQuestion, digest_key: DigestKey | None) -> list[Source]:
+def sources_of(
+    catalog: RunCatalog, question: ImpactQuestion, digest_key: DigestKey | None
+) -> list[SourceSelector]:
     """A target such as `notes.md` may be a file or a host, so it is looked for as both. Raises BadInput."""
     target = without_file_scheme(question.target.strip())
     if bool(target) == bool(question.match):
         raise BadInput("Give either a target (a URL, a host, a path or sha256:HEX) or a text to match.")
     if question.match:
         part = index_terms.name_text(question.match)
-        return [Source(_prefixes(""), lambda access: part in access.path.encode().lower(), part)]
+        return [SourceSelector(_prefixes(""), lambda access: part in access.path.encode().lower(), part)]
     if target.lower().startswith("sha256:") or re.fullmatch("[0-9a-fA-F]{64}", target):
         return [_hash_source(catalog, target)]
     if is_url(target):
@@ -48,7 +50,7 @@ def sources_of(catalog: Catalog, question: ImpactQuestion, digest_key: DigestKey
     return sources
 
 
-def runs_that_read(catalog: Catalog, source: Source) -> Iterator[Run]:
+def runs_that_read(catalog: RunCatalog, source: SourceSelector) -> Iterator[RecordedRun]:
     """Candidates: a call that failed, for one, has read nothing."""
     seen: set[Ref] = set()
     for prefix in source.prefixes:
@@ -71,22 +73,22 @@ def _prefixes(name: str, ending: bytes = b"") -> list[bytes]:
     return [prefix + whole for prefix in index_terms.READ_PREFIXES]
 
 
-def _hash_source(catalog: Catalog, target: str) -> Source:
+def _hash_source(catalog: RunCatalog, target: str) -> SourceSelector:
     digest = parse_hash(target) or parse_hash(f"sha256:{target}")
     if digest is None:
         raise BadInput(f"{target!r} is not a hash. Write sha256: and 64 hex digits.")
     digests = Kept(catalog).versions_holding(digest)
-    return Source(
+    return SourceSelector(
         sorted(map(index_terms.read_hash_term, digests)),
         lambda access: access.sha256 in digests or access.result_sha256 in digests,
     )
 
 
-def _path_source(place: Place) -> Source:
+def _path_source(place: Place) -> SourceSelector:
     if place.path.endswith("*"):
         starts = tuple(name.removesuffix("*") for name in PlaceMatcher(place).names)
         is_here = PlaceMatcher(place).is_in_repository
-        return Source(
+        return SourceSelector(
             [prefix for start in starts for prefix in _prefixes(start)],
             lambda access: access.path.startswith(starts) and (not access.repo or is_here(access.repo)),
         )
@@ -97,17 +99,17 @@ def _path_source(place: Place) -> Source:
         for ending in (b"\0", b"/")
         for prefix in (_prefixes("") if name == "." else _prefixes(name.rstrip("/"), ending))
     ]
-    return Source(list(dict.fromkeys(prefixes)), lambda access: bool(matcher.fit(access)))
+    return SourceSelector(list(dict.fromkeys(prefixes)), lambda access: bool(matcher.fit(access)))
 
 
-def _masked_name_source(name: str, digest_key: DigestKey) -> Source:
+def _masked_name_source(name: str, digest_key: DigestKey) -> SourceSelector:
     """An address with no scheme, such as `/users?name=…`, whose query is masked in the log."""
     identities = {digest_key.digest("identity", each).hmac for each in (name, normalise_path(name))}
     base = normalise_path(mask_identifier(name.partition("?")[0]))
-    return Source(_prefixes(base), lambda access: access.identity.hmac in identities)
+    return SourceSelector(_prefixes(base), lambda access: access.identity.hmac in identities)
 
 
-def _url_source(url: str, digest_key: DigestKey | None) -> Source:
+def _url_source(url: str, digest_key: DigestKey | None) -> SourceSelector:
     stored, whole = split_url(url.removesuffix("*"))
     base = stored.partition("?")[0]
     if whole or "?" in stored:
@@ -118,15 +120,15 @@ def _url_source(url: str, digest_key: DigestKey | None) -> Source:
                 return access.identity.hmac == identity
             return access.path in (stored, whole)
 
-        return Source(_prefixes(base), is_page)
+        return SourceSelector(_prefixes(base), is_page)
     if url.endswith("*"):
         start = base if url.endswith("/*") else base.removesuffix("/")
-        return Source(_prefixes(start), lambda access: access.path.startswith(start))
+        return SourceSelector(_prefixes(start), lambda access: access.path.startswith(start))
     # A page stands for its variants and for what is below it, and a bare host for each of its ports.
     stem = base if base.endswith("://") else base.removesuffix("/")
     endings = ("",) if base.endswith("://") else ("/", "?", ":") if stem.count("/") == 2 else ("/", "?")
     starts = tuple(stem + ending for ending in endings)
-    return Source(
+    return SourceSelector(
         [*_prefixes(stem, b"\0"), *(prefix for start in starts for prefix in _prefixes(start))],
         lambda access: access.path == stem or access.path.startswith(starts),
     )

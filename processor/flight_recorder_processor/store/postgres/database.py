@@ -90,7 +90,7 @@ class _ConnectionLost(psycopg.OperationalError):
     pass
 
 
-class _Transaction:
+class _PostgresTransaction:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
@@ -126,7 +126,7 @@ class PooledDatabase:
                 return self._query(sql, parameters)
 
     @contextmanager
-    def transaction(self) -> Iterator[_Transaction]:
+    def transaction(self) -> Iterator[_PostgresTransaction]:
         # A transaction cannot be repeated, so a query clears out dead connections first.
         self.query("SELECT 1")
         with (
@@ -134,7 +134,7 @@ class PooledDatabase:
             self._pool.connection() as connection,
             connection.transaction(),
         ):
-            yield _Transaction(connection)
+            yield _PostgresTransaction(connection)
 
     def contains(self, column: str) -> str:
         return f"position(? IN {column}) > 0"
@@ -216,7 +216,7 @@ class FencedDatabase:
             if self._session:
                 self._session.execute("")
 
-    def transaction(self) -> AbstractContextManager[_Transaction]:
+    def transaction(self) -> AbstractContextManager[_PostgresTransaction]:
         return self._pooled.transaction() if self._session is None else self._fenced_transaction()
 
     def close(self) -> None:
@@ -225,11 +225,11 @@ class FencedDatabase:
         self._pooled.close()
 
     @contextmanager
-    def _fenced_transaction(self) -> Iterator[_Transaction]:
+    def _fenced_transaction(self) -> Iterator[_PostgresTransaction]:
         with self._lock, self._server.translated_errors():
             assert self._session is not None
             with self._session.transaction():
-                yield _Transaction(self._session)
+                yield _PostgresTransaction(self._session)
 
 
 def _read_url(url: str) -> Mapping[str, object]:

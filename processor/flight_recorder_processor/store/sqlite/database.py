@@ -23,7 +23,7 @@ class ForeignFile(BadInput):
     """It is not a file of any version's store."""
 
 
-class _Transaction:
+class _SqliteTransaction:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -66,11 +66,11 @@ class SqliteDatabase:
             yield from connection.execute(sql)
 
     @contextmanager
-    def transaction(self) -> Iterator[_Transaction]:
+    def transaction(self) -> Iterator[_SqliteTransaction]:
         with self._writing() as connection:
             connection.execute("BEGIN IMMEDIATE")
             try:
-                yield _Transaction(connection)
+                yield _SqliteTransaction(connection)
                 connection.execute("COMMIT")
             finally:
                 if connection.in_transaction:

@@ -30,7 +30,7 @@ class _Codecs(threading.local):
 _codecs = _Codecs()
 
 
-class Block(NamedTuple):
+class RecordBlock(NamedTuple):
     first_seq: int
     length: int
     pruned: bool
@@ -64,7 +64,7 @@ class Block(NamedTuple):
             raise self._damaged("it is marked as pruned but does not hold one hash for each record")
         return [self.data[start : start + HASH_SIZE] for start in range(0, len(self.data), HASH_SIZE)]
 
-    def without_records(self) -> "Block":
+    def without_records(self) -> "RecordBlock":
         return self._replace(pruned=True, data=b"".join(self.leaf_hashes()))
 
     def _damaged(self, reason: str) -> DamagedLog:
@@ -74,12 +74,14 @@ class Block(NamedTuple):
         )
 
 
-def pack_block(first_seq: int, records: Sequence[bytes]) -> Block:
+def pack_block(first_seq: int, records: Sequence[bytes]) -> RecordBlock:
     plain = struct.pack(f"<{len(records)}I", *map(len, records)) + b"".join(records)
-    return Block(first_seq, len(records), False, leaf_hash(records[-1]), _codecs.compressor.compress(plain))
+    return RecordBlock(
+        first_seq, len(records), False, leaf_hash(records[-1]), _codecs.compressor.compress(plain)
+    )
 
 
-def pack_blocks(first_seq: int, records: Sequence[bytes]) -> list[Block]:
+def pack_blocks(first_seq: int, records: Sequence[bytes]) -> list[RecordBlock]:
     blocks = []
     start = size = 0
     for end, raw in enumerate(records, 1):

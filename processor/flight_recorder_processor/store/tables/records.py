@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-from flight_recorder_processor.ledger.merkle import Node
-from flight_recorder_processor.store.tables.blocks import Block
+from flight_recorder_processor.ledger.merkle import TreeNode
+from flight_recorder_processor.store.tables.blocks import RecordBlock
 from flight_recorder_processor.store.tables.database import Database, Row, insert_rows
 
 NO_END = 1 << 62
@@ -46,8 +46,8 @@ class RecordTables:
     def append(
         self,
         log: Log,
-        blocks: Sequence[Block],
-        nodes: Sequence[Node],
+        blocks: Sequence[RecordBlock],
+        nodes: Sequence[TreeNode],
         claims: Mapping[bytes, int],
         tail_mark: bytes = b"",
     ) -> None:
@@ -64,12 +64,12 @@ class RecordTables:
             if insert_rows(transaction, "claims", held, "ON CONFLICT DO NOTHING") < len(held):
                 raise ClaimTaken
 
-    def block_at(self, log: Log, seq: int) -> Block | None:
+    def block_at(self, log: Log, seq: int) -> RecordBlock | None:
         sql = f"{_BLOCK} AND first_seq <= ? ORDER BY first_seq DESC LIMIT 1"
         blocks = [_block(row) for row in self.database.query(sql, [log.id, min(seq, NO_END)])]
         return blocks[0] if blocks and seq < blocks[0].end_seq else None
 
-    def blocks(self, log: Log, start: int = 0, end: int = NO_END) -> Iterator[Block]:
+    def blocks(self, log: Log, start: int = 0, end: int = NO_END) -> Iterator[RecordBlock]:
         """Streams the blocks that hold any of the records [start, end)."""
         if start >= end:
             return
@@ -117,8 +117,8 @@ class RecordTables:
             from_size = rows[-1][0] + 1
 
 
-def _block(row: Row) -> Block:
-    return Block(row[0], row[1], bool(row[2]), row[3], row[4])
+def _block(row: Row) -> RecordBlock:
+    return RecordBlock(row[0], row[1], bool(row[2]), row[3], row[4])
 
 
 def _text(note: bytes | str) -> str:

@@ -8,7 +8,7 @@ from starlette.responses import PlainTextResponse, Response
 
 from flight_recorder_processor.anchors.witness import KnownLogs, Witness, load_witness_signer
 from flight_recorder_processor.ledger.notes import NoteError
-from flight_recorder_processor.ledger.witnessing import SIZE_CONTENT_TYPE, AddCheckpoint, Refusal
+from flight_recorder_processor.ledger.witnessing import SIZE_CONTENT_TYPE, AddCheckpoint, WitnessRefusal
 from flight_recorder_processor.web.bodies import read_small_body
 from flight_recorder_processor.web.routing import Route
 from flight_recorder_processor.writing.checkpoints import stored_checkpoint
@@ -30,7 +30,7 @@ def routes(recorder: Recorder) -> list[Route]:
     def cosign(body: str) -> str:
         asked = AddCheckpoint.parse(body)
         if witness is None:
-            raise Refusal(404, "this recorder witnesses no log: list their keys under [witness]")
+            raise WitnessRefusal(404, "this recorder witnesses no log: list their keys under [witness]")
         return str(witness.add_checkpoint(asked, known.keys_of(asked.claim.checkpoint.origin)).signatures[-1])
 
     def follow(body: str) -> str:
@@ -61,7 +61,7 @@ async def _answer(request: Request, handle: Callable[[str], str]) -> Response:
         return PlainTextResponse(await run_in_threadpool(handle, body.decode()))
     except (NoteError, UnicodeDecodeError) as error:
         return PlainTextResponse(f"the request cannot be read: {error}\n", 400)
-    except Refusal as refusal:
+    except WitnessRefusal as refusal:
         if refusal.http_status == 409:
             return Response(f"{refusal}\n", 409, {"Content-Type": SIZE_CONTENT_TYPE})
         return PlainTextResponse(f"{refusal}\n", refusal.http_status)

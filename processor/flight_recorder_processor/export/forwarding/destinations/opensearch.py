@@ -10,7 +10,7 @@ from flight_recorder_processor.export.formats.ocsf import event_id, ocsf_json
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.formats.size_limit import fit
 from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http, Reply
-from flight_recorder_processor.export.forwarding.interface import Hold, Item, Refusal
+from flight_recorder_processor.export.forwarding.interface import EncodedItem, Hold, PartialRefusal
 from flight_recorder_processor.records.json_form import Json
 
 _STORED = (200, 201, 409)
@@ -47,11 +47,11 @@ class OpenSearch:
         self._has_index = False
         self._headers()
 
-    def encode(self, outgoing: Outgoing) -> list[Item]:
+    def encode(self, outgoing: Outgoing) -> list[EncodedItem]:
         parts = fit(outgoing.document(), _action_and_source, self._settings.max_record_bytes)
-        return [Item(outgoing.stored.seq, part) for part in parts]
+        return [EncodedItem(outgoing.stored.seq, part) for part in parts]
 
-    def send(self, items: Sequence[Item]) -> list[Refusal]:
+    def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
         if not self._has_index or not items:
             self._create_index()
         if not items:
@@ -80,14 +80,14 @@ class OpenSearch:
             self._http.check(reply)
         self._has_index = True
 
-    def _refusal(self, item: Item, result: dict[str, Any]) -> Refusal:
+    def _refusal(self, item: EncodedItem, result: dict[str, Any]) -> PartialRefusal:
         error = result.get("error", {})
         said = self._http.credentials.quote(f"{error.get('type')}: {error.get('reason')}")
         reason = f"{self._http.address} answered {int(result['status'])} for a document: {said}."
         if error.get("type") not in _DOCUMENT_FAULTS:
             self._has_index = False
             raise Hold(reason)
-        return Refusal([item], 1, reason)
+        return PartialRefusal([item], 1, reason)
 
     def _headers(self) -> dict[str, str]:
         if not self._settings.password:

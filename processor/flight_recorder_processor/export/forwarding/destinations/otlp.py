@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from flight_recorder_processor.config.destinations import OtlpDestination
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.forwarding.destinations.credentials import Credentials
-from flight_recorder_processor.export.forwarding.interface import Hold, Item, Refusal
+from flight_recorder_processor.export.forwarding.interface import EncodedItem, Hold, PartialRefusal
 from flight_recorder_processor.export.forwarding.otlp_messages import LOGS, TRACES, otlp_items
 from flight_recorder_proto.record_pb2 import Otlp
 
@@ -33,10 +33,10 @@ class OtlpSender(ABC):
     def export(self, signal: str, request: bytes) -> bytes:
         """Returns the Export response. Raises Hold or Rejected."""
 
-    def encode(self, outgoing: Outgoing) -> list[Item]:
+    def encode(self, outgoing: Outgoing) -> list[EncodedItem]:
         return otlp_items(outgoing, self.settings)
 
-    def send(self, items: Sequence[Item]) -> list[Refusal]:
+    def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
         signal = items[0].lane if items else TRACES
         try:
             response = self.export(signal, _request(signal, items))
@@ -45,7 +45,7 @@ class OtlpSender(ABC):
                 raise
             # Jaeger and Tempo have no logs service, and their traces must not wait for one.
             self.send([])
-            return [Refusal(items, len(items), _NO_LOGS)]
+            return [PartialRefusal(items, len(items), _NO_LOGS)]
         try:
             # The responses of the two signals are alike on the wire.
             partial = ExportTraceServiceResponse.FromString(response).partial_success
@@ -54,10 +54,10 @@ class OtlpSender(ABC):
         if partial.rejected_spans <= 0 or not items:
             return []
         reason = self.credentials.quote(partial.error_message) or "It gave no reason."
-        return [Refusal(items, min(partial.rejected_spans, len(items)), reason)]
+        return [PartialRefusal(items, min(partial.rejected_spans, len(items)), reason)]
 
 
-def _request(signal: str, items: Sequence[Item]) -> bytes:
+def _request(signal: str, items: Sequence[EncodedItem]) -> bytes:
     groups: dict[bytes, list[bytes]] = {}
     for item in items:
         groups.setdefault(item.envelope, []).append(item.data)

@@ -9,7 +9,7 @@ from flight_recorder_processor.export.formats.ocsf import milliseconds, ocsf_jso
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.formats.size_limit import fit
 from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http
-from flight_recorder_processor.export.forwarding.interface import Hold, Item, Refusal
+from flight_recorder_processor.export.forwarding.interface import EncodedItem, Hold, PartialRefusal
 from flight_recorder_processor.records.json_form import present
 
 _SUCCESS, _NO_DATA = 0, 5
@@ -26,7 +26,7 @@ class Splunk:
         self._channel = str(uuid.uuid4())
         self._http.credentials.headers(self._headers())
 
-    def encode(self, outgoing: Outgoing) -> list[Item]:
+    def encode(self, outgoing: Outgoing) -> list[EncodedItem]:
         document, settings = outgoing.document(), self._settings
         fields = present(
             time=milliseconds(document["time"]) / 1000,
@@ -36,10 +36,10 @@ class Splunk:
         )
         opening = compact_json(fields).encode()[:-1] + b',"event":'
         events = fit(document, ocsf_json, settings.max_record_bytes)
-        return [Item(outgoing.stored.seq, opening + event + b"}\n") for event in events]
+        return [EncodedItem(outgoing.stored.seq, opening + event + b"}\n") for event in events]
 
-    def send(self, items: Sequence[Item]) -> list[Refusal]:
-        refusals: list[Refusal] = []
+    def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
+        refusals: list[PartialRefusal] = []
         while True:
             reply = self._http.request(
                 self._url, b"".join(item.data for item in items), JSON, self._headers()
@@ -53,7 +53,7 @@ class Splunk:
                 self._http.check(reply)
                 raise self._http.not_understood(reply)
             # Splunk has taken the events before the culprit, and has not read those after it.
-            refusals.append(Refusal([items[culprit]], 1, self._http.describe(reply)))
+            refusals.append(PartialRefusal([items[culprit]], 1, self._http.describe(reply)))
             items = items[culprit + 1 :]
 
     def close(self) -> None:

@@ -17,7 +17,12 @@ from flight_recorder_processor.export.formats.cef import cef_line
 from flight_recorder_processor.export.formats.ocsf import ocsf_json, severity_of
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.formats.size_limit import fit
-from flight_recorder_processor.export.forwarding.interface import Hold, Item, Refusal, tls_context
+from flight_recorder_processor.export.forwarding.interface import (
+    EncodedItem,
+    Hold,
+    PartialRefusal,
+    tls_context,
+)
 from flight_recorder_processor.records.json_form import Json
 
 # From OCSF's: informational, notice, warning, error, critical.
@@ -30,11 +35,11 @@ class Syslog:
         self._tls = tls_context(settings) if settings.uses_tls else None
         self._hostname = re.sub(r"[^!-~]", "", socket.gethostname())[:255] or "-"
 
-    def encode(self, outgoing: Outgoing) -> list[Item]:
+    def encode(self, outgoing: Outgoing) -> list[EncodedItem]:
         messages = fit(outgoing.document(), self._message, self._settings.max_record_bytes)
-        return [Item(outgoing.stored.seq, b"%d %b" % (len(message), message)) for message in messages]
+        return [EncodedItem(outgoing.stored.seq, b"%d %b" % (len(message), message)) for message in messages]
 
-    def send(self, items: Sequence[Item]) -> list[Refusal]:
+    def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
         url, timeout = urlsplit(self._settings.url), self._settings.timeout_seconds
         try:
             with ExitStack() as stack:

@@ -12,7 +12,7 @@ from flight_recorder_processor.export.formats.ocsf import ocsf_json
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.formats.size_limit import fit
 from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http
-from flight_recorder_processor.export.forwarding.interface import Item, Refusal
+from flight_recorder_processor.export.forwarding.interface import EncodedItem, PartialRefusal
 
 _BASE64_PREFIX = "whsec_"
 
@@ -23,11 +23,11 @@ class Webhook:
         self._http = Http(settings)
         self._key()
 
-    def encode(self, outgoing: Outgoing) -> list[Item]:
+    def encode(self, outgoing: Outgoing) -> list[EncodedItem]:
         events = fit(outgoing.document(), ocsf_json, self._settings.max_record_bytes)
-        return [Item(outgoing.stored.seq, event) for event in events]
+        return [EncodedItem(outgoing.stored.seq, event) for event in events]
 
-    def send(self, items: Sequence[Item]) -> list[Refusal]:
+    def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
         body = b'{"events":[' + b",".join(item.data for item in items) + b"]}"
         identifier, now = f"msg_{sha256(body).hexdigest()[:32]}", str(int(time.time()))
         signature = hmac.digest(self._key(), f"{identifier}.{now}.".encode() + body, "sha256")

@@ -8,7 +8,7 @@ from flight_recorder_processor.config.destinations import ZipkinDestination
 from flight_recorder_processor.export.formats.jsonl_format import compact_json
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http
-from flight_recorder_processor.export.forwarding.interface import Item, Refusal
+from flight_recorder_processor.export.forwarding.interface import EncodedItem, PartialRefusal
 from flight_recorder_processor.export.forwarding.otlp_messages import TRACES, otlp_items
 from flight_recorder_processor.records.json_form import Json, attributes_json, message_json, present
 from flight_recorder_proto.record_pb2 import Otlp
@@ -21,11 +21,11 @@ class Zipkin:
         self._settings = settings
         self._http = Http(settings)
 
-    def encode(self, outgoing: Outgoing) -> list[Item]:
+    def encode(self, outgoing: Outgoing) -> list[EncodedItem]:
         spans = [item for item in otlp_items(outgoing, self._settings) if item.lane == TRACES]
-        return [Item(item.seq, compact_json(_zipkin_span(item)).encode()) for item in spans]
+        return [EncodedItem(item.seq, compact_json(_zipkin_span(item)).encode()) for item in spans]
 
-    def send(self, items: Sequence[Item]) -> list[Refusal]:
+    def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
         body = b"[" + b",".join(item.data for item in items) + b"]"
         self._http.check(self._http.request(self._http.url("/api/v2/spans"), body, JSON))
         return []
@@ -34,7 +34,7 @@ class Zipkin:
         self._http.close()
 
 
-def _zipkin_span(item: Item) -> Json:
+def _zipkin_span(item: EncodedItem) -> Json:
     span = Span.FromString(item.data)
     envelope = message_json(Otlp.FromString(item.envelope))
     scope = envelope.get("scope", {})
