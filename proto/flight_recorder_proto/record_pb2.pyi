@@ -228,7 +228,7 @@ class Digest(_message.Message):
     def __init__(self, sha256: _Optional[bytes] = ..., hmac: _Optional[bytes] = ..., key_id: _Optional[str] = ..., length: _Optional[int] = ...) -> None: ...
 
 class Call(_message.Message):
-    __slots__ = ("tool", "id", "effect", "effect_guessed", "result", "error_type", "arguments", "has_facts")
+    __slots__ = ("tool", "id", "effect", "effect_guessed", "result", "error_type", "arguments", "has_facts", "programs")
     class Effect(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         EFFECT_UNSPECIFIED: _ClassVar[Call.Effect]
@@ -255,6 +255,7 @@ class Call(_message.Message):
     ERROR_TYPE_FIELD_NUMBER: _ClassVar[int]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     HAS_FACTS_FIELD_NUMBER: _ClassVar[int]
+    PROGRAMS_FIELD_NUMBER: _ClassVar[int]
     tool: str
     id: str
     effect: Call.Effect
@@ -263,10 +264,11 @@ class Call(_message.Message):
     error_type: str
     arguments: Digest
     has_facts: bool
-    def __init__(self, tool: _Optional[str] = ..., id: _Optional[str] = ..., effect: _Optional[_Union[Call.Effect, str]] = ..., effect_guessed: bool = ..., result: _Optional[_Union[Call.Result, str]] = ..., error_type: _Optional[str] = ..., arguments: _Optional[_Union[Digest, _Mapping]] = ..., has_facts: bool = ...) -> None: ...
+    programs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, tool: _Optional[str] = ..., id: _Optional[str] = ..., effect: _Optional[_Union[Call.Effect, str]] = ..., effect_guessed: bool = ..., result: _Optional[_Union[Call.Result, str]] = ..., error_type: _Optional[str] = ..., arguments: _Optional[_Union[Digest, _Mapping]] = ..., has_facts: bool = ..., programs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Access(_message.Message):
-    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256")
+    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown")
     class WorkTree(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         WORK_TREE_UNKNOWN: _ClassVar[Access.WorkTree]
@@ -301,6 +303,7 @@ class Access(_message.Message):
     CHANGE_FIELD_NUMBER: _ClassVar[int]
     RENAMED_FROM_FIELD_NUMBER: _ClassVar[int]
     KEPT_SHA256_FIELD_NUMBER: _ClassVar[int]
+    SHOWN_FIELD_NUMBER: _ClassVar[int]
     path: str
     repo: str
     commit: str
@@ -319,7 +322,8 @@ class Access(_message.Message):
     change: Access.Change
     renamed_from: str
     kept_sha256: bytes
-    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ...) -> None: ...
+    shown: bool
+    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ...) -> None: ...
 
 class Range(_message.Message):
     __slots__ = ("unit", "start", "end")
@@ -393,7 +397,7 @@ class Taint(_message.Message):
     def __init__(self, external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ...) -> None: ...
 
 class Gap(_message.Message):
-    __slots__ = ("reason", "detail", "time_unix_nano")
+    __slots__ = ("reason", "detail", "time_unix_nano", "scope", "within", "folder")
     class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         REASON_UNSPECIFIED: _ClassVar[Gap.Reason]
@@ -414,13 +418,31 @@ class Gap(_message.Message):
     REASON_PRUNED: Gap.Reason
     REASON_UNOBSERVED: Gap.Reason
     REASON_UNFINISHED: Gap.Reason
+    class Scope(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        SCOPE_ANYTHING: _ClassVar[Gap.Scope]
+        SCOPE_REPOSITORY: _ClassVar[Gap.Scope]
+        SCOPE_OUTSIDE: _ClassVar[Gap.Scope]
+        SCOPE_NETWORK: _ClassVar[Gap.Scope]
+        SCOPE_HOST: _ClassVar[Gap.Scope]
+    SCOPE_ANYTHING: Gap.Scope
+    SCOPE_REPOSITORY: Gap.Scope
+    SCOPE_OUTSIDE: Gap.Scope
+    SCOPE_NETWORK: Gap.Scope
+    SCOPE_HOST: Gap.Scope
     REASON_FIELD_NUMBER: _ClassVar[int]
     DETAIL_FIELD_NUMBER: _ClassVar[int]
     TIME_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
+    WITHIN_FIELD_NUMBER: _ClassVar[int]
+    FOLDER_FIELD_NUMBER: _ClassVar[int]
     reason: Gap.Reason
     detail: str
     time_unix_nano: int
-    def __init__(self, reason: _Optional[_Union[Gap.Reason, str]] = ..., detail: _Optional[str] = ..., time_unix_nano: _Optional[int] = ...) -> None: ...
+    scope: Gap.Scope
+    within: str
+    folder: str
+    def __init__(self, reason: _Optional[_Union[Gap.Reason, str]] = ..., detail: _Optional[str] = ..., time_unix_nano: _Optional[int] = ..., scope: _Optional[_Union[Gap.Scope, str]] = ..., within: _Optional[str] = ..., folder: _Optional[str] = ...) -> None: ...
 
 class Otlp(_message.Message):
     __slots__ = ("resource", "scope", "resource_schema_url", "scope_schema_url", "span", "log")
