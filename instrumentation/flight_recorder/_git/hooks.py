@@ -1,31 +1,26 @@
 """Before a commit: the trailers and an intent. After it: the `commit` fact.
 
-Git starts a process for each, so each has a fact stream of its own, and a file carries the intent across.
+Git starts a process for each, so a file carries the call from one to the next.
 """
 
 import json
 import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from flight_recorder._git import commits
-from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.base.text import identifier
+from flight_recorder_client.calls.call import RecordedCall
+from flight_recorder_client.config.current import Configuration, use_configuration
+from flight_recorder_client.config.rules import Rules
 from flight_recorder_client.config.settings import load_settings
-from flight_recorder_client.runs.fact_stream import FactStream
 from flight_recorder_client.runs.run_context import RunContext
-from flight_recorder_client.transport.delivery import replay_spool
-from flight_recorder_client.transport.errors import DeliveryError
-from flight_recorder_proto import record_pb2
+from flight_recorder_client.runs.short_lived import taking_part
 from flight_recorder_proto.git.repositories import Repository
 from flight_recorder_proto.git.trailers import Trailers, add_trailers
 from flight_recorder_proto.privacy.digests import unkeyed_digest
-from flight_recorder_proto.record_pb2 import Access, Call, Commit, FactId, Gap, Record
-from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
+from flight_recorder_proto.record_pb2 import Access, Commit, Gap
 
 TOOL = "git commit"
 MAX_FILES = 20_000
@@ -36,8 +31,8 @@ class Announced(NamedTuple):
     """A commit whose intent has a receipt."""
 
     run: str
-    stream: str
-    counter: int
+    call: str
+    """The saved call, in hex."""
     read_manifest: str
     head: list[str]
     merged: list[str]
@@ -48,6 +43,8 @@ def run_hook(name: str, message_file: str = "", source: str = "", *unused: str) 
     context = RunContext.from_environment()
     if not context.run:
         return
+    # The agent's rules are about its tools, and their file is named from its folder, not from git's.
+    use_configuration(Configuration(load_settings(), Rules()))
     repository = commits.this_repository()
     file = Path(repository.git_dir, _ANNOUNCED_FILE)
     if name in ("prepare-commit-msg", "applypatch-msg"):
@@ -64,30 +61,17 @@ def run_hook(name: str, message_file: str = "", source: str = "", *unused: str) 
 
 
 def _announce(context: RunContext, repository: Repository) -> Announced:
-    now = time.time_ns()
-    record = _fact(record_pb2.KIND_INTENT, context, format_manifest_id(context.run, now))
-    record.subject.path = repository.identity
-    if not context.inherited:
-        # Only a variable names this run, so nothing is known to have watched what it read.
-        record.gaps.add(reason=Gap.REASON_UNOBSERVED, detail="what started git", time_unix_nano=now - 1)
-    with _stream(context) as stream:
-        intent = stream.add(record)
-        try:
-            stream.confirm_intent(intent, TOOL)
-        except IntentNotRecorded:
-            stream.add(
-                Record(
-                    kind=record_pb2.KIND_OUTCOME,
-                    intent=intent,
-                    call=Call(tool=TOOL, result=Call.RESULT_REFUSED),
-                )
-            )
-            raise
+    call = _new_call()
+    call.subject = Access(path=repository.identity)
+    with taking_part(context) as run:
+        if not context.inherited:
+            # Only a variable names this run, so nothing is known to have watched what it read.
+            run.note_gap(Gap.REASON_UNOBSERVED, "what started git")
+        call.begin_in(run)
     return Announced(
         run=context.run,
-        stream=intent.stream.hex(),
-        counter=intent.counter,
-        read_manifest=record.read_manifest,
+        call=call.save().hex(),
+        read_manifest=call.read_manifest,
         head=commits.resolve("HEAD"),
         merged=commits.merged_heads(repository),
         replayed=commits.replayed_commit(repository),
@@ -123,25 +107,27 @@ def _record_commit(
     # post-merge also follows a fast-forward and a squash, which make no commit.
     if is_merge and not (announced and announced.merged and parents == announced.head + announced.merged):
         return
-    manifest = announced.read_manifest if announced else format_manifest_id(context.run, time.time_ns())
-    record = _fact(record_pb2.KIND_COMMIT, context, manifest)
-    record.call.result = Call.RESULT_OK
-    record.commit.CopyFrom(
-        Commit(id=commit, repo=repository.identity, patch_id=commits.patch_id(commit), parents=parents)
-    )
+    made = Commit(id=commit, repo=repository.identity, patch_id=commits.patch_id(commit), parents=parents)
     if announced:
-        record.intent.CopyFrom(FactId(stream=bytes.fromhex(announced.stream), counter=announced.counter))
         amended = [head for head in announced.head if head not in parents]
-        record.commit.rewrites.extend(dict.fromkeys(amended + announced.replayed))
-    record.no_intent = announced is None
+        made.rewrites.extend(dict.fromkeys(amended + announced.replayed))
     files = commits.changed_files(commit)
-    record.writes.extend(
-        _named(write, repository) for write in commits.hashed_writes(list(islice(files, MAX_FILES)), commit)
-    )
-    if next(files, None):
-        record.gaps.add(reason=Gap.REASON_TRUNCATED, detail=f"a commit of over {MAX_FILES:,} files")
-    with _stream(context) as stream:
-        stream.add(record)
+    writes = commits.hashed_writes(list(islice(files, MAX_FILES)), commit)
+    with taking_part(context) as run:
+        if announced:
+            call = RecordedCall.resume(run, bytes.fromhex(announced.call))
+        else:
+            call = _new_call()
+            call.open(run)
+        if next(files, None):
+            run.note_gap(Gap.REASON_TRUNCATED, f"a commit of over {MAX_FILES:,} files")
+        call.end_with_commit(made, [_named(write, repository) for write in writes])
+
+
+def _new_call() -> RecordedCall:
+    call = RecordedCall(TOOL, effect="consequential")
+    call.span_id = b""
+    return call
 
 
 def _named(write: Access, repository: Repository) -> Access:
@@ -151,25 +137,3 @@ def _named(write: Access, repository: Repository) -> Access:
     if write.path != whole:
         write.identity.CopyFrom(unkeyed_digest("identity", whole))
     return write
-
-
-def _fact(kind: record_pb2.Kind, context: RunContext, read_manifest: str) -> Record:
-    call = Call(tool=TOOL, effect=Call.EFFECT_CONSEQUENTIAL)
-    return Record(kind=kind, call=call, read_manifest=read_manifest, taint=context.parsed_taint())
-
-
-@contextmanager
-def _stream(context: RunContext) -> Iterator[FactStream]:
-    """It is always closed, or the run would look unfinished. The run itself goes on."""
-    settings = load_settings()
-    trace_id = context.trace_ids()[0]
-    stream = FactStream(settings, Record(run=context.run, trace_id=trace_id, provenance=context.provenance()))
-    stream.add(Record(kind=record_pb2.KIND_RUN_START))
-    try:
-        yield stream
-    finally:
-        stream.add(Record(kind=record_pb2.KIND_RUN_END))
-        # With no instrumented process in the run, nothing else would send what an earlier hook spooled.
-        if stream.secure() and not context.inherited:
-            with suppress(DeliveryError):
-                replay_spool(settings, time.monotonic() + settings.intent_timeout)

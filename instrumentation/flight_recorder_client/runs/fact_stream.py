@@ -1,13 +1,4 @@
-"""A fact stream: the numbered facts of one run in one process, kept until they are safe.
-
-Without a background sender, as in a git hook:
-
-    stream = FactStream(load_settings(), Record(run=..., trace_id=..., provenance=...))
-    stream.add(Record(kind=KIND_RUN_START))
-    stream.confirm_intent(stream.add(Record(kind=KIND_INTENT, ...)), "git commit")
-    stream.add(Record(kind=KIND_RUN_END))
-    stream.secure()
-"""
+"""A fact stream: the numbered facts of one run in one process, kept until they are safe."""
 
 import os
 import threading

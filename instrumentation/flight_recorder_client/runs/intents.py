@@ -5,7 +5,16 @@ import time
 from flight_recorder_client.runs.fact_stream import FactStream
 from flight_recorder_client.runs.run import MAX_ACCESSES_PER_FACT, Run
 from flight_recorder_client.runs.sender import sender
-from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_OUTCOME, Access, Call, Record
+from flight_recorder_proto.record_pb2 import (
+    KIND_COMMIT,
+    KIND_INTENT,
+    KIND_OUTCOME,
+    Access,
+    Call,
+    Commit,
+    FactId,
+    Record,
+)
 from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
 
 # An outcome must stay one fact, and the recorder takes facts of up to 16 MiB.
@@ -13,11 +22,11 @@ MAX_WRITES_PER_OUTCOME = 20 * MAX_ACCESSES_PER_FACT
 
 
 class Action:
-    """A call that changed something. Without an `Intent`, its writes are flagged."""
+    """A call that changed something. Without an intent, its writes are flagged."""
 
-    def __init__(self, run: Run, call: Record) -> None:
+    def __init__(self, run: Run, call: Record, intent: FactId | None = None) -> None:
         """`call` has what the intent and the outcome share."""
-        self._run, self._call = run, call
+        self._run, self.call, self.intent = run, call, intent
 
     def conclude(self, result: Call.Result, error_type: str, writes: list[Access], *, wait: bool) -> str:
         """Records the outcome, and returns the id of the manifest as of it."""
@@ -37,11 +46,24 @@ class Action:
             sender.wake()
         return outcome.read_manifest
 
+    def conclude_commit(self, commit: Commit, files: list[Access], read_manifest: str) -> None:
+        """The commit's trailer names the manifest as of its intent, so its record keeps that one."""
+        ended = time.time_ns()
+        outcome = self._fact(Record(kind=KIND_COMMIT, commit=commit, writes=files), ended)
+        # The person may have spent long in the editor, while the run went on.
+        outcome.start_time_unix_nano = ended
+        outcome.call.result, outcome.read_manifest = Call.RESULT_OK, read_manifest or outcome.read_manifest
+        self._tie(outcome)
+        self._run.add(outcome)
+
     def _tie(self, outcome: Record) -> None:
-        outcome.no_intent = True
+        if self.intent is None:
+            outcome.no_intent = True
+        else:
+            outcome.intent.CopyFrom(self.intent)
 
     def _fact(self, record: Record, cutoff: int) -> Record:
-        record.MergeFrom(self._call)
+        record.MergeFrom(self.call)
         record.read_manifest = format_manifest_id(self._run.id, cutoff)
         record.taint.CopyFrom(self._run.taint())
         return record
@@ -60,6 +82,7 @@ class Intent(Action):
         intent.start_time_unix_nano = now
         self._stream: FactStream
         self._stream, self._id = run.add(intent)
+        self.intent, self.read_manifest = self._id, intent.read_manifest
 
     @property
     def needs_waiting(self) -> bool:
@@ -70,7 +93,4 @@ class Intent(Action):
         """Raises IntentNotRecorded."""
         if not self.needs_waiting:
             sender.wake()
-        self._stream.confirm_intent(self._id, self._call.call.tool)
-
-    def _tie(self, outcome: Record) -> None:
-        outcome.intent.CopyFrom(self._id)
+        self._stream.confirm_intent(self._id, self.call.call.tool)

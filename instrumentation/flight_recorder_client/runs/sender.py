@@ -38,6 +38,8 @@ class Sender:
     def __init__(self) -> None:
         self.when_unreachable_at_exit: list[Callable[[str], object]] = []
         """Each is given the URL of a recorder that failed to take the last facts."""
+        self.is_foreground = False
+        """The process sends its own facts, so there is no thread, and nothing to do at exit."""
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
         atexit.register(self.finish)
@@ -54,11 +56,14 @@ class Sender:
         self.has_children = False
 
     def adopt(self, stream: FactStream, source: Source) -> None:
-        self._streams[stream] = source
-        self.start()
+        if not self.is_foreground:
+            self._streams[stream] = source
+            self.start()
 
     def release(self, stream: FactStream) -> None:
         """The stream has ended. It is forgotten once its facts are safe."""
+        if self.is_foreground:
+            return
         if self.is_exiting:
             stream.try_spill()
         elif is_worker_process():
