@@ -15,6 +15,7 @@ from flight_recorder._context.observing import ensure_observing
 from flight_recorder._context.scope import Scope, current_scope
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.text import as_text, identifier, person
+from flight_recorder_client.runs.process_run import ProcessRun
 from flight_recorder_client.runs.run import Attributes, Run, new_id
 from flight_recorder_client.runs.run_context import RunContext
 from flight_recorder_proto.privacy.digests import format_unkeyed, unkeyed_digest
@@ -202,6 +203,8 @@ def _ambient_run() -> Run:
     """
     ensure_observing()
     named = os.environ.get("FLIGHT_RECORDER_RUN", "")
+    if named and (process := ProcessRun.from_environment()) and process.id:
+        named = ""
     trace_id = b"" if named else spans.span_ids(trace.get_current_span())[0]
     key = named, trace_id, spans.request_user() or ""
     with _ambient_lock:

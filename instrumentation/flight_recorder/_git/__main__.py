@@ -6,6 +6,7 @@ import sys
 
 from flight_recorder._git.hooks import run_hook
 from flight_recorder_client.base.errors import IntentNotRecorded
+from flight_recorder_client.runs.run_context import RunContext
 
 
 def main() -> str | None:
@@ -22,4 +23,8 @@ def main() -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    reason = main()
+    if reason and RunContext.with_process_run().is_process_run:
+        print(reason, file=sys.stderr)  # nothing in that run is ever stopped
+    else:
+        sys.exit(reason)

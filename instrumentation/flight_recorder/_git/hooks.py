@@ -40,11 +40,14 @@ class Announced(NamedTuple):
 
 
 def run_hook(name: str, message_file: str = "", source: str = "", *unused: str) -> None:
-    context = RunContext.from_environment()
+    context = RunContext.with_process_run()
     if not context.run:
         return
+    settings = load_settings()
+    if context.is_process_run:
+        settings = settings._replace(intent="off", problems=())
     # The agent's rules are about its tools, and their file is named from its folder, not from git's.
-    use_configuration(Configuration(load_settings(), Rules()))
+    use_configuration(Configuration(settings, Rules()))
     repository = commits.this_repository()
     file = Path(repository.git_dir, _ANNOUNCED_FILE)
     if name in ("prepare-commit-msg", "applypatch-msg"):

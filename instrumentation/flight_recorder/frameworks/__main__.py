@@ -31,7 +31,9 @@ def main() -> None:
     with os.fdopen(os.dup(sys.stdout.fileno()), "w") as output:
         # Whatever a framework prints as it loads stays out of the document.
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        findings = {"recording": is_installed()} if start_up else {"frameworks": _frameworks()}
+        findings = (
+            {"recording": is_installed(), "process_run": True} if start_up else {"frameworks": _frameworks()}
+        )
         print(json.dumps({**findings, "problems": load_configuration().settings.problems}), file=output)
 
 

@@ -58,6 +58,7 @@ class Run:
         self.is_over = False
         self.is_ambient = False
         """It gathers tool calls that are outside any run."""
+        self.is_process_run = False
         self.lasts_until_exit = False
         self._owned = owned
         self._attributes: Attributes | None = None
@@ -184,6 +185,7 @@ class Run:
             taint=format_taint(self.taint()),
             traceparent=traceparent or f"00-{self.trace_id.hex()}-{(self.span_id or os.urandom(8)).hex()}-01",
             inherited=True,
+            is_process_run=self.is_process_run,
         )
 
     def span_attributes(self) -> Attributes:

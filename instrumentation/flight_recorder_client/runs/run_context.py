@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from flight_recorder_client.base.text import identifier, person, prose
 from flight_recorder_client.config.settings import PREFIX
+from flight_recorder_client.runs.process_run import ProcessRun
 from flight_recorder_proto.privacy.masking import is_email
 from flight_recorder_proto.record_pb2 import SENSITIVITY_UNSPECIFIED, Provenance, Taint
 from flight_recorder_proto.vocabulary import attributes
@@ -32,10 +33,23 @@ class RunContext(NamedTuple):
     traceparent: str = ""
     inherited: bool = False
     """Another process owns the run, so its end here is not the run's end."""
+    is_process_run: bool = False
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str] = os.environ) -> "RunContext":
+        """The process's own run is left out, since agents neither join it nor descend from it."""
+        context = cls.with_process_run(environ)
+        return (
+            context._replace(run="", inherited=False, is_process_run=False)
+            if context.is_process_run
+            else context
+        )
+
+    @classmethod
+    def with_process_run(cls, environ: Mapping[str, str] = os.environ) -> "RunContext":
         values = {field: environ.get(PREFIX + field.upper(), "") for field in _FIELDS}
+        if (process := ProcessRun.from_environment(environ)) and process.id:
+            return cls._masked(values, "", process.pid != os.getpid())._replace(is_process_run=True)
         inherited = bool(values["run"]) and environ.get(_INHERITED) == values["run"]
         return cls._masked(values, environ.get("TRACEPARENT") if inherited else "", inherited)
 
@@ -53,6 +67,8 @@ class RunContext(NamedTuple):
 
     def to_environment(self) -> dict[str, str]:
         """Has every variable, so that none of this process's own values shows through."""
+        if self.is_process_run:  # its principal and its taint are not for the agents in the child
+            return ProcessRun(self.run, 0).to_environment()
         variables = {PREFIX + field.upper(): getattr(self, field).replace("\0", "") for field in _FIELDS}
         return variables | {_INHERITED: variables[PREFIX + "RUN"], "TRACEPARENT": self.traceparent}
 

@@ -14,6 +14,9 @@ from urllib.parse import quote
 import httpx
 import typer
 
+from flight_recorder_client.runs.process_run import ProcessRun
+from flight_recorder_client.runs.run import new_id
+from flight_recorder_client.runs.run_context import RunContext
 from flight_recorder_client.transport.errors import DeliveryError
 from flight_recorder_client.transport.http import tls_context
 from flight_recorder_processor.base.errors import BadInput, Refused, Unavailable
@@ -48,9 +51,14 @@ def run(
     token = os.environ.get("FLIGHT_RECORDER_TOKEN", "").strip()
     environment = {**os.environ, "FLIGHT_RECORDER_URL": url, **_span_variables(url, token)}
     _check_recorder(url, token)
-    _check_agent_side(python, environment)
+    if _check_agent_side(python, environment):
+        environment |= _process_run().to_environment()
     # The command takes this process's place, so signals, the terminal and the exit code are its own.
     os.execve(python, _instrumented(python, command), environment)
+
+
+def _process_run() -> ProcessRun:
+    return ProcessRun("" if RunContext.from_environment().run else new_id("run"), os.getpid())
 
 
 def _instrumented(python: str, command: list[str]) -> list[str]:
@@ -128,7 +136,8 @@ def _span_variables(url: str, token: str) -> dict[str, str]:
     return variables
 
 
-def _check_agent_side(python: str, environment: dict[str, str]) -> None:
+def _check_agent_side(python: str, environment: dict[str, str]) -> bool:
+    """Whether it knows of a run for the process. An earlier release would put every agent in that run."""
     probe = [python, "-m", "flight_recorder.frameworks", "--start-up"]
     finished = subprocess.run(
         _instrumented(python, probe), env=environment, stdin=subprocess.DEVNULL, capture_output=True
@@ -150,6 +159,7 @@ def _check_agent_side(python: str, environment: dict[str, str]) -> None:
             "OpenTelemetry did not load the recorder, so the agent would run unrecorded. Check the OTEL_* "
             f"variables, OTEL_PYTHON_DISABLED_INSTRUMENTATIONS among them. {last_words}".strip()
         )
+    return bool(report.get("process_run"))
 
 
 def _check_recorder(url: str, token: str) -> None:
