@@ -84,7 +84,7 @@ SENSITIVITY_PRIVATE: Sensitivity
 SENSITIVITY_SECRET: Sensitivity
 
 class Record(_message.Message):
-    __slots__ = ("seq", "time_unix_nano", "prev_hash", "owner", "source", "erasable_commitment", "conflict", "spooled", "kind", "run", "trace_id", "span_id", "parent_span_id", "start_time_unix_nano", "end_time_unix_nano", "fact_id", "provenance", "dialect", "call", "reads", "writes", "retrieval", "decision", "taint", "gaps", "read_manifest", "subject", "intent", "no_intent", "after_the_fact", "ends_run", "otlp", "commit", "lease", "status", "log_start", "day_seal", "key_rotation", "manifest", "erasure", "prune", "access")
+    __slots__ = ("seq", "time_unix_nano", "prev_hash", "owner", "source", "erasable_commitment", "conflict", "spooled", "kind", "run", "trace_id", "span_id", "parent_span_id", "start_time_unix_nano", "end_time_unix_nano", "fact_id", "provenance", "dialect", "call", "reads", "writes", "retrieval", "decision", "taint", "gaps", "read_manifest", "subject", "intent", "no_intent", "after_the_fact", "ends_run", "otlp", "commit", "lease", "status", "context", "preloads", "log_start", "day_seal", "key_rotation", "manifest", "erasure", "prune", "access")
     SEQ_FIELD_NUMBER: _ClassVar[int]
     TIME_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
     PREV_HASH_FIELD_NUMBER: _ClassVar[int]
@@ -120,6 +120,8 @@ class Record(_message.Message):
     COMMIT_FIELD_NUMBER: _ClassVar[int]
     LEASE_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    PRELOADS_FIELD_NUMBER: _ClassVar[int]
     LOG_START_FIELD_NUMBER: _ClassVar[int]
     DAY_SEAL_FIELD_NUMBER: _ClassVar[int]
     KEY_ROTATION_FIELD_NUMBER: _ClassVar[int]
@@ -162,6 +164,8 @@ class Record(_message.Message):
     commit: Commit
     lease: Lease
     status: Status
+    context: _containers.RepeatedCompositeFieldContainer[ContextItem]
+    preloads: _containers.RepeatedCompositeFieldContainer[Preload]
     log_start: LogStart
     day_seal: DaySeal
     key_rotation: KeyRotation
@@ -169,7 +173,7 @@ class Record(_message.Message):
     erasure: Erasure
     prune: Prune
     access: AccessEvent
-    def __init__(self, seq: _Optional[int] = ..., time_unix_nano: _Optional[int] = ..., prev_hash: _Optional[bytes] = ..., owner: _Optional[str] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., erasable_commitment: _Optional[bytes] = ..., conflict: bool = ..., spooled: bool = ..., kind: _Optional[_Union[Kind, str]] = ..., run: _Optional[str] = ..., trace_id: _Optional[bytes] = ..., span_id: _Optional[bytes] = ..., parent_span_id: _Optional[bytes] = ..., start_time_unix_nano: _Optional[int] = ..., end_time_unix_nano: _Optional[int] = ..., fact_id: _Optional[_Union[FactId, _Mapping]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., dialect: _Optional[_Union[Dialect, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., reads: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., writes: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., retrieval: _Optional[_Union[Retrieval, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., taint: _Optional[_Union[Taint, _Mapping]] = ..., gaps: _Optional[_Iterable[_Union[Gap, _Mapping]]] = ..., read_manifest: _Optional[str] = ..., subject: _Optional[_Union[Access, _Mapping]] = ..., intent: _Optional[_Union[FactId, _Mapping]] = ..., no_intent: bool = ..., after_the_fact: bool = ..., ends_run: bool = ..., otlp: _Optional[_Union[Otlp, _Mapping]] = ..., commit: _Optional[_Union[Commit, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., log_start: _Optional[_Union[LogStart, _Mapping]] = ..., day_seal: _Optional[_Union[DaySeal, _Mapping]] = ..., key_rotation: _Optional[_Union[KeyRotation, _Mapping]] = ..., manifest: _Optional[_Union[ManifestSeal, _Mapping]] = ..., erasure: _Optional[_Union[Erasure, _Mapping]] = ..., prune: _Optional[_Union[Prune, _Mapping]] = ..., access: _Optional[_Union[AccessEvent, _Mapping]] = ...) -> None: ...
+    def __init__(self, seq: _Optional[int] = ..., time_unix_nano: _Optional[int] = ..., prev_hash: _Optional[bytes] = ..., owner: _Optional[str] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., erasable_commitment: _Optional[bytes] = ..., conflict: bool = ..., spooled: bool = ..., kind: _Optional[_Union[Kind, str]] = ..., run: _Optional[str] = ..., trace_id: _Optional[bytes] = ..., span_id: _Optional[bytes] = ..., parent_span_id: _Optional[bytes] = ..., start_time_unix_nano: _Optional[int] = ..., end_time_unix_nano: _Optional[int] = ..., fact_id: _Optional[_Union[FactId, _Mapping]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., dialect: _Optional[_Union[Dialect, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., reads: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., writes: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., retrieval: _Optional[_Union[Retrieval, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., taint: _Optional[_Union[Taint, _Mapping]] = ..., gaps: _Optional[_Iterable[_Union[Gap, _Mapping]]] = ..., read_manifest: _Optional[str] = ..., subject: _Optional[_Union[Access, _Mapping]] = ..., intent: _Optional[_Union[FactId, _Mapping]] = ..., no_intent: bool = ..., after_the_fact: bool = ..., ends_run: bool = ..., otlp: _Optional[_Union[Otlp, _Mapping]] = ..., commit: _Optional[_Union[Commit, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., context: _Optional[_Iterable[_Union[ContextItem, _Mapping]]] = ..., preloads: _Optional[_Iterable[_Union[Preload, _Mapping]]] = ..., log_start: _Optional[_Union[LogStart, _Mapping]] = ..., day_seal: _Optional[_Union[DaySeal, _Mapping]] = ..., key_rotation: _Optional[_Union[KeyRotation, _Mapping]] = ..., manifest: _Optional[_Union[ManifestSeal, _Mapping]] = ..., erasure: _Optional[_Union[Erasure, _Mapping]] = ..., prune: _Optional[_Union[Prune, _Mapping]] = ..., access: _Optional[_Union[AccessEvent, _Mapping]] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("token", "owner")
@@ -340,6 +344,24 @@ class Range(_message.Message):
     start: int
     end: int
     def __init__(self, unit: _Optional[_Union[Range.Unit, str]] = ..., start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
+
+class ContextItem(_message.Message):
+    __slots__ = ("role", "digest", "sources")
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    role: str
+    digest: Digest
+    sources: _containers.RepeatedCompositeFieldContainer[Access]
+    def __init__(self, role: _Optional[str] = ..., digest: _Optional[_Union[Digest, _Mapping]] = ..., sources: _Optional[_Iterable[_Union[Access, _Mapping]]] = ...) -> None: ...
+
+class Preload(_message.Message):
+    __slots__ = ("id", "files")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    id: bytes
+    files: _containers.RepeatedCompositeFieldContainer[Access]
+    def __init__(self, id: _Optional[bytes] = ..., files: _Optional[_Iterable[_Union[Access, _Mapping]]] = ...) -> None: ...
 
 class Retrieval(_message.Message):
     __slots__ = ("operation", "source", "scope", "class_name", "result_count", "hits")
