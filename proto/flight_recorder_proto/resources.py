@@ -1,8 +1,12 @@
-"""How a URL, a path, a remote and a range are written, so that everyone names a resource alike."""
+"""How a URL, a path, a remote and a range are written, so that everyone names a resource alike.
+
+`matches_pattern` says whether such a name falls under a pattern in a user's settings.
+"""
 
 import posixpath
 import re
 from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
 from urllib.parse import quote, unquote, unquote_plus
 
 from flight_recorder_proto.privacy.masking import (
@@ -31,6 +35,11 @@ _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443", "ws": ":80", "wss": ":443", "ftp": ":21"}
 _NO_END = 1 << 64
+
+_HOST_AND_PORT = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]+)(?::(\d*))?")
+# A pattern that leaves the scheme to its first star: `*.example.com/*`, `*//example.com/*`, `*example.com*`.
+_STAR_THEN_HOST = re.compile(r"(?:\*/+(?=\w)|(?=\*))([\w*.-]*\.[A-Za-z]{2,}(?::[\d*]+)?\*?)(/.*)?")
+_KEY_FILE_EXTENSION = re.compile(r"\.(?:pem|key|p12|pfx|crt|secrets?)$")
 
 
 def is_url(text: str) -> bool:
@@ -103,6 +112,10 @@ def _normalise_base(scheme: str, authority: str, path: str) -> str:
     path = re.sub(r"(?i);jsessionid=[^/;]*", "", path)
     if scheme not in _DEFAULT_PORTS:
         return f"{scheme}://{host}{path}"
+    before, backslash, _ = authority.rpartition("@")[0].partition("\\")
+    if backslash and "." in (other := before.rpartition("@")[2]) and _HOST_AND_PORT.fullmatch(other):
+        # Given `a.test\@b.test`, a browser goes to a.test and curl to b.test, so the name keeps both.
+        host = f"{other}\\{host}"
     host = host.lower().removesuffix(_DEFAULT_PORTS[scheme])
     if not host.isascii():
         host = _punycode(host)
@@ -142,6 +155,83 @@ def normalise_path(path: str) -> str:
         return path
     normal = posixpath.normpath(path)
     return normal[1:] if normal.startswith("//") else normal
+
+
+def matches_pattern(pattern: str, name: str) -> bool:
+    """Whether a glob covers a URL, a path or another name. `*` also matches `/`, except in a host.
+
+    The scheme, the host and the path are matched apart, so nothing in a path can pass for a host.
+    """
+    url = _URL.match(name.strip())
+    if url is None:
+        return fnmatchcase(normalise_path(name) if ".." in name.split("/") else name, pattern)
+    scheme = url[1].lower()
+    authority, slash, path = _normalise_base(scheme, url[2], url[3]).partition("://")[2].partition("/")
+    query = f"?{_normalise_escapes(url[4])}" if url[4] else ""
+    paths = _readings_of(slash + path)
+    wanted = _split_pattern(pattern)
+    if wanted is None:
+        return all(fnmatchcase(f"{scheme}://{authority}{each}{query}", pattern) for each in paths)
+    wanted_scheme, wanted_authority, wanted_path = wanted
+    if scheme in _DEFAULT_PORTS:
+        same_host = _matches_host(wanted_authority, authority, _DEFAULT_PORTS[scheme][1:])
+        wanted_path = _normalise_escapes(wanted_path)
+    else:
+        same_host = fnmatchcase(authority.lower(), wanted_authority)
+    # Unless the pattern speaks of the query, the query may not supply what the path lacks.
+    endings = {query} if "?" in wanted_path or "=" in wanted_path else {query, ""}
+    same_path = all(fnmatchcase((each or "/") + end, wanted_path) for each in paths for end in endings)
+    return fnmatchcase(scheme, wanted_scheme) and same_host and same_path
+
+
+def _split_pattern(pattern: str) -> tuple[str, str, str] | None:
+    """The globs for the scheme, the host with its port, and the path. None if it names no host."""
+    if "://" in pattern:
+        scheme, _, rest = pattern.partition("://")
+        authority, slash, path = rest.partition("/")
+        return scheme.lower(), authority.rpartition("@")[2].lower(), slash + path or "/*"
+    match = _STAR_THEN_HOST.fullmatch(pattern)
+    ending = pattern.rstrip("*")
+    if not match or (
+        not match[2] and (COMMON_EXTENSION.search(ending) or _KEY_FILE_EXTENSION.search(ending))
+    ):
+        return None
+    return "*", match[1].lower(), match[2] or "/*"
+
+
+def _matches_host(pattern: str, authority: str, default_port: str) -> bool:
+    found = _HOST_AND_PORT.fullmatch(authority)
+    if found is None:
+        return pattern == "*"
+    host, port = found[1].removesuffix("."), found[2] or default_port
+    wanted, wanted_port = pattern, "*" if pattern.endswith("*") else default_port
+    if ":" in pattern.rpartition("]")[2]:
+        wanted, _, wanted_port = pattern.rpartition(":")
+    if not fnmatchcase(port, wanted_port):
+        return False
+    if host.startswith("[") or wanted.startswith("["):
+        return wanted == "*" or wanted.removesuffix("*") == host
+    # `example.com*` leaves the port and the path open. It does not mean example.com.other.test.
+    if re.search(r"(?:\.[a-z]{2,}|^localhost)\*$", wanted):
+        wanted = wanted[:-1]
+    wanted = _punycode(wanted.removesuffix("."))
+    if re.fullmatch(r"\d[\d.*?]*", wanted) and not re.fullmatch(r"[\d.]+", host):
+        return False  # `10.0.*` means addresses, not 10.0.other.test
+    if re.fullmatch(r"\*\w[\w-]*\.\w+", wanted):  # `*example.com` does not mean notexample.com
+        return f".{host}".endswith(f".{wanted[1:]}")
+    return fnmatchcase(host, wanted)
+
+
+def _readings_of(path: str) -> set[str]:
+    """Where a URL's path may lead. Some servers also take `..\\`, `..%2F` and `..;` for a step up."""
+    lenient = re.sub(r"\.\.;[^/]*", "..", re.sub(r"\\|%5C|%2F", "/", path))
+    readings = {path, lenient} if ".." in lenient.split("/") else {path}
+    return {
+        normalise_path(each).rstrip("/") + "/" * each.endswith(("/", "/.", "/.."))
+        if {".", ".."}.intersection(each.split("/"))
+        else each
+        for each in readings
+    }
 
 
 def normalise_remote(remote: str) -> str:

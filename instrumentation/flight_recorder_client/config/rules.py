@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from flight_recorder_client.base.errors import ConfigurationError
-from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.resources import matches_pattern
 from flight_recorder_proto.text import decode_text
 from flight_recorder_proto.vocabulary.sensitivity import (
     SensitivityName,
@@ -82,10 +82,4 @@ def _check_tools(tools: object) -> None:
 
 
 def _matches(pattern: str, name: str) -> bool:
-    if not is_url(pattern):
-        return fnmatchcase(name, os.path.expanduser(pattern))
-    # The host is matched apart, or https://*.example.com/* would trust https://evil.test/.example.com/.
-    *wanted_origin, wanted_path = [*pattern.split("/", 3), "*"][:4]
-    *origin, path = [*name.split("/", 3), ""][:4]
-    same_origin = fnmatchcase("/".join(origin).lower(), "/".join(wanted_origin).lower())
-    return same_origin and fnmatchcase(path, wanted_path) and ".." not in path.split("/")
+    return matches_pattern(os.path.expanduser(pattern), name)

@@ -1,7 +1,6 @@
 """What is kept of one piece of text. Spans, logs and facts all go through here, so they name things alike."""
 
 import re
-from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from flight_recorder_processor.config.ingest import PrivacySettings
@@ -15,6 +14,7 @@ from flight_recorder_proto.resources import (
     MAX_PATH,
     is_url,
     mask_query,
+    matches_pattern,
     normalise_path,
     split_url,
     without_file_scheme,
@@ -113,7 +113,7 @@ class Privacy:
             access.identity.CopyFrom(identity)
 
     def is_trusted(self, name: str) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in self.settings.trusted_sources)
+        return any(matches_pattern(pattern, name) for pattern in self.settings.trusted_sources)
 
     def person(self, text: str, erasable: Erasable) -> str:
         """The id as given, or a pseudonym, whose name is then added to `erasable`."""
