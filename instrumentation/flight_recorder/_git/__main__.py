@@ -1,12 +1,11 @@
 """`python -I -m flight_recorder._git HOOK ARGUMENT...`, as the installed stubs run it."""
 
-import os
-import subprocess
 import sys
 
 from flight_recorder._git.hooks import run_hook
 from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.runs.run_context import RunContext
+from flight_recorder_proto.git.runner import GitError
 
 
 def main() -> str | None:
@@ -15,9 +14,7 @@ def main() -> str | None:
         run_hook(*sys.argv[1:])
     except IntentNotRecorded as error:
         return f"flight-recorder: {error}"
-    except subprocess.CalledProcessError as error:
-        return f"flight-recorder: git {error.cmd[1]} failed in the hook: {os.fsdecode(error.stderr).strip()}"
-    except OSError as error:
+    except (GitError, OSError) as error:
         return f"flight-recorder: the hook failed: {error}"
     return None
 

@@ -5,7 +5,6 @@ Git starts a process for each, so a file carries the call from one to the next.
 
 import json
 import os
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from flight_recorder_client.config.rules import Rules
 from flight_recorder_client.config.settings import load_settings
 from flight_recorder_client.runs.run_context import RunContext
 from flight_recorder_client.runs.short_lived import taking_part
+from flight_recorder_proto.git.diffs import changed_files, patch_ids
 from flight_recorder_proto.git.repositories import Repository
 from flight_recorder_proto.git.trailers import Trailers, add_trailers
 from flight_recorder_proto.privacy.digests import unkeyed_digest
@@ -110,19 +110,21 @@ def _record_commit(
     # post-merge also follows a fast-forward and a squash, which make no commit.
     if is_merge and not (announced and announced.merged and parents == announced.head + announced.merged):
         return
-    made = Commit(id=commit, repo=repository.identity, patch_id=commits.patch_id(commit), parents=parents)
+    git = commits.hook_git()
+    patch_id = patch_ids(git, [commit]).get(commit, "")
+    made = Commit(id=commit, repo=repository.identity, patch_id=patch_id, parents=parents)
     if announced:
         amended = [head for head in announced.head if head not in parents]
         made.rewrites.extend(dict.fromkeys(amended + announced.replayed))
-    files = commits.changed_files(commit)
-    writes = commits.hashed_writes(list(islice(files, MAX_FILES)), commit)
+    files = changed_files(git, [commit], find_renames=True).get(commit, [])
+    writes = commits.hashed_writes(files[:MAX_FILES], commit)
     with taking_part(context) as run:
         if announced:
             call = RecordedCall.resume(run, bytes.fromhex(announced.call))
         else:
             call = _new_call()
             call.open(run)
-        if next(files, None):
+        if len(files) > MAX_FILES:
             run.note_gap(Gap.REASON_TRUNCATED, f"a commit of over {MAX_FILES:,} files")
         call.end_with_commit(made, [_named(write, repository) for write in writes])
 

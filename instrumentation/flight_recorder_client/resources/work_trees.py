@@ -2,13 +2,13 @@
 
 import os
 import re
-import subprocess
 import time
 from functools import lru_cache
 from pathlib import Path
 
 from flight_recorder_client.resources.file_hashes import FileHash, Signature, is_fresh, signature, status_of
 from flight_recorder_proto.git.repositories import Repository, find_repository, head_commit
+from flight_recorder_proto.git.runner import Git, GitError
 from flight_recorder_proto.record_pb2 import Access
 
 GIT_TIMEOUT_SECONDS = 10
@@ -82,25 +82,11 @@ def compare_with_commit(repository: Repository, commit: str, path: str, found: F
 
 def list_with_git(repository: Repository, *arguments: str) -> list[bytes] | None:
     """The NUL-separated output of a git command, or None if git is missing or fails."""
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("GIT_") or name.startswith("GIT_CONFIG")
-    }
+    git = Git(repository.root, timeout=GIT_TIMEOUT_SECONDS, offline=True)
     try:
-        done = subprocess.run(
-            # A repository's own configuration could name a program as its file system monitor.
-            ["git", "-c", "core.fsmonitor=false", *arguments],
-            cwd=repository.root,
-            env=environment | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=GIT_TIMEOUT_SECONDS,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+        return git.run(*arguments).split(b"\0")[:-1]
+    except GitError:
         return None
-    return done.stdout.split(b"\0")[:-1]
 
 
 @lru_cache(maxsize=8)

@@ -8,13 +8,13 @@ import os
 import re
 import shlex
 import site
-import subprocess
 import sys
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_proto.git.runner import Git, GitError
 
 _BEFORE = ("prepare-commit-msg", "commit-msg", "applypatch-msg")
 _AFTER = ("post-commit", "post-merge", "post-applypatch")
@@ -186,10 +186,11 @@ def _git_path(folder: Path, *question: str) -> Path:
 
 def _git(folder: Path, *arguments: str) -> str:
     try:
-        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, check=False)
-    except FileNotFoundError:
-        raise BadInput("git is not installed, or not on PATH.") from None
-    if done.returncode:
-        reason = os.fsdecode(done.stderr).strip().removeprefix("fatal: ")
-        raise BadInput(f"git cannot work in {folder.absolute()}: {reason}. Name a repository with --repo.")
-    return os.fsdecode(done.stdout)
+        return os.fsdecode(Git(folder, follows_environment=True).run(*arguments))
+    except GitError as error:
+        hint = (
+            ". Name a repository with --repo."
+            if "not a git repository" in str(error) or not folder.is_dir()
+            else ""
+        )
+        raise BadInput(f"{error}{hint}") from None

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import SECOND, parse_time
-from flight_recorder_processor.investigation.git import MAX_FILES, Git, as_text, read_content
+from flight_recorder_processor.investigation.git import MAX_FILES, GitHistory, as_text, hash_and_triviality
 from flight_recorder_processor.investigation.rebasing import add_unrebased
 from flight_recorder_processor.provenance.answers import AffectedRun, Explanation, Impact, Write
 from flight_recorder_processor.provenance.queries.graph import add_carrying_commit
 from flight_recorder_processor.provenance.questions import CommitFacts, FileState, Place
+from flight_recorder_proto.git.diffs import hash_content
 from flight_recorder_proto.git.repositories import find_repository
 from flight_recorder_proto.resources import is_url, normalise_path
 
@@ -29,7 +30,7 @@ class Workplace:
         if not os.path.isdir(self._folder):
             raise BadInput(f"{self._folder} is not a folder.")
         self._git = _git_at(self._folder)
-        self._explained_in: Git | None = None
+        self._explained_in: GitHistory | None = None
         self.notes: list[str] = []
         self.hint = ""
         """Worth saying only if nothing is found."""
@@ -137,7 +138,8 @@ class Workplace:
         if os.path.isfile(path):
             try:
                 with open(path, "rb") as file:
-                    state.sha256, state.trivial = read_content(file, os.fstat(file.fileno()).st_size)
+                    content = hash_content(file, os.fstat(file.fileno()).st_size)
+                    state.sha256, state.trivial = hash_and_triviality(content)
             except OSError as error:
                 raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
         return state
@@ -157,7 +159,7 @@ class Workplace:
         facts.files = [file for file in facts.files if file.place.path == path]
         return [facts]
 
-    def _commits(self, git: Git, commits: list[str]) -> list[CommitFacts]:
+    def _commits(self, git: GitHistory, commits: list[str]) -> list[CommitFacts]:
         facts, self._explained_in = git.facts(commits), git
         if git.files_left < 0:
             self.notes.append(f"Only the first {MAX_FILES:,} changed files were compared by content.")
@@ -173,7 +175,7 @@ class _Carried(NamedTuple):
     """If it is an append that kept the run's text: every version of the file that holds that text."""
 
 
-def _writes_in(git: Git, answer: Impact) -> Iterator[_Carried]:
+def _writes_in(git: GitHistory, answer: Impact) -> Iterator[_Carried]:
     """A write with no repository may be in this one, and its hash will tell."""
     repos, root = git.identities(), as_text(git.repository.root) + "/"
     for run in answer.runs:
@@ -208,9 +210,9 @@ def _hex(write: Write) -> str:
     return (write.sha256 or "").removeprefix("sha256:")
 
 
-def _git_at(path: str) -> Git | None:
+def _git_at(path: str) -> GitHistory | None:
     repository = find_repository(os.path.realpath(path))
-    return Git(repository) if repository else None
+    return GitHistory(repository) if repository else None
 
 
 def _is_inside(path: str) -> bool:

@@ -1,42 +1,29 @@
 """What a git repository on the caller's machine says about commits. The recorder never runs this."""
 
 import codecs
-import hashlib
 import os
-import subprocess
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.provenance.questions import MAX_COMMITS, CommitFacts, FileState, Place, Trailer
 from flight_recorder_processor.provenance.runs.identity import is_trivial
+from flight_recorder_proto.git import diffs
 from flight_recorder_proto.git.repositories import Repository
+from flight_recorder_proto.git.runner import Git, GitError
 from flight_recorder_proto.git.trailers import parse_trailers
 from flight_recorder_proto.privacy.masking import mask_identifier
 from flight_recorder_proto.resources import normalise_remote
 
 MAX_FILES = 20_000
 
-_CHUNK_BYTES = 1 << 20
 _COMMITS_LOOKED_BACK = 200
-_REGULAR_FILE = "100"
-# Inside a hook, these would point git at another repository than the one that was named.
-_REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
-class Content(NamedTuple):
-    sha256: str
-    trivial: bool
-
-
-def read_content(stream: IO[bytes], size: int) -> Content:
-    digest, left, is_blank = hashlib.sha256(), size, True
-    while chunk := stream.read(min(left, _CHUNK_BYTES)):
-        digest.update(chunk)
-        left -= len(chunk)
-        is_blank = is_blank and chunk.isspace()
-    return Content(digest.hexdigest(), is_blank or is_trivial(digest.digest(), size))
+def hash_and_triviality(content: diffs.HashedContent) -> tuple[str, bool]:
+    """The hash in hex, and whether the content is too common to say who wrote it."""
+    return content.sha256.hex(), content.is_blank or is_trivial(content.sha256, content.size)
 
 
 def as_text(name: str | bytes) -> str:
@@ -44,10 +31,11 @@ def as_text(name: str | bytes) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-class Git:
-    """Its methods raise BadInput if git is missing or fails."""
+class GitHistory(Git):
+    """The commits of one repository. Its methods raise BadInput if git is missing or fails."""
 
     def __init__(self, repository: Repository) -> None:
+        super().__init__(repository.root)
         self.repository = repository
         self.files_left = MAX_FILES
         """Below zero once some changed files were not hashed."""
@@ -96,8 +84,7 @@ class Git:
 
     def facts(self, commits: list[str]) -> list[CommitFacts]:
         repos = self.identities()
-        listed = "".join(f"{commit}\n" for commit in commits).encode()
-        changed, patch_ids = self.changed_files(commits), self._patch_ids(listed)
+        changed, patch_ids = self.changed_files(commits), diffs.patch_ids(self, commits)
         self._date_previous_versions(commits, changed)
         log = self.run(
             "log",
@@ -106,7 +93,7 @@ class Git:
             "--no-show-signature",
             "-z",
             "--format=%H %ct %P%n%B",
-            stdin=listed,
+            stdin=diffs.one_per_line(commits),
         )
         facts = []
         for entry in log.decode(errors="replace").split("\0")[:-1]:
@@ -148,34 +135,36 @@ class Git:
 
     def changed_files(self, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, list[FileState]]:
         """Of a merge, only the files that differ from every parent."""
-        listed = "".join(f"{commit}\n" for commit in commits).encode()
-        options = "--stdin", "--root", "-r", "-c", "-z", "--raw", "--no-renames", "--no-abbrev"
-        changes = list(_parse_raw_diff(self.run("diff-tree", *options, "--", *paths, stdin=listed)))
+        by_commit = diffs.changed_files(self, commits, paths)
+        changes = [(commit, change) for commit, changed in by_commit.items() for change in changed]
         kept = changes[: max(0, self.files_left)]
         self.files_left -= len(changes)
-        contents = self._contents({blob for _, _, blobs in kept for blob in blobs if blob})
+        with _as_bad_input():
+            contents = diffs.hash_files(
+                self, (entry for _, file in kept for entry in (*file.before, file.after))
+            )
         files = defaultdict(list)
-        for commit, path, (*parents, blob) in kept:
-            sha256, trivial = contents.get(blob, (None, False))
-            before = [contents[parent].sha256 for parent in parents if parent in contents]
+        for commit, change in kept:
+            content = contents.get(change.after)
+            sha256, trivial = hash_and_triviality(content) if content else (None, False)
+            before = [contents[entry].sha256.hex() for entry in change.before if entry in contents]
             files[commit].append(
-                FileState(place=Place(path=path), sha256=sha256, trivial=trivial, before=before)
+                FileState(place=Place(path=change.path), sha256=sha256, trivial=trivial, before=before)
             )
         return files
 
     def _date_previous_versions(self, commits: list[str], changed: dict[str, list[FileState]]) -> None:
         """`commits` is newest first. A version from further back than is looked gets the oldest time seen."""
         count = len(commits) + _COMMITS_LOOKED_BACK
-        options = "--topo-order", f"--max-count={count}", "--name-only", "--no-renames", "--no-show-signature"
-        log = self.run("log", *options, "-z", "--format=%x00/%H %at", commits[0], "--")
+        options = "--topo-order", f"--max-count={count}", "--no-renames", "--no-show-signature"
+        log = self.run("log", *options, *diffs.RAW_FORMAT, "--format=%H %at", commits[0], "--")
         waiting: dict[str, list[FileState]] = defaultdict(list)
-        entries = log.split(b"\0/")[1:]
-        for entry in entries:
-            header, _, names = entry.partition(b"\0")
-            commit, _, authored = header.decode().partition(" ")
+        entries = diffs.parse_raw_diff(log)
+        for heading, changes in entries.items():
+            commit, _, authored = heading.partition(" ")
             time = _seconds(authored)
-            for name in names.removeprefix(b"\n").split(b"\0"):
-                for file in waiting.pop(as_text(name), ()):
+            for change in changes:
+                for file in waiting.pop(change.path, ()):
                     file.since = time
             for file in changed.get(commit, ()):
                 waiting[file.place.path].append(file)
@@ -205,60 +194,18 @@ class Git:
             raise BadInput(f"{revisions} holds {size}.")
         return commits
 
-    def _patch_ids(self, listed: bytes) -> dict[str, str]:
-        patches = self.run("diff-tree", "--stdin", "--patch", "--root", stdin=listed)
-        lines = self.run("patch-id", "--stable", stdin=patches).decode().splitlines()
-        return {commit: patch_id for patch_id, commit in map(str.split, lines)}
+    def run(self, *arguments: str, stdin: bytes = b"", allowed: Collection[int] = (0,)) -> bytes:
+        with _as_bad_input():
+            return super().run(*arguments, stdin=stdin, allowed=allowed)
 
-    def _contents(self, blobs: set[str]) -> dict[str, Content]:
-        contents = {}
-        with self._start("cat-file", "--batch") as reader:
-            assert reader.stdin and reader.stdout
-            for blob in blobs:
-                reader.stdin.write(f"{blob}\n".encode())
-                reader.stdin.flush()
-                # A partial clone may lack it.
-                if len(header := reader.stdout.readline().split()) == 3:
-                    contents[blob] = read_content(reader.stdout, int(header[2]))
-                    reader.stdout.readline()
-        return contents
 
-    def run(self, *arguments: str, stdin: bytes = b"", allowed: tuple[int, ...] = (0,)) -> bytes:
-        """Its output, or nothing if it ends with an allowed status other than 0."""
-        with self._start(*arguments) as process:
-            output, errors = process.communicate(stdin)
-        if process.returncode not in allowed:
-            reason = errors.decode(errors="replace").strip().removeprefix("fatal: ")
-            raise BadInput(f"git {arguments[0]} failed in {self.repository.root}: {reason}")
-        return b"" if process.returncode else output
-
-    def _start(self, *arguments: str) -> "subprocess.Popen[bytes]":
-        command = ["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", *arguments]
-        environment = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
-        pipe = subprocess.PIPE
-        try:
-            return subprocess.Popen(
-                command, cwd=self.repository.root, env=environment, stdin=pipe, stdout=pipe, stderr=pipe
-            )
-        except (OSError, ValueError) as error:
-            raise BadInput(f"git cannot be started: {error}.") from None
+@contextmanager
+def _as_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except GitError as error:
+        raise BadInput(str(error)) from None
 
 
 def _seconds(text: str) -> int:
     return min(int(text), 1 << 33) if text.isdecimal() else 0
-
-
-def _parse_raw_diff(output: bytes) -> Iterator[tuple[str, str, list[str]]]:
-    """Each change's commit, path and blobs: the parents', then its own. Only a regular file has a blob."""
-    fields = iter(output.split(b"\0")[:-1])
-    commit = ""
-    for field in fields:
-        header = field.decode()
-        if not header.startswith(":"):
-            commit = header
-            continue
-        # A colon for each parent; the modes, then the blobs, of each parent and the result; a status.
-        words = header.lstrip(":").split()
-        sides = header.count(":") + 1
-        pairs = zip(words[:sides], words[sides:-1], strict=True)
-        yield commit, as_text(next(fields)), [blob * mode.startswith(_REGULAR_FILE) for mode, blob in pairs]

@@ -10,7 +10,7 @@ from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 
-from flight_recorder_processor.investigation.git import Git
+from flight_recorder_processor.investigation.git import GitHistory
 from flight_recorder_processor.provenance.questions import FileState
 
 MAX_FILES = 40
@@ -21,7 +21,7 @@ _LARGEST_FILE = 4 << 20
 _NOT_MERGED = tuple(range(256))
 
 
-def add_unrebased(git: Git, files: Iterable[tuple[str, FileState]]) -> bool:
+def add_unrebased(git: GitHistory, files: Iterable[tuple[str, FileState]]) -> bool:
     """Sets `unrebased` on the first MAX_FILES of the commits' files. Returns whether any has one."""
     modified = (item for item in files if item[1].sha256 and len(item[1].before) == 1 and not item[1].trivial)
     is_found = False
@@ -32,7 +32,7 @@ def add_unrebased(git: Git, files: Iterable[tuple[str, FileState]]) -> bool:
     return is_found
 
 
-def _unrebased(git: Git, commit: str, path: str, folder: Path) -> dict[str, str]:
+def _unrebased(git: GitHistory, commit: str, path: str, folder: Path) -> dict[str, str]:
     listed = git.run("rev-list", f"--max-count={_EARLIER_VERSIONS + 1}", f"{commit}^", "--", path)
     earlier = listed.decode().split()[1:]
     if (

@@ -1,1 +1,1 @@
-"""A repository's identity, and the trailers of a commit."""
+"""Running git, reading its diffs, a repository's identity, and the trailers of a commit."""
