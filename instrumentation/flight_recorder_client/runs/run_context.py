@@ -63,7 +63,7 @@ class RunContext(NamedTuple):
         masks = {"on_behalf_of": person, "purpose": prose}
         masked = {field: masks.get(field, identifier)(value).strip() for field, value in values.items()}
         valid = traceparent if isinstance(traceparent, str) and _TRACEPARENT.fullmatch(traceparent) else ""
-        return cls(**masked, traceparent=valid, inherited=inherited)
+        return cls(**masked, traceparent=valid, inherited=inherited, is_process_run=False)
 
     def to_environment(self) -> dict[str, str]:
         """Has every variable, so that none of this process's own values shows through."""
