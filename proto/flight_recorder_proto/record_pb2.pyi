@@ -247,10 +247,12 @@ class Call(_message.Message):
         RESULT_OK: _ClassVar[Call.Result]
         RESULT_FAILED: _ClassVar[Call.Result]
         RESULT_REFUSED: _ClassVar[Call.Result]
+        RESULT_AWAITING_APPROVAL: _ClassVar[Call.Result]
     RESULT_UNKNOWN: Call.Result
     RESULT_OK: Call.Result
     RESULT_FAILED: Call.Result
     RESULT_REFUSED: Call.Result
+    RESULT_AWAITING_APPROVAL: Call.Result
     TOOL_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     EFFECT_FIELD_NUMBER: _ClassVar[int]
@@ -272,7 +274,7 @@ class Call(_message.Message):
     def __init__(self, tool: _Optional[str] = ..., id: _Optional[str] = ..., effect: _Optional[_Union[Call.Effect, str]] = ..., effect_guessed: bool = ..., result: _Optional[_Union[Call.Result, str]] = ..., error_type: _Optional[str] = ..., arguments: _Optional[_Union[Digest, _Mapping]] = ..., has_facts: bool = ..., programs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Access(_message.Message):
-    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest")
+    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest", "describes_tools")
     class WorkTree(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         WORK_TREE_UNKNOWN: _ClassVar[Access.WorkTree]
@@ -309,6 +311,7 @@ class Access(_message.Message):
     KEPT_SHA256_FIELD_NUMBER: _ClassVar[int]
     SHOWN_FIELD_NUMBER: _ClassVar[int]
     RESULT_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    DESCRIBES_TOOLS_FIELD_NUMBER: _ClassVar[int]
     path: str
     repo: str
     commit: str
@@ -329,7 +332,8 @@ class Access(_message.Message):
     kept_sha256: bytes
     shown: bool
     result_digest: Digest
-    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ..., result_digest: _Optional[_Union[Digest, _Mapping]] = ...) -> None: ...
+    describes_tools: bool
+    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ..., result_digest: _Optional[_Union[Digest, _Mapping]] = ..., describes_tools: bool = ...) -> None: ...
 
 class Range(_message.Message):
     __slots__ = ("unit", "start", "end")
