@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 
 from flight_recorder_client.base.text import identifier
 from flight_recorder_client.config.current import configuration
-from flight_recorder_client.config.rules import Action, Rules, ToolRule
+from flight_recorder_client.config.rules import Rules
 from flight_recorder_client.resources.accesses import Trust
 from flight_recorder_proto.record_pb2 import Call
 from flight_recorder_proto.tools.effects import guess_action, guess_effect, name_words
+from flight_recorder_proto.tools.rules import Action, ToolRule
 
 Effect = Literal["read", "consequential"]
 

@@ -2,32 +2,17 @@
 
 import os
 import tomllib
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
 from flight_recorder_client.base.errors import ConfigurationError
 from flight_recorder_proto.resources import matches_pattern
 from flight_recorder_proto.text import decode_text
+from flight_recorder_proto.tools.rules import ToolRule, rule_for
 from flight_recorder_proto.vocabulary.sensitivity import (
     SensitivityName,
 )
-
-Action = Literal["read", "fetch", "search", "recall", "open", "write", "remove", "shell", "none"]
-
-
-class ToolRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    effect: Literal["read", "consequential"] | None = None
-    action: Action | None = None
-    target: str | None = None
-    """The argument that holds the path, URL, query or command."""
-    source: str | None = None
-    reads: tuple[str, ...] | None = None
-    """If given, even empty, it answers for what the tool reads over connections that cannot be seen."""
-    external: bool | None = None
-    sensitivity: SensitivityName | None = None
 
 
 class ResourceRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -42,9 +27,7 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     resources: tuple[ResourceRule, ...] = ()
 
     def tool(self, name: str) -> ToolRule:
-        """The rule with that exact name, else the first glob that matches."""
-        globs = (rule for pattern, rule in self.tools.items() if fnmatchcase(name, pattern))
-        return self.tools.get(name) or next(globs, ToolRule())
+        return rule_for(self.tools, name)
 
     def trust(self, *names: str) -> tuple[bool | None, SensitivityName | None]:
         """`external` and `sensitivity`, each from the first rule that matches a name and says it."""

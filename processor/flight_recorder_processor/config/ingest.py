@@ -1,12 +1,10 @@
-"""The `[privacy]`, `[limits]` and `[tools]` tables of the configuration."""
+"""The `[privacy]` and `[limits]` tables of the configuration."""
 
 from typing import Annotated, Literal
 
 import msgspec
 
 from flight_recorder_processor.config.base import ConfigTable
-from flight_recorder_proto.tools.rules import Action
-from flight_recorder_proto.vocabulary.sensitivity import SensitivityName
 
 _Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**31)]
 
@@ -36,18 +34,3 @@ class LimitSettings(ConfigTable, frozen=True):
     def __post_init__(self) -> None:
         if self.bytes_in_flight < self.request_bytes:
             raise ValueError("bytes_in_flight must be at least request_bytes")
-
-
-class ToolSettings(ConfigTable, frozen=True):
-    """What a tool does, where its name and arguments do not say. The table's name may be a glob."""
-
-    action: Action | None = None
-    effect: Literal["read", "consequential"] | None = None
-    target: str | None = None
-    """The argument that holds the path, URL, query or command. Dots lead into nested objects."""
-    content: str | None = None
-    """The argument that holds what is written."""
-    prefix: str = ""
-    """Put before the target, to make a URI of a bare id."""
-    external: bool | None = None
-    sensitivity: SensitivityName | None = None

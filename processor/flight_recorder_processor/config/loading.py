@@ -18,11 +18,12 @@ from flight_recorder_processor.config.anchors import AnchorSettings, WitnessSett
 from flight_recorder_processor.config.base import Address, ConfigTable, Secret
 from flight_recorder_processor.config.console import ConsoleSettings
 from flight_recorder_processor.config.destinations import DestinationSettings, check_names
-from flight_recorder_processor.config.ingest import LimitSettings, PrivacySettings, ToolSettings
+from flight_recorder_processor.config.ingest import LimitSettings, PrivacySettings
 from flight_recorder_processor.config.manifests import ManifestSettings
 from flight_recorder_processor.config.retention import RetentionSettings
 from flight_recorder_processor.ledger.notes import check_key_name
 from flight_recorder_proto.text import decode_text
+from flight_recorder_proto.tools.rules import ToolRule
 
 # Read when --config is not given, so that every command agrees with the server.
 CONFIG_FILE = "config.toml"
@@ -43,7 +44,7 @@ class Config(ConfigTable, frozen=True):
     access: AccessSettings = AccessSettings()
     privacy: PrivacySettings = PrivacySettings()
     limits: LimitSettings = LimitSettings()
-    tools: dict[str, ToolSettings] = msgspec.field(default_factory=dict)
+    tools: dict[str, ToolRule] = msgspec.field(default_factory=dict)
     manifests: ManifestSettings = ManifestSettings()
     destinations: tuple[DestinationSettings, ...] = msgspec.field(default=(), name="destination")
     anchors: tuple[AnchorSettings, ...] = msgspec.field(default=(), name="anchor")
@@ -104,7 +105,7 @@ def _explain(message: str) -> str:
     unknown = re.match(r"unknown key `(.*?)`", message)
     if not unknown:
         return f"{message}."
-    known = set(_key_names(ConfigTable))
+    known = {*_key_names(ConfigTable), *ToolRule.__struct_fields__}
     if unknown[1] in known:
         return f"{message}. That key belongs in another table."
     near = difflib.get_close_matches(unknown[1], sorted(known), n=1)

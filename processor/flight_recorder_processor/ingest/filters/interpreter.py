@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from flight_recorder_processor.config.ingest import ToolSettings
 from flight_recorder_processor.ingest.dialects import LOG_DIALECTS, SPAN_DIALECTS
 from flight_recorder_processor.ingest.dialects.steps import (
     Dialect,
@@ -22,6 +21,7 @@ from flight_recorder_processor.privacy.policy import Privacy, is_withheld
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Call, Gap, Record
 from flight_recorder_proto.tools.arguments import query_in, read_arguments
 from flight_recorder_proto.tools.results import read_hits
+from flight_recorder_proto.tools.rules import ToolRule
 from flight_recorder_proto.tools.values import text_of
 from flight_recorder_proto.vocabulary import attributes, semconv
 
@@ -38,7 +38,7 @@ _KEYLESS_DIALECTS = tuple(dialect for dialect in SPAN_DIALECTS if not dialect.ke
 class Interpreter:
     """`read_span` and `read_log` return a serialised Erasable."""
 
-    def __init__(self, privacy: Privacy, tools: Mapping[str, ToolSettings]) -> None:
+    def __init__(self, privacy: Privacy, tools: Mapping[str, ToolRule]) -> None:
         self._privacy = privacy
         self._calls = CallReader(privacy, tools)
 
@@ -95,7 +95,7 @@ class Interpreter:
                 sent = None if isinstance(step.query, str) and is_withheld(step.query) else step.query
                 # A plain query may look like JSON, so it is unwrapped only if it holds a query.
                 step.query = sent and (query_in(read_arguments(sent).named) or text_of(sent).strip())
-                return record_search(record, step, self._privacy, ToolSettings(), failed=item.failed)
+                return record_search(record, step, self._privacy, ToolRule(), failed=item.failed)
             case ResourceRead(uri="") if not item.failed:
                 record.taint.external = True
                 record.gaps.add(reason=Gap.REASON_NO_ARGUMENTS, detail="resources/read")

@@ -3,12 +3,12 @@
 from hashlib import sha256
 from urllib.parse import quote
 
-from flight_recorder_processor.config.ingest import ToolSettings
 from flight_recorder_processor.ingest.dialects.steps import Search
 from flight_recorder_processor.privacy.policy import Privacy
 from flight_recorder_proto.privacy.digests import encode_text
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Gap, Record, Retrieval
 from flight_recorder_proto.tools.results import Hit, read_hits
+from flight_recorder_proto.tools.rules import ToolRule
 from flight_recorder_proto.tools.values import as_text
 from flight_recorder_proto.vocabulary.sensitivity import sensitivity_named
 
@@ -22,7 +22,7 @@ def store_uri(scheme: str, store: str, item: str = "") -> str:
 
 
 def record_search(
-    record: Record, search: Search, privacy: Privacy, settings: ToolSettings, *, failed: bool = False
+    record: Record, search: Search, privacy: Privacy, rule: ToolRule, *, failed: bool = False
 ) -> bytes:
     """`search.query` is text or None. Returns a serialised Erasable."""
     retrieval, erasable = record.retrieval, Erasable()
@@ -40,21 +40,21 @@ def record_search(
     if not any(erasable.hit_titles):
         del erasable.hit_titles[:]
     if hits != [] and search.count != 0:
-        _record_reads(record, search, hits, privacy, settings)
+        _record_reads(record, search, hits, privacy, rule)
     return erasable.SerializeToString()
 
 
 def _record_reads(
-    record: Record, search: Search, hits: list[Hit] | None, privacy: Privacy, settings: ToolSettings
+    record: Record, search: Search, hits: list[Hit] | None, privacy: Privacy, rule: ToolRule
 ) -> None:
     scheme = "memory" if search.operation == Retrieval.OPERATION_RECALL else "retrieval"
     source = record.retrieval.source
 
     def add(name: str) -> Access:
-        read = record.reads.add(origin=ORIGIN_INFERRED, sensitivity=sensitivity_named(settings.sensitivity))
+        read = record.reads.add(origin=ORIGIN_INFERRED, sensitivity=sensitivity_named(rule.sensitivity))
         privacy.name_resource(read, name)
         trusted = privacy.is_trusted(read.path) or privacy.is_trusted(source)
-        read.external = not trusted if settings.external is None else settings.external
+        read.external = not trusted if rule.external is None else rule.external
         return read
 
     named = [hit for hit in hits or () if hit.location or hit.id]

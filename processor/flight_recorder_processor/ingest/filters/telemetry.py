@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from flight_recorder_processor.base.callers import Caller
-from flight_recorder_processor.config.ingest import LimitSettings, ToolSettings
+from flight_recorder_processor.config.ingest import LimitSettings
 from flight_recorder_processor.ingest.dialects.steps import Event, Item
 from flight_recorder_processor.ingest.filters.attributes import AttributeFilter, is_word
 from flight_recorder_processor.ingest.filters.claims import join_claims
@@ -24,6 +24,7 @@ from flight_recorder_processor.privacy.cache import Cache
 from flight_recorder_processor.privacy.policy import Privacy
 from flight_recorder_processor.records.entries import NewRecord, ids_of
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Erasable, Otlp, Record
+from flight_recorder_proto.tools.rules import ToolRule
 from flight_recorder_proto.tools.values import as_text, text_of
 from flight_recorder_proto.vocabulary import attributes
 
@@ -52,7 +53,7 @@ class TelemetryFilter:
     """Its methods raise InvalidItem or DecodeError. The same input always gives the same bytes."""
 
     def __init__(
-        self, privacy: Privacy, limits: LimitSettings, tools: Mapping[str, ToolSettings], origin: str
+        self, privacy: Privacy, limits: LimitSettings, tools: Mapping[str, ToolRule], origin: str
     ) -> None:
         self._origin = origin
         self._privacy = privacy

@@ -6,21 +6,20 @@ from typing import NamedTuple
 
 import msgspec
 
-from flight_recorder_processor.config.ingest import ToolSettings
 from flight_recorder_processor.ingest.dialects.steps import Search, ToolCall
-from flight_recorder_processor.ingest.filters.planning import Planner
-from flight_recorder_processor.ingest.filters.profiles import Profiles
+from flight_recorder_processor.ingest.filters.planned import add_plan
 from flight_recorder_processor.ingest.filters.searches import record_search
 from flight_recorder_processor.privacy.cache import Cache
 from flight_recorder_processor.privacy.policy import Privacy, is_withheld
 from flight_recorder_proto.record_pb2 import Call, Gap, Record, Retrieval
 from flight_recorder_proto.tools.arguments import is_cut, read_arguments
+from flight_recorder_proto.tools.planning import plan_call
+from flight_recorder_proto.tools.profiles import Profile, profile_of
 from flight_recorder_proto.tools.results import read_result, reports_failure
-from flight_recorder_proto.tools.rules import Action
+from flight_recorder_proto.tools.rules import Action, ToolRule, rule_for
 from flight_recorder_proto.tools.values import as_text
 
 _MAX_CACHED_ARGUMENTS = 256
-_LOCAL_SEARCHES = frozenset({"grep", "glob", "file", "files"})
 
 
 class _Plan(NamedTuple):
@@ -41,9 +40,10 @@ def taint_by_reads(record: Record) -> None:
 
 
 class CallReader:
-    def __init__(self, privacy: Privacy, tools: Mapping[str, ToolSettings]) -> None:
+    def __init__(self, privacy: Privacy, tools: Mapping[str, ToolRule]) -> None:
         self._privacy = privacy
-        self._profiles = Profiles(privacy, tools)
+        self._tools = tools
+        self._profiles: Cache[str, Profile] = Cache(1 << 20)
         self._plans: Cache[tuple[str, str, bool, int | None], _Plan] = Cache(8 << 20)
 
     def identify(self, record: Record, call: ToolCall) -> None:
@@ -82,15 +82,20 @@ class CallReader:
             call.id = self._privacy.unique_name(call_id)
 
     def _search(self, record: Record, call: ToolCall, plan: _Plan, result: object, *, failed: bool) -> bytes:
-        profile = self._profiles.of(call.tool)
-        settings = profile.settings
-        if settings.external is None and profile.words & _LOCAL_SEARCHES and not call.remote:
-            settings = msgspec.structs.replace(settings, external=False)
+        profile = self._profile(call.tool)
+        rule = profile.rule
+        if rule.external is None and profile.searches_files and not call.remote:
+            rule = msgspec.structs.replace(rule, external=False)
         operation = Retrieval.OPERATION_RECALL if plan.action == "recall" else Retrieval.OPERATION_SEARCH
         search = Search(plan.query, result, call.tool, operation=operation)
-        erasable = record_search(record, search, self._privacy, settings, failed=failed)
+        erasable = record_search(record, search, self._privacy, rule, failed=failed)
         taint_by_reads(record)
         return erasable
+
+    def _profile(self, tool: str) -> Profile:
+        return self._profiles.get(tool) or self._profiles.put(
+            tool, profile_of(tool, self._privacy.name(tool), rule_for(self._tools, tool)), 3 * len(tool)
+        )
 
     def _plan(self, call: ToolCall) -> _Plan:
         arguments = call.arguments
@@ -106,24 +111,26 @@ class CallReader:
         return plan
 
     def _make_plan(self, call: ToolCall) -> _Plan:
-        profile, record = self._profiles.of(call.tool), Record()
-        settings, planned = profile.settings, record.call
+        profile, record = self._profile(call.tool), Record()
+        rule, planned = profile.rule, record.call
         planned.tool, planned.effect = profile.name, profile.effect
-        planned.effect_guessed = settings.effect is None and settings.action in (None, "none")
+        planned.effect_guessed = rule.effect is None and rule.action in (None, "none")
         if call.arguments in (None, "") or (isinstance(call.arguments, str) and is_withheld(call.arguments)):
             if call.arguments:
                 planned.arguments.CopyFrom(self._privacy.digest("content", call.arguments))
-            if settings.action != "none":
+            if rule.action != "none":
                 record.gaps.add(reason=Gap.REASON_NO_ARGUMENTS, detail=profile.name)
             if call.remote or profile.action in ("fetch", "search"):
-                record.taint.external = settings.external is not False
+                record.taint.external = rule.external is not False
             return _Plan(record.SerializeToString())
         arguments = read_arguments(call.arguments)
         if not arguments.cut:
             planned.arguments.CopyFrom(self._privacy.key.digest("content", as_text(arguments.original)))
-        action, query = Planner(record, profile, arguments, self._privacy, call.remote, call.cut_at).plan()
+        plan = plan_call(profile, arguments, call.cut_at)
+        action, query = plan.action, plan.query
+        add_plan(record, plan, profile, self._privacy, remote=call.remote)
         if call.remote and not record.reads and action not in ("search", "recall", "none"):
-            record.taint.external = settings.external is not False
+            record.taint.external = rule.external is not False
         reads = record.reads[:]
         taints = any(read.external or read.sensitivity for read in reads)
         return _Plan(record.SerializeToString(), action, query, len(reads), len(record.writes), taints)

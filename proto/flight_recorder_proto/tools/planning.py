@@ -2,16 +2,12 @@
 
 import posixpath
 import shlex
-from hashlib import sha256
 from typing import Any
 from urllib.parse import quote
 
-from flight_recorder_processor.ingest.filters.profiles import Profile
-from flight_recorder_processor.privacy.policy import Privacy
-from flight_recorder_proto.privacy.digests import encode_text
 from flight_recorder_proto.privacy.masking import mask_identifier
-from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Gap, Record
-from flight_recorder_proto.resources import is_url, split_name
+from flight_recorder_proto.record_pb2 import Access, Gap
+from flight_recorder_proto.resources import is_url, without_file_scheme
 from flight_recorder_proto.tools.arguments import (
     BARE,
     CONTENT_KEYS,
@@ -24,12 +20,13 @@ from flight_recorder_proto.tools.arguments import (
     text_under,
 )
 from flight_recorder_proto.tools.patches import patch_in_command, patched_files
+from flight_recorder_proto.tools.plans import Plan, PlannedRead, PlannedWrite
+from flight_recorder_proto.tools.profiles import Profile
 from flight_recorder_proto.tools.ranges import ranges_in
 from flight_recorder_proto.tools.rules import Action
 from flight_recorder_proto.tools.shell import shell_reads
-from flight_recorder_proto.vocabulary.sensitivity import sensitivity_named
 
-_WEB = ("http://", "https://", "ftp://", "ws://", "wss://")
+WEB_SCHEMES = ("http://", "https://", "ftp://", "ws://", "wss://")
 _EDIT_KEYS = ("newstring", "newstr", "newtext", "newcontent", "newsource", "replacement", "patch", "diff")
 _SOURCE_KEYS = ("source", "src", "from", "sourcepath", "srcpath", "frompath", "oldpath", "oldname", "path")
 _DESTINATION_KEYS = ("destination", "dest", "dst", "to", "target", "newname", "second")
@@ -47,40 +44,32 @@ _NOT_SEARCHES = frozenset(
 )
 
 
-class Planner:
-    """Adds one call's accesses and gaps to `record`. A search's hits are added later, from its result."""
+def plan_call(profile: Profile, arguments: Arguments, cut_at: int | None = None) -> Plan:
+    """`cut_at` is the length at which the call's reporter cuts an argument. Hits come with the result."""
+    return _Planner(profile, arguments, cut_at).plan()
 
-    def __init__(
-        self,
-        record: Record,
-        profile: Profile,
-        arguments: Arguments,
-        privacy: Privacy,
-        remote: bool,
-        cut_at: int | None,
-    ) -> None:
-        self._record = record
+
+class _Planner:
+    def __init__(self, profile: Profile, arguments: Arguments, cut_at: int | None) -> None:
+        self._plan = Plan()
         self._profile = profile
         self._arguments = arguments
         self._named = arguments.named
-        self._privacy = privacy
-        self._remote = remote
         self._cut_at = cut_at
 
-    def plan(self) -> tuple[Action | None, str | None]:
-        """What the call does, and a search's query."""
+    def plan(self) -> Plan:
         if self._arguments.cut:
             self._gap(Gap.REASON_TRUNCATED)
-        action = self._action()
+        action = self._plan.action = self._action()
         match action:
             case "search" | "recall":
-                if "grep" in self._profile.words and not self._profile.settings.target:
+                if "grep" in self._profile.words and not self._profile.rule.target:
                     self._plan_searched_files()
-                target = self._profile.settings.target
-                return action, " ".join(configured(self._arguments, target)) if target else query_in(
-                    self._named
+                target = self._profile.rule.target
+                self._plan.query = (
+                    " ".join(configured(self._arguments, target)) if target else query_in(self._named)
                 )
-            case "read" | "fetch":
+            case "read" | "open" | "fetch":
                 self._plan_reads(action)
             case "write" | "edit" | "remove":
                 self._plan_writes(action)
@@ -90,11 +79,11 @@ class Planner:
                 self._plan_shell()
             case None:
                 self._plan_unknown()
-        return action, None
+        return self._plan
 
     def _action(self) -> Action | None:
         action, named = self._profile.action, self._named
-        if self._profile.settings.action or action == "shell":
+        if self._profile.rule.action or action == "shell":
             return action
         if len(named) > 1 and (chosen := text_under(named, "command", "action", "operation", "mode")):
             action = (
@@ -104,36 +93,34 @@ class Planner:
             return "remove"
         if action in ("write", "edit", "remove", "rename") and named.get("dryrun") is True:
             return "read"
-        if action in ("read", "fetch", None) and ("query" in named or "q" in named) and not self._targets():
+        if (
+            action in ("read", "open", "fetch", None)
+            and ("query" in named or "q" in named)
+            and not self._targets()
+        ):
             return "search" if action or self._profile.words.isdisjoint(_NOT_SEARCHES) else None
         if action == "write" and (named.get("append") is True or any(key in named for key in _EDIT_KEYS)):
             return "edit"
         return action
 
     def _targets(self) -> list[str]:
-        settings = self._profile.settings
-        if settings.target:
+        rule = self._profile.rule
+        if rule.target:
             return [
-                settings.prefix + text
-                for text in configured(self._arguments, settings.target)
-                if could_be_path(text)
+                rule.prefix + text for text in configured(self._arguments, rule.target) if could_be_path(text)
             ]
         return resources_in(self._named, of_files=self._profile.of_files)
 
     def _plan_reads(self, action: Action) -> None:
         targets = self._targets()
-        ranges = ranges_in(self._named) if action == "read" else ()
+        ranges = ranges_in(self._named) if action != "fetch" else ()
         for target in targets:
             read = self._read(target, external=action == "fetch" and not target.startswith("file:"))
-            if ranges and read is not None and not is_url(read.path):
-                read.ranges.extend(ranges)
+            if ranges and read is not None and not is_url(without_file_scheme(target.strip())):
+                read.ranges = ranges
         if targets:
             return
-        if (
-            self._profile.of_files
-            or self._profile.settings.target
-            or self._profile.words & {"url", "webpage"}
-        ):
+        if self._profile.of_files or self._profile.rule.target or self._profile.words & {"url", "webpage"}:
             self._gap(Gap.REASON_NO_ARGUMENTS)
         else:
             self._read(tool_uri(self._profile.name), external=action == "fetch")
@@ -143,7 +130,7 @@ class Planner:
             self._read(target)
 
     def _plan_writes(self, action: Action) -> None:
-        settings = self._profile.settings
+        rule = self._profile.rule
         patch = (
             text_under(self._named, "patch", "input", "diff", BARE)
             if "patch" in self._profile.words
@@ -151,40 +138,39 @@ class Planner:
         )
         if patch and self._plan_patch(patch):
             return
-        if settings.content:
-            content = next(iter(configured(self._arguments, settings.content)), None)
+        if rule.content:
+            content = next(iter(configured(self._arguments, rule.content)), None)
         else:
             content = text_under(self._named, *(_EDIT_KEYS if action == "edit" else ()), *CONTENT_KEYS)
         targets = self._targets()
-        if "upload" in self._profile.words and content is None and not settings.action:
+        if "upload" in self._profile.words and content is None and not rule.action:
             self._plan_copy(targets, from_web=False)
             return
-        if not targets and (self._profile.of_files or settings.target or patch):
+        if not targets and (self._profile.of_files or rule.target or patch):
             self._gap(Gap.REASON_NO_ARGUMENTS)
-        if not settings.target and not self._profile.of_files:
+        if not rule.target and not self._profile.of_files:
             # A link in a ticket or a message is not what the tool writes to.
-            targets = [target for target in targets if not target.startswith(_WEB)]
+            targets = [target for target in targets if not target.startswith(WEB_SCHEMES)]
         for target in targets:
             if (write := self._write(target)) is None:
                 continue
             if action == "remove":
                 write.change = Access.CHANGE_REMOVE
             elif content is not None and len(targets) == 1:
-                self._hash_content(write, content, whole=action == "write")
+                self._add_content(write, content, whole=action == "write")
 
     def _plan_copy(self, targets: list[str], *, from_web: bool) -> None:
         """A download reads its URL and writes its path, and an upload does the reverse."""
         for target in targets:
             (self._read if is_url(target) == from_web else self._write)(target)
 
-    def _hash_content(self, write: Access, content: str, *, whole: bool) -> None:
+    def _add_content(self, write: PlannedWrite, content: str, *, whole: bool) -> None:
         if self._arguments.cut or is_cut(content, self._cut_at):
             write.unhashed = "the content was cut short"
             self._gap(Gap.REASON_TRUNCATED)
-        elif whole and text_under(self._named, "encoding") in (None, "utf-8", "utf8", "UTF-8"):
-            write.sha256, write.size = sha256(data := encode_text(content)).digest(), len(data)
         else:
-            write.result_sha256 = sha256(encode_text(content)).digest()
+            is_plain = text_under(self._named, "encoding") in (None, "utf-8", "utf8", "UTF-8")
+            write.content, write.is_whole = content, whole and is_plain
 
     def _plan_patch(self, patch: str) -> bool:
         changes = patched_files(patch)
@@ -194,7 +180,7 @@ class Planner:
             if change.removed:
                 write.change = Access.CHANGE_REMOVE
             elif change.renamed_from:
-                self._mark_renamed(write, self._in_folder(change.renamed_from))
+                write.change, write.renamed_from = Access.CHANGE_RENAME, self._in_folder(change.renamed_from)
         if changes and is_cut(patch, self._cut_at):
             self._gap(Gap.REASON_TRUNCATED)
         return bool(changes)
@@ -208,17 +194,13 @@ class Planner:
                 if not renames:
                     self._read(source)
                 elif write is not None:
-                    self._mark_renamed(write, source)
+                    write.change, write.renamed_from = Access.CHANGE_RENAME, source
                 return True
         return False
 
-    def _mark_renamed(self, write: Access, source: str) -> None:
-        source = source if is_url(source) else split_name(source, is_file=True)[0]
-        write.change, write.renamed_from = Access.CHANGE_RENAME, self._privacy.identifier(source)
-
     def _plan_shell(self) -> None:
         self._gap(Gap.REASON_SUBPROCESS)
-        target, named = self._profile.settings.target, self._named
+        target, named = self._profile.rule.target, self._named
         command: Any = configured(self._arguments, target) if target else None
         for key in ("command", "fullcommand", "cmd", "commands", "script", "args", BARE):
             command = command or named.get(key)
@@ -240,13 +222,13 @@ class Planner:
             reads += [found for found in shell_reads(masked) if not is_url(found.target)]
         for found in reads:
             if (read := self._read(self._in_folder(found.target))) is not None:
-                read.ranges.extend(found.ranges)
+                read.ranges = found.ranges
 
     def _plan_unknown(self) -> None:
         """The name says nothing, so only the arguments can."""
         if self._profile.words & {"copy", "cp"} and self._plan_transfer(renames=False):
             return None
-        if self._profile.settings.target:
+        if self._profile.rule.target:
             return self._plan_reads("read")
         if "download" in self._profile.words and any(map(is_url, targets := self._targets())):
             return self._plan_copy(targets, from_web=True)
@@ -260,7 +242,7 @@ class Planner:
             if key in ("target", "dest", "destination", "name", "page", "location"):
                 continue
             for target in resources_in({key: value}, of_files=False):
-                if _is_output(key) or (sends and target.startswith(_WEB)):
+                if _is_output(key) or (sends and target.startswith(WEB_SCHEMES)):
                     self._write(target)
                 if not _is_output(key):
                     self._read(target)
@@ -270,38 +252,27 @@ class Planner:
         folder = text_under(self._named, "workdir", "cwd", "workingdirectory")
         return posixpath.join(folder, path) if folder and could_be_path(folder) and not is_url(path) else path
 
-    def _read(self, target: str, *, external: bool = False) -> Access | None:
-        if (read := self._add(self._record.reads, target)) is None:
+    def _read(self, target: str, *, external: bool = False) -> PlannedRead | None:
+        if self._is_cut(target):
             return None
-        settings = self._profile.settings
-        if settings.external is not None:
-            read.external = settings.external
-        elif external or self._remote or read.path.startswith(_WEB):
-            read.external = not self._privacy.is_trusted(read.path)
-        if settings.sensitivity:
-            read.sensitivity = sensitivity_named(settings.sensitivity)
+        self._plan.reads.append(read := PlannedRead(target, external=external))
         return read
 
-    def _write(self, target: str) -> Access | None:
-        return self._add(self._record.writes, target)
-
-    def _add(self, accesses: Any, target: str) -> Access | None:
-        if is_cut(target, self._cut_at):
-            self._gap(Gap.REASON_TRUNCATED)
+    def _write(self, target: str) -> PlannedWrite | None:
+        if self._is_cut(target):
             return None
-        access: Access = accesses.add(origin=ORIGIN_INFERRED)
-        if ("?" in target or "@" in target) and not is_url(target.strip()):
-            # An HTTP tool's `/users?name=…`, or a database's `user:password@host/db`.
-            keys = self._privacy.settings.keep_query_keys
-            target, whole = split_name(target, keys, is_file=self._profile.of_files)
-            if whole:
-                access.identity.CopyFrom(self._privacy.key.digest("identity", whole))
-        self._privacy.name_resource(access, target)
-        return access
+        self._plan.writes.append(write := PlannedWrite(target))
+        return write
+
+    def _is_cut(self, text: str) -> bool:
+        """Notes the gap if it is."""
+        if cut := is_cut(text, self._cut_at):
+            self._gap(Gap.REASON_TRUNCATED)
+        return cut
 
     def _gap(self, reason: Gap.Reason) -> None:
-        if all(gap.reason != reason for gap in self._record.gaps):
-            self._record.gaps.add(reason=reason, detail=self._profile.name)
+        if reason not in self._plan.gaps:
+            self._plan.gaps.append(reason)
 
 
 def tool_uri(tool: str) -> str:
