@@ -3,10 +3,10 @@
 import os
 from urllib.parse import parse_qsl, unquote
 
-from flight_recorder_client.calls.file_changes import content_hash, written
 from flight_recorder_client.resources.accesses import Read
 from flight_recorder_client.resources.descriptors import Inode, agents_descriptors
 from flight_recorder_client.resources.file_hashes import is_fresh, status_of
+from flight_recorder_client.resources.writes import content_hash, written
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access
 
 _Version = tuple[int, int, int] | None

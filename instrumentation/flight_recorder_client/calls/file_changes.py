@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from flight_recorder_client.resources.accesses import entry_access, file_access
-from flight_recorder_client.resources.file_hashes import Signature, hash_file, is_fresh, signature, status_of
-from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access, Origin
+from flight_recorder_client.resources.file_hashes import Signature, is_fresh, signature, status_of
+from flight_recorder_client.resources.writes import content_hash, entry_status, removal, set_renamed, written
+from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
 
 MAX_FILES_IN_FOLDER = 10_000
 MAX_CLAIMS = 50_000
@@ -73,20 +73,20 @@ class Changes:
     def accesses(self) -> list[Access]:
         writes = []
         for path, before in self._before.copy().items():
-            status = _entry_status(path)
+            status = entry_status(path)
             if status is None:
                 if before.existed:
                     writes.append(removal(path, ORIGIN_OBSERVED))
             elif signature(status) != before.signature and not stat.S_ISDIR(status.st_mode):
                 writes.append(written(path, ORIGIN_OBSERVED, self._kept.get(path, b"")))
-                if before.renamed_from and _entry_status(before.renamed_from) is None:
-                    _set_renamed(writes[-1], before.renamed_from)
+                if before.renamed_from and entry_status(before.renamed_from) is None:
+                    set_renamed(writes[-1], before.renamed_from)
             _claim(path)
         return writes
 
     def _touch(self, path: str) -> str:
         if path not in self._before:
-            status = _entry_status(path)
+            status = entry_status(path)
             known = signature(status) if status and not is_fresh(status) else None
             self._before[path] = _Before(status is not None, known)
         _claim(path)
@@ -102,34 +102,6 @@ class Changes:
         return names
 
 
-def content_hash(path: str, status: os.stat_result | None) -> bytes:
-    """Empty for an empty file, whose hash would tie together runs that share nothing."""
-    found = hash_file(path, status) if status and status.st_size else None
-    return found.sha256 if found else b""
-
-
-def written(path: str, origin: Origin, kept: bytes) -> Access:
-    if os.path.islink(path):
-        access = entry_access(path, origin)
-        access.unhashed = "a symbolic link"
-    else:
-        access = file_access(path, origin)
-        access.kept_sha256 = kept
-    return access
-
-
-def removal(path: str, origin: Origin) -> Access:
-    access = entry_access(path, origin)
-    access.change = Access.CHANGE_REMOVE
-    return access
-
-
-def _set_renamed(write: Access, old_path: str) -> None:
-    old = entry_access(old_path, write.origin)
-    if old.repo == write.repo:
-        write.change, write.renamed_from = Access.CHANGE_RENAME, old.path
-
-
 def _claim(path: str) -> None:
     if len(claims) >= MAX_CLAIMS:
         claims.clear()
@@ -139,10 +111,3 @@ def _claim(path: str) -> None:
 def _entry(path: str) -> str:
     folder, name = os.path.split(path.rstrip("/"))
     return os.path.join(os.path.realpath(folder), name)
-
-
-def _entry_status(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except OSError:
-        return None

@@ -24,6 +24,7 @@ from flight_recorder_client.resources.accesses import (
 from flight_recorder_client.runs.fact_stream import FactStream
 from flight_recorder_client.runs.run import Run
 from flight_recorder_client.runs.sender import sender
+from flight_recorder_client.watching.report import WatchReport
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access, Gap
 
 
@@ -70,6 +71,7 @@ class Observation:
     def __init__(self, call: ObservedCall) -> None:
         self.call = call
         self.opened: set[str] = set()
+        self.report = WatchReport(call.run, call.profile.trust)
 
     @property
     def has_changes(self) -> bool:
@@ -150,8 +152,16 @@ class Observation:
                 return False
         return True
 
-    def close(self) -> list[Access]:
+    def close(self, result: object = None) -> list[Access]:
         """Notes the last reads, and returns the writes."""
+        writes = self._own_writes()
+        return writes + self.report.close(result, skip=self._is_own_write)
+
+    def _is_own_write(self, path: str) -> bool:
+        is_changed = self._changes is not None and self._changes.includes(path)
+        return is_changed or path in (self._databases or ()) or self.is_temporary(path)
+
+    def _own_writes(self) -> list[Access]:
         if self._fetches is not None:
             self._settle_fetches()
         if open_connections.databases.has_any(self.call.name):

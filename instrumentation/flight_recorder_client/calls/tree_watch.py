@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from flight_recorder_client.calls.file_changes import claims, content_hash, removal, written
+from flight_recorder_client.calls.file_changes import claims
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.file_hashes import (
     Signature,
@@ -17,6 +17,7 @@ from flight_recorder_client.resources.file_hashes import (
     signature,
 )
 from flight_recorder_client.resources.work_trees import list_with_git, repository_of
+from flight_recorder_client.resources.writes import content_hash, removal, written
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access
 
 MAX_TRACKED_FILES = 200_000

@@ -12,6 +12,7 @@ DEFAULT_URL = "http://127.0.0.1:4318"
 DEFAULT_INTENT_TIMEOUT = 2.0
 MAX_INTENT_TIMEOUT = 3600
 INTENT_MODES = ("required", "spool", "off")
+WATCH_MODES = ("tree", "process", "off")
 
 
 class Settings(NamedTuple):
@@ -22,6 +23,7 @@ class Settings(NamedTuple):
     intent_timeout: float
     spool: Path
     config: str
+    watch: str = "tree"
     problems: tuple[str, ...] = ()
     """While there are any, consequential actions are refused."""
 
@@ -49,6 +51,10 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     if seconds is None:
         limit = f"above 0 and at most {MAX_INTENT_TIMEOUT}"
         problems.append(f"{PREFIX}INTENT_TIMEOUT must be a number of seconds {limit}, not {timeout!r}")
+    watch = environ.get(PREFIX + "WATCH", "").strip().lower() or "tree"
+    if watch not in WATCH_MODES:
+        problems.append(f"{PREFIX}WATCH must be tree, process or off, not {watch!r}")
+        watch = "tree"
     return Settings(
         url=url,
         token=token,
@@ -56,6 +62,7 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
         intent_timeout=seconds or DEFAULT_INTENT_TIMEOUT,
         spool=Path(_absolute(spool)) if spool else _default_spool(url),
         config=config and _absolute(config),
+        watch=watch,
         problems=tuple(problems),
     )
 

@@ -13,6 +13,7 @@ from flight_recorder_client.config.current import configuration
 from flight_recorder_client.config.rules import Rules
 from flight_recorder_client.resources.file_hashes import (
     MAX_REMEMBERED,
+    FileHash,
     Signature,
     hash_file,
     is_fresh,
@@ -117,6 +118,12 @@ def file_access(path: str, origin: Origin, trust: Trust = DEFAULT_TRUST) -> Acce
     return _describe(path, status_of(path), origin, trust)[0]
 
 
+def hashed_access(real: str, found: FileHash, origin: Origin, trust: Trust = DEFAULT_TRUST) -> Access:
+    """A local file as it was when someone else hashed it. `real` has its links resolved."""
+    with own_work:
+        return _versioned(real, found, origin, trust)[0]
+
+
 def located_access(path: str, origin: Origin, trust: Trust = DEFAULT_TRUST) -> Access:
     """Only the name of a local file, which need not exist."""
     with own_work:
@@ -172,20 +179,25 @@ def _describe(
 ) -> tuple[Access, Head | None]:
     with own_work:
         real = os.path.realpath(path)
-        access, repository, relative = _locate(real, origin, trust)
         found = hash_file(real, status) if status else None
+        access, head = _versioned(real, found, origin, trust)
         if found is None:
             is_folder = status and stat.S_ISDIR(status.st_mode)
             access.unhashed = "a folder" if is_folder else "not readable" if status else "not found"
-        else:
-            access.size, access.sha256, access.unhashed = found.size, found.sha256, found.unhashed
-        if repository is None:
-            return access, None
-        head = head_of(repository)
-        access.commit = head.commit
-        if found:
-            access.work_tree = compare_with_commit(repository, head.commit, relative, found)
         return access, head
+
+
+def _versioned(real: str, found: FileHash | None, origin: Origin, trust: Trust) -> tuple[Access, Head | None]:
+    access, repository, relative = _locate(real, origin, trust)
+    if found:
+        access.size, access.sha256, access.unhashed = found.size, found.sha256, found.unhashed
+    if repository is None:
+        return access, None
+    head = head_of(repository)
+    access.commit = head.commit
+    if found:
+        access.work_tree = compare_with_commit(repository, head.commit, relative, found)
+    return access, head
 
 
 def _locate(real: str, origin: Origin, trust: Trust) -> tuple[Access, Repository | None, str]:

@@ -72,6 +72,8 @@ def compare_with_commit(repository: Repository, commit: str, path: str, found: F
     blob = blobs.get(os.fsencode(path))
     if blob is None:
         return Access.WORK_TREE_MODIFIED
+    if not found.blob_id:
+        return Access.WORK_TREE_UNKNOWN
     if blob == found.blob_id:
         return Access.WORK_TREE_CLEAN
     # Where git converts a file on its way in, the bytes on disk differ from the blob even when it is clean.

@@ -28,6 +28,7 @@ from flight_recorder_proto.record_pb2 import (
     Taint,
 )
 from flight_recorder_proto.vocabulary import attributes
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GapScope
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITY_NAMES
 
 MAX_ACCESSES_PER_FACT = 1000
@@ -73,7 +74,7 @@ class Run:
         self._opened_at = 0
         self._is_started = False
         self._reads: dict[bytes, list[int]] = {}
-        self._gaps: dict[tuple[Gap.Reason, str], int] = {}
+        self._gaps: dict[bytes, int] = {}
         self._users: set[object] = set()
         self._used_at = time.monotonic()
         self.unsettled: set[Callable[[], object]] = set()
@@ -104,10 +105,16 @@ class Run:
             self._reads[read.encoded] = [began, 1]
             self.add_taint(read)
 
-    def note_gap(self, reason: Gap.Reason, detail: str = "") -> None:
+    def note_gap(
+        self, reason: Gap.Reason, detail: str = "", scope: GapScope = ANYTHING, began: int = 0
+    ) -> None:
+        """`began` is when it opened, if that was earlier than now."""
+        gap = Gap(reason=reason, detail=identifier(detail), scope=scope.kind)
+        gap.within, gap.folder = identifier(scope.within), identifier(scope.folder)
+        encoded, began = gap.SerializeToString(), began or time.time_ns()
         with self._lock:
             self._open()
-            self._gaps.setdefault((reason, identifier(detail)), time.time_ns())
+            self._gaps[encoded] = min(began, self._gaps.get(encoded, began))
 
     def add_taint(self, source: Read | Access | Taint) -> None:
         with self._lock:
@@ -230,10 +237,10 @@ class Run:
         for start in range(0, len(reads), MAX_ACCESSES_PER_FACT):
             stream.add(_reads_fact(reads[start : start + MAX_ACCESSES_PER_FACT]))
         if gaps:
-            listed = [
-                Gap(reason=reason, detail=detail, time_unix_nano=at) for (reason, detail), at in gaps.items()
-            ]
-            stream.add(Record(kind=KIND_READS, gaps=listed, start_time_unix_nano=min(gaps.values())))
+            record = Record(kind=KIND_READS, start_time_unix_nano=min(gaps.values()))
+            for encoded, began in gaps.items():
+                record.gaps.add(time_unix_nano=began).MergeFromString(encoded)
+            stream.add(record)
 
 
 def taint_of(reads: Iterable[Access]) -> Taint:

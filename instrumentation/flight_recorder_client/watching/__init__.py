@@ -1,0 +1,1 @@
+"""What subprocesses and C code opened, as the kernel tells it."""

@@ -1,0 +1,194 @@
+"""What watchers saw of one call. Every watcher reports here, so that all follow the same rules.
+
+Paths are absolute, with links resolved. `by` is the argument vector of the process that did it, where the
+watcher knows that: the access is then `observed`, and otherwise `inferred`. Any thread may report.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from flight_recorder_client.base.harmless import own_work
+from flight_recorder_client.base.text import identifier
+from flight_recorder_client.resources.accesses import (
+    DEFAULT_TRUST,
+    Read,
+    Trust,
+    file_access,
+    forget_locations,
+    hashed_access,
+    located_access,
+)
+from flight_recorder_client.resources.file_hashes import FileHash, hash_file, status_of
+from flight_recorder_client.resources.work_trees import repository_of
+from flight_recorder_client.resources.writes import entry_status, removal, set_renamed, written
+from flight_recorder_client.runs.run import Run
+from flight_recorder_client.watching.git_commands import is_bookkeeping, is_git, shows_history
+from flight_recorder_client.watching.noise import is_noise_folder, is_our_folder, source_of
+from flight_recorder_client.watching.shown import ShownText
+from flight_recorder_proto.record_pb2 import (
+    ORIGIN_INFERRED,
+    ORIGIN_OBSERVED,
+    SENSITIVITY_SECRET,
+    Access,
+    Gap,
+    Origin,
+)
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GapScope
+
+MAX_PROGRAMS = 50
+GIT_HISTORY = "files from git's history"
+
+Words = Sequence[str]
+
+
+class _Change(NamedTuple):
+    origin: Origin
+    kept: bytes
+    renamed_from: str
+
+
+class WatchReport:
+    has_overlap = False
+    """Another call was in progress in the same work tree, so an inferred write may be that one's."""
+
+    def __init__(self, run: Run, trust: Trust = DEFAULT_TRUST) -> None:
+        self.run, self._trust = run, trust
+        self.programs: list[str] = []
+        self.before_end: list[Callable[[], object]] = []
+        """A watcher adds the function that reports whatever it still holds."""
+        self._reads: dict[tuple[str, bytes], tuple[Access, int]] = {}
+        self._only_if_shown: set[tuple[str, bytes]] = set()
+        self._changes: dict[str, _Change] = {}
+        self._noise: dict[str, str | None] = {}
+        self._noted_noise: set[str] = set()
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._reads or self._changes or self.programs)
+
+    def read(
+        self,
+        path: str,
+        *,
+        found: FileHash | None = None,
+        began: int = 0,
+        by: Words | None = None,
+        only_if_shown: bool = False,
+    ) -> None:
+        """`found` is its hash as it was read, if not as it is now. `began` is when, if not now."""
+        began, origin = began or time.time_ns(), ORIGIN_INFERRED if by is None else ORIGIN_OBSERVED
+        if "/.git/" in path:
+            if by and "/objects/" in path and shows_history(by):
+                self.read_history(path.partition("/.git/")[0], began)
+            return
+        with own_work:
+            source, noise = source_of(path), self._noise_around(os.path.dirname(path))
+            if source is None or noise is not None:
+                if noise and noise not in self._noted_noise:
+                    self._noted_noise.add(noise)
+                    self.run.note_read(Read.of(file_access(noise, origin, self._trust)), began)
+                return
+            if found is None or source != path:
+                status = status_of(source)
+                found = hash_file(source, status) if status else None
+            if found is None:
+                return
+            key = source, found.sha256
+            if not (only_if_shown or is_bookkeeping(by or ())):
+                self._only_if_shown.discard(key)
+            elif key not in self._reads:
+                self._only_if_shown.add(key)
+            if key not in self._reads:
+                self._reads[key] = _unless_secret(hashed_access(source, found, origin, self._trust)), began
+
+    def read_history(self, folder: str, began: int = 0) -> None:
+        """Git may have printed any file of the repository around a folder."""
+        with own_work:
+            repository = repository_of(folder)
+        scope = GapScope(Gap.SCOPE_REPOSITORY, repository.identity) if repository else ANYTHING
+        self.gap(GIT_HISTORY, scope, began)
+
+    def changed(
+        self, path: str, *, kept: bytes = b"", renamed_from: str = "", by: Words | None = None
+    ) -> None:
+        """It was made, changed or removed: the call's end shows which. `kept` is its earlier hash."""
+        if "/.git/" not in path and "/__pycache__/" not in path:
+            # What git puts in place was written by someone else, and the recorder doubts inferred writes.
+            origin = ORIGIN_INFERRED if by is None or is_git(by) else ORIGIN_OBSERVED
+            first = self._changes.get(path, _Change(origin, kept, ""))
+            self._changes[path] = _Change(origin, first.kept, renamed_from or first.renamed_from)
+
+    def ran(self, program: str) -> None:
+        """Only its name is kept."""
+        name = identifier(os.path.basename(program))
+        if name and name not in self.programs and len(self.programs) < MAX_PROGRAMS:
+            self.programs.append(name)
+
+    def gap(self, detail: str, scope: GapScope = ANYTHING, began: int = 0) -> None:
+        self.run.note_gap(Gap.REASON_SUBPROCESS, detail, scope, began)
+
+    def send_reads(self, result: object = None) -> None:
+        """Hands the reads so far to the run. With the call's result, they can be marked as shown."""
+        text = ShownText(result)
+        with own_work:
+            for key in list(self._reads):
+                (access, began), path = self._reads.pop(key), key[0]
+                is_secret, is_doubtful = access.sensitivity == SENSITIVITY_SECRET, key in self._only_if_shown
+                is_named = not is_doubtful and text.has_name(path)
+                access.shown = is_named or text.has_text(path, is_secret=is_secret)
+                if access.shown or not is_doubtful:
+                    self.run.note_read(Read.of(access), began)
+
+    def close(self, result: object = None, skip: Callable[[str], bool] = lambda path: False) -> list[Access]:
+        """Notes the last reads, and returns the writes, but for those to `skip`."""
+        with own_work:
+            while self.before_end:
+                self.before_end.pop()()
+            if self._reads:
+                self.send_reads(result)
+            if self.programs:
+                forget_locations()
+            return list(self._writes(skip)) if self._changes else []
+
+    def _writes(self, skip: Callable[[str], bool]) -> Iterable[Access]:
+        folders: dict[str, Origin] = {}
+        for path, change in sorted(self._changes.copy().items()):
+            if skip(path):
+                continue
+            if (noise := self._noise_around(os.path.dirname(path))) is not None:
+                folders[noise] = change.origin
+            elif entry_status(path) is None:
+                yield removal(path, change.origin)
+            else:
+                write = _unless_secret(written(path, change.origin, change.kept))
+                if change.renamed_from and entry_status(change.renamed_from) is None:
+                    set_renamed(write, change.renamed_from)
+                yield write
+        for folder, origin in folders.items():
+            if folder:
+                write = located_access(folder, origin)
+                write.unhashed = "a folder"
+                yield write
+
+    def _noise_around(self, folder: str) -> str | None:
+        """The outermost folder of noise at or above this one, but inside its work tree. "" if it is ours."""
+        if folder not in self._noise:
+            parent = os.path.dirname(folder)
+            if parent == folder or os.access(f"{folder}/.git", os.F_OK):
+                self._noise[folder] = None
+            elif (outer := self._noise_around(parent)) is not None:
+                self._noise[folder] = outer
+            else:
+                self._noise[folder] = (
+                    "" if is_our_folder(folder) else folder if is_noise_folder(folder) else None
+                )
+        return self._noise[folder]
+
+
+def _unless_secret(access: Access) -> Access:
+    """A hash would let a guess at a secret be confirmed, and nobody chose to record this one."""
+    if access.sensitivity == SENSITIVITY_SECRET and access.sha256:
+        access.sha256, access.kept_sha256, access.unhashed = b"", b"", "a secret"
+    return access

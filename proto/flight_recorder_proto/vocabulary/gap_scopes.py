@@ -1,0 +1,16 @@
+"""What a gap could hide."""
+
+from typing import NamedTuple
+
+from flight_recorder_proto.record_pb2 import Gap
+
+
+class GapScope(NamedTuple):
+    """See `Gap.Scope` in record.proto."""
+
+    kind: Gap.Scope = Gap.SCOPE_ANYTHING
+    within: str = ""
+    folder: str = ""
+
+
+ANYTHING = GapScope()
