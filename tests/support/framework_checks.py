@@ -187,6 +187,10 @@ def check_gate(rig, tmp_path, agent, approve):
     assert decision.decision.by == ("usr_7" if agent == "pydantic" else "")
     writers = [fact.run for fact in outcome.of_kind("outcome") if fact.writes]
     assert writers == ([decision.run] if approve else [])
+    results = [fact.call.result for fact in outcome.of_kind("outcome")]
+    assert Call.RESULT_FAILED not in results
+    # These ask from inside the tool.
+    assert (Call.RESULT_AWAITING_APPROVAL in results) == (agent in ("langgraph", "llama"))
 
 
 def check_decision(outcome, approve):

@@ -14,6 +14,7 @@ from flight_recorder_client.base.harmless import harmless, report_fault
 from flight_recorder_client.base.text import identifier, person
 from flight_recorder_client.runs.run import Attributes
 from flight_recorder_proto.vocabulary import attributes
+from flight_recorder_proto.vocabulary.pauses import is_pause
 
 # From the GenAI conventions, which are still in development.
 OPERATION = "gen_ai.operation.name"
@@ -47,7 +48,7 @@ def start_span(name: str, values: Attributes, parent: Context | None = None) -> 
 
 @harmless
 def end_span(span: trace.Span, error_type: str) -> None:
-    if error_type:
+    if error_type and not is_pause(error_type):
         # No description and no event: an error's text is content.
         span.set_attribute(ERROR_TYPE, error_type)
         span.set_status(trace.StatusCode.ERROR)

@@ -7,6 +7,7 @@ from flight_recorder.frameworks._adapter_api import (
     RunScope,
     ToolCall,
     agent_run,
+    current_tool_call,
     declared_effect,
     escape_name,
     record_gap,
@@ -24,6 +25,7 @@ from flight_recorder.frameworks._facts import (
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
 from flight_recorder.frameworks._memories import MemoryChange, changing_memory_async
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, noting
+from flight_recorder_proto.vocabulary.pauses import AWAITING_APPROVAL
 
 _FLOW, _CONTEXT = "google.adk.flows.llm_flows.tools", "google.adk.agents.context"
 # The kit's own tools that only steer the conversation.
@@ -70,9 +72,10 @@ def _tool_call(tool: Any, arguments: object, context: object) -> ToolCall | None
 
 def _note_own_request(call: Invocation) -> None:
     """A tool that asks from inside. The kit's own asking is seen in `_note_confirmation`."""
-    if action := current_tool_name():
+    if asking := current_tool_call():
         call_id = call.instance.function_call_id
-        record_gate_request(action, gate=call_id, call_id=call_id)
+        record_gate_request(asking.name, gate=call_id, call_id=call_id)
+        asking.mark_failed(AWAITING_APPROVAL)
 
 
 def _note_confirmation(call: Invocation) -> None:

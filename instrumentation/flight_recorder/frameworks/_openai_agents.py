@@ -25,6 +25,7 @@ from flight_recorder.frameworks._wrappers import (
     noting,
     text_of,
 )
+from flight_recorder_proto.vocabulary.pauses import AWAITING_APPROVAL
 
 # Each action that is not a function tool, and where its call keeps the tool.
 _ACTIONS = {
@@ -71,7 +72,7 @@ def _action(tool_field: str, call: Invocation) -> ToolCall:
 
     def failed(item: Any) -> str | bool:
         if item.type == "tool_approval_item":
-            return "awaiting_approval"
+            return AWAITING_APPROVAL
         return call.kwargs["context_wrapper"].is_tool_approved(name, call_id) is False and "rejected"
 
     if is_computer := tool_field == "computer_tool":

@@ -16,6 +16,7 @@ from flight_recorder_proto.record_pb2 import (
     Record,
 )
 from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
+from flight_recorder_proto.vocabulary.pauses import is_pause
 
 # An outcome must stay one fact, and the recorder takes facts of up to 16 MiB.
 MAX_WRITES_PER_OUTCOME = 20 * MAX_ACCESSES_PER_FACT
@@ -31,6 +32,8 @@ class Action:
     def conclude(self, result: Call.Result, error_type: str, writes: list[Access], *, wait: bool) -> str:
         """Records the outcome, and returns the id of the manifest as of it."""
         ended = time.time_ns()
+        if result == Call.RESULT_FAILED and is_pause(error_type):
+            result, error_type = Call.RESULT_AWAITING_APPROVAL, ""
         for start in range(0, len(writes) or 1, MAX_WRITES_PER_OUTCOME):
             outcome = self._fact(Record(kind=KIND_OUTCOME, end_time_unix_nano=ended), ended)
             outcome.call.result, outcome.call.error_type = result, error_type

@@ -11,7 +11,7 @@ Evidence = Literal["commit", "patch", "content", "record", "intent", "path", "ke
 """What ties a run to a change, strongest first."""
 Via = Literal["source", "content", "kept", "resource", "commit", "conversation", "parent", "child"]
 """How influence passed. `resource` is the weak one: the same name, with a hash missing."""
-Status = Literal["ok", "failed", "refused", "unknown"]
+Status = Literal["ok", "failed", "refused", "awaiting_approval", "unknown"]
 
 
 class Answer(Struct, kw_only=True):

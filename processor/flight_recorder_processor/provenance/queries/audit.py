@@ -18,7 +18,7 @@ from flight_recorder_processor.provenance.queries.run_list import parse_cursor, 
 from flight_recorder_processor.provenance.questions import AuditFilter
 from flight_recorder_processor.provenance.runs.calls import distinct_reports
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
-from flight_recorder_processor.provenance.runs.changes import has_failed
+from flight_recorder_processor.provenance.runs.changes import has_failed, status_of
 from flight_recorder_processor.provenance.runs.describe import record_id
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.snapshot import Snapshot
@@ -176,7 +176,7 @@ def _lookup(catalog: RunCatalog, asked: _Asked) -> Lookup:
         agent=_agent(catalog, asked.stored),
         run=key.name if key else None,
         result_count=_result_count(record),
-        failed=has_failed(record),
+        failed=status_of(record) in ("failed", "refused"),
         hits=[
             Hit(
                 id=hit.id,

@@ -15,7 +15,7 @@ from flight_recorder_processor.provenance.runs.authority import (
 )
 from flight_recorder_processor.provenance.runs.calls import ReportedStep, end_of
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
-from flight_recorder_processor.provenance.runs.changes import STATUSES, Change
+from flight_recorder_processor.provenance.runs.changes import Change, status_of
 from flight_recorder_processor.provenance.runs.describe import (
     change_flags,
     describe_actions,
@@ -86,7 +86,7 @@ def _call_step(reports: list[ReportedStep], change: Change | None) -> Step:
         kind="call" if tool else kind_name(records[0].kind),
         title=tool or ("retrieval" if records[0].HasField("retrieval") else "read" if reads else "gap"),
         detail=", ".join(dict.fromkeys(detail for record in records for detail in _details(record))) or None,
-        status=STATUSES.get(max(record.call.result for record in records)),
+        status=status_of(max(records, key=lambda record: record.call.result)),
         seconds=(end - start) / SECOND if end > start else None,
         reads=list(dict.fromkeys(access.path for access in reads)),
         external=any(access.external for access in reads),

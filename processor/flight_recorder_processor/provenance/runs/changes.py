@@ -19,11 +19,13 @@ from flight_recorder_proto.record_pb2 import (
     Record,
 )
 from flight_recorder_proto.vocabulary.manifest_ids import parse_manifest_id
+from flight_recorder_proto.vocabulary.pauses import is_pause
 
-STATUSES: dict[int, Status] = {
+_STATUSES: dict[int, Status] = {
     Call.RESULT_OK: "ok",
     Call.RESULT_FAILED: "failed",
     Call.RESULT_REFUSED: "refused",
+    Call.RESULT_AWAITING_APPROVAL: "awaiting_approval",
 }
 
 _CONCLUSIONS = (record_pb2.KIND_OUTCOME, record_pb2.KIND_COMMIT)
@@ -91,8 +93,15 @@ class Written(NamedTuple):
         return bool(self.change.commit) or self.access.change == Access.CHANGE_RENAME
 
 
+def status_of(record: Record) -> Status | None:
+    """Other people's spans, and agents of earlier releases, report a pause as a failure."""
+    status = _STATUSES.get(record.call.result)
+    return "awaiting_approval" if status == "failed" and is_pause(record.call.error_type) else status
+
+
 def has_failed(record: Record) -> bool:
-    return record.call.result in (Call.RESULT_FAILED, Call.RESULT_REFUSED)
+    """Whether the call ended without doing what was asked, which a paused one did too."""
+    return record.call.result in (Call.RESULT_FAILED, Call.RESULT_REFUSED, Call.RESULT_AWAITING_APPROVAL)
 
 
 def _failed_within(report: ReportedStep) -> bool:
@@ -145,7 +154,9 @@ def _concluded(report: ReportedStep, intent: ReportedStep | None) -> Change:
     if record.kind == record_pb2.KIND_COMMIT and (named := parse_manifest_id(record.read_manifest)):
         cutoff = min(cutoff, named.cutoff_unix_nano)  # as the commit's trailer has it
     is_overruled = _failed_within(report)
-    status = "failed" if is_overruled else STATUSES.get(record.call.result, "ok")
+    status = status_of(record) or "ok"
+    if is_overruled and status != "awaiting_approval":
+        status = "failed"
     change = Change(report.stored, status, cutoff, intent.stored if intent else None)
     change.writes = list(_writes(report, change, is_overruled=is_overruled))
     return change

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from flight_recorder_processor.base.times import DAY
 from flight_recorder_processor.provenance.runs.calls import ReportedStep
 from flight_recorder_processor.provenance.runs.changes import cutoff_after
+from flight_recorder_processor.provenance.runs.stream_order import StreamOrder
 from flight_recorder_processor.records.index_terms import start_of
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_RUN_END, KIND_RUN_START, Call, Gap, Record
 
@@ -34,21 +35,21 @@ def reason_name(reason: int) -> str:
     return _REASONS.get(reason, f"reason_{reason}")
 
 
-def find_gaps(reports: Sequence[ReportedStep], pruned_until: int) -> list[ManifestGap]:
+def find_gaps(reports: Sequence[ReportedStep], pruned_until: int, order: StreamOrder) -> list[ManifestGap]:
     """Oldest first. `pruned_until` is the midnight before which records were dropped, or 0."""
     gaps: list[ManifestGap] = []
     streams: dict[bytes, list[Record]] = defaultdict(list)
     for report in reports:
         record = report.stored.record
         if record.gaps:
-            gaps += _stated(report)
+            gaps += (gap._replace(time=order.placed(record, gap.time)) for gap in _stated(report))
         if record.kind > KIND_LOG and record.fact_id.stream:
             streams[record.fact_id.stream].append(record)
     near_prune = bool(pruned_until) and any(
         report.stored.record.time_unix_nano < pruned_until + DAY for report in reports
     )
     for facts in streams.values():
-        gaps += _missing_from(sorted(facts, key=lambda fact: fact.fact_id.counter), near_prune)
+        gaps += _missing_from(sorted(facts, key=lambda fact: fact.fact_id.counter), near_prune, order)
     if not streams:
         gaps += _missing_without_facts(reports, pruned_until if near_prune else 0)
     return sorted(set(gaps))
@@ -63,14 +64,16 @@ def _stated(report: ReportedStep) -> Iterator[ManifestGap]:
             yield ManifestGap(time, reason_name(gap.reason), gap.detail or record.call.tool, hides_writes)
 
 
-def _missing_from(facts: list[Record], near_prune: bool) -> Iterator[ManifestGap]:
+def _missing_from(facts: list[Record], near_prune: bool, order: StreamOrder) -> Iterator[ManifestGap]:
     if before := facts[0].fact_id.counter:
         yield ManifestGap(0, PRUNED if near_prune else LOST_FACTS, _count_missing(before))
     for earlier, later in pairwise(facts):
         if (missing := later.fact_id.counter - earlier.fact_id.counter - 1) > 0:
-            yield ManifestGap(
-                min(cutoff_after(earlier), start_of(later)), LOST_FACTS, _count_missing(missing)
-            )
+            time = min(cutoff_after(earlier), start_of(later))
+            # Only where the clock went back is the fact before the hole later than an act after it.
+            if start_of(earlier) > (placed := order.placed(earlier, start_of(earlier))):
+                time = min(time, placed)
+            yield ManifestGap(time, LOST_FACTS, _count_missing(missing))
     if facts[0].kind == KIND_RUN_START and all(fact.kind != KIND_RUN_END for fact in facts):
         yield ManifestGap(
             max(map(cutoff_after, facts)), "unfinished", "it is still running, or it was killed"

@@ -15,6 +15,7 @@ from flight_recorder_processor.provenance.runs.changes import (
 )
 from flight_recorder_processor.provenance.runs.gaps import ManifestGap, find_gaps
 from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.provenance.runs.stream_order import StreamOrder
 from flight_recorder_processor.records.index_terms import (
     LAST_ORDINAL,
     is_activity,
@@ -47,7 +48,7 @@ class RecordedRead(NamedTuple):
     def until(self) -> int:
         """The latest time at which it may have seen the resource."""
         if self.access.time_unix_nano and self.access.count <= 1:
-            return self.time
+            return self.access.time_unix_nano
         return max(self.time, end_of(self.stored.record) - 1)
 
 
@@ -128,7 +129,17 @@ class RecordedRun:
         if self._has_facts or len({read.access.path for read in reads}) < len(reads):
             telling = (report for report in self.reports if report.copies or report.stored.record.reads)
             reads = [read for report in telling for read in reads_of(report)]
+        if self._has_facts:
+            reads = [*map(self._placed, reads)]
         return sorted(reads, key=attrgetter("time"))
+
+    @cached_property
+    def _order(self) -> StreamOrder:
+        return StreamOrder(self._work if self._has_facts else ())
+
+    def _placed(self, read: RecordedRead) -> RecordedRead:
+        time = self._order.placed(read.stored.record, read.time)
+        return read if time == read.time else read._replace(time=time)
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -150,14 +161,19 @@ class RecordedRun:
     @cached_property
     def gaps(self) -> list[ManifestGap]:
         may_have_gaps = self._has_facts or self._states_gaps or self.pruned_until or not self.feeding
-        return find_gaps(self.reports, self.pruned_until) if may_have_gaps and self.reports else []
+        return (
+            find_gaps(self.reports, self.pruned_until, self._order) if may_have_gaps and self.reports else []
+        )
 
     def gaps_before(self, cutoff: int) -> list[ManifestGap]:
         return [gap for gap in self.gaps if gap.time < cutoff or cutoff >= LAST_ORDINAL]
 
     def reads_before(self, cutoff: int) -> list[RecordedRead]:
         # No cut-off is later than the last possible time, and a read must not hide by claiming it.
-        return [read for read in self.reads if read.time < cutoff or cutoff >= LAST_ORDINAL]
+        if cutoff >= LAST_ORDINAL:
+            return self.reads[:]
+        follows = self._order.only_seems_before
+        return [read for read in self.reads if read.time < cutoff and not follows(read.stored.record, cutoff)]
 
     def taint_before(self, cutoff: int) -> tuple[bool, int]:
         """Whether the run's own input was external, and its highest sensitivity."""

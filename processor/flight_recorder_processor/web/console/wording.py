@@ -41,7 +41,7 @@ VIA = {
 }
 TONES = {
     **dict.fromkeys(["ok", "allow", "valid"], "green"),
-    **dict.fromkeys(["unknown", "not_yet_granted", "warning", "behind"], "amber"),
+    **dict.fromkeys(["unknown", "awaiting_approval", "not_yet_granted", "warning", "behind"], "amber"),
     **dict.fromkeys(["failed", "refused", "deny", "revoked", "expired"], "red"),
     **dict.fromkeys(["error", "critical", "down", "alarm", "failing"], "red"),
 }

@@ -198,3 +198,12 @@ async def execute_code():
     runner = build(code_executor=Sandbox())
     runner.agent.model = Replay(turns=["```python\n'CANARY-code'\n```", "done"])
     return answer(await events(runner, "go"))
+
+
+async def pause(prompt):
+    def save_file(path: str, content: str, tool_context: ToolContext) -> dict:
+        """Asks first."""
+        tool_context.request_confirmation(hint="CANARY-question")
+        return {"error": "Waiting for an answer."}
+
+    await events(build(save_file), prompt)

@@ -1,4 +1,4 @@
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool
+from pydantic_ai import Agent, ApprovalRequired, DeferredToolRequests, DeferredToolResults, Tool
 from pydantic_ai.capabilities import HandleDeferredToolCalls, Instrumentation
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -55,3 +55,10 @@ async def gate_inline(prompt, approve):
 
     tool = Tool(write_file, name="save_file", requires_approval=True)
     return (await build(tool, capabilities=[HandleDeferredToolCalls(decide)]).run(prompt)).output
+
+
+async def pause(prompt):
+    def save_file(path: str, content: str) -> str:
+        raise ApprovalRequired
+
+    await build(save_file, output_type=[str, DeferredToolRequests]).run(prompt)

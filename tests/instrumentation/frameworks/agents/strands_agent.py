@@ -133,3 +133,12 @@ def use_mcp(prompt, command, environment):
     server = StdioServerParameters(command=command[0], args=command[1:], env=environment)
     with MCPClient(lambda: stdio_client(server), startup_timeout=120) as client:
         return str(Agent(build().model, tools=client.list_tools_sync(), callback_handler=None)(prompt))
+
+
+def pause(prompt):
+    @tool(context=True)
+    def save_file(path: str, content: str, tool_context) -> str:
+        """Asks first."""
+        return tool_context.interrupt("approval", reason="CANARY-question")
+
+    build(save_file)(prompt)
