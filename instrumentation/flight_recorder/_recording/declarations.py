@@ -115,7 +115,7 @@ def record_retrieval(
     observation = current_observation()
     name = as_text(tool) or (observation.call.name if observation else "") or as_text(source) or operation
     rule = configuration().rules.tool(name)
-    found: list[Hit] | None = None if hits is None else [as_hit(hit, text_is_id=True) for hit in hits]
+    found: list[Hit] | None = None if hits is None else [as_hit(hit) for hit in hits]
     record, erasable = retrieval_fact(
         operation,
         source=as_text(source) or rule.source or as_text(scope) or name,

@@ -9,7 +9,7 @@ from flight_recorder._patches import Wrapper
 from flight_recorder._recording.tool_call import INTENT_LAYER
 from flight_recorder.frameworks._adapter_api import ToolCall, harmless, in_run, outside_the_call
 from flight_recorder.frameworks._wrappers import Invocation
-from flight_recorder_client.calls.arguments import Arguments
+from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.runs.run import MAX_ACCESSES_PER_FACT
 
 
@@ -29,9 +29,9 @@ class _MemoryCall(ToolCall):
     def __init__(self, changes: Sequence[MemoryChange]) -> None:
         given = [{"uri": change.address, "content": change.content} for change in changes]
         super().__init__(changes[0].tool, given[0], effect="consequential", layer=INTENT_LAYER)
-        self.items = [Arguments(each) for each in given]
+        self.items = [GivenArguments(each) for each in given]
 
-    def _items(self) -> Sequence[Arguments]:
+    def _items(self) -> Sequence[GivenArguments]:
         return self.items
 
 

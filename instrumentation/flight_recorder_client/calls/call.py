@@ -12,15 +12,14 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from functools import partial
 from types import FrameType
 from typing import Self
 
 from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.base.harmless import harmless, report_fault
 from flight_recorder_client.base.text import as_text, content_bytes, identifier
-from flight_recorder_client.calls.arguments import Arguments
-from flight_recorder_client.calls.inference import EndedCall, expected_write
+from flight_recorder_client.calls.arguments import GivenArguments
+from flight_recorder_client.calls.inference import EndedCall, expected_writes
 from flight_recorder_client.calls.observation import Observation
 from flight_recorder_client.calls.profile import Effect, annotated_effect, tool_profile
 from flight_recorder_client.resources.accesses import Read
@@ -76,7 +75,7 @@ class RecordedCall:
         declared = effect or (None if annotations is None else harmless(annotated_effect)(annotations))
         self.profile = tool_profile(as_text(name) or "unnamed", declared)
         self.name = self.profile.name
-        self.arguments = Arguments(arguments, self.profile.rule.target)
+        self.arguments = GivenArguments(arguments)
         self._call_id = identifier(call_id) if call_id else ""
         self._is_external, self._source = external, as_text(source)
         self._lock = threading.RLock()
@@ -148,8 +147,7 @@ class RecordedCall:
         """Adds a consequential call's intent, for the caller to `confirm`."""
         if self.profile.effect == "read":
             return None
-        expect = partial(harmless(expected_write), self.profile, is_local=not self._is_external)
-        return self._announce([write for write in map(expect, self._items()) if write])
+        return self._announce(self._expected_writes() or [])
 
     def require_intent(self, write: Access | None, subject: Access | None = None) -> None:
         """Raises IntentNotRecorded. The tool's other threads wait here for the same receipt."""
@@ -192,9 +190,14 @@ class RecordedCall:
             )
             self.run.release(self)
 
-    def _items(self) -> Sequence[Arguments]:
+    def _items(self) -> Sequence[GivenArguments]:
         """The arguments that each name a write."""
         return (self.arguments,)
+
+    @harmless
+    def _expected_writes(self) -> list[Access]:
+        plans = (item.plan(self.profile) for item in self._items())
+        return [write for plan in plans for write in expected_writes(plan, is_local=not self._is_external)]
 
     def _announce(self, expected: list[Access]) -> Intent:
         try:
@@ -250,7 +253,7 @@ class RecordedCall:
         try:
             writes = observation.close()
             if ran:
-                writes += self._infer(observation, result, failed=failed, has_writes=bool(writes))
+                writes += self._infer(observation, result, writes, failed=failed)
             if self._action or writes:
                 self._record_outcome(writes, failure, wait=wait)
         except Exception as fault:
@@ -264,7 +267,7 @@ class RecordedCall:
         """Called once its facts are made, while the run is still held. It must not raise."""
 
     def _infer(
-        self, observation: Observation, result: object, *, failed: bool, has_writes: bool
+        self, observation: Observation, result: object, observed: list[Access], *, failed: bool
     ) -> list[Access]:
         """Records what only the arguments and the result show, and returns such writes."""
         profile = self.profile
@@ -276,16 +279,22 @@ class RecordedCall:
             return []
         value = None if failed else self._value(result)
         ended = EndedCall(
-            profile, self.arguments, observation, value, failed, self._is_external, self._source
+            profile,
+            self.arguments,
+            observation,
+            value,
+            failed=failed,
+            is_external=self._is_external,
+            source=self._source,
         )
         if retrieval := ended.retrieval():
-            self._record_retrieval(*retrieval, failed=failed)
-        for access in ended.reads(has_retrieval=bool(retrieval)):
+            self._record_retrieval(*retrieval, failed=ended.failed)
+        for access in ended.reads(retrieval[0] if retrieval else None):
             self.run.note_read(Read.of(access), self._began)
-        if ended.ran_unseen():
-            self.run.note_gap(Gap.REASON_UNOBSERVED, self.name)
-        items = self._items() if self._action and not has_writes else ()
-        return [write for item in items for write in ended._replace(arguments=item).writes()]
+        for reason in ended.gaps(has_writes=bool(observed)):
+            self.run.note_gap(reason, self.name)
+        plans = [item.plan(profile) for item in self._items()] if self._action else []
+        return [write for plan in plans for write in ended.writes(plan, observed, self._began)]
 
     def _value(self, result: object) -> object:
         """The tool's own value, for a caller whose results come in an envelope."""

@@ -1,136 +1,193 @@
-"""What a call's name, arguments and result show, where the observer saw nothing."""
+"""What a call's plan and result show, where the observer saw nothing."""
 
 import hashlib
 import os
-import re
 from collections.abc import Iterable
-from typing import NamedTuple
-from urllib.parse import quote
+from contextlib import suppress
+from typing import cast
 
 from flight_recorder_client.base.text import content_bytes
-from flight_recorder_client.calls.arguments import Arguments
+from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.calls.observation import Observation
+from flight_recorder_client.calls.plain_data import plain_hits, plain_or_none
 from flight_recorder_client.calls.profile import ToolProfile
-from flight_recorder_client.calls.retrievals import Hit, hits_in, retrieval_fact, source_access
+from flight_recorder_client.calls.retrievals import Hit, Operation, retrieval_fact, source_access
 from flight_recorder_client.resources.accesses import (
     declared_access,
+    file_access,
     local_path,
     located_access,
     named_access,
 )
-from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Range, Record
-from flight_recorder_proto.resources import is_url
-from flight_recorder_proto.tools.effects import name_words
-from flight_recorder_proto.tools.shell import shell_reads
+from flight_recorder_client.resources.file_hashes import status_of
+from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Gap, Record
+from flight_recorder_proto.resources import is_url, without_file_scheme
+from flight_recorder_proto.tools.answers import answer_digest, answer_of
+from flight_recorder_proto.tools.effects import guess_action
+from flight_recorder_proto.tools.plans import Plan, PlannedRead, PlannedWrite
+from flight_recorder_proto.tools.results import Result, read_result, says_it_failed
+from flight_recorder_proto.tools.search_results import read_hits
 
-_ERROR_TEXT = re.compile(r"(?i)\s*(?:\w{0,40}(?:error|exception)|failed|denied|cannot|could not|refused)\b")
-_WHOLE_WRITES = frozenset({"write", "save", "create", "overwrite", "put"})
+# A file's time comes from a clock that lags by up to one tick.
+_FILE_CLOCK_LAG_NANOSECONDS = 10_000_000
 
 
-def expected_write(profile: ToolProfile, arguments: Arguments, *, is_local: bool) -> Access | None:
-    """What a writing tool is about to change, for its intent."""
-    name = arguments.resource()
-    if not name or profile.action not in ("write", "remove"):
-        return None
-    path = local_path(name) if is_local else None
-    if path and (os.path.isabs(name) or os.path.isdir(os.path.dirname(path))):
-        access = located_access(path, ORIGIN_INFERRED)
-    else:
-        access = named_access(arguments.remote_resource(), ORIGIN_INFERRED)
-    if profile.action == "remove":
-        access.change = Access.CHANGE_REMOVE
+def expected_writes(plan: Plan, *, is_local: bool) -> list[Access]:
+    """What a call is about to change, for its intent."""
+    return [_write_access(write, is_local=is_local) for write in plan.writes]
+
+
+def _write_access(write: PlannedWrite, *, is_local: bool) -> Access:
+    def place(name: str) -> Access:
+        path = local_path(name) if is_local else None
+        if path and (os.path.isabs(name) or os.path.isdir(os.path.dirname(path))):
+            return located_access(path, ORIGIN_INFERRED)
+        return named_access(name, ORIGIN_INFERRED)
+
+    access = place(write.name)
+    access.change = write.change
+    if write.renamed_from:
+        access.renamed_from = place(write.renamed_from).path
     return access
 
 
-class EndedCall(NamedTuple):
-    profile: ToolProfile
-    arguments: Arguments
-    observation: Observation
-    result: object
-    failed: bool
-    is_external: bool
-    source: str
+class EndedCall:
+    """Joins a call's plan with its result and with what was observed, which wins."""
 
-    def ran_unseen(self) -> bool:
-        """Its name says that it ran a command or fetched something, and nothing shows what."""
-        if self.profile.action == "shell":
-            return not self.observation.has_started_process
-        is_known = self.observation.has_read or self.is_external or self.arguments.resource()
-        return self.profile.action == "fetch" and not self.failed and not is_known
-
-    def reads(self, *, has_retrieval: bool) -> list[Access]:
-        profile, reads = self.profile, self._configured_reads()
-        if self.failed:
-            return reads
-        if profile.action == "shell" and self.ran_unseen():
-            # It started no process here, so its paths are another machine's.
-            reads += [
-                self._named(read.target, read.ranges) for read in shell_reads(self.arguments.command() or "")
-            ]
-        is_unseen = self.is_external or not self.observation.has_read
-        if (
-            profile.action in ("read", "fetch", "open")
-            and is_unseen
-            and (name := self.arguments.remote_resource())
-        ):
-            answer = self._named(name, [] if is_url(name) else self.arguments.ranges())
-        elif (self.is_external or profile.trust.external) and not has_retrieval:
-            # The answer of a tool that runs elsewhere is itself input to the run.
-            answer = self._named(self._tool_uri())
-        else:
-            return reads
-        answer.result_sha256 = _digest(self.result)
-        return [*reads, answer]
-
-    def writes(self) -> list[Access]:
-        """The write of a tool that succeeded somewhere that cannot be seen from here."""
-        access = expected_write(self.profile, self.arguments, is_local=False)
-        if access is None or self.failed or self._declined():
-            return []
-        if self.profile.action == "write":
-            is_whole = _WHOLE_WRITES.intersection(name_words(self.profile.name))
-            setattr(access, "sha256" if is_whole else "result_sha256", _digest(self.arguments.content()))
-        return [access]
+    def __init__(
+        self,
+        profile: ToolProfile,
+        arguments: GivenArguments,
+        observation: Observation,
+        value: object,
+        *,
+        failed: bool,
+        is_external: bool,
+        source: str,
+    ) -> None:
+        self._profile, self._arguments, self._observation = profile, arguments, observation
+        self._is_external, self._source = is_external, source
+        plan = self._plan = arguments.plan(profile)
+        self._value, plain = value, plain_or_none(value)
+        # Text that was read is no envelope, however it looks.
+        is_content = isinstance(plain, str) and not (plan.writes or plan.searches)
+        self._result = Result(plain) if is_content else read_result(plain)
+        self.failed = failed or says_it_failed(plan, self._result)
+        self._has_unknown_hits = False
 
     def retrieval(self) -> tuple[Record, Erasable] | None:
         """The fact of a search, recall or open tool, unless something inside it has recorded one."""
-        profile, arguments = self.profile, self.arguments
-        if profile.action not in ("search", "recall", "open") or self.observation.has_retrieved:
+        profile, plan = self._profile, self._plan
+        opened = plan.action == "open" and any(not read.is_answer for read in plan.reads)
+        if not (plan.searches or opened) or self._observation.has_retrieved:
             return None
-        is_plainly_one = bool(
-            profile.rule.action or {"search", "recall"}.intersection(name_words(profile.name))
-        )
-        query, hits = arguments.query(any_name=is_plainly_one), None if self.failed else hits_in(self.result)
-        opened = arguments.remote_resource() if profile.action == "open" else ""
-        if opened:
-            query = self._named(opened).path
-            hits = None if self.failed else [Hit(query)] if self.result else []
-        elif query is None and not is_plainly_one:  # `lookup_customer(number)`: its argument is content
-            return None
+        query = self._named(plan.reads[0]).path if opened else plan.query
+        hits = None if self.failed else ([Hit(query)] if self._value else []) if opened else self._hits()
+        trust = profile.trust
+        if trust.external is None and profile.shared.searches_files and not self._is_external:
+            trust = trust._replace(external=False)
         record, erasable = retrieval_fact(
-            profile.action,
-            source=profile.rule.source or self.source or profile.name,
+            cast(Operation, plan.action),
+            source=profile.rule.source or self._source or profile.name,
             query=query,
             hits=hits,
             origin=ORIGIN_INFERRED,
-            trust=profile.trust,
-            scope=arguments.text("scope", "project", "namespace", "collection"),
-            class_name=arguments.text("class", "classname"),
+            trust=trust,
+            scope=self._arguments.text("scope", "project", "namespace", "collection"),
+            class_name=self._arguments.text("class", "classname"),
         )
-        whole_source = source_access(record.retrieval, ORIGIN_INFERRED, profile.trust)
+        whole_source = source_access(record.retrieval, ORIGIN_INFERRED, trust)
         if hits is None and not self.failed:
-            whole_source.result_sha256 = _digest(self.result)
+            self._has_unknown_hits = plan.action == "search"
             record.reads.append(whole_source)
         reads = [] if opened else self._not_observed(record.reads, whole_source.path)
+        for read in reads:
+            if read.path == whole_source.path:
+                self._add_answer_digest(read)
         del record.reads[:]
         record.reads.extend(reads)
         return record, erasable
 
+    def reads(self, retrieval: Record | None) -> list[Access]:
+        profile, seen = self._profile, self._observation
+        reads = [declared_access(name, profile.trust) for name in profile.rule.reads or ()]
+        if self.failed:
+            return reads
+        is_shell = self._plan.action == "shell"
+        # A command that started no process here names another machine's paths.
+        is_unseen = not seen.has_started_process if is_shell else self._is_external or not seen.has_read
+        named = [self._named(read) for read in self._plan.reads if is_unseen and not read.is_answer]
+        if len(named) == 1 and not (is_shell or self._plan.searches):
+            named[0].result_sha256 = self._result_sha256()
+        if (is_shell or not named) and self._answer_is_a_source(retrieval):
+            named.append(self._named(answer_of(profile.shared, self._source)))
+            self._add_answer_digest(named[-1])
+        return reads + named
+
+    def gaps(self, *, has_writes: bool) -> list[Gap.Reason]:
+        plan, seen = self._plan, self._observation
+        if plan.action == "shell":
+            return [Gap.REASON_UNOBSERVED] if self._ran_unseen() else []
+        if self.failed:
+            return []
+        # Here every file that is opened is seen, so a path that cannot be found hides nothing.
+        gaps = list(plan.gaps) if self._is_external and not has_writes else []
+        is_named = any(not read.is_answer for read in plan.reads)
+        fetched_unseen = plan.action == "fetch" and not (seen.has_read or self._is_external or is_named)
+        if fetched_unseen or (self._has_unknown_hits and not (seen.opened or seen.has_started_process)):
+            gaps.append(Gap.REASON_UNOBSERVED)
+        return gaps
+
+    def writes(self, plan: Plan, observed: list[Access], began: int) -> list[Access]:
+        """The planned writes that succeeded where they could not be seen from here."""
+        if self.failed:
+            return []
+        if plan.action == "shell" and self._observation.has_started_process:
+            seen = {(write.repo, write.path) for write in observed}
+            changed = (file_access(path, ORIGIN_INFERRED) for path in _changed_since(plan, began))
+            return [write for write in changed if (write.repo, write.path) not in seen]
+        writes = []
+        for planned in () if observed else plan.writes:
+            if not self._left_alone(planned):
+                writes.append(_write_access(planned, is_local=False))
+                planned.describe(writes[-1])
+        return writes
+
+    def _ran_unseen(self) -> bool:
+        seen, profile = self._observation, self._profile
+        if seen.has_started_process:
+            return False
+        # Code may well be run in this process, and so be observed, unless it was sent somewhere.
+        runs_code = not profile.rule.action and guess_action(profile.name) != "shell"
+        return not runs_code or self._is_external or (seen.has_read and not seen.opened)
+
+    def _answer_is_a_source(self, retrieval: Record | None) -> bool:
+        profile, seen = self._profile, self._observation
+        if retrieval is not None and (retrieval.reads or not retrieval.retrieval.result_count):
+            return False
+        if self._is_external or profile.trust.external:
+            return retrieval is None
+        has_source = seen.has_read or seen.has_retrieved or profile.rule.reads is not None
+        only_reads = profile.effect == "read" or any(read.is_answer for read in self._plan.reads)
+        return only_reads and profile.action != "none" and not has_source
+
+    def _hits(self) -> list[Hit] | None:
+        if self._value is None:
+            return []
+        value = plain_hits(self._value) if self._result.value is None else self._result.value
+        hits = read_hits(value, of_files=self._profile.shared.searches_files)
+        if hits is None:
+            return None
+        return [
+            Hit(hit.location or hit.id, hit.title, hit.score, hit.class_name, bool(hit.location))
+            for hit in hits
+        ]
+
     def _not_observed(self, hits: Iterable[Access], whole_source: str) -> list[Access]:
         """What the observer saw is not read a second time, and a listing of files reads none of them."""
-        seen = {os.path.basename(path) for path in self.observation.opened}
+        seen = {os.path.basename(path) for path in self._observation.opened}
         seen |= {whole_source} if seen else set()
-        only_lists = not self.is_external and {"glob", "find"}.intersection(name_words(self.profile.name))
+        only_lists = not self._is_external and self._profile.shared.words & {"glob", "find"}
         return [
             hit
             for hit in hits
@@ -138,29 +195,30 @@ class EndedCall(NamedTuple):
             and not (only_lists and os.path.exists(hit.path))
         ]
 
-    def _declined(self) -> bool:
-        """It returned a refusal as text, or was given a file of this machine and left it as it was."""
-        if isinstance(self.result, str) and _ERROR_TEXT.match(self.result):
-            return True
-        path = None if self.is_external else local_path(self.arguments.resource())
-        return path is not None and (self.observation.has_changes or os.path.exists(path))
+    def _left_alone(self, write: PlannedWrite) -> bool:
+        """It was given a file of this machine, and no change to it was seen."""
+        path = None if self._is_external else local_path(write.renamed_from or write.name)
+        return path is not None and (self._observation.has_changes or os.path.exists(path))
 
-    def _configured_reads(self) -> list[Access]:
-        return [declared_access(name, self.profile.trust) for name in self.profile.rule.reads or ()]
-
-    def _named(self, name: str, ranges: Iterable[Range] = ()) -> Access:
-        external = self.is_external or (self.profile.action == "fetch" and not name.startswith("file:"))
-        access = named_access(name, ORIGIN_INFERRED, self.profile.trust, external=external)
-        access.ranges.extend(ranges)
+    def _named(self, read: PlannedRead) -> Access:
+        name, external = without_file_scheme(read.name), self._is_external or read.external
+        access = named_access(name, ORIGIN_INFERRED, self._profile.trust, external=external)
+        access.ranges.extend(read.ranges)
         return access
 
-    def _tool_uri(self) -> str:
-        source, tool = self.profile.rule.source or self.source, quote(self.profile.name, safe="")
-        if is_url(source):
-            return f"{source.rstrip('/')}/{tool}"
-        return f"tool://{quote(source, safe='')}/{tool}" if source else f"tool://{tool}"
+    def _result_sha256(self) -> bytes:
+        content = None if self._result.value is None else content_bytes(self._result.value)
+        return b"" if content is None else hashlib.sha256(content).digest()
+
+    def _add_answer_digest(self, access: Access) -> None:
+        if self._result.value is not None:
+            with suppress(ValueError, OverflowError):  # JSON cannot hold it
+                access.result_digest.CopyFrom(answer_digest(self._result.value))
 
 
-def _digest(value: object) -> bytes:
-    content = None if value is None else content_bytes(value)
-    return b"" if content is None else hashlib.sha256(content).digest()
+def _changed_since(plan: Plan, began: int) -> Iterable[str]:
+    """A command's files outside the work tree, where nothing else looks for its writes."""
+    for write in plan.writes:
+        status = status_of(write.name) if os.path.isabs(write.name) else None
+        if status and status.st_ctime_ns >= began - _FILE_CLOCK_LAG_NANOSECONDS:
+            yield write.name

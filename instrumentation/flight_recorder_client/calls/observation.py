@@ -8,7 +8,7 @@ from typing import Protocol
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.loops import on_event_loop
 from flight_recorder_client.calls import open_connections
-from flight_recorder_client.calls.arguments import Arguments
+from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.calls.databases import Database
 from flight_recorder_client.calls.fetches import Fetch
 from flight_recorder_client.calls.file_changes import Changes
@@ -34,7 +34,7 @@ class ObservedCall(Protocol):
     name: str
     run: Run
     profile: ToolProfile
-    arguments: Arguments
+    arguments: GivenArguments
     observation: "Observation | None"
     anchor: FrameType | None
     subject: Access | None
@@ -80,7 +80,9 @@ class Observation:
     def file_read(self, path: str) -> None:
         call, began = self.call, time.time_ns()
         ranges = call.arguments.ranges()
-        if ranges and not _is_named_by(path, call.arguments.resource()):
+        if ranges and not any(
+            _is_named_by(path, read.name) for read in call.arguments.plan(call.profile).reads
+        ):
             ranges = []
         self.has_read = True
         if read := observed_read(path, call.profile.trust, ranges):

@@ -1,20 +1,18 @@
 """What is known about a tool before it runs: from configuration, its declaration and its name."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from flight_recorder_client.base.text import identifier
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.config.rules import Rules
 from flight_recorder_client.resources.accesses import Trust
 from flight_recorder_proto.record_pb2 import Call
-from flight_recorder_proto.tools.effects import guess_action, guess_effect, name_words
+from flight_recorder_proto.tools.profiles import Profile, profile_of
 from flight_recorder_proto.tools.rules import Action, ToolRule
-
-Effect = Literal["read", "consequential"]
+from flight_recorder_proto.tools.rules import Effect as Effect
 
 MAX_PROFILES = 4096
-_READING_ACTIONS = ("read", "fetch", "search", "recall", "open")
 
 
 class ToolProfile(NamedTuple):
@@ -25,6 +23,8 @@ class ToolProfile(NamedTuple):
     action: Action | None
     trust: Trust
     rule: ToolRule
+    shared: Profile
+    """What the planner takes."""
 
     def as_call(self) -> Call:
         effect = Call.EFFECT_READ if self.effect == "read" else Call.EFFECT_CONSEQUENTIAL
@@ -62,21 +62,13 @@ def annotated_effect(annotations: object) -> Effect | None:
 
 
 def _profile(name: str, declared: Effect | None, rule: ToolRule) -> ToolProfile:
-    effect = rule.effect or declared
-    action: Action | None = rule.action or guess_action(name)
-    if not rule.action and action == "read" and name_words(name)[0] == "open":
-        action = "open"
-    if effect == "read" and not rule.action and action in ("write", "remove"):
-        action = None
-    if rule.action and rule.action != "none":
-        seems_read_only = rule.action in _READING_ACTIONS
-    else:
-        seems_read_only = guess_effect(name) == Call.EFFECT_READ
+    shared = profile_of(name, identifier(name), rule, declared)
     return ToolProfile(
-        name=identifier(name),
-        effect=effect or ("read" if seems_read_only else "consequential"),
-        is_guessed=effect is None,
-        action=action,
+        name=shared.name,
+        effect="read" if shared.effect == Call.EFFECT_READ else "consequential",
+        is_guessed=not (rule.effect or declared),
+        action=shared.action,
         trust=Trust(rule.external, rule.sensitivity),
         rule=rule,
+        shared=shared,
     )

@@ -1,22 +1,20 @@
-"""Retrieval facts, and the hits in whatever a search returned. A hit's text is never taken."""
+"""Retrieval facts, and the hits that an application or an adapter declares. A hit's text is never taken."""
 
-import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from flight_recorder_client.base.text import as_text, identifier, prose
-from flight_recorder_client.calls.arguments import looks_like_resource
+from flight_recorder_client.calls.plain_data import field_of
 from flight_recorder_client.resources.accesses import Trust, named_access
 from flight_recorder_proto.record_pb2 import KIND_RETRIEVAL, Access, Erasable, Origin, Record, Retrieval
 from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.tools.arguments import is_path_shaped, looks_like_resource
 from flight_recorder_proto.tools.search_results import (
     ID_KEYS,
     INNER_KEYS,
-    LIST_KEYS,
     SCORE_KEYS,
-    says_no_hits,
 )
 
 Operation = Literal["search", "recall", "open"]
@@ -29,7 +27,6 @@ OPERATIONS = {
 MAX_LISTED_HITS = 20
 MAX_TITLE_LENGTH = 300
 MAX_PROSE_ID_LENGTH = 255
-_MAX_DEPTH = 4
 _IDS = ("url", "uri", "link", "href", "path", "file_path", "id", "source", *ID_KEYS)
 
 
@@ -38,43 +35,26 @@ class Hit(NamedTuple):
     title: object = ""
     score: object = None
     class_name: object = ""
+    is_location: bool = False
+    """Its id is known to be a path or a URL, whatever it looks like."""
 
 
-def hits_in(result: object, depth: int = 0) -> list[Hit] | None:
-    """One Hit for each item of a list, a JSON text or an envelope. None if the count cannot be told."""
-    if isinstance(result, str):
-        if says_no_hits(result):
-            return []
-        try:
-            result = json.loads(result) if result.lstrip().startswith(("[", "{")) else result
-        except (ValueError, RecursionError):
-            return None
-    if result is None:
-        return []
-    if isinstance(result, list | tuple | set | frozenset):
-        return [as_hit(item) for item in result]
-    if isinstance(result, Mapping) and depth < _MAX_DEPTH:
-        inner = next((result[key] for key in LIST_KEYS if key in result), ...)
-        return [] if not result else None if inner is ... else hits_in(inner, depth + 1)
-    return None
-
-
-def as_hit(item: object, *, text_is_id: bool = False) -> Hit:
-    """From a Hit, a dictionary, a document object or a `(document, score)` pair."""
+def as_hit(item: object) -> Hit:
+    """From a Hit, an id, a dictionary, a document object or a `(document, score)` pair."""
     if isinstance(item, Hit):
         return item
     if text := as_text(item):
-        return Hit(text if text_is_id or looks_like_resource(text) else "")
+        return Hit(text)
     if isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], float | int):
-        return as_hit(item[0], text_is_id=text_is_id)._replace(score=item[1])
+        return as_hit(item[0])._replace(score=item[1])
     holders = [item]
     for key in INNER_KEYS:
-        holders += [inner for holder in holders if (inner := _field(holder, key)) is not None]
+        holders += [inner for holder in holders if (inner := field_of(holder, key)) is not None]
 
     def first(*keys: str) -> str:
-        return next(filter(None, (as_text(_field(holder, key)) for key in keys for holder in holders)), "")
+        return next(filter(None, (as_text(field_of(holder, key)) for key in keys for holder in holders)), "")
 
-    scores = (_field(holder, key) for key in SCORE_KEYS for holder in holders)
+    scores = (field_of(holder, key) for key in SCORE_KEYS for holder in holders)
     score = next((score for score in scores if score is not None), None)
     # `source` and `key` can as well hold the document itself.
     name = next((name for name in map(first, _IDS) if name and _could_be_id(name)), "")
@@ -126,7 +106,7 @@ def escape_name(name: str) -> str:
 
 def _hit_access(retrieval: Retrieval, hit: Hit, origin: Origin, trust: Trust) -> Access:
     name = as_text(hit.id)
-    if not looks_like_resource(name):
+    if not (hit.is_location or _is_resource(name)):
         name = f"{_source_uri(retrieval)}/{escape_name(identifier(name))}"
     return named_access(name, origin, trust, external=True)
 
@@ -137,17 +117,12 @@ def _source_uri(retrieval: Retrieval) -> str:
     return source.rstrip("/") if is_url(source) else f"{scheme}://{escape_name(source)}"
 
 
+def _is_resource(name: str) -> bool:
+    return looks_like_resource(name) or is_path_shaped(name)
+
+
 def _could_be_id(text: str) -> bool:
-    return "\n" not in text and (len(text) <= MAX_PROSE_ID_LENGTH or looks_like_resource(text))
-
-
-def _field(holder: object, key: str) -> object:
-    if isinstance(holder, Mapping):
-        return holder.get(key)
-    try:
-        return getattr(holder, key, None)
-    except Exception:
-        return None
+    return "\n" not in text and (len(text) <= MAX_PROSE_ID_LENGTH or _is_resource(text))
 
 
 def _score(value: object) -> float | None:

@@ -180,12 +180,17 @@ def text_under(named: dict[str, Any], *keys: str) -> str | None:
     return None
 
 
-def query_in(named: dict[str, Any]) -> str | None:
+def query_in(named: dict[str, Any], *, any_name: bool = True) -> str | None:
+    """With `any_name`, the only text among the arguments is the query, whatever it is called."""
     keys = ("query", "q", "querystr", "querytext", "searchquery", "searchterm", "pattern", "question")
-    query = text_under(named, *keys, "term", "keyword", "keywords", "search", "text", "input", BARE)
+    query = text_under(named, *keys, "term", "keyword", "keywords", "search", "topic", "text", "input", BARE)
     if query is None:
         query = next((text for key, text in named.items() if "query" in key and isinstance(text, str)), None)
-    if query is None and len(texts := [text for text in named.values() if isinstance(text, str)]) == 1:
+    if (
+        query is None
+        and any_name
+        and len(texts := [text for text in named.values() if isinstance(text, str)]) == 1
+    ):
         query = texts[0]
     return query and query.strip()
 
@@ -198,4 +203,5 @@ def configured(arguments: Arguments, dotted_key: str) -> list[str]:
     else:
         for key in dotted_key.split("."):
             value = value.get(key) if isinstance(value, dict) else None
+        value = arguments.named.get(plain_key(dotted_key)) if value is None else value
     return [str(value)] if type(value) is int else list(_texts(value))

@@ -42,6 +42,7 @@ _WEB = _words("url urls http web webpage website")
 _READ = _words("read view cat open load get")
 # Read-only, but with no file or page behind them.
 _LOOK = _words("list ls show describe inspect stat count peek diff")
+_ASKS = _words("check can")
 _READING = _SEARCH | _FETCH | _READ | _LOOK | {"recall"}
 _OPENED = _words("file files document doc note page url resource")
 
@@ -66,7 +67,7 @@ def guess_action(tool_name: str) -> Action | None:
         if present & _SHELL or (present & _RUN and present & _COMMAND) or words == ["exec"]:
             return "shell"
         return "remove" if present & _REMOVE else "write" if present & _WRITE else None
-    if "recall" in present or (present & _MEMORY and not present & _LOOK):
+    if "recall" in present or (present & _MEMORY and not present & (_LOOK | _ASKS)):
         return "recall"
     if present & _SEARCH:
         return "search"
@@ -76,6 +77,10 @@ def guess_action(tool_name: str) -> Action | None:
 
 
 def _only_reads(words: list[str]) -> bool:
+    # Only as the first word: `deposit_check` is no question.
+    if words and words[0] in _ASKS:
+        checks_in_or_out = words[0] == "check" and not {"in", "out", "off"}.isdisjoint(words)
+        return not checks_in_or_out and _joins_only_reads(words)
     verb = next((index for index, word in enumerate(words) if word in _READING), None)
     if verb is None:
         return False
@@ -85,6 +90,10 @@ def _only_reads(words: list[str]) -> bool:
     before, after = set(words[:verb]), words[verb + 1 :]
     if before & (acts | _ACTS_OR_THINGS | _JOINS) or set(after) & (acts - _THINGS_WHEN_READ):
         return False
-    # After a conjunction comes another verb, which must read too: `search_and_read`.
-    following = zip(after, [*after[1:], ""], strict=False)
+    return _joins_only_reads(after)
+
+
+def _joins_only_reads(words: list[str]) -> bool:
+    """After a conjunction comes another verb, which must read too: `search_and_read`."""
+    following = zip(words, [*words[1:], ""], strict=False)
     return all(word not in _JOINS or next_word in _READING for word, next_word in following)

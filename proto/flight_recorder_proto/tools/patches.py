@@ -1,29 +1,38 @@
 """The files that a patch changes, in the format of OpenAI's `apply_patch` or of `git diff`."""
 
 import re
-from typing import NamedTuple
+
+from flight_recorder_proto.record_pb2 import Access
+from flight_recorder_proto.tools.plans import Edit, PlannedWrite
 
 _HEADER = re.compile(
     r"^(?:\*\*\* (Add File|Update File|Delete File|Move to): |\+\+\+ b/)([^\t\r\n]+)", re.MULTILINE
 )
+# Not the header of the next file in a diff.
+_REMOVED = re.compile(r"^-(?!-- (?:a/|/dev/null))(.*)", re.MULTILINE)
+_ADDED = re.compile(r"^\+(?!\+\+ /dev/null)(.*)", re.MULTILINE)
 # Codex runs `apply_patch` as a command too, with the patch as its argument or in a here-document.
 _AS_COMMAND = re.compile(r"\bapply_?patch\s[^\n]{0,40}\n?\*\*\* Begin Patch")
 
 
-class Patched(NamedTuple):
-    path: str
-    removed: bool = False
-    renamed_from: str = ""
-
-
-def patched_files(patch: str) -> list[Patched]:
-    files: list[Patched] = []
-    for verb, path in _HEADER.findall(patch):
+def patched_files(patch: str) -> list[PlannedWrite]:
+    files: list[PlannedWrite] = []
+    parts = _HEADER.split(patch)
+    for verb, path, hunks in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         if verb == "Move to" and files:
-            files[-1] = Patched(path, renamed_from=files[-1].path)
+            files[-1] = PlannedWrite(path, Access.CHANGE_RENAME, files[-1].name)
         else:
-            files.append(Patched(path, removed=verb == "Delete File"))
+            files.append(
+                PlannedWrite(path, Access.CHANGE_REMOVE if verb == "Delete File" else Access.CHANGE_WRITE)
+            )
+        files[-1].edits = edits_of_hunks(hunks)
     return files
+
+
+def edits_of_hunks(hunks: str) -> list[Edit]:
+    """All the lines that one file loses, and all that it gains."""
+    old, new = ("".join(f"{line}\n" for line in pattern.findall(hunks)) for pattern in (_REMOVED, _ADDED))
+    return [Edit(old, new)] if old or new else []
 
 
 def patch_in_command(line: str) -> str | None:

@@ -1,13 +1,11 @@
 """What a call's name and arguments say that it will read and write."""
 
 import posixpath
-import shlex
 from typing import Any
-from urllib.parse import quote
 
-from flight_recorder_proto.privacy.masking import mask_identifier
-from flight_recorder_proto.record_pb2 import Access, Gap
+from flight_recorder_proto.record_pb2 import Access, Call, Gap
 from flight_recorder_proto.resources import is_url, without_file_scheme
+from flight_recorder_proto.tools.answers import answer_of
 from flight_recorder_proto.tools.arguments import (
     BARE,
     CONTENT_KEYS,
@@ -16,18 +14,20 @@ from flight_recorder_proto.tools.arguments import (
     could_be_path,
     is_cut,
     query_in,
+    read_arguments,
     resources_in,
     text_under,
 )
-from flight_recorder_proto.tools.patches import patch_in_command, patched_files
-from flight_recorder_proto.tools.plans import Plan, PlannedRead, PlannedWrite
+from flight_recorder_proto.tools.commands import command_accesses
+from flight_recorder_proto.tools.patches import edits_of_hunks, patched_files
+from flight_recorder_proto.tools.plans import Edit, Plan, PlannedRead, PlannedWrite
 from flight_recorder_proto.tools.profiles import Profile
 from flight_recorder_proto.tools.ranges import ranges_in
 from flight_recorder_proto.tools.rules import Action
-from flight_recorder_proto.tools.shell import shell_reads
 
 WEB_SCHEMES = ("http://", "https://", "ftp://", "ws://", "wss://")
 _EDIT_KEYS = ("newstring", "newstr", "newtext", "newcontent", "newsource", "replacement", "patch", "diff")
+_OLD_KEYS = ("oldstring", "oldstr", "oldtext", "oldcontent", "oldsource")
 _SOURCE_KEYS = ("source", "src", "from", "sourcepath", "srcpath", "frompath", "oldpath", "oldname", "path")
 _DESTINATION_KEYS = ("destination", "dest", "dst", "to", "target", "newname", "second")
 _OUTPUT_PREFIXES = ("output", "out", "dest", "dst", "save", "new", "to")
@@ -38,6 +38,7 @@ _SUBCOMMANDS: dict[str, Action] = {
     **dict.fromkeys(("str_replace", "insert", "append", "a", "ab", "a+", "at", "edit", "undo_edit"), "edit"),
     **dict.fromkeys(("delete", "remove"), "remove"),
 }
+_PLAINLY_SEARCHES = ("search", "websearch", "grep", "glob", "retrieve", "retriever", "retrieval")
 # A tool so named may run its query, or pass it on, rather than search with it.
 _NOT_SEARCHES = frozenset(
     {"sql", "graphql", "run", "exec", "execute", "send", "post", "submit", "set", "add", "log", "rewrite"}
@@ -62,6 +63,9 @@ class _Planner:
             self._gap(Gap.REASON_TRUNCATED)
         action = self._plan.action = self._action()
         match action:
+            case "search" if self._only_looks_up():
+                self._plan.action = "read"
+                self._plan_reads("read")
             case "search" | "recall":
                 if "grep" in self._profile.words and not self._profile.rule.target:
                     self._plan_searched_files()
@@ -81,14 +85,22 @@ class _Planner:
                 self._plan_unknown()
         return self._plan
 
+    def _only_looks_up(self) -> bool:
+        """The argument of `lookup_customer(number)` is content, not a query."""
+        profile = self._profile
+        is_plainly_search = profile.rule.action or not profile.words.isdisjoint(_PLAINLY_SEARCHES)
+        return not is_plainly_search and query_in(self._named, any_name=False) is None
+
     def _action(self) -> Action | None:
         action, named = self._profile.action, self._named
         if self._profile.rule.action or action == "shell":
             return action
-        if len(named) > 1 and (chosen := text_under(named, "command", "action", "operation", "mode")):
-            action = (
-                _SUBCOMMANDS.get(chosen.lower(), action) if action not in ("search", "recall") else action
-            )
+        # To a tool that only reads, `action="delete"` is a filter.
+        chooses = (
+            len(named) > 1 and self._profile.effect != Call.EFFECT_READ and action not in ("search", "recall")
+        )
+        if chooses and (chosen := text_under(named, "command", "action", "operation", "mode")):
+            action = _SUBCOMMANDS.get(chosen.lower(), action)
         if action == "edit" and named.get("type") == "delete_file":  # OpenAI's `apply_patch`
             return "remove"
         if action in ("write", "edit", "remove", "rename") and named.get("dryrun") is True:
@@ -122,8 +134,8 @@ class _Planner:
             return
         if self._profile.of_files or self._profile.rule.target or self._profile.words & {"url", "webpage"}:
             self._gap(Gap.REASON_NO_ARGUMENTS)
-        else:
-            self._read(tool_uri(self._profile.name), external=action == "fetch")
+        elif self._profile.rule.reads is None:
+            self._plan.reads.append(answer_of(self._profile))
 
     def _plan_searched_files(self) -> None:
         for target in resources_in(self._named, of_files=False):
@@ -138,10 +150,12 @@ class _Planner:
         )
         if patch and self._plan_patch(patch):
             return
+        content: str | bytes | None
         if rule.content:
             content = next(iter(configured(self._arguments, rule.content)), None)
         else:
-            content = text_under(self._named, *(_EDIT_KEYS if action == "edit" else ()), *CONTENT_KEYS)
+            given = map(self._named.get, (*(_EDIT_KEYS if action == "edit" else ()), *CONTENT_KEYS))
+            content = next((value for value in given if isinstance(value, str | bytes)), None)
         targets = self._targets()
         if "upload" in self._profile.words and content is None and not rule.action:
             self._plan_copy(targets, from_web=False)
@@ -156,17 +170,19 @@ class _Planner:
                 continue
             if action == "remove":
                 write.change = Access.CHANGE_REMOVE
-            elif content is not None and len(targets) == 1:
-                self._add_content(write, content, whole=action == "write")
+            elif len(targets) == 1:
+                write.edits = _edits(self._named) if action == "edit" else ()
+                if content is not None:
+                    self._add_content(write, content, whole=action == "write")
 
     def _plan_copy(self, targets: list[str], *, from_web: bool) -> None:
         """A download reads its URL and writes its path, and an upload does the reverse."""
         for target in targets:
             (self._read if is_url(target) == from_web else self._write)(target)
 
-    def _add_content(self, write: PlannedWrite, content: str, *, whole: bool) -> None:
-        if self._arguments.cut or is_cut(content, self._cut_at):
-            write.unhashed = "the content was cut short"
+    def _add_content(self, write: PlannedWrite, content: str | bytes, *, whole: bool) -> None:
+        if self._arguments.cut or (isinstance(content, str) and is_cut(content, self._cut_at)):
+            write.edits, write.unhashed = (), "the content was cut short"
             self._gap(Gap.REASON_TRUNCATED)
         else:
             is_plain = text_under(self._named, "encoding") in (None, "utf-8", "utf8", "UTF-8")
@@ -174,16 +190,17 @@ class _Planner:
 
     def _plan_patch(self, patch: str) -> bool:
         changes = patched_files(patch)
-        for change in changes:
-            if (write := self._write(self._in_folder(change.path))) is None:
-                continue
-            if change.removed:
-                write.change = Access.CHANGE_REMOVE
-            elif change.renamed_from:
-                write.change, write.renamed_from = Access.CHANGE_RENAME, self._in_folder(change.renamed_from)
+        self._add_in_folder(changes)
         if changes and is_cut(patch, self._cut_at):
             self._gap(Gap.REASON_TRUNCATED)
         return bool(changes)
+
+    def _add_in_folder(self, writes: list[PlannedWrite]) -> None:
+        for write in writes:
+            write.name = self._in_folder(write.name)
+            write.renamed_from = write.renamed_from and self._in_folder(write.renamed_from)
+            if not self._is_cut(write.name):
+                self._plan.writes.append(write)
 
     def _plan_transfer(self, *, renames: bool) -> bool:
         keys = [*(key for key in self._named if _is_output(key)), *_DESTINATION_KEYS]
@@ -200,26 +217,14 @@ class _Planner:
 
     def _plan_shell(self) -> None:
         self._gap(Gap.REASON_SUBPROCESS)
-        target, named = self._profile.rule.target, self._named
+        target = self._profile.rule.target
         command: Any = configured(self._arguments, target) if target else None
         for key in ("command", "fullcommand", "cmd", "commands", "script", "args", BARE):
-            command = command or named.get(key)
-        match command:
-            case str(line) | [str(line)]:
-                # A path that the cut runs through is not the whole path.
-                line = line.rpartition(" ")[0] if is_cut(line, self._cut_at) else line
-            case list() if all(isinstance(word, str) for word in command):
-                line = shlex.join(command)
-            case _:
-                return
-        # As it was sent: quoting would alter a path with an apostrophe in it.
-        if patch := patch_in_command(command if isinstance(command, str) else " ".join(command)):
-            self._plan_patch(patch)
-        reads = shell_reads(line)
-        if (masked := mask_identifier(line)) != line:
-            # Split into words, a secret could pass for a file's name. A URL is masked as a whole, later.
-            reads = [found for found in reads if is_url(found.target)]
-            reads += [found for found in shell_reads(masked) if not is_url(found.target)]
+            command = command or self._named.get(key)
+        reads, writes = command_accesses(command, self._cut_at)
+        self._add_in_folder(writes)
+        if writes and isinstance(command, str):
+            self._is_cut(command)
         for found in reads:
             if (read := self._read(self._in_folder(found.target))) is not None:
                 read.ranges = found.ranges
@@ -275,9 +280,13 @@ class _Planner:
             self._plan.gaps.append(reason)
 
 
-def tool_uri(tool: str) -> str:
-    """Stands for whatever a tool returned, where nothing names its source."""
-    return f"tool://{quote(tool, safe='')}"
+def _edits(named: dict[str, Any]) -> list[Edit]:
+    if hunks := text_under(named, "diff", "patch"):
+        return edits_of_hunks(hunks)
+    listed = named.get("edits")
+    parts = [read_arguments(part).named for part in listed] if isinstance(listed, list) else [named]
+    pairs = ((text_under(part, *_OLD_KEYS), text_under(part, *_EDIT_KEYS)) for part in parts)
+    return [Edit(old or "", new) for old, new in pairs if new is not None]
 
 
 def _is_output(key: str) -> bool:

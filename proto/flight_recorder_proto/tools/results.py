@@ -1,30 +1,25 @@
-"""Takes a tool's result out of its framework's envelopes, and finds the hits in a search's."""
+"""Takes a tool's result out of its framework's envelopes, and tells whether it reports a failure."""
 
-import math
 import re
 from typing import Any, NamedTuple
 
-from flight_recorder_proto.tools.arguments import could_be_path, is_path_shaped, looks_like_resource
-from flight_recorder_proto.tools.search_results import (
-    ID_KEYS,
-    INNER_KEYS,
-    LIST_KEYS,
-    SCORE_KEYS,
-    says_no_hits,
-)
-from flight_recorder_proto.tools.values import first, structured, text_of
+from flight_recorder_proto.tools.plans import Plan
+from flight_recorder_proto.tools.search_results import read_hits
+from flight_recorder_proto.tools.values import structured, text_of
 
 _MAX_ENVELOPES = 6
 _SOLE_KEYS = ("result", "output", "response", "content")
 _BLOCK_KEYS = frozenset({"type", "text", "annotations", "_meta", "meta", "block_type"})
-_LOCATION_KEYS = (
-    *("url", "link", "uri", "doc_uri", "href"),
-    *("path", "file_path", "filePath", "file", "filename", "source"),
-)
-_MAX_ID_LENGTH = 256
 _ERROR_TEXT = re.compile(
-    r"(?:\w{0,40}(?:Error|Exception)|error|ERROR|Failed|An error occurred|Could not|Cannot|Unable to)\b[: ]"
-    r"|(?:Permission|Access) denied|\[Errno \d|E(?:ACCES|NOENT|PERM|ROFS|NOSPC)\b|<tool_use_error>"
+    r"\s*(?:(?:\w{0,40}(?:error|exception)|failed|denied|refused|an error occurred|could not|cannot|unable to"
+    r"|(?:permission|access) denied|E(?:ACCES|NOENT|PERM|ROFS|NOSPC))\b"
+    r"|\[Errno \d|<tool_use_error>|MCP error)",
+    re.IGNORECASE,
+)
+_ERROR_MESSAGE = re.compile(
+    r"(?:\w{0,40}(?:error|exception)|Error (?:executing|calling|running) [^\n:]{0,80})[:(]"
+    r"|An error occurred|\[Errno \d|<tool_use_error>|MCP error",
+    re.IGNORECASE,
 )
 
 
@@ -33,13 +28,6 @@ class Result(NamedTuple):
     failed: bool = False
     """An envelope said so."""
     call_id: str = ""
-
-
-class Hit(NamedTuple):
-    id: str
-    location: str
-    score: float | None
-    title: str
 
 
 def read_result(sent: Any) -> Result:
@@ -73,6 +61,12 @@ def _open(value: Any) -> Result | None:
             return Result(inner)
         case {"tool_call_id": call_id, "content": inner} | {"toolUseId": call_id, "content": inner}:
             return Result(inner, value.get("status") == "error", text_of(call_id))
+        case {"type": "tool_result", "tool_use_id": call_id, "content": inner}:
+            return Result(inner, value.get("is_error") is True, text_of(call_id))
+        case {"status": "error", "content": [dict(), *_] as inner}:  # Strands
+            return Result(inner, True)
+        case {"jsonrpc": "2.0", "error": dict()} | {"type": "execution-denied"} | {"isError": True}:
+            return Result(None, True)
         case {"raw_output": inner, "tool_name": _}:
             return Result(inner, value.get("is_error") is True)
         case {"isError": failed, "content": inner} | {"is_error": failed, "content": inner}:
@@ -92,7 +86,7 @@ def _is_text_block(block: Any) -> bool:
     return isinstance(block, dict) and isinstance(block.get("text"), str) and block.keys() <= _BLOCK_KEYS
 
 
-def reports_failure(value: Any) -> bool:
+def _reports_failure(value: Any) -> bool:
     """For a result that is a report, not content: a file may well begin with "Error"."""
     match structured(value):
         case {"success": False} | {"ok": False} | {"status": "error" | "failed" | "failure"}:
@@ -104,40 +98,13 @@ def reports_failure(value: Any) -> bool:
     return False
 
 
-def read_hits(value: Any) -> list[Hit] | None:
-    """One for each result, though it may have no name. None if the results are not a list."""
-    value = structured(value)
-    for _ in range(2):  # Elasticsearch has {"hits": {"hits": […]}}
-        if isinstance(value, dict) and value:
-            value = first(value, *LIST_KEYS)
-    if isinstance(value, str):
-        return [] if says_no_hits(value) else None
-    return [_hit(element) for element in value] if isinstance(value, list) else None
-
-
-def _hit(element: Any) -> Hit:
-    if isinstance(element, list) and element:  # (document, score)
-        element = element[0]
-    if isinstance(element, str):
-        return Hit("", element if looks_like_resource(element) else "", None, "")
-    if not isinstance(element, dict):
-        return Hit("", "", None, "")
-    fields = element
-    for key in INNER_KEYS:
-        if isinstance(inner := fields.get(key), dict):
-            fields = inner | {name: value for name, value in fields.items() if value is not None}
-    hit_id = text_of(first(fields, *ID_KEYS))
-    score = first(fields, *SCORE_KEYS)
-    return Hit(
-        hit_id if len(hit_id) <= _MAX_ID_LENGTH and len(hit_id.split()) == 1 else "",
-        next((fields[key] for key in _LOCATION_KEYS if _is_location(key, fields.get(key))), ""),
-        float(score) if type(score) in (int, float) and abs(score) < 1e300 and math.isfinite(score) else None,
-        text_of(fields.get("title")),
-    )
-
-
-def _is_location(key: str, value: Any) -> bool:
-    if not could_be_path(value):
-        return False
-    # A file's name may hold spaces, but so does prose.
-    return looks_like_resource(value) or (key != "source" and is_path_shaped(value.replace(" ", "_")))
+def says_it_failed(plan: Plan, result: Result) -> bool:
+    """Whether the result shows that the call read and wrote nothing."""
+    if result.failed:
+        return True
+    if plan.searches:
+        # A passage that was found may well begin "Error handling" or "Cannot".
+        is_passage = isinstance(value := structured(result.value), str) and not _ERROR_MESSAGE.match(value)
+        return not is_passage and _reports_failure(value) and not read_hits(value)
+    # A command prints what it likes.
+    return bool(plan.writes) and plan.action != "shell" and _reports_failure(result.value)

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from flight_recorder_proto.text import REPLACEMENT
 
 _MAX_REPR_LENGTH = 64 << 10
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}|\\U0000[dD][89a-fA-F][0-9a-fA-F]{2}")
+_MAY_WARN = re.compile(r"""\\[^\\'"nrtxuU]|[\d.](?:and|else|for|i[fns]|not|or)""")
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder(order="sorted").encode
 
@@ -27,7 +29,7 @@ def structured(value: Any) -> Any:
         return value
     try:
         return _decode(value)
-    except (msgspec.DecodeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
         return _read_loosely(value)
 
 
@@ -41,7 +43,8 @@ def _read_loosely(text: str) -> Any:
         except ValueError:
             if len(clean) > _MAX_REPR_LENGTH:
                 return text
-            with warnings.catch_warnings(action="ignore"):
+            # The filters are the whole process's, so they are touched only where the parser could warn.
+            with warnings.catch_warnings(action="ignore") if _MAY_WARN.search(clean) else nullcontext():
                 value = ast.literal_eval(clean.strip())
         # Leaves only what JSON can hold.
         return _decode(msgspec.json.encode(value))

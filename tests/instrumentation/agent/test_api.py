@@ -102,6 +102,7 @@ def test_the_rules_set_effects_trust_and_sensitivity(work, monkeypatch):
             fr.read(name)
     reads = [read for fact in recording.facts for read in fact.record.reads]
     assert {read.path: (read.external, read.sensitivity) for read in reads} == {
+        "tool://get_token": (False, 0),
         "retrieval://wiki/1": (False, 0),
         "db://orders": (False, record_pb2.SENSITIVITY_SECRET),
         "https://a.example.com/p?id=1": (False, 0),

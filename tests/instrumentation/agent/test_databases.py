@@ -84,7 +84,7 @@ def test_databases_in_memory_and_temporary_ones_are_left_alone(recording):
             return execute(f"{folder}/scratch.db", COUNT)
 
     assert get_sum() == [(0,)]
-    assert (recording.reads, recording.writes, recording.gaps) == ([], [], set())
+    assert (recording.read_paths, recording.writes, recording.gaps) == ({"tool://get_sum"}, [], set())
 
 
 def test_a_kept_connection_is_a_gap_in_later_runs_until_it_is_closed(recording, shop):
@@ -99,7 +99,7 @@ def test_a_kept_connection_is_a_gap_in_later_runs_until_it_is_closed(recording, 
             get_pooled()
         if name == "second":
             pool[0].close()
-    assert [entry.run for entry in recording.reads] == ["first"]
+    assert [entry.run for entry in recording.reads if "://" not in entry.path] == ["first"]
     assert [fact.record.run for fact in recording.facts if fact.record.gaps] == ["second"]
 
 

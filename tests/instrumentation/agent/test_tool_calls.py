@@ -253,7 +253,11 @@ def test_a_search_through_local_files_taints_nothing_and_keeps_no_matching_line(
     grep("ship")
     fr.tool(lambda pattern: ["later.md"], name="glob")("*.md")
     fr.tool(lambda number: [], name="lookup_customer")("CANARY-number")
-    assert [(entry.path, entry.external) for entry in recording.reads] == [("docs/plan.md", False)]
+    assert [(entry.path, entry.external) for entry in recording.reads] == [
+        ("docs/plan.md", False),
+        ("tool://glob", False),
+        ("tool://lookup_customer", False),
+    ]
     assert [record.retrieval.result_count for record in records(recording, "retrieval")] == [2, 1]
     assert not any(b"CANARY" in fact.SerializeToString() for fact in recording.facts)
 

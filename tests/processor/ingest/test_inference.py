@@ -82,8 +82,14 @@ def hashed(text):
         ("edit_file", {"path": "a.md", "edits": [], "dryRun": True}, ["a.md"], [], []),
         ("download_file", {"url": "https://a.example/x", "path": "x"}, ["https://a.example/x"], ["x"], []),
         ("upload_file", {"path": "x", "url": "https://a.example/x"}, ["x"], ["https://a.example/x"], []),
-        ("Grep", {"pattern": "x", "path": "/srv/a.py"}, ["/srv/a.py", "retrieval://Grep"], [], []),
-        ("tavily", {"query": "x"}, ["retrieval://tavily"], [], []),
+        (
+            "Grep",
+            {"pattern": "x", "path": "/srv/a.py"},
+            ["/srv/a.py", "retrieval://Grep"],
+            [],
+            ["unobserved"],
+        ),
+        ("tavily", {"query": "x"}, ["retrieval://tavily"], [], ["unobserved"]),
         ("execute_sql", {"query": "drop table t"}, [], [], []),
         ("run_shell_command", {"args": ["cat", "a.md"]}, ["a.md"], [], ["subprocess"]),
         ("write_stdin", {"session_id": 1, "chars": "y"}, [], [], ["subprocess"]),
@@ -218,7 +224,41 @@ def test_a_printed_tool_message_is_opened(log, result, text):
     [
         {"status": {"code": 2}},
         {"attributes": {"error.type": "OSError"}},
+        {"attributes": {"mcp.method.name": "tools/call", "rpc.response.status_code": "-32602"}},
+        {"attributes": {"rpc.jsonrpc.error_code": -32602}},
+        {"attributes": {"otel.status_code": "ERROR"}},
+        {"attributes": {"error": True}},
+        {"attributes": {"gen_ai.tool.status": "error"}},
+        {"attributes": {"gen_ai.task.status": "failure"}},
+        {"attributes": {"langfuse.observation.level": "ERROR"}},
+        {"attributes": {"logfire.level_num": 17}},
+        {"attributes": {"pydantic_ai.tool.deferral.name": "ApprovalRequired"}},
+        {"attributes": {"gcp.vertex.agent.tool_response": '{"error": "This tool call is rejected."}'}},
+        {"events": [{"name": "exception", "attributes": key_values({"exception.escaped": True})}]},
         {"result": {"isError": True, "content": []}},
+        {"result": {"isError": True}},
+        {"result": {"jsonrpc": "2.0", "id": 1, "error": {"code": -32602}}},
+        {"result": {"type": "tool_result", "tool_use_id": "t1", "content": "no", "is_error": True}},
+        {"result": {"status": "error", "content": [{"text": "no"}]}},
+        {"result": {"type": "execution-denied"}},
+    ],
+)
+def test_a_call_that_its_emitter_marks_failed_is_no_read_and_no_write(log, failure):
+    for tool in ("read_file", "write_file"):
+        record = record_of(log, tool_span(tool, {"path": "a", "content": "x"}, **failure))
+        assert record.call.result == Call.RESULT_FAILED and not record.reads and not record.writes
+
+
+@pytest.mark.parametrize(
+    "mark", [{"rpc.response.status_code": "OK"}, {"error": False}, {"logfire.level_num": 13}]
+)
+def test_a_mark_of_success_is_no_failure(log, mark):
+    assert paths(record_of(log, tool_span("read_file", {"path": "a"}, attributes=mark)).reads) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
         {"result": {"error": "disk full"}},
         {"result": "Error: permission denied"},
         {"result": "content='no' name='write_file' tool_call_id='c1' status='error'"},
@@ -376,6 +416,11 @@ def test_operators_map_their_own_tools(configured):
         target = "where.id"
         prefix = "crm://accounts/"
         sensitivity = "private"
+        [tools.open_wiki]
+        action = "open"
+        source = "wiki"
+        [tools.get_prices]
+        reads = ["postgres://db/prices"]
         [tools.get_time]
         action = "none"
     """)
@@ -383,6 +428,8 @@ def test_operators_map_their_own_tools(configured):
     assert paths(account.reads) == ["crm://accounts/7"] and account.taint.sensitivity == 3
     assert account.call.effect == Call.EFFECT_READ and not account.call.effect_guessed
     assert not record_of(log, tool_span("get_time")).gaps
+    assert paths(record_of(log, tool_span("open_wiki", {"n": 1})).reads) == ["tool://wiki/open_wiki"]
+    assert paths(record_of(log, tool_span("get_prices", {"n": 1})).reads) == ["postgres://db/prices"]
     pages = [tool_span("fetch", {"url": f"https://{host}.example/a"}) for host in ("wiki", "blog")]
     assert [stored.record.taint.external for stored in ingest(log, *pages)] == [False, True]
 

@@ -22,4 +22,4 @@ def _read(item: Item) -> Step | None:
     return call
 
 
-DIALECT = Dialect("adk", 1, _read, _ARGUMENTS)
+DIALECT = Dialect("adk", 2, _read, _ARGUMENTS)

@@ -29,4 +29,4 @@ def _read(item: Item) -> Step | None:
     return ToolCall(tool, call_id, arguments, failed=failed, remote=remote, cut_at=_CUT_AT)
 
 
-DIALECT = Dialect("claude-code", 1, _read)
+DIALECT = Dialect("claude-code", 2, _read)

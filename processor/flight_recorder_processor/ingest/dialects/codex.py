@@ -21,4 +21,4 @@ def _read(item: Item) -> Step | None:
     return ToolCall(tool, call_id, values.get("arguments"), values.get("output"), failed, remote)
 
 
-DIALECT = Dialect("codex", 1, _read)
+DIALECT = Dialect("codex", 2, _read)

@@ -61,4 +61,4 @@ def _memory_step(item: Item) -> Step:
     return Search(values.get(semconv.MEMORY_QUERY), records, store, known, Retrieval.OPERATION_RECALL)
 
 
-DIALECT = Dialect("genai", 1, _read)
+DIALECT = Dialect("genai", 2, _read)

@@ -9,8 +9,7 @@ def _read(item: Item) -> Step | None:
     if kind not in ("tool", "retriever"):
         return None
     given, returned = values.get("langfuse.observation.input"), values.get("langfuse.observation.output")
-    item.failed = item.failed or values.get("langfuse.observation.level") == "ERROR"
     return ToolCall(item.name, "", given, returned) if kind == "tool" else Search(given, returned, item.name)
 
 
-DIALECT = Dialect("langfuse", 1, _read, "langfuse.observation.type")
+DIALECT = Dialect("langfuse", 2, _read, "langfuse.observation.type")

@@ -21,4 +21,4 @@ def _read(item: Item) -> Step | None:
     return call
 
 
-DIALECT = Dialect("langsmith", 1, _read, "langsmith.span.kind")
+DIALECT = Dialect("langsmith", 2, _read, "langsmith.span.kind")

@@ -12,4 +12,4 @@ def _read(item: Item) -> Step | None:
     return ToolCall(text_of(values.get("name")), "", values.get("input"), values.get("output"), remote=remote)
 
 
-DIALECT = Dialect("logfire", 1, _read, "logfire.msg_template")
+DIALECT = Dialect("logfire", 2, _read, "logfire.msg_template")

@@ -15,4 +15,4 @@ def _read(item: Item) -> Step | None:
     return ToolCall(item.name, text_of(structured(values.get("tool_call_id"))), given, returned)
 
 
-DIALECT = Dialect("mlflow", 1, _read, "mlflow.spanType")
+DIALECT = Dialect("mlflow", 2, _read, "mlflow.spanType")

@@ -36,4 +36,4 @@ def _documents(values: dict[str, Any]) -> list[dict[str, Any]]:
     return [documents[index] for index in sorted(documents)]
 
 
-DIALECT = Dialect("openinference", 1, _read, "openinference.span.kind")
+DIALECT = Dialect("openinference", 2, _read, "openinference.span.kind")

@@ -26,7 +26,6 @@ def _read(item: Item) -> Step | None:
     call.id = call.id or text_of(values.get("traceloop.association.properties.lc_tool_call_id"))
     call.arguments = given if call.arguments is None else call.arguments
     call.result = returned if call.result is None else call.result
-    call.failed = values.get("gen_ai.task.status") == "failure"
     # Only its MCP instrumentation wraps the arguments so.
     call.remote = call.remote or text_of(given).startswith('{"tool_name":')
     return call
@@ -45,4 +44,4 @@ def _llama_index_step(name: str, given: Any, returned: Any) -> Step | None:
     return ToolCall(step[1])
 
 
-DIALECT = Dialect("openllmetry", 1, _read, "traceloop.span.kind")
+DIALECT = Dialect("openllmetry", 2, _read, "traceloop.span.kind")

@@ -24,7 +24,6 @@ def _read(item: Item) -> Step | None:
         return None
     call = genai.tool_call(item)
     call.arguments, call.result = arguments, result if result is not None else call.result
-    call.failed = item.values.get("gen_ai.tool.status") == "error"
     return call
 
 
@@ -35,4 +34,4 @@ def _part(messages: Any, *keys: str) -> Any:
     return None
 
 
-DIALECT = Dialect("strands", 1, _read)
+DIALECT = Dialect("strands", 2, _read)

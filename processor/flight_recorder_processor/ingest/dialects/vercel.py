@@ -14,4 +14,4 @@ def _read(item: Item) -> Step | None:
     )
 
 
-DIALECT = Dialect("vercel-ai", 1, _read, "ai.toolCall.name")
+DIALECT = Dialect("vercel-ai", 2, _read, "ai.toolCall.name")

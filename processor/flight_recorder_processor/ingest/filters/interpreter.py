@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from flight_recorder_processor.ingest.dialects import LOG_DIALECTS, SPAN_DIALECTS
+from flight_recorder_processor.ingest.dialects.failures import is_marked_failed
 from flight_recorder_processor.ingest.dialects.steps import (
     Dialect,
     Item,
@@ -20,8 +21,8 @@ from flight_recorder_processor.ingest.filters.tool_calls import CallReader, tain
 from flight_recorder_processor.privacy.policy import Privacy, is_withheld
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Call, Gap, Record
 from flight_recorder_proto.tools.arguments import query_in, read_arguments
-from flight_recorder_proto.tools.results import read_hits
 from flight_recorder_proto.tools.rules import ToolRule
+from flight_recorder_proto.tools.search_results import read_hits
 from flight_recorder_proto.tools.values import text_of
 from flight_recorder_proto.vocabulary import attributes, semconv
 
@@ -67,7 +68,7 @@ class Interpreter:
 
     def _apply(self, step: Step | None, item: Item, record: Record, *, has_facts: bool) -> bytes:
         values, erasable = item.values, b""
-        if values.get(semconv.ERROR_TYPE):
+        if is_marked_failed(item):
             item.failed = True
         declares = attributes.READS in values or attributes.WRITES in values
         if isinstance(step, ToolCall):

@@ -1,7 +1,7 @@
 """Puts a call's plan into its record: masked, keyed, and with the operator's trust."""
 
 from flight_recorder_processor.privacy.policy import Privacy
-from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Record
+from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, ORIGIN_INFERRED, Access, Record
 from flight_recorder_proto.resources import is_url, split_name
 from flight_recorder_proto.tools.planning import WEB_SCHEMES
 from flight_recorder_proto.tools.plans import Plan
@@ -20,6 +20,11 @@ def add_plan(record: Record, plan: Plan, profile: Profile, privacy: Privacy, *, 
             read.external = not privacy.is_trusted(read.path)
         if rule.sensitivity:
             read.sensitivity = sensitivity_named(rule.sensitivity)
+    for name in rule.reads or ():
+        read = record.reads.add(origin=ORIGIN_DECLARED, sensitivity=sensitivity_named(rule.sensitivity))
+        privacy.name_resource(read, name)
+        is_web = read.path.startswith(WEB_SCHEMES) and not privacy.is_trusted(read.path)
+        read.external = is_web if rule.external is None else rule.external
     for change in plan.writes:
         write = record.writes.add(origin=ORIGIN_INFERRED)
         _name(write, change.name, profile, privacy)

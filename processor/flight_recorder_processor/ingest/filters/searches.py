@@ -1,15 +1,14 @@
 """A search or a recall: its query and titles are erasable, and its hits are reads."""
 
-from hashlib import sha256
 from urllib.parse import quote
 
 from flight_recorder_processor.ingest.dialects.steps import Search
 from flight_recorder_processor.privacy.policy import Privacy
-from flight_recorder_proto.privacy.digests import encode_text
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Gap, Record, Retrieval
-from flight_recorder_proto.tools.results import Hit, read_hits
+from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.tools.answers import answer_digest
 from flight_recorder_proto.tools.rules import ToolRule
-from flight_recorder_proto.tools.values import as_text
+from flight_recorder_proto.tools.search_results import Hit, read_hits
 from flight_recorder_proto.vocabulary.sensitivity import sensitivity_named
 
 _TOP_HITS = 20
@@ -18,11 +17,18 @@ _MAX_HIT_READS = 1000
 
 def store_uri(scheme: str, store: str, item: str = "") -> str:
     """Names a document or a memory that has an id but no path or URL. The parts must be masked already."""
-    return f"{scheme}://" + "/".join(quote(part, safe="/:@") for part in (store, item) if part)
+    parts = [quote(part, safe="/:@") for part in (store, item) if part]
+    return "/".join([store.rstrip("/"), *parts[1:]]) if is_url(store) else f"{scheme}://{'/'.join(parts)}"
 
 
 def record_search(
-    record: Record, search: Search, privacy: Privacy, rule: ToolRule, *, failed: bool = False
+    record: Record,
+    search: Search,
+    privacy: Privacy,
+    rule: ToolRule,
+    *,
+    failed: bool = False,
+    of_files: bool = False,
 ) -> bytes:
     """`search.query` is text or None. Returns a serialised Erasable."""
     retrieval, erasable = record.retrieval, Erasable()
@@ -31,11 +37,15 @@ def record_search(
         erasable.query = privacy.prose(search.query)
     if failed:
         return erasable.SerializeToString()
-    hits = read_hits(search.documents)
+    hits = read_hits(search.documents, of_files=of_files)
     if hits is not None or search.count is not None:
         retrieval.result_count = len(hits or ()) if search.count is None else search.count
     for hit in (hits or [])[:_TOP_HITS]:
-        retrieval.hits.add(id=privacy.identifier(hit.location) or privacy.item_id(hit.id), score=hit.score)
+        retrieval.hits.add(
+            id=privacy.identifier(hit.location) or privacy.item_id(hit.id),
+            score=hit.score,
+            class_name=privacy.name(hit.class_name),
+        )
         erasable.hit_titles.append(privacy.prose(hit.title))
     if not any(erasable.hit_titles):
         del erasable.hit_titles[:]
@@ -70,4 +80,6 @@ def _record_reads(
                 reason=Gap.REASON_UNOBSERVED if search.query else Gap.REASON_NO_ARGUMENTS, detail=source
             )
         else:
-            whole.result_sha256 = sha256(encode_text(as_text(search.documents))).digest()
+            whole.result_digest.CopyFrom(privacy.key.keyed(answer_digest(search.documents)))
+            if hits is None and search.operation == Retrieval.OPERATION_SEARCH:
+                record.gaps.add(reason=Gap.REASON_UNOBSERVED, detail=source)

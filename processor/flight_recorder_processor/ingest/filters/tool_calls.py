@@ -12,22 +12,22 @@ from flight_recorder_processor.ingest.filters.searches import record_search
 from flight_recorder_processor.privacy.cache import Cache
 from flight_recorder_processor.privacy.policy import Privacy, is_withheld
 from flight_recorder_proto.record_pb2 import Call, Gap, Record, Retrieval
+from flight_recorder_proto.tools.answers import answer_digest
 from flight_recorder_proto.tools.arguments import is_cut, read_arguments
 from flight_recorder_proto.tools.planning import plan_call
+from flight_recorder_proto.tools.plans import Plan
 from flight_recorder_proto.tools.profiles import Profile, profile_of
-from flight_recorder_proto.tools.results import read_result, reports_failure
-from flight_recorder_proto.tools.rules import Action, ToolRule, rule_for
+from flight_recorder_proto.tools.results import read_result, says_it_failed
+from flight_recorder_proto.tools.rules import ToolRule, rule_for
 from flight_recorder_proto.tools.values import as_text
 
 _MAX_CACHED_ARGUMENTS = 256
 
 
-class _Plan(NamedTuple):
+class _Planned(NamedTuple):
     fragment: bytes
-    action: Action | None = None
-    query: str | None = None
-    reads: int = 0
-    writes: int = 0
+    """A serialised Record."""
+    plan: Plan
     taints: bool = False
 
 
@@ -44,7 +44,7 @@ class CallReader:
         self._privacy = privacy
         self._tools = tools
         self._profiles: Cache[str, Profile] = Cache(1 << 20)
-        self._plans: Cache[tuple[str, str, bool, int | None], _Plan] = Cache(8 << 20)
+        self._plans: Cache[tuple[str, str, bool, int | None], _Planned] = Cache(8 << 20)
 
     def identify(self, record: Record, call: ToolCall) -> None:
         """Only which call this is and how it ended, for one whose accesses are known by other means."""
@@ -53,25 +53,25 @@ class CallReader:
 
     def infer(self, record: Record, call: ToolCall) -> bytes:
         """Returns a serialised Erasable."""
-        plan = self._plan(call)
-        record.MergeFromString(plan.fragment)
+        fragment, plan, taints = self._plan(call)
+        record.MergeFromString(fragment)
         sent = None if isinstance(call.result, str) and is_withheld(call.result) else call.result
-        result, failed, result_call_id = read_result(sent)
-        searches = plan.action in ("search", "recall")
-        failed = failed or call.failed or bool((plan.writes or searches) and reports_failure(result))
-        self._conclude(record, call.id or result_call_id, failed=failed)
+        result = read_result(sent)
+        failed = call.failed or says_it_failed(plan, result)
+        self._conclude(record, call.id or result.call_id, failed=failed)
         # A command that fails has usually read its files first.
         if failed and plan.action != "shell":
             record.ClearField("reads")
-        if searches:
-            return self._search(record, call, plan, result, failed=failed)
+        if plan.searches:
+            return self._search(record, call, plan, result.value, failed=failed)
         if failed:
             record.ClearField("writes")
-        elif plan.reads == 1 and result is not None and plan.action != "shell":
-            text = as_text(result)
-            if not is_cut(text, None):
+        elif len(plan.reads) == 1 and result.value is not None and plan.action != "shell":
+            if plan.reads[0].is_answer:
+                record.reads[0].result_digest.CopyFrom(self._privacy.key.keyed(answer_digest(result.value)))
+            elif not is_cut(text := as_text(result.value), None):
                 record.reads[0].result_sha256 = sha256(text.encode()).digest()
-        if plan.taints:
+        if taints:
             taint_by_reads(record)
         return b""
 
@@ -81,14 +81,16 @@ class CallReader:
         if call_id:
             call.id = self._privacy.unique_name(call_id)
 
-    def _search(self, record: Record, call: ToolCall, plan: _Plan, result: object, *, failed: bool) -> bytes:
+    def _search(self, record: Record, call: ToolCall, plan: Plan, result: object, *, failed: bool) -> bytes:
         profile = self._profile(call.tool)
         rule = profile.rule
         if rule.external is None and profile.searches_files and not call.remote:
             rule = msgspec.structs.replace(rule, external=False)
         operation = Retrieval.OPERATION_RECALL if plan.action == "recall" else Retrieval.OPERATION_SEARCH
-        search = Search(plan.query, result, call.tool, operation=operation)
-        erasable = record_search(record, search, self._privacy, rule, failed=failed)
+        search = Search(plan.query, result, rule.source or call.tool, operation=operation)
+        erasable = record_search(
+            record, search, self._privacy, rule, failed=failed, of_files=profile.searches_files
+        )
         taint_by_reads(record)
         return erasable
 
@@ -97,20 +99,20 @@ class CallReader:
             tool, profile_of(tool, self._privacy.name(tool), rule_for(self._tools, tool)), 3 * len(tool)
         )
 
-    def _plan(self, call: ToolCall) -> _Plan:
+    def _plan(self, call: ToolCall) -> _Planned:
         arguments = call.arguments
         if type(arguments) is not str or len(arguments) > _MAX_CACHED_ARGUMENTS:
             return self._make_plan(call)
         key = (call.tool, arguments, call.remote, call.cut_at)
-        plan = self._plans.get(key)
-        if plan is None:
-            plan = self._make_plan(call)
+        planned = self._plans.get(key)
+        if planned is None:
+            planned = self._make_plan(call)
             # The same write seldom comes twice, and would crowd out the reads, which do.
-            if not plan.writes:
-                self._plans.put(key, plan, len(call.tool) + 3 * len(arguments))
-        return plan
+            if not planned.plan.writes:
+                self._plans.put(key, planned, len(call.tool) + 3 * len(arguments))
+        return planned
 
-    def _make_plan(self, call: ToolCall) -> _Plan:
+    def _make_plan(self, call: ToolCall) -> _Planned:
         profile, record = self._profile(call.tool), Record()
         rule, planned = profile.rule, record.call
         planned.tool, planned.effect = profile.name, profile.effect
@@ -122,15 +124,15 @@ class CallReader:
                 record.gaps.add(reason=Gap.REASON_NO_ARGUMENTS, detail=profile.name)
             if call.remote or profile.action in ("fetch", "search"):
                 record.taint.external = rule.external is not False
-            return _Plan(record.SerializeToString())
+            add_plan(record, Plan(), profile, self._privacy, remote=call.remote)
+            taint_by_reads(record)
+            return _Planned(record.SerializeToString(), Plan())
         arguments = read_arguments(call.arguments)
         if not arguments.cut:
             planned.arguments.CopyFrom(self._privacy.key.digest("content", as_text(arguments.original)))
         plan = plan_call(profile, arguments, call.cut_at)
-        action, query = plan.action, plan.query
         add_plan(record, plan, profile, self._privacy, remote=call.remote)
-        if call.remote and not record.reads and action not in ("search", "recall", "none"):
+        if call.remote and not record.reads and plan.action not in ("search", "recall", "none"):
             record.taint.external = rule.external is not False
-        reads = record.reads[:]
-        taints = any(read.external or read.sensitivity for read in reads)
-        return _Plan(record.SerializeToString(), action, query, len(reads), len(record.writes), taints)
+        taints = any(read.external or read.sensitivity for read in record.reads)
+        return _Planned(record.SerializeToString(), plan, taints)
