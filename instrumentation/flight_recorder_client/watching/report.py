@@ -35,10 +35,9 @@ from flight_recorder_proto.record_pb2 import (
     Gap,
     Origin,
 )
-from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GapScope
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GIT_HISTORY, GapScope
 
 MAX_PROGRAMS = 50
-GIT_HISTORY = "files from git's history"
 
 Words = Sequence[str]
 

@@ -21,6 +21,7 @@ from flight_recorder_processor.provenance.answers import (
     Unknown,
     Write,
 )
+from flight_recorder_processor.provenance.runs.gap_scopes import gap_scope_words
 
 ALERT, CAUTION, GOOD, QUIET, STRONG = "bold red", "yellow", "green", "dim", "bold"
 
@@ -144,6 +145,7 @@ def entry_line(entry: Entry) -> Text:
         f"{entry.ranges[0].unit}s {ranges}" if entry.ranges else None,
         ("EXTERNAL" if entry.external else None, ALERT),
         (entry.sensitivity if entry.sensitivity in ("private", "secret") else None, CAUTION),
+        ("shown" if entry.shown else None, CAUTION),
         ("late" if entry.late else None, CAUTION),
         (short_hash(entry.sha256, entry.result_sha256), QUIET),
         (version, QUIET),
@@ -157,15 +159,20 @@ def add_manifest(
 ) -> None:
     """What needs attention comes first, and the plain entries of a long manifest are counted by folder."""
     for gap in manifest.gaps:
-        tree.add(line((f"GAP {gap.reason}", CAUTION), gap.detail))
+        tree.add(line((f"GAP {gap.reason}", CAUTION), gap.detail, (gap_scope_words(gap), QUIET)))
     notable: list[Entry] = []
     plain: list[Entry] = []
     for entry in manifest.entries:
         is_notable = (
             entry.external or entry.late or entry.sensitivity in ("private", "secret") or entry.path in first
         )
-        (notable if is_notable else plain).append(entry)
-    add_some(tree, sorted(notable, key=lambda entry: not entry.external), entry_line, everything=everything)
+        (notable if is_notable or entry.shown else plain).append(entry)
+    add_some(
+        tree,
+        sorted(notable, key=lambda entry: (not entry.external, not entry.shown)),
+        entry_line,
+        everything=everything,
+    )
     if everything or len(plain) <= _SHOWN:
         add_some(tree, plain, entry_line, everything=True)
         return

@@ -50,6 +50,8 @@ class Entry(Struct, kw_only=True):
     late: bool
     """It reached the recorder only after the change, or the seal, that it precedes."""
     unhashed: str | None
+    shown: bool = False
+    """A process read it, and its name or its text was in the call's result."""
     record: RecordId
 
 
@@ -57,6 +59,12 @@ class Gap(Struct):
     reason: str
     detail: str
     time: str
+    scope: str = "anything"
+    """What it could hide: `repository`, `outside` (all but a repository), `network`, `host` or `anything`."""
+    within: str | None = None
+    """That repository or host."""
+    folder: str | None = None
+    """The only part of the repository that it concerns."""
 
 
 class Manifest(Answer, kw_only=True):
@@ -136,6 +144,7 @@ class Action(Struct, kw_only=True):
     """A consequential call that wrote no file."""
 
     tool: str
+    programs: list[str] = []
     subject: str | None
     status: Status
     time: str
@@ -185,6 +194,8 @@ class Step(Struct, kw_only=True):
     seconds: float | None = None
     reads: list[str] = []
     writes: list[str] = []
+    programs: list[str] = []
+    """The names of those that the call ran."""
     external: bool = False
     flags: list[str] = []
     record: RecordId

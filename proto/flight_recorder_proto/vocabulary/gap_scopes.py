@@ -14,3 +14,5 @@ class GapScope(NamedTuple):
 
 
 ANYTHING = GapScope()
+# The detail of the gap that `git show` leaves. It can hide reads only.
+GIT_HISTORY = "files from git's history"

@@ -31,7 +31,7 @@ _HASH_BYTES = 32
 _PEOPLE = {"on_behalf_of", "by"}
 _PROSE = {"purpose", "detail", "unhashed"}
 # These may look like addresses: icon@2x.png, git@host:repo.
-_IDENTIFIERS = {"repo", "renamed_from", "source", "scope"}
+_IDENTIFIERS = {"repo", "renamed_from", "source", "scope", "within", "folder"}
 
 
 def split_facts(body: bytes) -> list[bytes]:

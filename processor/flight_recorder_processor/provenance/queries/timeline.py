@@ -89,6 +89,7 @@ def _call_step(reports: list[ReportedStep], change: Change | None) -> Step:
         status=status_of(max(records, key=lambda record: record.call.result)),
         seconds=(end - start) / SECOND if end > start else None,
         reads=list(dict.fromkeys(access.path for access in reads)),
+        programs=list(dict.fromkeys(name for record in records for name in record.call.programs)),
         external=any(access.external for access in reads),
         record=record_id(reports[0].stored),
     )
@@ -105,6 +106,8 @@ def _call_step(reports: list[ReportedStep], change: Change | None) -> Step:
 
 
 def _details(record: Record) -> Iterator[str]:
+    if record.call.programs:
+        yield f"ran {', '.join(record.call.programs)}"
     if record.subject.path and not record.writes:
         yield record.subject.path
     if record.retrieval.HasField("result_count"):

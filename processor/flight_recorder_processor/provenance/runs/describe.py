@@ -110,6 +110,7 @@ def describe_actions(changes: Iterable[Change]) -> list[answers.Action]:
     return [
         answers.Action(
             tool=change.tool,
+            programs=list(change.stored.record.call.programs),
             subject=change.subject or None,
             status=change.status,
             time=format_time(change.began),

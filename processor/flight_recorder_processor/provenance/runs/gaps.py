@@ -11,6 +11,7 @@ from flight_recorder_processor.provenance.runs.changes import cutoff_after
 from flight_recorder_processor.provenance.runs.stream_order import StreamOrder
 from flight_recorder_processor.records.index_terms import start_of
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_RUN_END, KIND_RUN_START, Call, Gap, Record
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GIT_HISTORY, GapScope
 
 PRUNED = "pruned"
 LOST_FACTS = "lost_facts"
@@ -28,6 +29,7 @@ class ManifestGap(NamedTuple):
     reason: str
     detail: str
     hides_writes: bool = True
+    scope: GapScope = ANYTHING
 
 
 def reason_name(reason: int) -> str:
@@ -61,7 +63,9 @@ def _stated(report: ReportedStep) -> Iterator[ManifestGap]:
         if not (report.covered and (not record.call.has_facts or gap.reason in _OF_INFERENCE)):
             time = gap.time_unix_nano or start_of(record)
             hides_writes = record.call.effect != Call.EFFECT_READ or gap.reason not in _OF_ARGUMENTS
-            yield ManifestGap(time, reason_name(gap.reason), gap.detail or record.call.tool, hides_writes)
+            detail, scope = gap.detail or record.call.tool, GapScope(gap.scope, gap.within, gap.folder)
+            hides_writes &= (gap.reason, detail) != (Gap.REASON_SUBPROCESS, GIT_HISTORY)
+            yield ManifestGap(time, reason_name(gap.reason), detail, hides_writes, scope)
 
 
 def _missing_from(facts: list[Record], near_prune: bool, order: StreamOrder) -> Iterator[ManifestGap]:

@@ -9,6 +9,7 @@ from flight_recorder_processor.ledger.merkle import leaf_hash
 from flight_recorder_processor.provenance.answers import Entry, Gap, Manifest, Range
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import record_id
+from flight_recorder_processor.provenance.runs.gap_scopes import scope_name
 from flight_recorder_processor.provenance.runs.gaps import PRUNED, ManifestGap
 from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.membership import RunKey
@@ -16,8 +17,9 @@ from flight_recorder_processor.provenance.runs.run import RecordedRead, Recorded
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Ref, Stored
 from flight_recorder_proto import record_pb2
-from flight_recorder_proto.record_pb2 import Access
+from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access
 from flight_recorder_proto.resources import merge_ranges
+from flight_recorder_proto.vocabulary.gap_scopes import GapScope
 from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id, parse_manifest_id
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITY_NAMES
 
@@ -123,10 +125,20 @@ def _deadlines(run: RecordedRun, cutoff: int) -> list[tuple[int, int]]:
 
 
 def _describe_gaps(gaps: list[ManifestGap], started: int) -> list[Gap]:
-    first_times: dict[tuple[str, str], int] = {}
-    for time, reason, detail, _ in gaps:
-        first_times.setdefault((reason, detail), time or started)
-    return [Gap(reason, detail, format_time(time)) for (reason, detail), time in first_times.items()]
+    first_times: dict[tuple[str, str, GapScope], int] = {}
+    for gap in gaps:
+        first_times.setdefault((gap.reason, gap.detail, gap.scope), gap.time or started)
+    return [
+        Gap(reason, detail, format_time(time), scope_name(scope), scope.within or None, scope.folder or None)
+        for (reason, detail, scope), time in first_times.items()
+    ]
+
+
+def _times_read(accesses: list[Access]) -> int:
+    """A read that a command line foretold is reported again if the call's result shows it."""
+    shown = sum(access.count or 1 for access in accesses if access.shown)
+    guessed = sum(each.count or 1 for each in accesses if each.origin == ORIGIN_INFERRED and not each.shown)
+    return sum(access.count or 1 for access in accesses) - min(shown, guessed)
 
 
 def _entry(reads: list[RecordedRead], deadlines: list[tuple[int, int]]) -> Entry:
@@ -149,8 +161,9 @@ def _entry(reads: list[RecordedRead], deadlines: list[tuple[int, int]]) -> Entry
         external=any(access.external for access in accesses),
         sensitivity=SENSITIVITY_NAMES.get(max(access.sensitivity for access in accesses)),
         first_read=format_time(reads[0].time),
-        count=sum(access.count or 1 for access in accesses),
+        count=_times_read(accesses),
         late=any(reads[0].time < cutoff and arrival > due for cutoff, due in deadlines),
         unhashed=best.unhashed or None,
+        shown=any(access.shown for access in accesses),
         record=record_id(reads[0].stored),
     )

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, Response
 
 from flight_recorder_processor.base.errors import NotFound, RecorderError
 from flight_recorder_processor.base.text import counted, printable
+from flight_recorder_processor.provenance.runs.gap_scopes import gap_scope_words
 from flight_recorder_processor.web.console import links, wording
 
 SECTIONS = {
@@ -89,6 +90,11 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.globals.update(
-        links=links, say=wording, counted=counted, static=_static_url, sections=SECTIONS
+        links=links,
+        say=wording,
+        counted=counted,
+        gap_scope_words=gap_scope_words,
+        static=_static_url,
+        sections=SECTIONS,
     )
     return environment

@@ -33,6 +33,7 @@ _KINDS_OF_READ: dict[str, Callable[[Entry], bool]] = {
     "observed": lambda entry: entry.origin == "observed",
     "declared": lambda entry: entry.origin == "declared",
     "inferred": lambda entry: entry.origin == "inferred",
+    "shown": lambda entry: entry.shown,
     "late": lambda entry: entry.late,
 }
 
@@ -75,7 +76,7 @@ class Views:
             "run.html",
             detail=detail,
             steps=steps_to_show(detail),
-            entries=sorted(entries, key=lambda entry: not entry.external),
+            entries=sorted(entries, key=lambda entry: (not entry.external, not entry.shown)),
             rows=max(_ROWS, int(rows[:7])) if rows.isdecimal() else _ROWS,
             kinds_of_read=_KINDS_OF_READ,
             settings=self._settings,
