@@ -19,7 +19,7 @@ def ids_of(record: Record) -> Ids:
 
 class NewRecord(NamedTuple):
     body: bytes
-    """A serialised Record, already filtered, with no stamp field set. A resend must give the same bytes."""
+    """A serialised Record, already filtered, with no stamp field set."""
     owner: str = LOCAL_OWNER
     erasable: Erasable | None = None
     """The writer salts it."""

@@ -150,7 +150,7 @@ class Writer:
         # Erasable values are written before their records, so a failed write can leave some behind.
         if self._store.erasable.delete_range(self.log, self.size):
             self._store.erasable.scrub()
-        self._resends = Resends(self._store, self.log)
+        self._resends = Resends(self._store, self.log, self.size)
         self.healthy = True
 
     def _append(self, entries: Sequence[NewRecord], caller: Caller, now: int) -> list[Receipt]:
@@ -165,6 +165,8 @@ class Writer:
             fingerprint, identity = fingerprints(entry.owner, entry.body, own_id)
             if group and fingerprint in group.seqs:
                 receipts.append(earlier.at(self.log, group.seqs[fingerprint]))
+            elif group and group.earlier and (first := self._resends.refiltered(group, entry)) is not None:
+                receipts.append(earlier.at(self.log, first))
             elif entry.claim and (holder := earlier.claiming(entry.claim)):
                 receipts.append(holder)
             else:
