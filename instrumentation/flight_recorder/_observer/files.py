@@ -9,11 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from flight_recorder._context.scope import SCOPE
+from flight_recorder._observer import outside_calls
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._observer.processes import before_exec
 from flight_recorder._patches import Patches
 from flight_recorder_client.base.errors import IntentNotRecorded
-from flight_recorder_client.base.harmless import own_work, report_fault
+from flight_recorder_client.base.harmless import harmless, own_work, report_fault
 from flight_recorder_client.calls.databases import database_file
 from flight_recorder_client.calls.observation import Observation, ObservedCall
 from flight_recorder_client.resources.file_hashes import status_of
@@ -45,14 +46,19 @@ def install(patches: Patches, more_handlers: dict[str, Handler]) -> None:
         _is_hooked = True
     _handlers.update(_FILE_HANDLERS | more_handlers)
     patches.on_undo(_handlers.clear)
+    patches.on_undo(outside_calls.forget_texts)
     patches.wrap(os, "open", _open_with_folder)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _handlers:
         return
-    if not own_work.depth and (scope := SCOPE.get()) and scope.call:
-        _report(scope.call, event, arguments)
+    if not own_work.depth:
+        call = scope.call if (scope := SCOPE.get()) else None
+        if call:
+            _report(call, event, arguments)
+        if event == "open" and not (call and call.observation):
+            _on_other_open(*arguments)
     if event == "os.exec":
         before_exec(arguments[0])
 
@@ -90,13 +96,28 @@ def _on_open(observation: Observation, name: object, mode: object, flags: int) -
     is_write = access_mode != os.O_RDONLY or bool(flags & (os.O_CREAT | os.O_TRUNC))
     path = _tool_path(observation, name, _opening.folder, is_write)
     if path is None:
+        # A module that the tool imports may load a prompt.
+        if not observation.is_temporary(_absolute(name, _opening.folder) or ""):
+            _on_other_open(name, mode, flags)
         return
-    if access_mode != os.O_WRONLY and not flags & (os.O_TRUNC | os.O_EXCL):
+    if _is_read(flags):
         observation.file_read(path)
     if is_write:
         status = status_of(path)
         if (flags & os.O_CREAT) if status is None else stat.S_ISREG(status.st_mode):
             observation.about_to_change(path).writing(path, in_place=not flags & os.O_TRUNC)
+
+
+@harmless
+def _on_other_open(name: object, mode: object, flags: int) -> None:
+    """One that is no part of a tool call."""
+    is_import = isinstance(name, str) and name.endswith(".pyc")
+    if _is_read(flags) and not is_import and (path := _absolute(name, _opening.folder)):
+        outside_calls.file_opened(path)
+
+
+def _is_read(flags: int) -> bool:
+    return flags & _ACCESS_MODES != os.O_WRONLY and not flags & (os.O_TRUNC | os.O_EXCL | _NO_CONTENT)
 
 
 def _on_late_open(call: ObservedCall, name: object) -> None:

@@ -32,9 +32,15 @@ _NOISY_MODULES = (
         "sysconfig",
     ),
 )
+# They load settings, credentials and vocabularies for themselves, which a run's own code never sees.
+_HOUSEKEEPING_MODULES = (
+    *("dotenv", "pydantic_settings", "google.auth", "azure.identity", "botocore.credentials"),
+    *("botocore.configloader", "tiktoken", "huggingface_hub", "litellm.litellm_core_utils"),
+    *("langsmith", "posthog", "sentry_sdk", "crewai.utilities.version", "crewai_core"),
+)
 # Below a frame of these is whoever called the tool, which may well be an import.
 _BOUNDARIES = (activity.__name__, "flight_recorder.frameworks", "asyncio.events")
-_NEUTRAL, _NOISE, _BOUNDARY = range(3)
+_NEUTRAL, _NOISE, _BOUNDARY, _HOUSEKEEPING = range(4)
 
 _verdicts: dict[object, int] = {}
 
@@ -50,7 +56,7 @@ def is_ignored_path(path: str, is_write: bool) -> bool:
     return path.startswith(_STANDARD_LIBRARY) or _SYSTEM_DATA.search(path) is not None
 
 
-def is_runtime_at_work(anchor: FrameType | None) -> bool:
+def is_runtime_at_work(anchor: FrameType | None, *, or_housekeeping: bool = False) -> bool:
     """Whether the code between the tool call and here includes an import, a log handler or the like."""
     frame: FrameType | None = sys._getframe(2)
     while frame is not None and frame is not anchor:
@@ -58,8 +64,8 @@ def is_runtime_at_work(anchor: FrameType | None) -> bool:
         verdict = _verdicts.get(module)
         if verdict is None:
             verdict = _verdicts[module] = _judge(f"{module}.")
-        if verdict:
-            return verdict == _NOISE
+        if verdict and (or_housekeeping or verdict != _HOUSEKEEPING):
+            return verdict != _BOUNDARY
         frame = frame.f_back
     return False
 
@@ -67,4 +73,6 @@ def is_runtime_at_work(anchor: FrameType | None) -> bool:
 def _judge(module: str) -> int:
     if any(module.startswith(f"{name}.") for name in _BOUNDARIES):
         return _BOUNDARY
+    if any(module.startswith(f"{name}.") for name in _HOUSEKEEPING_MODULES):
+        return _HOUSEKEEPING
     return _NOISE if any(module.startswith(f"{name}.") for name in _NOISY_MODULES) else _NEUTRAL

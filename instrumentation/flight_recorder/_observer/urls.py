@@ -1,4 +1,4 @@
-"""Sees the URLs that a tool fetches with urllib, requests, httpx and aiohttp, and stops it changing one."""
+"""Sees the URLs that are fetched with urllib, requests, httpx and aiohttp, and stops a tool changing one."""
 
 import time
 import weakref
@@ -6,14 +6,18 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from opentelemetry.instrumentation.utils import is_instrumentation_enabled
+
 from flight_recorder._context.scope import current_observation, set_for_block
+from flight_recorder._observer import outside_calls
 from flight_recorder._observer.connections import is_tool_at_work, is_tools_own, sending_for
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.loops import off_loop
 from flight_recorder_client.calls.fetches import Fetch
 from flight_recorder_client.calls.observation import Observation
-from flight_recorder_client.resources.accesses import WEB_SCHEMES, named_access
+from flight_recorder_client.context.remembering import Reader
+from flight_recorder_client.resources.accesses import DEFAULT_TRUST, WEB_SCHEMES, named_access
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
 
 # Given what was asked for and the response: the URLs, the status, and the body if it has been read.
@@ -69,12 +73,17 @@ def _observer() -> Observation | None:
     return observation if observation and not own_work.depth and is_tool_at_work(observation) else None
 
 
+def _is_ignored(observation: Observation | None) -> bool:
+    """Our own requests, and an exporter's."""
+    return observation is None and (own_work.depth > 0 or not is_instrumentation_enabled())
+
+
 def _sending(describe: Describe) -> Wrapper:
     def send(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
         observation, began = _observer(), time.time_ns()
-        if observation is None:
+        if _is_ignored(observation):
             return wrapped(*args, **kwargs)
-        if observation.call.lacks_intent and (subject := _changed_by(args, kwargs)):
+        if observation and observation.call.lacks_intent and (subject := _changed_by(args, kwargs)):
             with own_work:
                 observation.call.require_intent(None, subject)
         try:
@@ -93,9 +102,9 @@ def _sending(describe: Describe) -> Wrapper:
 def _sending_async(describe: Describe) -> Wrapper:
     async def send(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
         observation, began = _observer(), time.time_ns()
-        if observation is None:
+        if _is_ignored(observation):
             return await wrapped(*args, **kwargs)
-        if (call := observation.call).lacks_intent and (subject := _changed_by(args, kwargs)):
+        if observation and (call := observation.call).lacks_intent and (subject := _changed_by(args, kwargs)):
             await off_loop(lambda: call.require_intent(None, subject))
         with set_for_block(sending_for, observation):
             response = await wrapped(*args, **kwargs)
@@ -120,7 +129,7 @@ def _changed_by(args: Any, kwargs: Any) -> Access | None:
 
 
 @harmless
-def _note(observation: Observation, describe: Describe, args: Any, response: Any, began: int) -> None:
+def _note(observation: Observation | None, describe: Describe, args: Any, response: Any, began: int) -> None:
     urls, status, body = describe(args[0] if args else None, response)
     names = {text for url in urls if (text := str(url)).lower().startswith(WEB_SCHEMES)}
     if not names:  # a file:// URL, whose file is observed
@@ -128,12 +137,26 @@ def _note(observation: Observation, describe: Describe, args: Any, response: Any
     if redirected := _unread.get(response):
         redirected.urls |= names
         return
-    fetch = Fetch(names, status, began)
+    if observation:
+        trust, reader = observation.call.profile.trust, Reader.recording(observation.call.run)
+    elif _method_of(response) == "GET":
+        trust, reader = DEFAULT_TRUST, outside_calls.current_reader(may_record=True)
+    else:
+        return
+    fetch = Fetch(names, status, began, trust, reader)
     if isinstance(body, bytes):
         fetch.add(body, is_last=True)
     elif status == 200:
         _unread[response] = fetch
-    observation.fetched(fetch)
+    if observation:
+        observation.fetched(fetch)
+    elif reader.entry_of:
+        outside_calls.page_fetched(fetch, reader.entry_of)
+
+
+def _method_of(response: Any) -> str:
+    request = getattr(response, "request", response)  # requests and httpx, or else aiohttp or urllib
+    return str(getattr(request, "method", None) or getattr(response, "_method", "")).upper()
 
 
 def _describe_urllib(asked: Any, response: Any) -> tuple[list[object], int | None, object]:

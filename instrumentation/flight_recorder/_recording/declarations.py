@@ -14,6 +14,7 @@ from flight_recorder_client.base.harmless import harmless, report_fault
 from flight_recorder_client.base.text import as_text, content_bytes, identifier, person, prose
 from flight_recorder_client.calls.retrievals import Hit, Operation, as_hit, retrieval_fact
 from flight_recorder_client.config.current import configuration
+from flight_recorder_client.context.remembering import Reader, remember
 from flight_recorder_client.resources.accesses import (
     DEFAULT_TRUST,
     Read,
@@ -86,12 +87,16 @@ def record_read(
         access = located_access(path, ORIGIN_DECLARED, trust) if path else access
         access.sha256 = sha256
     access.ranges.extend(ranges)
+    read = Read.of(access)
     if observation := current_observation():
         observation.has_read = True
+        observation.add_source(read)
     run = scope_or_ambient().run
     run.hold(held := object())
-    run.note_read(Read.of(access), began)
+    run.note_read(read, began)
     run.release(held)
+    if data:
+        remember(data, [read], Reader.recording(run))
 
 
 @harmless

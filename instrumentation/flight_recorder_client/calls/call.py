@@ -21,7 +21,9 @@ from flight_recorder_client.base.text import as_text, content_bytes, identifier
 from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.calls.inference import EndedCall, expected_writes
 from flight_recorder_client.calls.observation import Observation
+from flight_recorder_client.calls.plain_data import plain_or_none
 from flight_recorder_client.calls.profile import Effect, annotated_effect, tool_profile
+from flight_recorder_client.context.remembering import remember_result
 from flight_recorder_client.resources.accesses import Read
 from flight_recorder_client.runs.fact_stream import FactStream
 from flight_recorder_client.runs.intents import Action, Intent
@@ -254,6 +256,7 @@ class RecordedCall:
             writes = observation.close()
             if ran:
                 writes += self._infer(observation, result, writes, failed=failed)
+                self._remember(None if failed else result, observation)
             if self._action or writes:
                 self._record_outcome(writes, failure, wait=wait)
         except Exception as fault:
@@ -289,12 +292,22 @@ class RecordedCall:
         )
         if retrieval := ended.retrieval():
             self._record_retrieval(*retrieval, failed=ended.failed)
+            for hit in retrieval[0].reads:
+                observation.add_source(Read.of(hit))
         for access in ended.reads(retrieval[0] if retrieval else None):
-            self.run.note_read(Read.of(access), self._began)
+            observation.note(Read.of(access), self._began)
         for reason in ended.gaps(has_writes=bool(observed)):
             self.run.note_gap(reason, self.name)
         plans = [item.plan(profile) for item in self._items()] if self._action else []
         return [write for plan in plans for write in ended.writes(plan, observed, self._began)]
+
+    @harmless
+    def _remember(self, result: object, observation: Observation) -> None:
+        """So that the result is traced to the call's reads when a model is sent it, in a later run too."""
+        value = self._value(result) if observation.sources and result is not None else ""
+        if not isinstance(value, str):
+            value = (content_bytes(plain_or_none(value)) or b"").decode(errors="replace")
+        remember_result(self.run, self._call_id, value, observation.sources)
 
     def _value(self, result: object) -> object:
         """The tool's own value, for a caller whose results come in an envelope."""

@@ -14,6 +14,7 @@ from flight_recorder_client.calls.fetches import Fetch
 from flight_recorder_client.calls.file_changes import Changes
 from flight_recorder_client.calls.profile import ToolProfile
 from flight_recorder_client.calls.tree_watch import TreeWatch
+from flight_recorder_client.context.remembering import MAX_SOURCES, Reader, remember_file
 from flight_recorder_client.resources.accesses import (
     Read,
     entry_access,
@@ -71,6 +72,8 @@ class Observation:
     def __init__(self, call: ObservedCall) -> None:
         self.call = call
         self.opened: set[str] = set()
+        self.sources: dict[Read, None] = {}
+        """The first of its reads, which stand behind its result."""
         self.report = WatchReport(call.run, call.profile.trust)
 
     @property
@@ -88,6 +91,7 @@ class Observation:
         if read := observed_read(path, call.profile.trust, ranges):
             self.opened.add(path)
             self.note(read, began)
+            remember_file(path, read, Reader.recording(call.run))
 
     def database_opened(self, path: str) -> None:
         began, real = time.time_ns(), os.path.realpath(path)
@@ -106,6 +110,11 @@ class Observation:
     def note(self, read: Read, began: int) -> None:
         self._has_unsent_reads = True
         self.call.run.note_read(read, began)
+        self.add_source(read)
+
+    def add_source(self, read: Read) -> None:
+        if len(self.sources) < MAX_SOURCES:
+            self.sources[read] = None
 
     def fetched(self, fetch: Fetch) -> None:
         """Its body may still be on its way, so it is held back until its hash is known or is needed."""
@@ -212,8 +221,8 @@ class Observation:
         self.call.run.unsettled.discard(self._settle_fetches)
         fetches, self._fetches = self._fetches or [], []
         for fetch in fetches:
-            for read in fetch.reads(self.call.profile.trust):
-                self.call.run.note_read(read, fetch.began)
+            for read in fetch.reads():
+                self.note(read, fetch.began)
 
 
 @harmless

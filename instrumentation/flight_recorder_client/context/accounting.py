@@ -1,27 +1,161 @@
 """Turns a request to a model into a run's context items, and into reads of what was found in them."""
 
-import weakref
-from collections.abc import Iterable
+import base64
+import hashlib
+import time
+from collections.abc import Iterable, Iterator
 
-from flight_recorder_client.base.harmless import harmless
+from flight_recorder_client.base.harmless import harmless, own_work, report_fault
 from flight_recorder_client.context.items import Item
+from flight_recorder_client.context.memory import memory
+from flight_recorder_client.context.preloads import preloads
+from flight_recorder_client.context.run_account import Announced, RunAccount, account_of, add_keys
+from flight_recorder_client.resources.accesses import WEB_SCHEMES, Read, named_access
 from flight_recorder_client.runs.run import Run
-from flight_recorder_proto.privacy.digests import unkeyed_digest
-from flight_recorder_proto.record_pb2 import KIND_READS, ContextItem, Gap, Record
+from flight_recorder_proto.privacy.digests import encode_text, unkeyed_digest
+from flight_recorder_proto.record_pb2 import (
+    KIND_READS,
+    ORIGIN_DECLARED,
+    ORIGIN_INFERRED,
+    Access,
+    ContextItem,
+    Gap,
+    Record,
+)
 
-_chained: "weakref.WeakKeyDictionary[Run, set[int]]" = weakref.WeakKeyDictionary()
+MAX_ITEMS_PER_FACT = 100
+MAX_NAMED_SOURCES = 50
+# Of a prompt that only grows, this much of the old end is probed again, for a text that spans the join.
+_OVERLAP = 256
 
 
-@harmless
 def account_for(run: Run, items: Iterable[Item]) -> None:
     """Call it with the whole of each request, before that is sent. It never waits and never raises."""
-    chained, record = _chained.setdefault(run, set()), Record(kind=KIND_READS)
-    for item in items:
-        if (key := hash(item)) not in chained:
-            chained.add(key)
-            if item.held:
-                run.note_gap(Gap.REASON_UNOBSERVED, item.held)
-            digest = unkeyed_digest("content", "".join(item.texts))
-            record.context.append(ContextItem(role=item.role, digest=digest))
-    if record.context:
-        run.add(record)
+    try:
+        with own_work:
+            account, sent, now = account_of(run), list(items), time.time_ns()
+            if account.announced:
+                _drop_superseded(account, sent)
+            new = [item for item in sent if hash(item) not in account.chained]
+            _chain(run, account, Announced(now, _describe(run, account, new, now)))
+    except Exception as error:
+        note_unaccounted(run, error)
+
+
+def announce(run: Run, items: Iterable[Item]) -> None:
+    """For a request that a framework hands to its model, which may or may not send it over HTTP.
+
+    What is found in it is read at once. Its items are chained before the run's next fact, unless
+    `account_for` is given the same request first.
+    """
+    try:
+        with own_work:
+            account, now = account_of(run), time.time_ns()
+            new = [
+                item
+                for item in items
+                if (key := hash(item)) not in account.chained and key not in account.superseded
+            ]
+            if new:
+                account.announced.append(Announced(now, _describe(run, account, new, now)))
+                run.hold(account)
+                run.unsettled.add(_Settle(run))
+                run.release(account)
+    except Exception as error:
+        note_unaccounted(run, error)
+
+
+def note_unaccounted(run: Run, error: Exception) -> None:
+    report_fault("reading a request to a model", error)
+    run.note_gap(Gap.REASON_UNOBSERVED, "a request to a model")
+
+
+class _Settle:
+    """Chains what was announced and never seen on the wire."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @harmless
+    def __call__(self) -> None:
+        self._run.unsettled.discard(self)
+        account = account_of(self._run)
+        waiting, account.announced = account.announced, []
+        for request in waiting:
+            _chain(self._run, account, request)
+
+
+def _drop_superseded(account: RunAccount, sent: list[Item]) -> None:
+    """Instructions and questions reach the wire word for word. Each provider has its own form of the rest."""
+    texts = {text for item in sent for text in item.texts}
+    for request in account.announced.copy():
+        prompts = [text for item in request.items if item.role in ("system", "user") for text in item.texts]
+        if all(text in texts or any(text.strip() in each for each in texts) for text in prompts):
+            add_keys(account.superseded, map(hash, request.items))
+            request.items.clear()
+
+
+def _describe(run: Run, account: RunAccount, items: list[Item], now: int) -> dict[Item, ContextItem]:
+    described = {}
+    for item in dict.fromkeys(items):
+        if item.held:
+            run.note_gap(Gap.REASON_UNOBSERVED, item.held)
+        sources = [_as_entry(run, account, read, now) for read in dict.fromkeys(_reads_in(item, account))]
+        names = {(each.repo, each.path): Access(repo=each.repo, path=each.path) for each in sources}
+        parts = [encode_text(part) if isinstance(part, str) else part for part in (*item.texts, *item.media)]
+        described[item] = ContextItem(
+            role=item.role,
+            digest=unkeyed_digest("content", b"\n".join(parts)),
+            sources=list(names.values())[:MAX_NAMED_SOURCES],
+        )
+    for role in {item.role for item in items}:
+        ruled = named_access(f"context://{role}", ORIGIN_DECLARED)
+        if (ruled.external or ruled.sensitivity) and account.add_entry(read := Read.of(ruled)):
+            run.note_read(read, now)
+    preloads.note_request()
+    return described
+
+
+def _as_entry(run: Run, account: RunAccount, read: Read, now: int) -> Access:
+    access = Access.FromString(read.encoded)
+    if account.add_entry(read):
+        access.origin = ORIGIN_INFERRED
+        run.note_read(Read.of(access), now)
+    return access
+
+
+def _reads_in(item: Item, account: RunAccount) -> Iterator[Read]:
+    behind = account.reads_behind(item)
+    yield from behind or ()
+    if message := "\n".join(item.texts):
+        earlier, found = account.latest.get(item.role, ("", ()))
+        # An agent that sends its whole history as one string.
+        if len(earlier) > _OVERLAP and message.startswith(earlier):
+            found += memory.find(message[len(earlier) - _OVERLAP :], account.users)
+        else:
+            found = memory.find(message, account.users, with_results=behind is None)
+        account.latest[item.role] = message, tuple(dict.fromkeys(found))
+        yield from found
+    for part in item.media:
+        if isinstance(part, str) and part.startswith(WEB_SCHEMES):  # the provider fetches it
+            yield Read.of(named_access(part, ORIGIN_INFERRED))
+        elif content := _attached(part):
+            yield from memory.find_attachment(hashlib.sha256(content).digest(), account.users)
+
+
+def _attached(part: str | bytes) -> bytes:
+    if isinstance(part, bytes):
+        return part
+    try:
+        return base64.b64decode(part.rpartition("base64,")[2], altchars=b"-_")
+    except ValueError:  # a provider's id
+        return b""
+
+
+def _chain(run: Run, account: RunAccount, request: Announced) -> None:
+    new = {key: each for item, each in request.items.items() if (key := hash(item)) not in account.chained}
+    add_keys(account.chained, new)
+    items = list(new.values())
+    for start in range(0, len(items), MAX_ITEMS_PER_FACT):
+        part = items[start : start + MAX_ITEMS_PER_FACT]
+        run.add(Record(kind=KIND_READS, start_time_unix_nano=request.time, context=part))

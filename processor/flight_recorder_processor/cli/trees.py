@@ -17,10 +17,12 @@ from flight_recorder_processor.provenance.answers import (
     Entry,
     Link,
     Manifest,
+    SentItem,
     Taint,
     Unknown,
     Write,
 )
+from flight_recorder_processor.provenance.runs.context import unknown_origins
 from flight_recorder_processor.provenance.runs.gap_scopes import gap_scope_words
 
 ALERT, CAUTION, GOOD, QUIET, STRONG = "bold red", "yellow", "green", "dim", "bold"
@@ -160,6 +162,19 @@ def add_manifest(
     """What needs attention comes first, and the plain entries of a long manifest are counted by folder."""
     for gap in manifest.gaps:
         tree.add(line((f"GAP {gap.reason}", CAUTION), gap.detail, (gap_scope_words(gap), QUIET)))
+    _add_entries(tree, manifest, everything=everything, first=first)
+    if everything and manifest.context:
+        add_some(tree.add(line("sent to a model")), manifest.context, _sent_line, everything=True)
+    elif unknown := unknown_origins(manifest.context):
+        tree.add(line((f"also sent to a model, of unknown origin: {unknown}", QUIET)))
+
+
+def _sent_line(item: SentItem) -> Text:
+    origin = ", ".join(item.sources) or ("" if item.role == "assistant" else "unknown origin")
+    return line(item.role, (f"{item.length:,} bytes", QUIET), (item.digest[:17], QUIET), origin)
+
+
+def _add_entries(tree: Tree, manifest: Manifest, *, everything: bool, first: Sequence[str | None]) -> None:
     notable: list[Entry] = []
     plain: list[Entry] = []
     for entry in manifest.entries:

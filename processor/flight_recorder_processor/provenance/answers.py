@@ -67,6 +67,16 @@ class Gap(Struct):
     """The only part of the repository that it concerns."""
 
 
+class SentItem(Struct):
+    """A message or a tool definition that a model was sent."""
+
+    role: str
+    length: int
+    digest: str
+    sources: list[str]
+    """The paths of the entries that were found in it. With none, its origin is unknown."""
+
+
 class Manifest(Answer, kw_only=True):
     id: str
     run: str
@@ -77,6 +87,7 @@ class Manifest(Answer, kw_only=True):
     entries: list[Entry]
     seal: RecordId | None = None
     """The `manifest` record that seals exactly these reads."""
+    context: list[SentItem] = []
 
 
 class Taint(Struct, kw_only=True):

@@ -15,7 +15,7 @@ from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_SPAN, KIND_STATUS, Access, Record
 
 # Raise this when the terms of any record change: indexes made by other rules are then rebuilt.
-INDEX_VERSION = 6
+INDEX_VERSION = 7
 
 # PostgreSQL limits the size of an index key.
 MAX_TERM_BYTES = 512
@@ -32,6 +32,9 @@ DOUBTFUL = b"u"
 
 # A resource's name follows these, for reads with and without the hash of their source.
 READ_PREFIXES = HASHED_READ, UNHASHED_READ = b"p", b"n"
+
+PRELOADED_FILE = b"P"
+"""A term that a read of the file would have follows."""
 
 LAST_ORDINAL = (1 << 64) - 1
 
@@ -207,6 +210,10 @@ def gate_term(gate_id: str) -> bytes:
     return b"d" + _short_hash(gate_id)
 
 
+def preload_term(preload_id: bytes) -> bytes:
+    return b"P\0" + preload_id[:8]
+
+
 def lookup_prefix(owner: str) -> bytes:
     """The time of a search, recall or open follows, and then the `tag` of its tool."""
     return b"q" + tag(owner)
@@ -247,6 +254,9 @@ def _kind_terms(record: Record) -> Iterator[bytes]:
         yield trace_term(record.trace_id)
     if resend := resend_term(record):
         yield resend
+    for preload in record.preloads[:]:
+        yield preload_term(preload.id)
+        yield from (PRELOADED_FILE + term for file in preload.files for term in read_terms(file, record))
     if kind == record_pb2.KIND_COMMIT:
         yield commit_term(record.commit.id)
         if record.commit.patch_id:

@@ -57,7 +57,9 @@ def _manifest(snapshot: Snapshot, seal: Stored) -> Json:
         for entry in manifest["entries"]
     ]
     fields = {"complete": manifest["complete"], "entries": entries}
-    return fields | present(gaps=manifest["gaps"], span_id=_outermost_span(snapshot, seal).hex())
+    return fields | present(
+        gaps=manifest["gaps"], context=manifest["context"], span_id=_outermost_span(snapshot, seal).hex()
+    )
 
 
 def _outermost_span(snapshot: Snapshot, seal: Stored) -> bytes:

@@ -7,7 +7,7 @@ from flight_recorder_processor.records.json_form import Json
 
 Render = Callable[[Json], bytes]
 
-_SPLIT_LISTS = ("reads", "writes", "entries", "gaps")
+_SPLIT_LISTS = ("reads", "writes", "entries", "gaps", "context")
 # The longest text and list of each attempt. A hash always stays whole.
 _CUTS = ((1024, 64), (256, 16), (80, 4))
 _BULKY = ("otlp", "attributes", "erasable")

@@ -24,6 +24,7 @@ from flight_recorder_processor.provenance.runs.manifests import group_versions
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRead
 from flight_recorder_processor.provenance.targets.near_matches import near_matches
+from flight_recorder_processor.provenance.targets.preloaded import runs_that_preloaded
 from flight_recorder_processor.provenance.targets.sources import SourceSelector, runs_that_read, sources_of
 from flight_recorder_processor.store.snapshot import Snapshot
 
@@ -38,7 +39,8 @@ def impact(snapshot: Snapshot, question: ImpactQuestion, digest_key: DigestKey |
     catalog = RunCatalog(snapshot)
     since = parse_time(question.since, time.time_ns()) if question.since else 0
     spread = Spread(catalog, question.depth, question.limit)
-    reads = _reach_readers(catalog, sources_of(catalog, question, digest_key), since, spread)
+    sources = sources_of(catalog, question, digest_key)
+    reads = _reach_readers(catalog, sources, since, spread)
     spread.follow()
     affected = sorted(spread.affected.values(), key=lambda each: (each.depth, each.since, each.run.key))
     runs = [_affected_run(catalog, each) for each in affected]
@@ -49,6 +51,9 @@ def impact(snapshot: Snapshot, question: ImpactQuestion, digest_key: DigestKey |
     writes = (written for each in affected for written in each.run.writes if written.cutoff > each.since)
     readers = [] if spread.cut else unhashed_edits.later_readers(catalog, writes, spread.affected)
     unknown[:0] = readers[: unhashed_edits.MAX_RUNS]
+    preloaded, has_more_preloaded = runs_that_preloaded(catalog, sources, since, spread.affected)
+    unknown[:0] = preloaded
+    has_more_unknown |= has_more_preloaded
     cut = sorted(spread.cut) + ["unknown"] * (has_more_unknown or len(readers) > unhashed_edits.MAX_RUNS)
     target = question.target or question.match or ""
     return Impact(

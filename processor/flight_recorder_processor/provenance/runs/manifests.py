@@ -8,6 +8,7 @@ from flight_recorder_processor.base.times import format_time
 from flight_recorder_processor.ledger.merkle import leaf_hash
 from flight_recorder_processor.provenance.answers import Entry, Gap, Manifest, Range
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
+from flight_recorder_processor.provenance.runs.context import context_before
 from flight_recorder_processor.provenance.runs.describe import record_id
 from flight_recorder_processor.provenance.runs.gap_scopes import scope_name
 from flight_recorder_processor.provenance.runs.gaps import PRUNED, ManifestGap
@@ -77,6 +78,7 @@ def manifest_of(catalog: RunCatalog, run: RecordedRun, cutoff: int) -> Manifest:
         gaps=_describe_gaps(gaps, run.started),
         entries=[_entry(reads, deadlines) for reads in group_versions(run.reads_before(cutoff))],
         seal=record_id(seal) if seal else None,
+        context=context_before(run, cutoff),
     )
 
 

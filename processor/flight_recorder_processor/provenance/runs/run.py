@@ -60,7 +60,7 @@ class RecordedRun:
         self.pruned_until = pruned_until
         self.seals: list[Stored] = []
         self.feeding: list[Stored] = []
-        """The records with reads or gaps, which a seal covers."""
+        """The records with reads, context or gaps, which a seal covers."""
         self._work: list[Record] = []
         self._has_facts = self._states_gaps = False
         # One pass, because the sealer does this for every record that arrives.
@@ -76,7 +76,7 @@ class RecordedRun:
                 if record.gaps:
                     self._states_gaps = True
                     self.feeding.append(stored)
-                elif record.reads:
+                elif record.reads or record.context:
                     self.feeding.append(stored)
         self._work = self._work or [stored.record for stored in records]
         self._starts = [*map(start_of, self._work)]
@@ -134,11 +134,11 @@ class RecordedRun:
         return sorted(reads, key=attrgetter("time"))
 
     @cached_property
-    def _order(self) -> StreamOrder:
+    def order(self) -> StreamOrder:
         return StreamOrder(self._work if self._has_facts else ())
 
     def _placed(self, read: RecordedRead) -> RecordedRead:
-        time = self._order.placed(read.stored.record, read.time)
+        time = self.order.placed(read.stored.record, read.time)
         return read if time == read.time else read._replace(time=time)
 
     @cached_property
@@ -162,7 +162,7 @@ class RecordedRun:
     def gaps(self) -> list[ManifestGap]:
         may_have_gaps = self._has_facts or self._states_gaps or self.pruned_until or not self.feeding
         return (
-            find_gaps(self.reports, self.pruned_until, self._order) if may_have_gaps and self.reports else []
+            find_gaps(self.reports, self.pruned_until, self.order) if may_have_gaps and self.reports else []
         )
 
     def gaps_before(self, cutoff: int) -> list[ManifestGap]:
@@ -172,7 +172,7 @@ class RecordedRun:
         # No cut-off is later than the last possible time, and a read must not hide by claiming it.
         if cutoff >= LAST_ORDINAL:
             return self.reads[:]
-        follows = self._order.only_seems_before
+        follows = self.order.only_seems_before
         return [read for read in self.reads if read.time < cutoff and not follows(read.stored.record, cutoff)]
 
     def taint_before(self, cutoff: int) -> tuple[bool, int]:
