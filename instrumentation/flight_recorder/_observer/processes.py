@@ -1,7 +1,8 @@
-"""Subprocesses: they inherit the run, leave a gap in its manifest, and their plain reads are inferred."""
+"""Subprocesses: they inherit the run, and the work tree that they start in is watched."""
 
 import asyncio
 import contextvars
+import fcntl
 import functools
 import inspect
 import os
@@ -20,13 +21,14 @@ from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.loops import off_loop
-from flight_recorder_client.calls.observation import Observation
+from flight_recorder_client.calls.observation import WHEN_OPENING, Observation
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.config.settings import PREFIX
 from flight_recorder_client.resources.accesses import Read, file_access, named_access
 from flight_recorder_client.runs.fact_stream import is_hanging
 from flight_recorder_client.runs.sender import MAX_EXIT_SECONDS, sender
 from flight_recorder_client.transport.errors import DeliveryError
+from flight_recorder_client.watching import servers
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED
 from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.tools.shell import shell_reads
@@ -51,8 +53,17 @@ def install(patches: Patches) -> None:
     patches.wrap(subprocess.Popen, "__init__", _popen)
     patch_loop(asyncio.BaseEventLoop)
     patches.when_imported("uvloop", lambda module: patch_loop(module.Loop))
-    for name, replace in (("system", _system), ("_exit", _exit)):
+    for name, replace in (("system", _system), ("forkpty", _forkpty), ("_exit", _exit)):
         patches.replace(os, name, _Builtin(name, replace(getattr(os, name))))
+    WHEN_OPENING.append(_watch_tree)
+    patches.on_undo(lambda: WHEN_OPENING.remove(_watch_tree))
+    servers.adopt_children()
+
+
+@harmless
+def _watch_tree(observation: Observation) -> None:
+    with own_work, suppress(FileNotFoundError):  # the working folder is gone
+        observation.trees.begin(os.getcwd())
 
 
 class _Builtin:
@@ -76,10 +87,17 @@ def audit_handlers() -> dict[str, Callable[..., None]]:
         if not is_runtime_at_work(observation.call.anchor):
             _observe(observation, _words(argv) or [os.fsdecode(program)], os.getcwd())
 
+    def on_exec(observation: Observation, program: Any, argv: Any, environment: object) -> None:
+        if not is_runtime_at_work(observation.call.anchor):
+            _observe(observation, _words(argv) or [os.fsdecode(program)], os.getcwd(), is_watched=False)
+
+    def on_forkpty(observation: Observation) -> None:
+        observation.process_starting("fork", os.getcwd())
+
     def on_fork(observation: Observation) -> None:
         observation.process_starting("fork", None)
 
-    return {"os.posix_spawn": on_spawn, "os.exec": on_spawn, "os.fork": on_fork, "os.forkpty": on_fork}
+    return {"os.posix_spawn": on_spawn, "os.exec": on_exec, "os.fork": on_fork, "os.forkpty": on_forkpty}
 
 
 @harmless
@@ -94,10 +112,12 @@ def before_exec(program: Any) -> None:
         sender.before_exec(BRIEF_WAIT_SECONDS if is_brief else min(settings.intent_timeout, MAX_EXIT_SECONDS))
 
 
-def _popen(wrapped: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
+def _popen(wrapped: Callable[..., None], process: Any, args: Any, kwargs: Any) -> None:
     scope = _active_scope()
     if scope is None or len(args) > len(_POPEN_PARAMETERS):
-        return wrapped(*args, **kwargs)
+        wrapped(*args, **kwargs)
+        _started(process.pid)
+        return
     positional = dict(zip(_POPEN_PARAMETERS, args, strict=False))
     given = positional | kwargs
     if given.get("env") is not _prepared.get():
@@ -106,8 +126,37 @@ def _popen(wrapped: Callable[..., None], _: object, args: Any, kwargs: Any) -> N
         )
         if environment is not None:
             (positional if "env" in positional else kwargs)["env"] = environment
+    _inherit([given.get("stdin") or 0, *(given.get("pass_fds") or ())])
     with own_work:
-        return wrapped(*positional.values(), **kwargs)
+        wrapped(*positional.values(), **kwargs)
+    _started(process.pid)
+
+
+@harmless
+def _started(pid: int) -> None:
+    if own_work.depth or pid is None:
+        return
+    with own_work:
+        if observation := current_observation():
+            observation.trees.process_started(pid)
+        else:
+            servers.adopt(pid)
+
+
+@harmless
+def _inherit(files: list[Any]) -> None:
+    """A child can read these without opening them."""
+    observation = current_observation()
+    if observation is None or configuration().settings.watch == "off":
+        return
+    for file in files:
+        with suppress(OSError, ValueError, AttributeError):
+            descriptor = file if isinstance(file, int) else file.fileno()
+            is_readable = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
+            path = os.readlink(f"/proc/self/fd/{descriptor}")
+            is_known = path in observation.opened or observation.is_temporary(path)
+            if is_readable and path.startswith("/") and not is_known:
+                observation.report.read(path)
 
 
 def _on_loop(*, shell: bool) -> Wrapper:
@@ -118,10 +167,13 @@ def _on_loop(*, shell: bool) -> Wrapper:
         if scope := _active_scope():
             context, folder, given = contextvars.copy_context(), kwargs.get("cwd"), kwargs.get("env")
             environment = await off_loop(lambda: context.run(_prepare, scope, args[1:], shell, folder, given))
-        if environment is None:
-            return await wrapped(*args, **kwargs)
-        _prepared.set(environment)
-        return await wrapped(*args, **kwargs | {"env": environment})
+        if environment is not None:
+            _prepared.set(environment)
+            kwargs = kwargs | {"env": environment}
+            _inherit([kwargs.get("stdin") or 0])
+        transport, protocol = await wrapped(*args, **kwargs)
+        _started(transport.get_pid())
+        return transport, protocol
 
     return start
 
@@ -132,10 +184,22 @@ def _system(original: Callable[[Any], int]) -> Callable[[Any], int]:
         environment = scope and _prepare(scope, command, True, None, None)
         if not environment or not isinstance(command, str):
             return original(command)
+        _inherit([0])
         changed = (f"{name}={shlex.quote(value)}" for name, value in environment.items() - os.environ.items())
         return original(f"export {' '.join(changed) or 'TRACEPARENT'}; {command}")
 
     return system
+
+
+def _forkpty(original: Callable[[], tuple[int, int]]) -> Callable[[], tuple[int, int]]:
+    def forkpty() -> tuple[int, int]:
+        """pexpect starts its shells this way. The child's stdin may not be its terminal yet."""
+        pid, terminal = original()
+        if pid and is_observing():
+            servers.add(pid)
+        return pid, terminal
+
+    return forkpty
 
 
 def _exit(original: Callable[[int], object]) -> Callable[[int], None]:
@@ -167,18 +231,23 @@ def _prepare(scope: Scope, command: object, shell: bool, folder: Any, given: Any
         return _child_environment(given)
 
 
-def _observe(observation: Observation, words: list[str], folder: str) -> None:
+def _observe(observation: Observation, words: list[str], folder: str, *, is_watched: bool = True) -> None:
     # Only the program's name: the rest of a command line is content.
-    observation.process_starting(_program_name(words[0]) if words else "", folder)
+    observation.process_starting(
+        _program_name(words[0]) if words else "", folder if is_watched else None, words
+    )
     trust, began = observation.call.profile.trust, time.time_ns()
     for read in shell_reads(words):
         path = os.path.join(folder, read.target)
         if is_url(read.target):
             access = named_access(read.target, ORIGIN_INFERRED, trust)
+        elif os.path.isdir(path) and observation.trees.covers(os.path.realpath(path)):
+            continue
         elif os.path.exists(path) and not is_ignored_path(path, False) and not observation.is_temporary(path):
             access = file_access(path, ORIGIN_INFERRED, trust)
             access.ranges.extend(read.ranges)
             observation.opened.add(path)
+            observation.report.foretold(os.path.realpath(path), access)
         else:
             continue
         observation.has_read = True

@@ -50,6 +50,7 @@ class RecordedCall:
     """The manifest as of its intent, then as of its outcome."""
     run: Run
     _agent = ""
+    _programs: Sequence[str] = ()
     _action: Action | None = None
     _saved: Record | None = None
     _refusal: IntentNotRecorded | None = None
@@ -172,6 +173,7 @@ class RecordedCall:
         """Says that the call got this far, in case the process dies before its outcome."""
         record = self._fact()
         record.kind, record.end_time_unix_nano = KIND_READS, time.time_ns()
+        record.call.programs[:] = self._programs
         return self.run.add(record)[0]
 
     def refuse(self, error: BaseException) -> None:
@@ -253,12 +255,15 @@ class RecordedCall:
         ran: bool = True,
     ) -> None:
         try:
-            writes = observation.close()
+            writes = observation.close(self._value(result))
             if ran:
                 writes += self._infer(observation, result, writes, failed=failed)
                 self._remember(None if failed else result, observation)
+            self._programs = observation.report.programs
             if self._action or writes:
                 self._record_outcome(writes, failure, wait=wait)
+            elif self._programs:
+                self.note_progress()
         except Exception as fault:
             report_fault("finishing a tool call", fault)
             self.run.note_gap(Gap.REASON_LOST_FACTS, self.name)
@@ -323,4 +328,5 @@ class RecordedCall:
     def _record_outcome(self, writes: list[Access], failure: str, *, wait: bool) -> None:
         result = Call.RESULT_REFUSED if self._refusal else Call.RESULT_FAILED if failure else Call.RESULT_OK
         action = self._action or Action(self.run, self._fact())
+        action.call.call.programs[:] = self._programs
         self.read_manifest = action.conclude(result, failure, writes, wait=wait)

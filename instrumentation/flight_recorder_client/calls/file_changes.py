@@ -13,6 +13,7 @@ from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
 
 MAX_FILES_IN_FOLDER = 10_000
 MAX_CLAIMS = 50_000
+TOO_MANY_CHANGES = "too many files to list the changed ones"
 
 # By real path, when a call of this process last changed it. Another call's subprocess did not do that.
 claims: dict[str, int] = {}

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Protocol
 
@@ -11,7 +12,7 @@ from flight_recorder_client.calls import open_connections
 from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.calls.databases import Database
 from flight_recorder_client.calls.fetches import Fetch
-from flight_recorder_client.calls.file_changes import Changes
+from flight_recorder_client.calls.file_changes import TOO_MANY_CHANGES, Changes
 from flight_recorder_client.calls.profile import ToolProfile
 from flight_recorder_client.calls.tree_watch import TreeWatch
 from flight_recorder_client.context.remembering import MAX_SOURCES, Reader, remember_file
@@ -56,6 +57,10 @@ class ObservedCall(Protocol):
     def note_progress(self) -> FactStream: ...
 
 
+WHEN_OPENING: list[Callable[["Observation"], object]] = []
+"""Each is called as a call opens, in its thread. It must not raise."""
+
+
 class Observation:
     # Defaults on the class keep a call that only reads cheap.
     has_read = False
@@ -64,7 +69,6 @@ class Observation:
     has_started_process = False
     _has_unsent_reads = False
     _changes: Changes | None = None
-    _watches: dict[str, TreeWatch] | None = None
     _fetches: list[Fetch] | None = None
     _temporary: set[str] | None = None
     _databases: dict[str, Database] | None = None
@@ -74,11 +78,14 @@ class Observation:
         self.opened: set[str] = set()
         self.sources: dict[Read, None] = {}
         """The first of its reads, which stand behind its result."""
-        self.report = WatchReport(call.run, call.profile.trust)
+        self.report = WatchReport(call.run, call.profile.trust, self._note_watched)
+        self.trees = TreeWatch(self.report, may_write=call.profile.effect != "read")
+        for prepare in WHEN_OPENING:
+            prepare(self)
 
     @property
     def has_changes(self) -> bool:
-        return self._changes is not None or self._watches is not None
+        return self._changes is not None or self.trees.has_process
 
     def file_read(self, path: str) -> None:
         call, began = self.call, time.time_ns()
@@ -136,17 +143,30 @@ class Observation:
         changes: Changes = self._changes or vars(self).setdefault("_changes", Changes())
         return changes
 
-    def process_starting(self, program: str, folder: str | None) -> None:
-        """`folder` is where it will run, if files that change there are to be taken for its writes."""
+    def process_starting(
+        self, program: str, folder: str | None, words: Sequence[str] = (), *, traced: bool = False
+    ) -> None:
+        """
+        folder: where it will run, if what is opened there is to be taken for its work.
+        words: its argument vector, which is never recorded.
+        traced: another watcher follows it, and reports its gaps.
+        """
         self.has_started_process = True
-        self.call.run.note_gap(Gap.REASON_SUBPROCESS, program)
-        if folder is not None:
-            watch = TreeWatch(folder)
-            self._watches = self._watches or {}
-            if watch.root not in self._watches:
-                self._watches[watch.root] = watch
+        if traced:
+            self.trees.process_traced()
+        elif folder is None:
+            self.report.gap(program)
+        else:
+            try:
                 with own_work:
-                    watch.begin()
+                    self.trees.process_starting(program, words or [program], folder)
+            except Exception:
+                self.report.gap(program)
+                raise
+
+    def _note_watched(self, read: Read, began: int) -> None:
+        self.has_read = True
+        self.note(read, began)
 
     def made_temporary(self, path: str) -> None:
         self._temporary = self._temporary or set()
@@ -165,12 +185,28 @@ class Observation:
 
     def close(self, result: object = None) -> list[Access]:
         """Notes the last reads, and returns the writes."""
+        with own_work:
+            is_accounted_for = self.call.is_accounted_for
+            if self.trees.use_servers(self.call.arguments, is_accounted_for=is_accounted_for):
+                self.has_started_process |= not is_accounted_for
+            while self.report.before_end:
+                self.report.before_end.pop()()
+        watched = self.collect(result, is_last=True)
         writes = self._own_writes()
-        return writes + self.report.close(result, skip=self._is_own_write)
+        seen = {(write.repo, write.path) for write in writes}
+        return writes + [write for write in watched if (write.repo, write.path) not in seen]
+
+    def collect(self, result: object = None, *, is_last: bool = False) -> list[Access]:
+        """Notes what processes have read since the last time, and returns what they wrote."""
+        with own_work:
+            if self.has_started_process:
+                forget_locations()
+            self.trees.collect(self.call.arguments, is_last=is_last)
+        return self.report.collect(result, skip=self._is_own_write)
 
     def _is_own_write(self, path: str) -> bool:
         is_changed = self._changes is not None and self._changes.includes(path)
-        return is_changed or path in (self._databases or ()) or self.is_temporary(path)
+        return is_changed or self.is_temporary(path)
 
     def _own_writes(self) -> list[Access]:
         if self._fetches is not None:
@@ -182,19 +218,13 @@ class Observation:
         if not self.has_changes and not self._temporary and not self._databases:
             return []
         with own_work:
-            if self._watches:
-                forget_locations()
             changes = self._changes or Changes()
             if self.call.has_intent:
                 changes.kept_temporary(self._temporary or ())
             databases = self._written_databases(changes)
             writes = changes.accesses() + list(databases.values())
-            for watch in (self._watches or {}).values():
-                writes += watch.accesses(
-                    skip=lambda path: changes.includes(path) or path in databases or self.is_temporary(path)
-                )
-            if changes.is_truncated or any(watch.is_truncated for watch in (self._watches or {}).values()):
-                self.call.run.note_gap(Gap.REASON_TRUNCATED, "too many files to list the changed ones")
+            if changes.is_truncated:
+                self.call.run.note_gap(Gap.REASON_TRUNCATED, TOO_MANY_CHANGES)
         return writes
 
     def _written_databases(self, changes: Changes) -> dict[str, Access]:

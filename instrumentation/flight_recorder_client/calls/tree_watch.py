@@ -1,120 +1,136 @@
-"""Infers a subprocess's writes, by comparing its work tree before and after."""
+"""What subprocesses and C code did for one call, as the work trees that they ran in show it."""
 
-import heapq
 import os
-import stat
 import time
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Sequence
 
-from flight_recorder_client.calls.file_changes import claims
+from flight_recorder_client.calls.arguments import GivenArguments
+from flight_recorder_client.calls.tree_scan import TreeScan
 from flight_recorder_client.config.current import configuration
-from flight_recorder_client.resources.file_hashes import (
-    Signature,
-    hash_file,
-    is_fresh,
-    remembered_hash,
-    signature,
-)
-from flight_recorder_client.resources.work_trees import list_with_git, repository_of
-from flight_recorder_client.resources.writes import content_hash, removal, written
-from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access
+from flight_recorder_client.resources.work_trees import repository_of
+from flight_recorder_client.watching import servers
+from flight_recorder_client.watching.command_lines import CommandLine
+from flight_recorder_client.watching.folders import is_within
+from flight_recorder_client.watching.report import WatchReport
+from flight_recorder_client.watching.servers import ServerState
+from flight_recorder_client.watching.trees import tree_root
+from flight_recorder_client.watching.window import TreeWindow
+from flight_recorder_proto.record_pb2 import Gap
+from flight_recorder_proto.tools.arguments import BARE
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING
 
-MAX_TRACKED_FILES = 200_000
-MAX_WALKED_FILES = 20_000
-# The files that changed last are hashed beforehand, since notes and logs that runs add to are among them.
-MAX_PREHASHED_FILES = 100
-MAX_PREHASHED_BYTES = 4 << 20
-_SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
+COMMAND_KEYS = ("command", "cmd", "commands", "script", BARE)
+LEFT_RUNNING = "a process that outlived its call"
 
 
 class TreeWatch:
-    """Covers the git work tree around a folder, less what git ignores; without git, the folder itself."""
+    """Falls back on scanning a tree that cannot be watched. Its methods belong inside `own_work`."""
 
-    def __init__(self, folder: str) -> None:
-        real = os.path.realpath(folder)
-        self._repository = repository_of(real)
-        self.root = self._repository.root if self._repository else real
-        self.is_truncated = False
-        self._before: dict[str, Signature] = {}
-        self._fresh_hashes: dict[str, bytes] = {}
-        self._recent_hashes: dict[str, bytes] = {}
+    has_process = False
+    _servers: Sequence[ServerState] = ()
+    _used_servers: list[ServerState] | None = None
 
-    def begin(self) -> None:
-        self._began, self._began_on_disk = time.monotonic_ns(), time.time_ns()
-        statuses = list(self._statuses(self._list()))
-        for path, status in statuses:
-            self._before[path] = signature(status)
-            if is_fresh(status) and (found := hash_file(path, status)):
-                self._fresh_hashes[path] = found.sha256
-        budget = MAX_PREHASHED_BYTES
-        for path, status in heapq.nlargest(MAX_PREHASHED_FILES, statuses, lambda item: item[1].st_ctime_ns):
-            if status.st_size <= budget and not is_fresh(status):
-                budget -= status.st_size
-                self._recent_hashes[path] = content_hash(path, status)
+    def __init__(self, report: WatchReport, *, may_write: bool) -> None:
+        self._report, self._may_write = report, may_write
+        self._began, self._pid = time.time_ns(), os.getpid()
+        self._windows: dict[str, TreeWindow | None] = {}
+        self._scans: dict[str, TreeScan] = {}
+        self._commands: list[CommandLine] = []
+        self._children: list[int] = []
 
-    def accesses(self, skip: Callable[[str], bool]) -> list[Access]:
-        now = dict(self._statuses({*self._list(), *self._before}))
-        changed = [path for path, status in now.items() if self._has_changed(path, status)]
-        gone = {self._before[path][:4]: path for path in self._before.keys() - now.keys()}
-        writes = []
-        for path in sorted([*changed, *(self._before.keys() - now.keys())]):
-            if skip(path) or claims.get(path, 0) > self._began:
-                continue
-            if path not in now:
-                writes.append(removal(path, ORIGIN_INFERRED))
-            elif old := gone.get(signature(now[path])[:4]):
-                writes.append(written(path, ORIGIN_INFERRED, b""))
-                writes[-1].change = Access.CHANGE_RENAME
-                writes[-1].renamed_from = removal(old, ORIGIN_INFERRED).path
-            else:
-                writes.append(written(path, ORIGIN_INFERRED, self._earlier_hash(path)))
-        return writes
+    def begin(self, folder: str) -> None:
+        """For C code in this process, and for children that were started earlier."""
+        self._window(folder)
+        self._servers = servers.running()
+        for server in self._servers:
+            if window := self._window(server.folder):
+                window.expect_process(may_write=self._may_write)
 
-    def _earlier_hash(self, path: str) -> bytes:
-        """How a subprocess wrote is unknown, so it may have kept whatever was there."""
-        before = self._before.get(path)
-        if before is None or not before[2]:
-            return b""
-        return self._fresh_hashes.get(path) or self._recent_hashes.get(path) or remembered_hash(before)
+    def process_starting(self, program: str, words: Sequence[str], folder: str) -> None:
+        command, real = CommandLine(words, folder), os.path.realpath(folder)
+        self.has_process = True
+        self._commands.append(command)
+        for name in command.programs():
+            self._report.ran(name)
+        files = command.files()
+        windows = [
+            self._expect_process(each, files) for each in (real, *filter(repository_of, command.folders()))
+        ]
+        self._note_process(program, windows[0], 0)
 
-    def _has_changed(self, path: str, status: os.stat_result) -> bool:
-        before = self._before.get(path)
-        if before is None:
-            # An old file can come into view without being written, as when it is no longer ignored.
-            return status.st_ctime_ns > self._began_on_disk - 2_000_000_000
-        if before != signature(status):
-            return True
-        found = hash_file(path, status) if path in self._fresh_hashes else None
-        return found is not None and found.sha256 != self._fresh_hashes[path]
+    def process_traced(self) -> None:
+        for window in filter(None, self._windows.values()):
+            window.has_traced_process = True
 
-    def _list(self) -> list[str]:
-        listed = self._repository and list_with_git(
-            self._repository, "ls-files", "-zco", "--exclude-standard"
-        )
-        if listed is None:
-            paths, limit = self._walk(), MAX_WALKED_FILES
-        else:
-            paths, limit = (os.path.join(self.root, os.fsdecode(name)) for name in listed), MAX_TRACKED_FILES
-        found = list(islice(paths, limit + 1))
-        self.is_truncated |= len(found) > limit
-        return found
+    def covers(self, real_path: str) -> bool:
+        return any(window and is_within(real_path, root) for root, window in self._windows.items())
 
-    def _walk(self) -> Iterator[str]:
-        if self.root == "/":  # a service's default folder, and no work tree
+    def process_started(self, pid: int) -> None:
+        self._children.append(pid)
+
+    def servers_at_work(self) -> list[ServerState]:
+        if self._used_servers is not None:
+            return self._used_servers
+        return [server for server in self._servers if server.has_worked()]
+
+    def use_servers(self, arguments: GivenArguments, *, is_accounted_for: bool) -> bool:
+        """As the call ends: whether any of those children worked for it."""
+        self._used_servers = self.servers_at_work()
+        for server in self._used_servers:
+            command = arguments.text(*COMMAND_KEYS)
+            self._commands.append(CommandLine(command, server.folder))
+            for name in (server.program, *self._commands[-1].programs()):
+                self._report.ran(name)
+            if not is_accounted_for:
+                self._note_process(server.program, self._windows.get(tree_root(server.folder)), self._began)
+        return bool(self._used_servers)
+
+    def collect(self, arguments: GivenArguments, *, is_last: bool) -> None:
+        """Reports what has happened since the last time."""
+        if os.getpid() != self._pid:  # a forked child, whose parent goes on watching
             return
-        for parent, folders, names in os.walk(self.root):
-            folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS)
-            yield from (os.path.join(parent, name) for name in names)
+        commands = self._commands
+        only_shown = bool(commands) and all(command.is_bookkeeping() for command in commands)
+        for window in filter(None, self._windows.values()):
+            window.collect(
+                lambda: arguments.given, is_last=is_last, may_write=self._may_write, only_shown=only_shown
+            )
+            if commands and window.tree.repository and self._may_show_history(window):
+                self._report.read_history(window.tree.root, self._began)
+        for root, scan in self._scans.copy().items():
+            scan.report_changes(self._report)
+            if not is_last:
+                self._scans[root] = TreeScan(root)
+        if is_last and self._is_anything_left_running():
+            self._report.gap(LEFT_RUNNING)
 
-    @staticmethod
-    def _statuses(paths: list[str] | set[str]) -> Iterator[tuple[str, os.stat_result]]:
-        spool = os.path.realpath(configuration().settings.spool) + "/"
-        for path in paths:
-            try:
-                status = os.lstat(path)
-            except OSError:
-                continue
-            is_noise = path.endswith(".pyc") or path.startswith(spool)
-            if (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)) and not is_noise:
-                yield path, status
+    def _window(self, real_folder: str) -> TreeWindow | None:
+        root = tree_root(real_folder)
+        if root not in self._windows:
+            window = TreeWindow(self._report, lambda: self.has_process or bool(self.servers_at_work()))
+            is_open = configuration().settings.watch != "off" and window.open(root)
+            self._windows[root] = window if is_open else None
+        return self._windows[root]
+
+    def _expect_process(self, real_folder: str, files: list[str]) -> TreeWindow | None:
+        window, root = self._window(real_folder), tree_root(real_folder)
+        if (window is None or window.tree.folders.missed) and root not in self._scans:
+            self._scans[root] = TreeScan(root)
+        if window:
+            window.expect_process(files)
+        return window
+
+    def _note_process(self, program: str, window: TreeWindow | None, began: int) -> None:
+        self._report.gap(program, window.scope(Gap.SCOPE_OUTSIDE) if window else ANYTHING, began)
+
+    def _may_show_history(self, window: TreeWindow) -> bool:
+        return any(
+            command.shows_history() or (window.has_read_objects and command.may_run_more())
+            for command in self._commands
+        )
+
+    def _is_anything_left_running(self) -> bool:
+        """A child that takes its work on stdin is followed call by call instead."""
+        unfollowed = [pid for pid in self._children if servers.is_running(pid) and not servers.adopt(pid)]
+        is_watched = any(self._windows.values())
+        return is_watched and bool(unfollowed or any(command.leaves_running() for command in self._commands))

@@ -44,10 +44,9 @@ def is_fresh(status: os.stat_result) -> bool:
     return abs(time.time_ns() - status.st_ctime_ns) < resolution
 
 
-def remembered_hash(key: Signature) -> bytes:
-    """The hash that a file had under an earlier status, or nothing."""
-    known = _hashes.get(key)
-    return known.sha256 if known else b""
+def remembered_file(key: Signature) -> FileHash | None:
+    """The hash that a file had under an earlier status."""
+    return _hashes.get(key)
 
 
 def hash_file(path: str, status: os.stat_result) -> FileHash | None:

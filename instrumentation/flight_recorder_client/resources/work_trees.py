@@ -42,6 +42,27 @@ class Head:
         return self._is_stable
 
 
+class _OwnGit:
+    """Counts the git commands that we run, since what they open is nobody's read."""
+
+    _started = _ended = 0
+
+    def __enter__(self) -> None:
+        self._started += 1
+
+    def __exit__(self, *exception: object) -> None:
+        self._ended += 1
+
+    def mark(self) -> int:
+        return self._ended
+
+    def has_run_since(self, mark: int) -> bool:
+        return self._started > mark
+
+
+own_git = _OwnGit()
+
+
 def repository_of(real_folder: str) -> Repository | None:
     expires, repository = _folders.get(real_folder, (0.0, None))
     if time.monotonic() >= expires:
@@ -86,7 +107,8 @@ def list_with_git(repository: Repository, *arguments: str) -> list[bytes] | None
     """The NUL-separated output of a git command, or None if git is missing or fails."""
     git = Git(repository.root, timeout=GIT_TIMEOUT_SECONDS, offline=True)
     try:
-        return git.run(*arguments).split(b"\0")[:-1]
+        with own_git:
+            return git.run(*arguments).split(b"\0")[:-1]
     except GitError:
         return None
 

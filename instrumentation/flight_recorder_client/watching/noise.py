@@ -13,6 +13,8 @@ _NOISE_NAMES = frozenset(
 )
 _NOISE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _RECORDER_FILES = ("records.db", "erasable.db")
+MARKERS = frozenset({*_NOISE_MARKERS, *_RECORDER_FILES})
+"""The names of the files by which a folder is known to be either."""
 _BYTECODE = re.compile(r"(.*)/__pycache__/([^/]+?)\.\w+-\d+[^/]*\.pyc")
 
 

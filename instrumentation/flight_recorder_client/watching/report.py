@@ -12,11 +12,9 @@ from typing import NamedTuple
 from flight_recorder_client.base.harmless import own_work
 from flight_recorder_client.base.text import identifier
 from flight_recorder_client.resources.accesses import (
-    DEFAULT_TRUST,
     Read,
     Trust,
     file_access,
-    forget_locations,
     hashed_access,
     located_access,
 )
@@ -52,8 +50,10 @@ class WatchReport:
     has_overlap = False
     """Another call was in progress in the same work tree, so an inferred write may be that one's."""
 
-    def __init__(self, run: Run, trust: Trust = DEFAULT_TRUST) -> None:
-        self.run, self._trust = run, trust
+    def __init__(self, run: Run, trust: Trust, note: Callable[[Read, int], None]) -> None:
+        """`note` takes each read, and when it began."""
+        self.run, self._trust, self._note = run, trust, note
+        self._foretold: dict[tuple[str, bytes], Access] = {}
         self.programs: list[str] = []
         self.before_end: list[Callable[[], object]] = []
         """A watcher adds the function that reports whatever it still holds."""
@@ -62,10 +62,6 @@ class WatchReport:
         self._changes: dict[str, _Change] = {}
         self._noise: dict[str, str | None] = {}
         self._noted_noise: set[str] = set()
-
-    @property
-    def has_news(self) -> bool:
-        return bool(self._reads or self._changes or self.programs)
 
     def read(
         self,
@@ -87,11 +83,10 @@ class WatchReport:
             if source is None or noise is not None:
                 if noise and noise not in self._noted_noise:
                     self._noted_noise.add(noise)
-                    self.run.note_read(Read.of(file_access(noise, origin, self._trust)), began)
+                    self._note(Read.of(file_access(noise, origin, self._trust)), began)
                 return
             if found is None or source != path:
-                status = status_of(source)
-                found = hash_file(source, status) if status else None
+                found = self.hash_of(source)
             if found is None:
                 return
             key = source, found.sha256
@@ -100,7 +95,22 @@ class WatchReport:
             elif key not in self._reads:
                 self._only_if_shown.add(key)
             if key not in self._reads:
-                self._reads[key] = _unless_secret(hashed_access(source, found, origin, self._trust)), began
+                guess = self._foretold.get(key) if by is None else None
+                access = guess or _unless_secret(hashed_access(source, found, origin, self._trust))
+                self._reads[key] = access, began
+
+    def foretold(self, path: str, access: Access) -> None:
+        """A read that was noted from the words of a command. It is noted again only if it is shown."""
+        self._foretold[path, access.sha256] = access
+
+    @staticmethod
+    def hash_of(path: str) -> FileHash | None:
+        status = status_of(path)
+        return hash_file(path, status) if status else None
+
+    def is_ours(self, path: str) -> bool:
+        """In the spool, or among a recorder's data."""
+        return self._noise_around(os.path.dirname(path)) == ""
 
     def read_history(self, folder: str, began: int = 0) -> None:
         """Git may have printed any file of the repository around a folder."""
@@ -137,23 +147,20 @@ class WatchReport:
                 is_secret, is_doubtful = access.sensitivity == SENSITIVITY_SECRET, key in self._only_if_shown
                 is_named = not is_doubtful and text.has_name(path)
                 access.shown = is_named or text.has_text(path, is_secret=is_secret)
-                if access.shown or not is_doubtful:
-                    self.run.note_read(Read.of(access), began)
+                if access.shown or not (is_doubtful or access is self._foretold.get(key)):
+                    self._note(Read.of(access), began)
 
-    def close(self, result: object = None, skip: Callable[[str], bool] = lambda path: False) -> list[Access]:
-        """Notes the last reads, and returns the writes, but for those to `skip`."""
+    def collect(self, result: object, skip: Callable[[str], bool]) -> list[Access]:
+        """Notes the reads so far, and returns the writes, but for those to `skip`."""
         with own_work:
-            while self.before_end:
-                self.before_end.pop()()
             if self._reads:
                 self.send_reads(result)
-            if self.programs:
-                forget_locations()
-            return list(self._writes(skip)) if self._changes else []
+            changes, self._changes = self._changes, {}
+            return list(self._writes(changes, skip)) if changes else []
 
-    def _writes(self, skip: Callable[[str], bool]) -> Iterable[Access]:
+    def _writes(self, changes: dict[str, _Change], skip: Callable[[str], bool]) -> Iterable[Access]:
         folders: dict[str, Origin] = {}
-        for path, change in sorted(self._changes.copy().items()):
+        for path, change in sorted(changes.copy().items()):
             if skip(path):
                 continue
             if (noise := self._noise_around(os.path.dirname(path))) is not None:

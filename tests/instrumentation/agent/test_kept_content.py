@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import flight_recorder as fr
-from flight_recorder_client.calls import tree_watch
+from flight_recorder_client.calls import tree_scan
 from flight_recorder_proto.record_pb2 import KIND_OUTCOME
 
 BEFORE = b"an earlier run's note\n"
@@ -71,5 +71,5 @@ def test_a_file_opened_for_update_is_both_read_and_kept(recording):
 
 
 def test_a_subprocess_keeps_a_file_that_was_written_long_ago(recording, monkeypatch):
-    monkeypatch.setattr(tree_watch, "is_fresh", lambda status: False)
+    monkeypatch.setattr(tree_scan, "is_fresh", lambda status: False)
     assert kept_by(recording, lambda: shell("echo new >> memory.md")) == {"memory.md": KEPT}

@@ -1,0 +1,86 @@
+"""What the words of a command tell a watcher that cannot see processes."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+
+from flight_recorder_client.watching.git_commands import is_bookkeeping, is_git, shows_history
+from flight_recorder_proto.tools.shell_syntax import UNKNOWN, Command, commands_in
+
+MAX_NAMED_FILES = 200
+
+_SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh"})
+_OPEN_NOTHING = frozenset({"", "cd", "pushd", "popd", "echo", "printf", "true", "false", "pwd", "set", "ls"})
+_RUN_NOTHING = _OPEN_NOTHING | {"cat", "head", "tail", "grep", "rg", "wc", "sort", "mkdir", "cp", "mv", "rm"}
+# `$(cat <<END` is how a commit message is given, and runs nothing else.
+_SUBSTITUTION = re.compile(r"(?<!\\)`|\$\((?!cat <<)")
+_LEAVES_RUNNING = re.compile(r"(?m)(?<![&>|<])&[ \t]*(?:$|[);]| \w)|\b(?:nohup|setsid|disown)\b")
+
+
+class CommandLine:
+    def __init__(self, command: str | Sequence[str], folder: str) -> None:
+        self._folder = folder
+        self._text = command if isinstance(command, str) else "\n".join(command)
+        self._commands = [each for each in commands_in(command) if each.words or each.redirects]
+        # Not the shells that only run the others.
+        self._working = [each for each in self._commands if not _is_wrapper(each)]
+
+    def programs(self) -> list[str]:
+        """Only words that are programs here: a first word may as well be a slip, or input for a prompt."""
+        return [each.words[0] for each in self._commands if each.words and self._is_program(each)]
+
+    def folders(self) -> list[str]:
+        """Where it changes to."""
+        named = {each.folder for each in self._commands if each.folder and UNKNOWN not in each.folder}
+        real = {os.path.realpath(os.path.join(self._folder, folder)) for folder in named}
+        return sorted(filter(os.path.isdir, real))
+
+    def files(self) -> list[str]:
+        """The real paths of words that may be files."""
+        names = [
+            each.locate(word)
+            for each in self._working
+            for word in (*each.words[1:], *(word for _, word in each.redirects))
+        ]
+        paths = (os.path.join(self._folder, name) for name in names[:MAX_NAMED_FILES] if name)
+        return [os.path.realpath(path) for path in paths if os.path.isfile(path)]
+
+    def is_bookkeeping(self) -> bool:
+        """All that it opens is what `git status`, `add` or `commit` do."""
+        working = [each for each in self._working if each.program not in _OPEN_NOTHING or _has_input(each)]
+        is_plain = all(is_bookkeeping(each.words) and not _has_input(each) for each in working)
+        return bool(working) and is_plain and not _SUBSTITUTION.search(self._text)
+
+    def shows_history(self) -> bool:
+        return any(shows_history(each.words) for each in self._working)
+
+    def may_run_more(self) -> bool:
+        """Whether programs may be at work that it does not name."""
+        are_known = all(each.program in _RUN_NOTHING or is_git(each.words) for each in self._working)
+        return not (self._working and are_known) or bool(_SUBSTITUTION.search(self._text))
+
+    def leaves_running(self) -> bool:
+        is_waited_for = any(each.program == "wait" for each in self._working)
+        has_sign = any(each.separator == "&" for each in self._commands) or "nohup" in self._text
+        return (
+            (has_sign or "setsid" in self._text)
+            and not is_waited_for
+            and bool(_LEAVES_RUNNING.search(self._text))
+        )
+
+    def _is_program(self, command: Command) -> bool:
+        word = command.words[0]
+        if UNKNOWN in word + command.folder * ("/" in word):
+            return False
+        return bool(shutil.which(os.path.join(self._folder, command.folder, word) if "/" in word else word))
+
+
+def _is_wrapper(command: Command) -> bool:
+    return command.program in _SHELLS and any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in command.words)
+
+
+def _has_input(command: Command) -> bool:
+    """Or, for git, a message from a file."""
+    from_file = is_git(command.words) and any(word.startswith(("-F", "--file")) for word in command.words)
+    return from_file or any(operator.lstrip("0123456789") == "<" for operator, _ in command.redirects)

@@ -1,0 +1,135 @@
+"""Watches one work tree for as long as the process lives, and tells its listeners who did what in it."""
+
+import os
+import select
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+from flight_recorder_client.base.harmless import own_work, report_fault
+from flight_recorder_client.resources.file_hashes import status_of
+from flight_recorder_client.resources.work_trees import own_git
+from flight_recorder_client.watching.events import EventReader, FileEvent, Masks
+from flight_recorder_client.watching.folders import WatchedFolders
+from flight_recorder_client.watching.python_io import PythonActs
+from flight_recorder_client.watching.versions import TreeVersions
+from flight_recorder_proto.git.repositories import Repository
+
+# The kernel queues 16,384 events, which a quick search raises in a twentieth of a second.
+PAUSE_SECONDS = 0.01
+IDLE_MILLISECONDS = 1000
+
+
+class EventBatch(NamedTuple):
+    events: list[FileEvent]
+    own_events: list[FileEvent]
+    """Those that concern a call with no process at work."""
+    listeners: tuple["Listener", ...]
+    has_lost_events: bool
+    has_read_objects: bool
+    """Someone opened git's objects."""
+
+
+class Listener(Protocol):
+    def hear(self, batch: EventBatch) -> None: ...
+
+
+class WatchedTree:
+    def __init__(self, root: str, repository: Repository | None, limit: int) -> None:
+        """Raises OSError."""
+        self.root, self.repository = root, repository
+        self._inode = os.stat(root).st_ino
+        self.folders = WatchedFolders(root, limit, skips_hidden=repository is None)
+        self.listeners: tuple[Listener, ...] = ()
+        self.is_closed = False
+        # Re-entrant, because collecting an abandoned generator can finish a call at any point.
+        self.lock = threading.RLock()
+        self._objects = f"{repository.common_dir}/objects" if repository else "\0"
+        self._python, self._versions = PythonActs(), TreeVersions()
+        self._is_reading = False
+        self._early_masks: Masks = {}, {}
+        self._python_names: set[str] = set()
+        self._git_mark = own_git.mark()
+        self._add_all()
+        with suppress(RuntimeError):  # the interpreter is exiting; the queue is still read as calls end
+            threading.Thread(target=self._follow, name="flight-recorder-tree", daemon=True).start()
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._python.close()
+        self.folders.close()
+
+    def is_in_place(self) -> bool:
+        """False once its root has been removed or moved, even if another folder has taken the name."""
+        status = status_of(self.root)
+        return self.folders.root_watch in self.folders.paths and (status and status.st_ino) == self._inode
+
+    def expect_changes(self, named: Iterable[str]) -> None:
+        """Notes how the files are, before a process gets at them."""
+        with self.lock:
+            self.catch_up()
+            if not self._versions.is_filled:
+                self._versions.fill(self.folders.files(self.root))
+            self._versions.refresh(named)
+
+    def catch_up(self) -> None:
+        """Hands every event so far to the listeners."""
+        with self.lock, own_work:
+            if self._is_reading or self.is_closed:
+                return
+            self._is_reading = True
+            try:
+                batch = self._read()
+            except Exception as fault:
+                report_fault("watching the work tree", fault)
+                self.close()
+                batch = EventBatch([], [], self.listeners, True, False)
+            finally:
+                self._is_reading = False
+            if batch:
+                for listener in self.listeners:
+                    listener.hear(batch)
+
+    def _follow(self) -> None:
+        waiting = select.poll()
+        waiting.register(self.folders.events.descriptor, select.POLLIN)
+        while not self.is_closed:
+            waiting.poll(IDLE_MILLISECONDS)
+            time.sleep(PAUSE_SECONDS)
+            self.catch_up()
+
+    def _add_all(self) -> None:
+        self.folders.missed.clear()
+        if self.repository:
+            self.folders.add(self._objects)
+        self.folders.add(self.root)
+
+    def _read(self) -> EventBatch | None:
+        authors, git_mark = self.folders.authors, own_git.mark()
+        self._python.begin()
+        masks = [self._early_masks, authors.read()] if authors else []
+        raw = self.folders.events.read()
+        # These may be of the events just read, or of the next ones.
+        self._early_masks = authors.read() if authors and raw else ({}, {})
+        self._python.catch_up()
+        batch = None
+        if raw:
+            reader = EventReader(
+                self.folders, self._python, self._versions, [*masks, self._early_masks] if authors else []
+            )
+            reader.python_names, self._python_names = self._python_names, reader.claimed_names
+            reader.read(raw, self._objects)
+            if reader.has_lost_events:
+                self._add_all()
+                reader.compare()
+            has_read_objects = reader.has_read_objects and not own_git.has_run_since(self._git_mark)
+            batch = EventBatch(
+                reader.events, reader.own_events(), self.listeners, reader.has_lost_events, has_read_objects
+            )
+        else:
+            self._python_names = set()
+        self._python.end()
+        self._git_mark = git_mark
+        return batch
