@@ -45,7 +45,7 @@ def _write_access(write: PlannedWrite, *, is_local: bool) -> Access:
         return named_access(name, ORIGIN_INFERRED)
 
     access = place(write.name)
-    access.change = write.change
+    access.change, access.external = write.change, False
     if write.renamed_from:
         access.renamed_from = place(write.renamed_from).path
     return access

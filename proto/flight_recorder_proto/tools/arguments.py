@@ -23,7 +23,7 @@ _WRAPPERS = frozenset(
 )
 _PATH_ENDINGS = ("path", "paths", "filename", "filenames", "directory")
 _URL_ENDINGS = ("url", "urls", "uri", "uris", "link", "links", "href")
-_PATH_KEYS = frozenset({"file", "files", "dir", "folder", "targetfile", "fname", "pathname"})
+_PATH_KEYS = frozenset({"files", "dir", "folder", "targetfile", "fname", "pathname"})
 _SURE_KEYS = frozenset({"path", "paths", "filepath", "filepaths", "filename", "filenames"})
 _NOT_PATHS = frozenset({"xpath", "jsonpath", "keypath", "fieldpath", "classpath", "workingdirectory"})
 # These may hold a path or any text.
@@ -36,6 +36,8 @@ _MAX_FILE_NAME = 255
 _MAX_FILE_NAME_WORDS = 4
 _PATH_SHAPE = re.compile(r"(?:[A-Za-z]:)?[\w@+~./\\-]+")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,9}$")
+_ADDRESS = re.compile(r"(?=.*[/:?])\S+")
+_BASE64 = re.compile(r"(?=.*\d)(?=.*[A-Z])(?=.*[a-z])[A-Za-z0-9+/]+={0,2}")
 _CUT_ENDING = re.compile(
     rf"(?:{REPLACEMENT}|…|[\[<(][^\[<(]*(?:truncated|\d chars)[^\[<(]*[\]>)])\s*$", re.IGNORECASE
 )
@@ -127,7 +129,9 @@ def resources_in(named: dict[str, Any], *, of_files: bool) -> list[str]:
     found: list[str] = []
     for key, value in named.items():
         if key.endswith(_URL_ENDINGS):
-            found += [url for text in _texts(value) if (url := _as_url(text.strip()))]
+            found += [url for text in _texts(value) if (url := _as_url(text.strip(), key))]
+        elif key == "file":  # tools that upload give this name to the content itself
+            found += [text for text in _texts(value) if _is_not_prose(text) and not _BASE64.fullmatch(text)]
         elif key in _PATH_KEYS or (key.endswith(_PATH_ENDINGS) and key not in _NOT_PATHS):
             found += filter(could_be_path if of_files or key in _SURE_KEYS else _is_not_prose, _texts(value))
     if len(found) == 2 and (folder := text_under(named, *_FOLDER_KEYS)) in found:
@@ -157,12 +161,14 @@ def _is_not_prose(text: str) -> bool:
     )
 
 
-def _as_url(text: str) -> str | None:
+def _as_url(text: str, key: str) -> str | None:
     if is_url(text):
         return text if "\n" not in text else None
     if is_url(with_scheme(text[: MAX_PATH + 1])):
         return f"https://{text}"
-    return text if looks_like_resource(text) else None
+    # An address need have no scheme: `/users?id=7`, `user@host/db`, `npm:left-pad`.
+    is_address = key in ("url", "uri") and could_be_path(text) and _ADDRESS.fullmatch(text)
+    return text if is_address or looks_like_resource(text) else None
 
 
 def _texts(value: Any) -> Iterable[str]:

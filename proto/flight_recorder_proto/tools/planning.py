@@ -38,6 +38,7 @@ _SUBCOMMANDS: dict[str, Action] = {
     **dict.fromkeys(("str_replace", "insert", "append", "a", "ab", "a+", "at", "edit", "undo_edit"), "edit"),
     **dict.fromkeys(("delete", "remove"), "remove"),
 }
+_CHANGES_IN_PLACE = ("update", "put", "patch", "edit", "modify", "replace", "delete", "remove")
 _PLAINLY_SEARCHES = ("search", "websearch", "grep", "glob", "retrieve", "retriever", "retrieval")
 # A tool so named may run its query, or pass it on, rather than search with it.
 _NOT_SEARCHES = frozenset(
@@ -162,7 +163,9 @@ class _Planner:
             return
         if not targets and (self._profile.of_files or rule.target or patch):
             self._gap(Gap.REASON_NO_ARGUMENTS)
-        if not rule.target and not self._profile.of_files:
+        changes_page = len(targets) == 1 and ("url" in self._named or "uri" in self._named)
+        changes_page = changes_page and not self._profile.words.isdisjoint(_CHANGES_IN_PLACE)
+        if not (rule.target or self._profile.of_files or changes_page):
             # A link in a ticket or a message is not what the tool writes to.
             targets = [target for target in targets if not target.startswith(WEB_SCHEMES)]
         for target in targets:

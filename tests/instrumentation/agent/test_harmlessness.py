@@ -182,7 +182,11 @@ def test_a_worker_that_one_users_call_started_does_not_keep_that_user(recording)
     as_user("usr_1", fr.tool(worker.start, name="get_worker"))
     jobs.put(lambda: as_user("usr_2", lambda: read_file("later.md")))
     worker.join()
-    assert [f.record.provenance.on_behalf_of for f in recording.facts if f.record.reads] == ["usr_2"]
+    assert [
+        f.record.provenance.on_behalf_of
+        for f in recording.facts
+        if any(read.path == "later.md" for read in f.record.reads)
+    ] == ["usr_2"]
 
 
 def test_a_read_by_a_thread_that_outlived_its_call_leaves_a_gap(recording):
@@ -193,7 +197,7 @@ def test_a_read_by_a_thread_that_outlived_its_call_leaves_a_gap(recording):
         assert recording.gaps == set()
         ended.set()
         thread.join()
-    assert (recording.read_paths, recording.gaps) == (set(), {"unobserved"})
+    assert (recording.read_paths, recording.gaps) == ({"tool://get_later"}, {"unobserved"})
 
 
 @pytest.mark.parametrize(
@@ -218,8 +222,8 @@ def test_a_search_result_that_is_content_is_not_taken_for_a_name(recording, hit)
 )
 def test_an_argument_called_file_may_be_content(recording, file, is_name):
     fr.tool(lambda file: None, name="upload")(file)
-    subjects = {fact.record.subject.path for fact in recording.facts} - {""}
-    assert subjects == ({file} if is_name else set())
+    assert recording.read_paths == ({file} if is_name else set())
+    assert any(file.encode() in fact.SerializeToString() for fact in recording.facts) == is_name
 
 
 @pytest.mark.parametrize("tool", ["fetch_url", "open_url", "update_record"])

@@ -86,7 +86,7 @@ def group_versions(reads: Iterable[RecordedRead]) -> list[list[RecordedRead]]:
     groups: dict[Hashable, list[RecordedRead]] = {}
     for read in reads:
         access = read.access
-        version = access.sha256 or (access.result_sha256,)
+        version = access.sha256 or (access.result_sha256, access.result_digest.hmac)
         groups.setdefault((access.repo, access.path, access.identity.hmac, version), []).append(read)
     return list(groups.values())
 
