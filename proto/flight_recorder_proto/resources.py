@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from urllib.parse import quote, unquote, unquote_plus
 
 from flight_recorder_proto.privacy.masking import (
+    mask_as_first_release,
     mask_credentials,
     mask_identifier,
     mask_text,
@@ -47,7 +48,9 @@ def is_url(text: str) -> bool:
     return _URL.match(text) is not None
 
 
-def split_url(url: str, keep_query_keys: Collection[str] = ()) -> tuple[str, str | None]:
+def split_url(
+    url: str, keep_query_keys: Collection[str] = (), *, as_first_release: bool = False
+) -> tuple[str, str | None]:
     """The URL as it is stored, and the whole normalised URL if masking altered it.
 
     Neither has credentials or a fragment. Digest the second under "identity" to tell pages apart.
@@ -65,7 +68,11 @@ def split_url(url: str, keep_query_keys: Collection[str] = ()) -> tuple[str, str
         whole += "?" + query
         stored += "?" + "&".join(_mask_parameter(pair, keep_query_keys) for pair in query.split("&"))
     # A web page's path may hold a person's address. In other URIs, what looks like one is a file's name.
-    stored = mask_text(stored) if stored.startswith(("http://", "https://")) else mask_identifier(stored)
+    is_page = stored.startswith(("http://", "https://"))
+    if as_first_release:
+        stored = mask_as_first_release(stored, emails=is_page)
+    else:
+        stored = mask_text(stored) if is_page else mask_identifier(stored)
     return stored, None if stored == whole else whole
 
 

@@ -1,8 +1,12 @@
+import random
+import string
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from flight_recorder_proto.privacy.masking import is_email, mask_identifier, mask_text, needs_masking
+from flight_recorder_proto.privacy.ordinary_names import is_ordinary_name
 from tests.support.secrets import CORE, EMAIL, SECRETS
 
 PIECES = [
@@ -45,6 +49,15 @@ def test_a_secret_is_replaced_by_its_rules_name(mask, kind):
         "app:{}@10.0.0.7",
         "next=login%3Fpassword%3D{}",
         "https://api.example.com/bot123456789:{}0123456789abcde/getMe",
+        "https://hooks.slack.com/commands/T01/123/{}",
+        "https://discord.com/api/v10/webhooks/1234567890/{}",
+        "https://acme.webhook.office.com/webhookb2/1a-2b@3c-4d/IncomingWebhook/{}/5e-6f",
+        "wss://Mainnet.Infura.io:443/ws/v3/{}",
+        "https://eth-mainnet.g.alchemy.com/nft/v3/{}/getNFTs",
+        "https://a-b.quiknode.pro/{}/",
+        "https://maker.ifttt.com/trigger/door/with/key/{}",
+        "https://hooks.zapier.com/hooks/catch/123/{}/",
+        "sk-hynix-quarterly-{}",
     ],
 )
 def test_other_ways_to_write_a_secret(form):
@@ -74,6 +87,18 @@ def test_what_surrounds_a_secret_is_kept():
         "library/python:3.11@sha256:" + "12" * 32,
         "max_tokens=100",
         "tests_pass=42",
+        "reports/sk-hynix-q3-2026-hbm3e-results.md",
+        "https://example.com/news/sk-Telecom-Announces-New-5G-Centre",
+        "docs/task-admin-dashboard-design-notes.md",
+        "risk-or-reward-in-the-bond-market.pdf",
+        "models/hf_" + "AutoModelForCausalLM.py",
+        "npm_" + "installDependencies.sh",
+        "kotlin_api_reference_for_beginners.md",
+        "github_" + "pat_rotation_guide_for_admins.md",
+        "ASIA" + "PACIFICREVENUE2026.xlsx",
+        "src/surveyJavascript.test.ts",
+        "docs/bearer authentication.md",
+        "https://docs.infura.io/api/networks/ethereum-json-rpc-methods",
         "src/sk-learn-compatible-estimators.py",
         "https://example.com:8080/@scope/package",
         "sha256:" + "ab" * 32,
@@ -81,6 +106,27 @@ def test_what_surrounds_a_secret_is_kept():
 )
 def test_ordinary_text_is_untouched(text):
     assert mask_text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("prefix", "alphabet", "length"),
+    [
+        ("hf_", string.ascii_letters, 34),
+        ("sk-", string.ascii_letters + string.digits + "-_", 22),
+        ("sk-", "0123456789abcdef", 32),
+        ("sk_" + "test_", string.ascii_letters + string.digits, 24),
+        ("ASIA", string.ascii_uppercase + "234567", 16),
+    ],
+)
+def test_a_random_key_does_not_pass_for_words(prefix, alphabet, length):
+    chance = random.Random(1)
+    keys = (prefix + "".join(chance.choices(alphabet, k=length)) for _ in range(5000))
+    assert not list(filter(is_ordinary_name, keys))
+
+
+def test_a_key_that_someone_chose_is_masked():
+    assert mask_text("sk-" + "our-gateway-master-key-2") == "[masked:api_key]"
+    assert mask_text("Bearer " + "letmeinplease") == "Bearer [masked:bearer_token]"
 
 
 def test_an_identifier_may_look_like_an_address():

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from flight_recorder_processor.provenance.questions import Place
-from flight_recorder_proto.privacy.masking import mask_identifier
+from flight_recorder_proto.privacy.masking import mask_as_first_release, mask_identifier
 from flight_recorder_proto.record_pb2 import Access
 from flight_recorder_proto.resources import is_url, normalise_path, split_url, without_file_scheme
 
@@ -16,22 +16,30 @@ def place_named(text: str) -> Place:
     return Place(path=split_url(text)[0] if is_url(text) else normalise_path(text))
 
 
+def _stored_forms(paths: list[str]) -> list[str]:
+    return list(
+        dict.fromkeys(mask(path) for path in paths for mask in (mask_identifier, mask_as_first_release))
+    )
+
+
 class PlaceMatcher:
     def __init__(self, place: Place, *, folder: bool = False) -> None:
         """With `folder`, whatever is inside the place matches too."""
         self._folder = folder
-        self._path = mask_identifier(place.path)
         self._repos = place.repos
         self._anywhere = not place.repos and not place.absolute
-        self._absolute = [mask_identifier(path) for path in place.absolute]
-        if self._path.startswith("/") or is_url(self._path):
-            self._absolute.append(self._path)
-        self.names = list(dict.fromkeys([self._path, *self._absolute, *map(mask_identifier, place.relative)]))
+        self._paths = _stored_forms([place.path])
+        self._absolute = _stored_forms(place.absolute)
+        if place.path.startswith("/") or is_url(place.path):
+            self._absolute += self._paths
+        self.names = list(dict.fromkeys([*self._paths, *self._absolute, *_stored_forms(place.relative)]))
         """Every path under which it may have been recorded."""
 
     def fit(self, access: Access) -> Fit | None:
         if access.repo:
-            if not self.is_in_repository(access.repo) or not self._covers(self._path, access.path):
+            if not self.is_in_repository(access.repo) or not any(
+                self._covers(name, access.path) for name in self._paths
+            ):
                 return None
             return "weak" if self._anywhere else "exact"
         if any(self._covers(name, access.path) for name in self._absolute):

@@ -14,7 +14,7 @@ from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher, place_named
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.stored import Ref
-from flight_recorder_proto.privacy.masking import mask_identifier
+from flight_recorder_proto.privacy.masking import mask_as_first_release, mask_identifier
 from flight_recorder_proto.record_pb2 import Access
 from flight_recorder_proto.resources import is_url, normalise_path, split_url, without_file_scheme
 
@@ -41,12 +41,13 @@ def sources_of(
     if target.lower().startswith("sha256:") or re.fullmatch("[0-9a-fA-F]{64}", target):
         return [_hash_source(catalog, target)]
     if is_url(target):
-        return [_url_source(target, digest_key)]
-    sources = [_path_source(question.place or place_named(target))]
+        return _url_sources(target, digest_key)
+    sources = [_path_source(question.place or place_named(target), digest_key)]
     if "?" in target and digest_key:
         sources.append(_masked_name_source(target, digest_key))
     if _HOST.fullmatch(target.removesuffix("*")):
-        sources += (_url_source(f"{scheme}://{target}", digest_key) for scheme in ("http", "https"))
+        for scheme in ("http", "https"):
+            sources += _url_sources(f"{scheme}://{target}", digest_key)
     return sources
 
 
@@ -84,7 +85,7 @@ def _hash_source(catalog: RunCatalog, target: str) -> SourceSelector:
     )
 
 
-def _path_source(place: Place) -> SourceSelector:
+def _path_source(place: Place, digest_key: DigestKey | None) -> SourceSelector:
     if place.path.endswith("*"):
         starts = tuple(name.removesuffix("*") for name in PlaceMatcher(place).names)
         is_here = PlaceMatcher(place).is_in_repository
@@ -99,7 +100,17 @@ def _path_source(place: Place) -> SourceSelector:
         for ending in (b"\0", b"/")
         for prefix in (_prefixes("") if name == "." else _prefixes(name.rstrip("/"), ending))
     ]
-    return SourceSelector(list(dict.fromkeys(prefixes)), lambda access: bool(matcher.fit(access)))
+    # The first release stored many ordinary names under one mask, and only their digests tell them apart.
+    names = place.path, *place.absolute, *place.relative
+    once_masked = set(map(mask_as_first_release, names)) - {*names, *map(mask_identifier, names)}
+    identities = {digest_key.digest("identity", name).hmac for name in names} if digest_key else set()
+
+    def is_place(access: Access) -> bool:
+        if identities and access.path in once_masked and access.identity.hmac not in {b"", *identities}:
+            return False
+        return bool(matcher.fit(access))
+
+    return SourceSelector(list(dict.fromkeys(prefixes)), is_place)
 
 
 def _masked_name_source(name: str, digest_key: DigestKey) -> SourceSelector:
@@ -109,8 +120,12 @@ def _masked_name_source(name: str, digest_key: DigestKey) -> SourceSelector:
     return SourceSelector(_prefixes(base), lambda access: access.identity.hmac in identities)
 
 
-def _url_source(url: str, digest_key: DigestKey | None) -> SourceSelector:
-    stored, whole = split_url(url.removesuffix("*"))
+def _url_sources(url: str, digest_key: DigestKey | None) -> list[SourceSelector]:
+    forms = {split_url(url.removesuffix("*"), as_first_release=first): None for first in (False, True)}
+    return [_url_source(url, stored, whole, digest_key) for stored, whole in forms]
+
+
+def _url_source(url: str, stored: str, whole: str | None, digest_key: DigestKey | None) -> SourceSelector:
     base = stored.partition("?")[0]
     if whole or "?" in stored:
         identity = digest_key.digest("identity", whole).hmac if whole and digest_key else b""
