@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Collection, Hashable
+from json import detect_encoding
 from typing import NamedTuple
 
 from flight_recorder_client.base.harmless import harmless, own_work
@@ -15,7 +16,6 @@ from flight_recorder_client.resources.accesses import Read
 from flight_recorder_client.resources.descriptors import descriptor_of
 from flight_recorder_client.runs.run import Run
 from flight_recorder_proto.record_pb2 import Access
-from flight_recorder_proto.text import detect_encoding
 
 MAX_SOURCES = 32
 """Of one result. A call that read more has them as entries all the same."""

@@ -1,22 +1,11 @@
-"""Reads one HTTP answer.
-
-`http.client` takes a tenth of an intent's wait to parse headers, so the recorder's own form of success is
-recognised directly. Anything else, such as an error or a proxy's answer, is left to it.
-"""
+"""Reads one HTTP answer with `http.client`, through a function that keeps the caller's deadline."""
 
 import http.client
 import io
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 MAX_ANSWER_BYTES = 16 << 20
-
-_FIRST_READ_BYTES = 8192
-_OWN_SUCCESS = re.compile(
-    rb"HTTP/1\.1 200 OK\r\n(?:date: [ -~]*\r\n)?content-length: (\d{1,3})\r\ncontent-type: ([!-~]+)\r\n"
-    rb"x-content-type-options: nosniff\r\n\r\n"
-)
 
 Receive = Callable[[int], bytes]
 
@@ -29,14 +18,7 @@ class HttpResponse(NamedTuple):
 
 def read_answer(receive: Receive) -> tuple[HttpResponse, bool]:
     """The answer, and whether its connection can be used again. Raises OSError or HTTPException."""
-    received = receive(_FIRST_READ_BYTES)
-    if head := _OWN_SUCCESS.match(received):
-        end = head.end() + int(head[1])
-        if len(received) < end:
-            received += receive(end - len(received))
-        if len(received) == end:
-            return HttpResponse(200, head[2].decode(), received[head.end() :]), True
-    source: Any = _Incoming(received, receive)
+    source: Any = _Incoming(receive)
     with http.client.HTTPResponse(source) as response:
         response.begin()
         body = response.read(MAX_ANSWER_BYTES)
@@ -47,10 +29,9 @@ def read_answer(receive: Receive) -> tuple[HttpResponse, bool]:
 
 
 class _Incoming(io.RawIOBase):
-    """What has been received, and then the rest."""
+    """The part of a socket that `HTTPResponse` uses."""
 
-    def __init__(self, received: bytes, receive: Receive) -> None:
-        self._received = io.BytesIO(received)
+    def __init__(self, receive: Receive) -> None:
         self._receive = receive
 
     def makefile(self, mode: str) -> io.BufferedReader:
@@ -60,6 +41,6 @@ class _Incoming(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._received.read(len(buffer)) or self._receive(len(buffer))
+        data = self._receive(len(buffer))
         buffer[: len(data)] = data
         return len(data)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_proto.text import decode_text
 
 
 class ConfigTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -30,9 +31,9 @@ class Secret(ConfigTable, frozen=True):
 
     def read(self) -> str:
         try:
-            value = self.file.read_text("utf-8-sig") if self.file else os.environ.get(self.env or "", "")
+            value = decode_text(self.file.read_bytes()) if self.file else os.environ.get(self.env or "", "")
         except (OSError, UnicodeError) as error:
-            reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+            reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 or UTF-16 text"
             raise BadInput(f"The secret in {self.file} cannot be read: {reason}.") from None
         if not value.strip():
             raise BadInput(f"The secret in {self.file or f'the variable {self.env}'} is missing or empty.")

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import re
 import zlib
@@ -13,7 +14,6 @@ from typing import IO, cast
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.ledger.findings import SignedCheckpoint
 from flight_recorder_processor.ledger.notes import NoteError, VerifierKey
-from flight_recorder_proto.text import detect_encoding
 
 MAX_SMALL_FILE_CHARACTERS = 64 << 20
 
@@ -31,7 +31,7 @@ def open_text(path: Path) -> Iterator[tuple[IO[str], Callable[[], tuple[int, int
             binary = file
             if file.peek(2).startswith(_GZIP_MAGIC):
                 binary = cast(io.BufferedReader, gzip.GzipFile(fileobj=file))
-            text = io.TextIOWrapper(binary, detect_encoding(binary.peek(4)[:4]), errors="replace")
+            text = io.TextIOWrapper(binary, json.detect_encoding(binary.peek(4)[:4]), errors="replace")
             yield text, lambda: (file.tell() if size else 0, size)
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None

@@ -1,6 +1,7 @@
 """The keyed half of a keyed digest. One key serves a whole deployment, and it is not the signing key."""
 
 import hashlib
+import hmac
 
 from flight_recorder_proto.privacy.digests import Domain, domain_hash, encode_text
 from flight_recorder_proto.record_pb2 import Digest
@@ -8,23 +9,19 @@ from flight_recorder_proto.record_pb2 import Digest
 PSEUDONYM_PREFIX = "person_"
 
 _HMAC_BYTES = 16
-_SHA256_BLOCK = 64
 
 
 class DigestKey:
     def __init__(self, secret: bytes) -> None:
         self.secret = secret
         self.id = hashlib.sha256(b"flight-recorder/digest-key-id\0" + secret).hexdigest()[:8]
-        # RFC 2104, with the two padded keys hashed once: this runs several times for every span.
-        padded = secret.ljust(_SHA256_BLOCK, b"\0")
-        self._inner = hashlib.sha256(bytes(byte ^ 0x36 for byte in padded))
-        self._outer = hashlib.sha256(bytes(byte ^ 0x5C for byte in padded))
+        # Copying a keyed HMAC is quicker than keying another, and this runs several times for every span.
+        self._keyed = hmac.new(secret, digestmod="sha256")
 
     def hmac(self, unkeyed_hash: bytes) -> bytes:
-        inner, outer = self._inner.copy(), self._outer.copy()
-        inner.update(unkeyed_hash)
-        outer.update(inner.digest())
-        return outer.digest()[:_HMAC_BYTES]
+        mac = self._keyed.copy()
+        mac.update(unkeyed_hash)
+        return mac.digest()[:_HMAC_BYTES]
 
     def keyed(self, unkeyed: Digest) -> Digest:
         """What is stored for a digest that an agent sent."""

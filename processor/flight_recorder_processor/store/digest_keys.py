@@ -8,6 +8,7 @@ from flight_recorder_processor.base.files import write_private_file
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.store.store import Store
+from flight_recorder_proto.text import decode_text
 
 DIGEST_KEY_FILE = "digest.key"
 
@@ -38,7 +39,7 @@ def share_digest_key(store: Store, key: DigestKey) -> bool:
 
 def _read_key_file(path: Path) -> DigestKey:
     try:
-        secret = bytes.fromhex(path.read_text("utf-8-sig"))
+        secret = bytes.fromhex(decode_text(path.read_bytes()))
     except OSError as error:
         raise BadInput(
             f"The digest key {path} cannot be read: {error.strerror}. Restore it from a backup: "

@@ -1,13 +1,9 @@
 import http.client
-import time
 
 import pytest
 
-from flight_recorder_client.config.settings import load_settings
-from flight_recorder_client.transport.delivery import PROTOBUF, send_facts
+from flight_recorder_client.transport.delivery import PROTOBUF
 from flight_recorder_client.transport.http_response import HttpResponse, read_answer
-from flight_recorder_proto.record_pb2 import FactBatch
-from tests.support.server import Server
 
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-length: 7\r\ncontent-type: %b\r\n" % PROTOBUF.encode()
 OWN = HEAD + b"x-content-type-options: nosniff\r\n\r\nreceipt"
@@ -39,11 +35,3 @@ def test_an_answer_that_is_cut_before_its_body_ends_gives_no_part_of_it():
 def test_a_connection_that_a_proxy_will_close_is_not_kept():
     receive = arriving(HEAD + b"Connection: close\r\n\r\nreceipt")
     assert read_answer(receive) == (HttpResponse(200, PROTOBUF, b"receipt"), False)
-
-
-def test_the_recorders_own_receipt_needs_no_general_parser(tmp_path, monkeypatch):
-    batch = FactBatch(facts=[{"record": {"kind": "KIND_INTENT", "fact_id": {"stream": b"s" * 16}}}])
-    with Server(tmp_path / "data") as server, monkeypatch.context() as patch:
-        patch.delattr(http.client, "HTTPResponse")
-        settings = load_settings({"FLIGHT_RECORDER_URL": server.url})
-        assert send_facts(settings, batch.SerializeToString(), time.monotonic() + 30) == {}

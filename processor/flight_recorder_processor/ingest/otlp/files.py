@@ -1,6 +1,7 @@
 """Splits a file of OTLP into its requests, telling its form by content. It holds one request at a time."""
 
 import io
+import json
 import re
 from collections.abc import Iterator
 from typing import IO, NamedTuple
@@ -14,7 +15,6 @@ from flight_recorder_processor.ingest.otlp.compression import (
     decompressing,
     read_up_to,
 )
-from flight_recorder_proto.text import detect_encoding
 
 _HEAD_BYTES = 512
 _LENGTH_BYTES = 4
@@ -57,10 +57,10 @@ def _compression(head: bytes) -> str:
 
 def _read_plain(file: io.BufferedReader, limit: int) -> Iterator[Document]:
     head = file.peek(_HEAD_BYTES)[:_HEAD_BYTES]
-    encoding = detect_encoding(head)
+    encoding = json.detect_encoding(head)
     first_message = head[_LENGTH_BYTES:]
     text_start = head.decode(encoding, "replace").lstrip()[:1]
-    if head.startswith(_RESOURCE_TAG) and encoding == "utf-8-sig" and _CONTROL_BYTE.search(head):
+    if head.startswith(_RESOURCE_TAG) and encoding == "utf-8" and _CONTROL_BYTE.search(head):
         return _read_protobuf(file, limit)
     is_framed = head[:1] < b"\x08" and (
         first_message.startswith((_RESOURCE_TAG, b"{")) or _compression(first_message)
@@ -122,7 +122,7 @@ def _read_framed(file: io.BufferedReader, limit: int) -> Iterator[Document]:
 
 
 def _read_json(file: IO[bytes], encoding: str, limit: int) -> Iterator[Document]:
-    text = io.TextIOWrapper(file, encoding, "surrogateescape" if encoding == "utf-8-sig" else "replace")
+    text = io.TextIOWrapper(file, encoding, "replace")
     splitter = _JsonSplitter(limit)
     for number, line in enumerate(_lines(text, limit), 1):
         for part in _unjoined(line) if len(line) <= limit else [line]:
@@ -188,7 +188,7 @@ class _JsonSplitter:
         if size > self._limit:
             return Document(b"", True, self._first, problem=_over(self._limit))
         text = "".join(lines).rstrip().removesuffix("," if closing or self._array_line else "") + closing
-        return Document(text.encode("utf-8", "surrogateescape"), True, self._first)
+        return Document(text.encode(), True, self._first)
 
 
 def _unjoined(line: str) -> Iterator[str]:

@@ -5,7 +5,6 @@ takes enums by name and keys in snake case.
 """
 
 import base64
-import codecs
 import json
 from collections.abc import Callable, Iterator
 from decimal import Decimal, InvalidOperation
@@ -23,7 +22,6 @@ from flight_recorder_processor.ingest.otlp.wire import (
     Group,
     InvalidItem,
     Signal,
-    decode_string,
 )
 from flight_recorder_proto.privacy.digests import encode_text
 
@@ -51,7 +49,7 @@ def parse_json(body: bytes) -> Any:
             return msgspec.json.decode(body)
         except (msgspec.DecodeError, UnicodeDecodeError):
             # Slower, but it takes NaN, lone surrogates and raw control characters.
-            return json.loads(decode_string(body.removeprefix(codecs.BOM_UTF8)), strict=False)
+            return json.loads(body.decode(json.detect_encoding(body), "replace"), strict=False)
     except json.JSONDecodeError as error:
         raise JsonSyntaxError(
             f"{error.msg.removesuffix(' at')} at column {error.colno}", error.lineno
