@@ -23,6 +23,8 @@ from flight_recorder_proto.record_pb2 import Provenance
 from flight_recorder_proto.vocabulary import attributes
 
 MAX_AMBIENT_RUNS = 4096
+# Long enough for a person to confirm what the model's last reply proposes.
+LINGER_SECONDS = 600
 
 # By the environment's run, the trace and the request's user.
 _ambient: OrderedDict[tuple[str, bytes, str], Run] = OrderedDict()
@@ -64,6 +66,8 @@ class RunScope(Activity):
     def _begin(self) -> None:
         ensure_observing()
         outer = current_scope()
+        if outer and outer.run.is_recognised and not outer.call:
+            outer = None  # its last reply has come
         self._scope = self._choose(outer)
         run = self._run = self._scope.run
         self._opened, self._is_finished = outer is None or run is not outer.run, False
@@ -85,6 +89,8 @@ class RunScope(Activity):
             self._span.set_attribute(attributes.FACTS, stream_id)
 
     def _finish(self, run: Run, error: BaseException | None) -> None:
+        if self._opened:
+            run.end_open_work()
         run.is_over |= self._opened
         run.release(self)
         if self._span:
@@ -117,6 +123,15 @@ class AgentRun(RunScope):
     def __init__(self, agent: object, conversation_id: object, user_id: object, *, with_span: bool) -> None:
         super().__init__(with_span=with_span)
         self._names = agent, conversation_id, user_id
+
+    def _begin(self) -> None:
+        super()._begin()
+        if self._run:
+            self._run.agents_at_work.add(self)
+
+    def _finish(self, run: Run, error: BaseException | None) -> None:
+        run.agents_at_work.discard(self)
+        super()._finish(run, error)
 
     def _choose(self, outer: Scope | None) -> Scope:
         agent, conversation, user = self._names
@@ -174,6 +189,22 @@ def agent_run(
 def continued_run(carrier: Mapping[str, object] | None) -> RunScope:
     """Joins the run in a dictionary from `export_context`. If there is none in it, this does nothing."""
     return ContinuedRun(harmless(RunContext.from_carrier)(carrier or {}) or RunContext())
+
+
+def recognised_run(earlier: Run | None) -> Run:
+    """For an agent that is known only from its requests. `earlier` is its conversation's turn before this."""
+    run = _new_run(RunContext.from_environment(), Provenance())
+    conversation = earlier.provenance.conversation if earlier else unkeyed_digest("session", run.id)
+    run.provenance.conversation.CopyFrom(conversation)
+    run.trace_id = spans.span_ids(trace.get_current_span())[0] or run.trace_id
+    run.is_recognised, run.lapses = True, _has_lapsed
+    return run
+
+
+def _has_lapsed(run: Run) -> bool:
+    """No block ends a recognised run, and its thread may go on to other work, or to another user's."""
+    user = spans.request_user()
+    return run.idle_seconds > LINGER_SECONDS or user not in (None, "", run.provenance.on_behalf_of)
 
 
 def current_context() -> RunContext | None:

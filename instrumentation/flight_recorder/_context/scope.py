@@ -25,6 +25,8 @@ def current_scope() -> Scope | None:
     scope = SCOPE.get()
     if scope is None or (scope.borrowed and scope.run.is_over):
         return None
+    if scope.run.lapses and scope.run.lapses(scope.run):
+        return None
     # Nothing ends an ambient run, so what a call left running would keep its user for ever.
     return None if scope.run.is_ambient and scope.call and not scope.call.observation else scope
 

@@ -2,6 +2,7 @@
 
 from flight_recorder._context import spans
 from flight_recorder._observer import connections, files, processes, urls, workers
+from flight_recorder._observer.model_requests import clients
 from flight_recorder._patches import Patches
 from flight_recorder_client.base.harmless import harmless
 
@@ -9,5 +10,5 @@ from flight_recorder_client.base.harmless import harmless
 def install(patches: Patches) -> None:
     handlers = processes.audit_handlers() | urls.audit_handlers() | connections.audit_handlers()
     harmless(files.install)(patches, handlers)
-    for part in (spans, connections, processes, urls, workers):
+    for part in (spans, connections, processes, urls, workers, clients):
         harmless(part.install)(patches)

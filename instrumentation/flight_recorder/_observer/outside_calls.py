@@ -30,7 +30,8 @@ MAX_UNRECORDED_BYTES = 16 << 20
 
 def current_reader(*, may_record: bool = False) -> Reader:
     scope = current_scope()
-    if scope is None or scope.run.is_over:
+    # After a recognised run's last reply, what is read is for whichever run comes next.
+    if scope is None or scope.run.is_over or (scope.run.is_recognised and not scope.call):
         return Reader(request_user() or None)
     run = scope.run
     records = may_record and not scope.call

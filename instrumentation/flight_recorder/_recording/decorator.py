@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, cast, overload
 
 from flight_recorder._context.activity import first_step
+from flight_recorder._recording import waiting_calls
 from flight_recorder._recording.tool_call import ToolCall
 from flight_recorder_client.calls.profile import Effect
 
@@ -50,6 +51,7 @@ def tool(
         )
     declared = _EFFECTS[effect]
     tool_name = name or getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    waiting_calls.declare(tool_name, declared)
     positional, defaults = _parameters(function)
 
     def new_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall:

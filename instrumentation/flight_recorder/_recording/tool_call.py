@@ -10,6 +10,7 @@ from flight_recorder._context.activity import Activity
 from flight_recorder._context.observing import is_observing
 from flight_recorder._context.run_scope import error_type, scope_or_ambient
 from flight_recorder._context.scope import Scope
+from flight_recorder._recording import waiting_calls
 from flight_recorder_client.base.harmless import harmless, own_work, report_fault
 from flight_recorder_client.base.loops import off_loop
 from flight_recorder_client.base.text import content_bytes, identifier
@@ -25,6 +26,7 @@ from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
 
 MAX_REMEMBERED_ITEMS = 10_000
 INTENT_LAYER = "fr.intent"
+REQUEST_LAYER = "a model's reply"
 
 
 class ToolCall(Activity, RecordedCall):
@@ -116,7 +118,13 @@ class ToolCall(Activity, RecordedCall):
 
     def _start(self) -> Intent | None:
         try:
-            self._open()
+            is_own = self._layer in (INTENT_LAYER, REQUEST_LAYER)
+            if not is_own and (requested := waiting_calls.claim(self.name, self._call_id, self.arguments)):
+                unconfirmed = requested.hand_over(self)
+                if self._action:
+                    return unconfirmed
+            else:
+                self._open()
         except Exception as error:
             report_fault("starting a tool call", error)
             if self.profile.effect != "read":
@@ -151,7 +159,8 @@ class ToolCall(Activity, RecordedCall):
     def _is_same_call(self, outer: "ToolCall") -> bool:
         if outer.name != self.name or (self.profile.effect != "read" and not outer.has_intent):
             return False
-        if INTENT_LAYER in (self._layer, outer._layer):  # each has a subject and a receipt of its own
+        # Each has a subject and a receipt of its own.
+        if {INTENT_LAYER, REQUEST_LAYER} & {self._layer, outer._layer}:
             return False
         if self._call_id and outer._call_id:
             return self._call_id == outer._call_id

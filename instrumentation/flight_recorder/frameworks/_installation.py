@@ -5,7 +5,6 @@ from functools import partial
 from importlib import metadata
 from types import ModuleType
 
-from flight_recorder._observer import model_requests
 from flight_recorder.frameworks import (
     _adk,
     _crewai,
@@ -45,7 +44,6 @@ def install() -> None:
     global _is_installed
     if _is_installed:
         return
-    model_requests.install(patches)
     _is_installed = True
     for adapter in ADAPTERS:
         # Importing a namespace package, as `langgraph` is, fires no hook, so its modules are watched too.

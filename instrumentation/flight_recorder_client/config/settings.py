@@ -26,6 +26,8 @@ class Settings(NamedTuple):
     watch: str = "tree"
     problems: tuple[str, ...] = ()
     """While there are any, consequential actions are refused."""
+    holds_requested_calls: bool = False
+    """Someone chose a recorder or a mode, so a call that is seen only in a model's reply waits too."""
 
     def __repr__(self) -> str:
         return f"Settings(url={self.url!r}, intent={self.intent!r})"
@@ -35,7 +37,7 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     """Never raises: a bad value is named in `problems`."""
     names = ("URL", "TOKEN", "INTENT", "INTENT_TIMEOUT", "SPOOL", "CONFIG")
     url, token, intent, timeout, spool, config = (environ.get(PREFIX + name, "").strip() for name in names)
-    problems = []
+    problems, is_chosen = [], bool(url or intent)
     url = (url or DEFAULT_URL).rstrip("/")
     if not _is_address(url):
         problems.append(f"{PREFIX}URL must be like {DEFAULT_URL}, with no credentials or query")
@@ -64,6 +66,7 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
         config=config and _absolute(config),
         watch=watch,
         problems=tuple(problems),
+        holds_requested_calls=is_chosen,
     )
 
 

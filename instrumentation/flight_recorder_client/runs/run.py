@@ -5,6 +5,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from flight_recorder_client.base.harmless import harmless
 from flight_recorder_client.base.text import identifier
@@ -60,6 +61,12 @@ class Run:
         self.is_ambient = False
         """It gathers tool calls that are outside any run."""
         self.is_process_run = False
+        self.is_recognised = False
+        """Nothing opened it: it is known from its requests to a model."""
+        self.lapses: Callable[[Run], bool] | None = None
+        """Says whether it has stopped being the current run."""
+        self.agents_at_work: set[object] = set()
+        """The invocations of a framework's agents that are in progress. Their adapters see their calls."""
         self.lasts_until_exit = False
         self._owned = owned
         self._attributes: Attributes | None = None
@@ -77,8 +84,14 @@ class Run:
         self._gaps: dict[bytes, int] = {}
         self._users: set[object] = set()
         self._used_at = time.monotonic()
+        self.when_ending: set[Callable[[], object]] = set()
+        """Each ends work that has no end of its own, and is called as the run or the process ends."""
         self.unsettled: set[Callable[[], object]] = set()
         """Each notes reads that were held back, and is called before anything waits for the recorder."""
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0.0 if self._users else time.monotonic() - self._used_at
 
     def hold(self, user: object) -> str:
         """Keeps the stream open until `release`. Returns its id in hex."""
@@ -151,14 +164,19 @@ class Run:
 
     def tick(self) -> None:
         with self._lock:
-            is_idle = not self._users and time.monotonic() - self._used_at > IDLE_SECONDS
-            if is_idle and not self.lasts_until_exit:
+            if self.idle_seconds > IDLE_SECONDS and not self.lasts_until_exit:
                 self.close()
             elif self._stream:
                 self._seal(self._stream)
 
+    def end_open_work(self) -> None:
+        while self.when_ending:
+            with suppress(KeyError):  # another thread took the last
+                self.when_ending.pop()()
+
     def close(self) -> None:
         """Ends the stream. A later fact of this run, from a thread that outlived it, opens another."""
+        self.end_open_work()
         with self._lock:
             if self._stream is None:
                 return
@@ -182,6 +200,8 @@ class Run:
 
     def context(self, traceparent: str) -> RunContext:
         known = self.provenance
+        # A program that asked for no receipts goes on without them, and so do its commits.
+        never_waits = self.is_recognised and not configuration().settings.holds_requested_calls
         return RunContext(
             run=self.id,
             principal=known.principal,
@@ -192,7 +212,7 @@ class Run:
             taint=format_taint(self.taint()),
             traceparent=traceparent or f"00-{self.trace_id.hex()}-{(self.span_id or os.urandom(8)).hex()}-01",
             inherited=True,
-            is_process_run=self.is_process_run,
+            is_process_run=self.is_process_run or never_waits,
         )
 
     def span_attributes(self) -> Attributes:

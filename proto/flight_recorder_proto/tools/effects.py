@@ -58,6 +58,12 @@ def guess_effect(tool_name: str) -> Call.Effect:
     return Call.EFFECT_READ if _only_reads(name_words(tool_name)) else Call.EFFECT_CONSEQUENTIAL
 
 
+def names_an_act(tool_name: str) -> bool:
+    """True for `send_email` and `bash`, and false for the name of a shape, such as `UserProfile`."""
+    verb = "".join(name_words(tool_name)[:1])
+    return verb in _ACTS | _ACTS_OR_THINGS or guess_action(tool_name) is not None
+
+
 @lru_cache(maxsize=4096)
 def guess_action(tool_name: str) -> Action | None:
     """What the tool does to the resource in its arguments, or None if the name does not say."""

@@ -1,4 +1,4 @@
-"""Which requests only ask a model, and which let its provider run tools."""
+"""Which requests go to a model, whichever client is asked to send them."""
 
 import json
 import urllib.request
@@ -7,26 +7,36 @@ import httpx
 import pytest
 import requests
 
-from flight_recorder._observer.model_requests import _hosted_tools, _model_request
+from flight_recorder._observer.model_requests import clients, exchange
 
 CHAT = "http://127.0.0.1/v1/chat/completions?version=1"
-BODY = {"model": "m", "messages": []}
+BODY = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
 TEXT = json.dumps(BODY).encode()
 
 
+@pytest.fixture
+def seen(monkeypatch):
+    """Gives the texts of a request to a model, "unread" for one that is not understood, or else None."""
+    monkeypatch.setattr(
+        exchange, "LoopExchange", lambda request, scope: request.messages[0].texts if request else "unread"
+    )
+    return lambda describe, *args, **kwargs: clients._exchange(describe, args, kwargs)
+
+
 @pytest.mark.parametrize(
-    ("args", "kwargs"),
+    ("describe", "args", "kwargs"),
     [
-        ((CHAT, TEXT, 5), {}),
-        ((urllib.request.Request(CHAT, TEXT), None, 5), {}),
-        ((requests.Request("POST", CHAT, json=BODY).prepare(),), {}),
-        ((), {"request": httpx.Request("POST", CHAT, json=BODY), "stream": True}),
-        (("POST", "http://127.0.0.1/v1beta/models/m:generateContent"), {"data": TEXT.decode()}),
-        (("POST", "http://127.0.0.1/v1/messages"), {"json": BODY}),
+        (clients._urllib_request, (CHAT, TEXT, 5), {}),
+        (clients._urllib_request, (urllib.request.Request(CHAT, TEXT), None, 5), {}),
+        (clients._urllib3_request, (), {"method": "POST", "url": "/model/a%3A0/invoke", "body": TEXT}),
+        (clients._prepared_request, (requests.Request("POST", CHAT, json=BODY).prepare(),), {}),
+        (clients._prepared_request, (), {"request": httpx.Request("POST", CHAT, json=BODY), "stream": True}),
+        (clients._aiohttp_request, ("POST", "http://127.0.0.1/m:generateContent"), {"data": TEXT.decode()}),
+        (clients._aiohttp_request, ("post", "http://127.0.0.1/v1/messages"), {"json": BODY}),
     ],
 )
-def test_each_clients_request_to_a_model_is_recognised(args, kwargs):
-    assert _model_request(args, kwargs) == BODY
+def test_each_clients_request_to_a_model_is_recognised(seen, describe, args, kwargs):
+    assert seen(describe, *args, **kwargs) == ("hello",)
 
 
 @pytest.mark.parametrize(
@@ -34,31 +44,22 @@ def test_each_clients_request_to_a_model_is_recognised(args, kwargs):
     [
         httpx.Request("GET", CHAT),
         httpx.Request("PUT", CHAT, json=BODY),
-        httpx.Request("POST", CHAT, content=b"model"),
-        httpx.Request("POST", CHAT, content=iter([TEXT])),
         httpx.Request("POST", "http://127.0.0.1/channel/messages", json={"text": "hello"}),
         httpx.Request("POST", "http://127.0.0.1/cars/search", json=BODY),
-        urllib.request.Request(CHAT, TEXT, method="DELETE"),
-        CHAT,
     ],
 )
-def test_any_other_request_is_left_to_the_observer(sent):
-    assert _model_request((sent,), {}) is None
+def test_any_other_request_is_left_to_the_observer(seen, sent):
+    assert seen(clients._prepared_request, sent) is None
 
 
 @pytest.mark.parametrize(
-    ("body", "hosted"),
+    "sent",
     [
-        ({"tools": [{"type": "function", "name": "web_search"}, {"name": "mcp", "input_schema": {}}]}, []),
-        ({"tools": [{"type": "bash_20250124"}, {"functionDeclarations": []}], "mcp_servers": []}, []),
-        (
-            {"tools": [{"type": "web_search_20250305"}, {"type": "file_search"}]},
-            ["web_search", "file_search"],
-        ),
-        ({"tools": [{"googleSearch": {}, "urlContext": None}]}, ["googleSearch"]),
-        ({"web_search_options": {}}, ["web_search_options"]),
-        ({"model": "sonar-pro"}, ["web_search"]),
+        httpx.Request("POST", CHAT, content=b"model"),
+        httpx.Request("POST", CHAT, content=iter([TEXT])),
+        httpx.Request("POST", CHAT, json={"model": "m", "dialogue": []}),
+        httpx.Request("POST", "http://127.0.0.1/v1/threads/thread_1/runs", json={"assistant_id": "a"}),
     ],
 )
-def test_hosted_tools_are_told_from_the_agents_own(body, hosted):
-    assert list(_hosted_tools(body)) == hosted
+def test_a_request_that_cannot_be_understood_is_still_one_to_a_model(seen, sent):
+    assert seen(clients._prepared_request, sent) == "unread"

@@ -13,6 +13,14 @@ def set_intent_timeout(seconds):
     use_configuration(None)
 
 
+def use_settings(**changes):
+    """With none, the environment's again."""
+    from flight_recorder_client.config.current import load_configuration, use_configuration
+
+    loaded = load_configuration()
+    use_configuration(loaded._replace(settings=loaded.settings._replace(**changes)))
+
+
 def flush_spans():
     from opentelemetry import trace
 

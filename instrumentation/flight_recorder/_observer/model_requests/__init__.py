@@ -1,0 +1,1 @@
+"""Requests to a model, whichever library sends them: what they show it, and the calls that it asks for."""

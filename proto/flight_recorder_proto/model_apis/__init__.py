@@ -1,0 +1,1 @@
+"""The formats of requests to models and of their replies, for every provider. No I/O."""
