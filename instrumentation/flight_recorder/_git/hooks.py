@@ -27,7 +27,7 @@ MAX_FILES = 20_000
 _ANNOUNCED_FILE = "flight-recorder-intent"
 
 
-class Announced(NamedTuple):
+class AnnouncedCommit(NamedTuple):
     """A commit whose intent has a receipt."""
 
     run: str
@@ -63,7 +63,7 @@ def run_hook(name: str, message_file: str = "", source: str = "", *unused: str) 
         _add_trailers(Path(message_file), context, announced, is_final=is_final)
 
 
-def _announce(context: RunContext, repository: Repository) -> Announced:
+def _announce(context: RunContext, repository: Repository) -> AnnouncedCommit:
     call = _new_call()
     call.subject = Access(path=repository.identity)
     with taking_part(context) as run:
@@ -71,7 +71,7 @@ def _announce(context: RunContext, repository: Repository) -> Announced:
             # Only a variable names this run, so nothing is known to have watched what it read.
             run.note_gap(Gap.REASON_UNOBSERVED, "what started git")
         call.begin_in(run)
-    return Announced(
+    return AnnouncedCommit(
         run=context.run,
         call=call.save().hex(),
         read_manifest=call.read_manifest,
@@ -81,15 +81,15 @@ def _announce(context: RunContext, repository: Repository) -> Announced:
     )
 
 
-def _read_announced(file: Path, run: str) -> Announced | None:
+def _read_announced(file: Path, run: str) -> AnnouncedCommit | None:
     try:
-        announced = Announced(*json.loads(file.read_text()))
+        announced = AnnouncedCommit(*json.loads(file.read_text()))
     except (FileNotFoundError, ValueError, TypeError):
         return None
     return announced if announced.run == run else None
 
 
-def _add_trailers(file: Path, context: RunContext, announced: Announced, *, is_final: bool) -> None:
+def _add_trailers(file: Path, context: RunContext, announced: AnnouncedCommit, *, is_final: bool) -> None:
     trailers = Trailers(
         context.run,
         context.lease,
@@ -104,7 +104,7 @@ def _add_trailers(file: Path, context: RunContext, announced: Announced, *, is_f
 
 
 def _record_commit(
-    context: RunContext, repository: Repository, announced: Announced | None, *, is_merge: bool
+    context: RunContext, repository: Repository, announced: AnnouncedCommit | None, *, is_merge: bool
 ) -> None:
     commit, *parents = commits.resolve("HEAD", "HEAD^@")
     # post-merge also follows a fast-forward and a squash, which make no commit.

@@ -1,7 +1,7 @@
 """Google's Agent Development Kit, which has its own keys for a tool's arguments and response."""
 
 from flight_recorder_processor.ingest.dialects import genai
-from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Other, Step
+from flight_recorder_processor.ingest.dialects.steps import Dialect, Other, Step, TelemetryItem
 
 _ARGUMENTS = "gcp.vertex.agent.tool_call_args"
 _RESPONSE = "gcp.vertex.agent.tool_response"
@@ -9,7 +9,7 @@ _RESPONSE = "gcp.vertex.agent.tool_response"
 _LEFT_OUT = (None, "{}", "N/A", "<not serializable>")
 
 
-def _read(item: Item) -> Step | None:
+def _read(item: TelemetryItem) -> Step | None:
     # Parallel calls get one more span that sums them up.
     if "(merged" in item.name:
         return Other()

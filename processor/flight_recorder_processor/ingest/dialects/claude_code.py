@@ -1,13 +1,20 @@
 """Claude Code's log events. They hold a tool's input only with OTEL_LOG_TOOL_DETAILS=1, and no result."""
 
-from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Other, Permission, Step, ToolCall
+from flight_recorder_processor.ingest.dialects.steps import (
+    Dialect,
+    Other,
+    Permission,
+    ReportedCall,
+    Step,
+    TelemetryItem,
+)
 from flight_recorder_proto.tools.values import first, structured, text_of
 
 _PREFIX = "claude_code."
 _CUT_AT = 512
 
 
-def _read(item: Item) -> Step | None:
+def _read(item: TelemetryItem) -> Step | None:
     values = item.values
     # `event.name` omits the prefix, which only the body has.
     bare = item.name in ("tool_result", "tool_decision") and {"session.id", "tool_name"} <= values.keys()
@@ -26,7 +33,7 @@ def _read(item: Item) -> Step | None:
         values.get("success") in ("false", False) or first(values, "decision_type", "decision") == "reject"
     )
     arguments = first(values, "tool_input", "tool_parameters")
-    return ToolCall(tool, call_id, arguments, failed=failed, remote=remote, cut_at=_CUT_AT)
+    return ReportedCall(tool, call_id, arguments, failed=failed, remote=remote, cut_at=_CUT_AT)
 
 
 DIALECT = Dialect("claude-code", 2, _read)

@@ -1,10 +1,17 @@
 """Codex's log events."""
 
-from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Other, Permission, Step, ToolCall
+from flight_recorder_processor.ingest.dialects.steps import (
+    Dialect,
+    Other,
+    Permission,
+    ReportedCall,
+    Step,
+    TelemetryItem,
+)
 from flight_recorder_proto.tools.values import text_of
 
 
-def _read(item: Item) -> Step | None:
+def _read(item: TelemetryItem) -> Step | None:
     values = item.values
     # The record's own event name is the place in Codex's source that logged it.
     event = text_of(values.get("event.name")) or item.name
@@ -18,7 +25,7 @@ def _read(item: Item) -> Step | None:
         return Other()
     failed = values.get("success") in ("false", False)
     remote = tool.startswith("mcp_") or bool(values.get("mcp_server"))
-    return ToolCall(tool, call_id, values.get("arguments"), values.get("output"), failed, remote)
+    return ReportedCall(tool, call_id, values.get("arguments"), values.get("output"), failed, remote)
 
 
 DIALECT = Dialect("codex", 2, _read)

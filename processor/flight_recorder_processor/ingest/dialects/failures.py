@@ -6,7 +6,7 @@ They are in one table because a span may follow two conventions, and only one di
 from collections.abc import Callable
 from typing import Any
 
-from flight_recorder_processor.ingest.dialects.steps import Item
+from flight_recorder_processor.ingest.dialects.steps import TelemetryItem
 from flight_recorder_proto.tools.values import text_of
 from flight_recorder_proto.vocabulary import semconv
 
@@ -39,7 +39,7 @@ _MARKS: dict[str, Callable[[Any], bool]] = {
 }
 
 
-def is_marked_failed(item: Item) -> bool:
+def is_marked_failed(item: TelemetryItem) -> bool:
     values = item.values
     if not _MARKS.keys().isdisjoint(values) and any(
         says_so(values[key]) for key, says_so in _MARKS.items() if key in values

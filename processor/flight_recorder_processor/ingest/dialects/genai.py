@@ -2,12 +2,12 @@
 
 from flight_recorder_processor.ingest.dialects.steps import (
     Dialect,
-    Item,
-    MemoryChange,
+    ReportedCall,
+    ReportedMemoryChange,
     ResourceRead,
     Search,
     Step,
-    ToolCall,
+    TelemetryItem,
 )
 from flight_recorder_proto.record_pb2 import Retrieval
 from flight_recorder_proto.tools.values import first, text_of
@@ -17,10 +17,10 @@ _ARGUMENTS = (semconv.TOOL_ARGUMENTS, "tool_arguments", "gen_ai.tool.arguments",
 _RESULT = (semconv.TOOL_RESULT, "tool_response", "gen_ai.tool.result", "gen_ai.tool.output")
 
 
-def tool_call(item: Item) -> ToolCall:
+def tool_call(item: TelemetryItem) -> ReportedCall:
     """What the GenAI attributes say of a call. Other dialects start from this."""
     values = item.values
-    return ToolCall(
+    return ReportedCall(
         # The span is named `{operation} {tool}`.
         text_of(values.get(semconv.TOOL_NAME)) or item.name.rpartition(" ")[2],
         text_of(values.get(semconv.TOOL_CALL_ID)),
@@ -30,7 +30,7 @@ def tool_call(item: Item) -> ToolCall:
     )
 
 
-def _read(item: Item) -> Step | None:
+def _read(item: TelemetryItem) -> Step | None:
     values = item.values
     operation, method = values.get(semconv.OPERATION), values.get(semconv.MCP_METHOD)
     if operation == semconv.EXECUTE_TOOL or method == "tools/call":
@@ -49,13 +49,15 @@ def _read(item: Item) -> Step | None:
     return None
 
 
-def _memory_step(item: Item) -> Step:
+def _memory_step(item: TelemetryItem) -> Step:
     values = item.values
     store, records = text_of(values.get(semconv.MEMORY_STORE_ID)), values.get(semconv.MEMORY_RECORDS)
     if record_id := text_of(values.get(semconv.MEMORY_RECORD_ID)):
         records = [{"id": record_id}]
     if values[semconv.OPERATION] != semconv.SEARCH_MEMORY:
-        return MemoryChange(store, records, removed=values[semconv.OPERATION] == semconv.DELETE_MEMORY)
+        return ReportedMemoryChange(
+            store, records, removed=values[semconv.OPERATION] == semconv.DELETE_MEMORY
+        )
     count = values.get(semconv.MEMORY_RECORD_COUNT)
     known = count if type(count) is int and count >= 0 else None
     return Search(values.get(semconv.MEMORY_QUERY), records, store, known, Retrieval.OPERATION_RECALL)

@@ -1,12 +1,12 @@
 """LangSmith's OpenTelemetry export, which calls every run's input a prompt and its output a completion."""
 
 from flight_recorder_processor.ingest.dialects import genai
-from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step
+from flight_recorder_processor.ingest.dialects.steps import Dialect, Search, Step, TelemetryItem
 from flight_recorder_proto.tools.values import text_of
 from flight_recorder_proto.vocabulary import semconv
 
 
-def _read(item: Item) -> Step | None:
+def _read(item: TelemetryItem) -> Step | None:
     values = item.values
     kind = text_of(values["langsmith.span.kind"]).lower()
     given, returned = values.get("gen_ai.prompt"), values.get("gen_ai.completion")

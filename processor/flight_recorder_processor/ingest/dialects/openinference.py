@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step, ToolCall
+from flight_recorder_processor.ingest.dialects.steps import Dialect, ReportedCall, Search, Step, TelemetryItem
 from flight_recorder_proto.tools.values import first, structured, text_of
 from flight_recorder_proto.vocabulary import semconv
 
@@ -12,7 +12,7 @@ _DOCUMENT_FIELD = re.compile(r"retrieval\.documents\.(\d{1,6})\.document\.(\w+)"
 _HIDDEN = "__REDACTED__"
 
 
-def _read(item: Item) -> Step | None:
+def _read(item: TelemetryItem) -> Step | None:
     values = item.values
     kind = text_of(values["openinference.span.kind"]).upper()
     given, returned = (
@@ -21,7 +21,7 @@ def _read(item: Item) -> Step | None:
     if kind == "TOOL":
         tool = text_of(first(values, "tool.name", semconv.TOOL_NAME)) or item.name
         call_id = text_of(first(values, "tool.id", "tool_call.id", semconv.TOOL_CALL_ID))
-        return ToolCall(tool, call_id, given, returned)
+        return ReportedCall(tool, call_id, given, returned)
     if kind == "RETRIEVER":
         # The span is named after the retriever's class, and often its method too.
         return Search(given, _documents(values) or returned, item.name.partition(".")[0].partition(" ")[0])

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from flight_recorder_processor.ingest.dialects import genai
-from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Search, Step, ToolCall
+from flight_recorder_processor.ingest.dialects.steps import Dialect, ReportedCall, Search, Step, TelemetryItem
 from flight_recorder_proto.tools.values import first, structured, text_of
 from flight_recorder_proto.vocabulary import semconv
 
@@ -12,7 +12,7 @@ from flight_recorder_proto.vocabulary import semconv
 _LLAMA_INDEX_STEP = re.compile(r"(\w{0,80}(Tool|Retriever))\.(?:task|workflow)")
 
 
-def _read(item: Item) -> Step | None:
+def _read(item: TelemetryItem) -> Step | None:
     values = item.values
     name = text_of(values.get("traceloop.entity.name"))
     given = first(values, "traceloop.entity.input", "gen_ai.task.input")
@@ -39,9 +39,9 @@ def _llama_index_step(name: str, given: Any, returned: Any) -> Step | None:
         return Search(given, list(map(structured, nodes)) if isinstance(nodes, list) else nodes, step[1])
     match structured(returned):
         case {"tool_name": str(tool), "raw_input": arguments}:
-            return ToolCall(tool, "", arguments, returned)
+            return ReportedCall(tool, "", arguments, returned)
     # Without the tool's name, its arguments could be taken for anything.
-    return ToolCall(step[1])
+    return ReportedCall(step[1])
 
 
 DIALECT = Dialect("openllmetry", 2, _read, "traceloop.span.kind")

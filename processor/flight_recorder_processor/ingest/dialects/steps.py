@@ -13,7 +13,7 @@ class Event(NamedTuple):
 
 
 @dataclass(slots=True)
-class Item:
+class TelemetryItem:
     """A span or a log record, as it was sent but for a span's name, which is masked."""
 
     name: str
@@ -24,7 +24,7 @@ class Item:
 
 
 @dataclass(slots=True)
-class ToolCall:
+class ReportedCall:
     tool: str
     id: str = ""
     arguments: Any = None
@@ -52,7 +52,7 @@ class ResourceRead:
 
 
 @dataclass(slots=True)
-class MemoryChange:
+class ReportedMemoryChange:
     store: str
     records: Any
     removed: bool
@@ -70,13 +70,13 @@ class Other:
     """The dialect's own, but it neither reads nor writes."""
 
 
-Step = ToolCall | Search | ResourceRead | MemoryChange | Permission | Other
+Step = ReportedCall | Search | ResourceRead | ReportedMemoryChange | Permission | Other
 
 
 class Dialect(NamedTuple):
     name: str
     version: int
     """Raise it when the same input would give another record."""
-    read: Callable[[Item], Step | None]
+    read: Callable[[TelemetryItem], Step | None]
     key: str = ""
     """An attribute that all its items have, if there is one. No other item is then given to `read`."""

@@ -3,12 +3,12 @@
 from typing import Any
 
 from flight_recorder_processor.ingest.dialects import genai
-from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Step
+from flight_recorder_processor.ingest.dialects.steps import Dialect, Step, TelemetryItem
 from flight_recorder_proto.tools.values import first, structured
 from flight_recorder_proto.vocabulary import semconv
 
 
-def _read(item: Item) -> Step | None:
+def _read(item: TelemetryItem) -> Step | None:
     if not item.events or item.values.get(semconv.OPERATION) != semconv.EXECUTE_TOOL:
         return None
     arguments = result = None

@@ -1,12 +1,12 @@
 """The Vercel AI SDK."""
 
-from flight_recorder_processor.ingest.dialects.steps import Dialect, Item, Step, ToolCall
+from flight_recorder_processor.ingest.dialects.steps import Dialect, ReportedCall, Step, TelemetryItem
 from flight_recorder_proto.tools.values import first, text_of
 
 
-def _read(item: Item) -> Step | None:
+def _read(item: TelemetryItem) -> Step | None:
     values = item.values
-    return ToolCall(
+    return ReportedCall(
         text_of(values["ai.toolCall.name"]),
         text_of(values.get("ai.toolCall.id")),
         first(values, "ai.toolCall.args", "ai.toolCall.input"),

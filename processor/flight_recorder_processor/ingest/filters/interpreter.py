@@ -6,13 +6,13 @@ from flight_recorder_processor.ingest.dialects import LOG_DIALECTS, SPAN_DIALECT
 from flight_recorder_processor.ingest.dialects.failures import is_marked_failed
 from flight_recorder_processor.ingest.dialects.steps import (
     Dialect,
-    Item,
-    MemoryChange,
     Permission,
+    ReportedCall,
+    ReportedMemoryChange,
     ResourceRead,
     Search,
     Step,
-    ToolCall,
+    TelemetryItem,
 )
 from flight_recorder_processor.ingest.filters.attributes import is_word
 from flight_recorder_processor.ingest.filters.declared import declared_accesses
@@ -43,7 +43,7 @@ class Interpreter:
         self._privacy = privacy
         self._calls = CallReader(privacy, tools)
 
-    def read_span(self, item: Item, record: Record) -> bytes:
+    def read_span(self, item: TelemetryItem, record: Record) -> bytes:
         step = _find_step(
             item, _KEYLESS_DIALECTS if _DIALECT_KEYS.isdisjoint(item.values) else SPAN_DIALECTS, record
         )
@@ -54,7 +54,7 @@ class Interpreter:
             return b""
         return self._apply(step, item, record, has_facts=has_facts)
 
-    def read_log(self, item: Item, record: Record) -> bytes:
+    def read_log(self, item: TelemetryItem, record: Record) -> bytes:
         step = _find_step(item, LOG_DIALECTS, record)
         if step is not None:
             # A coding agent's events have no trace: their session is the run.
@@ -66,12 +66,12 @@ class Interpreter:
                 record.gaps.add(reason=Gap.REASON_DROPPED_ATTRIBUTES)
         return self._apply(step, item, record, has_facts=False)
 
-    def _apply(self, step: Step | None, item: Item, record: Record, *, has_facts: bool) -> bytes:
+    def _apply(self, step: Step | None, item: TelemetryItem, record: Record, *, has_facts: bool) -> bytes:
         values, erasable = item.values, b""
         if is_marked_failed(item):
             item.failed = True
         declares = attributes.READS in values or attributes.WRITES in values
-        if isinstance(step, ToolCall):
+        if isinstance(step, ReportedCall):
             step.failed = item.failed = step.failed or item.failed
             step.remote = step.remote or step.tool.startswith("mcp__")
             if has_facts or declares:
@@ -86,11 +86,11 @@ class Interpreter:
             record.call.has_facts = True
         if declares:
             self._add_declared(item, record)
-        if declares or not isinstance(step, ToolCall):
+        if declares or not isinstance(step, ReportedCall):
             taint_by_reads(record)
         return erasable
 
-    def _apply_other(self, step: Step | None, item: Item, record: Record) -> bytes:
+    def _apply_other(self, step: Step | None, item: TelemetryItem, record: Record) -> bytes:
         match step:
             case Search():
                 sent = None if isinstance(step.query, str) and is_withheld(step.query) else step.query
@@ -104,7 +104,7 @@ class Interpreter:
                 read = record.reads.add(origin=ORIGIN_INFERRED)
                 self._privacy.name_resource(read, step.uri)
                 read.external = not self._privacy.is_trusted(read.path)
-            case MemoryChange() if not item.failed:
+            case ReportedMemoryChange() if not item.failed:
                 change = Access.CHANGE_REMOVE if step.removed else Access.CHANGE_WRITE
                 for memory_id in [hit.id for hit in read_hits(step.records) or ()] or [""]:
                     write = record.writes.add(origin=ORIGIN_INFERRED, change=change)
@@ -122,7 +122,7 @@ class Interpreter:
         if not permission.allowed:
             record.call.MergeFrom(Call(tool=decision.action, id=decision.gate, result=Call.RESULT_REFUSED))
 
-    def _describe_call(self, item: Item, call: Call) -> None:
+    def _describe_call(self, item: TelemetryItem, call: Call) -> None:
         if effect := _EFFECTS.get(text_of(item.values.get(attributes.EFFECT))):
             call.effect, call.effect_guessed = effect, False
         if item.failed:
@@ -133,7 +133,7 @@ class Interpreter:
             error_type = next(filter(None, map(text_of, types)), "")
             call.error_type = self._privacy.name(error_type) if is_word(error_type) else ""
 
-    def _add_declared(self, item: Item, record: Record) -> None:
+    def _add_declared(self, item: TelemetryItem, record: Record) -> None:
         for key, accesses in ((attributes.READS, record.reads), (attributes.WRITES, record.writes)):
             if key in item.values and not (item.failed and key == attributes.WRITES):
                 declared, whole = declared_accesses(item.values[key], self._privacy)
@@ -146,13 +146,13 @@ class Interpreter:
             record.dialect.name, record.dialect.version = "declared", 1
 
 
-def _find_step(item: Item, dialects: Sequence[Dialect], record: Record) -> Step | None:
+def _find_step(item: TelemetryItem, dialects: Sequence[Dialect], record: Record) -> Step | None:
     """A span may follow two conventions at once, and only one of them may hold the arguments."""
     found = None
     for dialect in dialects:
         if (dialect.key and dialect.key not in item.values) or (step := dialect.read(item)) is None:
             continue
-        conclusive = not isinstance(step, ToolCall) or step.arguments is not None
+        conclusive = not isinstance(step, ReportedCall) or step.arguments is not None
         if conclusive or found is None:
             found, named = step, record.dialect
             named.name, named.version = dialect.name, dialect.version

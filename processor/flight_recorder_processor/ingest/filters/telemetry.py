@@ -8,7 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.config.ingest import LimitSettings
-from flight_recorder_processor.ingest.dialects.steps import Event, Item
+from flight_recorder_processor.ingest.dialects.steps import Event, TelemetryItem
 from flight_recorder_processor.ingest.filters.attributes import AttributeFilter, is_word
 from flight_recorder_processor.ingest.filters.claims import join_claims
 from flight_recorder_processor.ingest.filters.interpreter import Interpreter
@@ -73,7 +73,7 @@ class TelemetryFilter:
         trace_id, span_id, parent_id = _ids_of(span)
         name, span.name = self._names.get(span.name) or self._span_name(span.name)
         values, claims, erasable = self._attributes.filter(span)
-        item = Item(name, values, dropped=span.dropped_attributes_count or span.dropped_events_count)
+        item = TelemetryItem(name, values, dropped=span.dropped_attributes_count or span.dropped_events_count)
         if attributes.LOG in values:
             self._take_forwarded(item)
         if span.HasField("status"):
@@ -127,7 +127,7 @@ class TelemetryFilter:
         record.start_time_unix_nano = log.time_unix_nano or log.observed_time_unix_nano
         record.otlp.log = log.SerializeToString()
         erasable += self._interpreter.read_log(
-            Item(name, values, dropped=log.dropped_attributes_count), record
+            TelemetryItem(name, values, dropped=log.dropped_attributes_count), record
         )
         return _entry(record, emitter.erasable + erasable, caller), record
 
@@ -135,7 +135,7 @@ class TelemetryFilter:
         if values.get(attributes.LOG) == self._origin:
             raise InvalidItem("this recorder forwarded it, so one of its destinations leads back to it")
 
-    def _take_forwarded(self, item: Item) -> None:
+    def _take_forwarded(self, item: TelemetryItem) -> None:
         """For a span that a recorder sent, which must not go round a loop of destinations for ever."""
         self._refuse_own(item.values)
         if item.name == "read_manifest":
@@ -179,7 +179,7 @@ class TelemetryFilter:
         raw = name.encode()
         return (self._names.get(raw) or self._span_name(raw))[1], b""
 
-    def _filter_status(self, span: Any, item: Item) -> bytes:
+    def _filter_status(self, span: Any, item: TelemetryItem) -> bytes:
         status, erasable = span.status, b""
         item.failed = status.code == _ERROR
         if status.message:
@@ -191,7 +191,7 @@ class TelemetryFilter:
             span.ClearField("status")
         return erasable
 
-    def _filter_events(self, span: Any, item: Item) -> bytes:
+    def _filter_events(self, span: Any, item: TelemetryItem) -> bytes:
         self._attributes.check_count(span.events)
         kept, events, erasable = [], [], []
         for event in map(MESSAGES["Event"].FromString, span.events):

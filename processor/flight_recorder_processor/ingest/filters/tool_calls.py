@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from flight_recorder_processor.ingest.dialects.steps import Search, ToolCall
+from flight_recorder_processor.ingest.dialects.steps import ReportedCall, Search
 from flight_recorder_processor.ingest.filters.planned import add_plan
 from flight_recorder_processor.ingest.filters.searches import record_search
 from flight_recorder_processor.privacy.cache import Cache
@@ -46,12 +46,12 @@ class CallReader:
         self._profiles: Cache[str, Profile] = Cache(1 << 20)
         self._plans: Cache[tuple[str, str, bool, int | None], _Planned] = Cache(8 << 20)
 
-    def identify(self, record: Record, call: ToolCall) -> None:
+    def identify(self, record: Record, call: ReportedCall) -> None:
         """Only which call this is and how it ended, for one whose accesses are known by other means."""
         record.call.MergeFrom(Record.FromString(self._plan(call).fragment).call)
         self._conclude(record, call.id, failed=call.failed)
 
-    def infer(self, record: Record, call: ToolCall) -> bytes:
+    def infer(self, record: Record, call: ReportedCall) -> bytes:
         """Returns a serialised Erasable."""
         fragment, plan, taints = self._plan(call)
         record.MergeFromString(fragment)
@@ -81,7 +81,9 @@ class CallReader:
         if call_id:
             call.id = self._privacy.unique_name(call_id)
 
-    def _search(self, record: Record, call: ToolCall, plan: Plan, result: object, *, failed: bool) -> bytes:
+    def _search(
+        self, record: Record, call: ReportedCall, plan: Plan, result: object, *, failed: bool
+    ) -> bytes:
         profile = self._profile(call.tool)
         rule = profile.rule
         if rule.external is None and profile.searches_files and not call.remote:
@@ -99,7 +101,7 @@ class CallReader:
             tool, profile_of(tool, self._privacy.name(tool), rule_for(self._tools, tool)), 3 * len(tool)
         )
 
-    def _plan(self, call: ToolCall) -> _Planned:
+    def _plan(self, call: ReportedCall) -> _Planned:
         arguments = call.arguments
         if type(arguments) is not str or len(arguments) > _MAX_CACHED_ARGUMENTS:
             return self._make_plan(call)
@@ -112,7 +114,7 @@ class CallReader:
                 self._plans.put(key, planned, len(call.tool) + 3 * len(arguments))
         return planned
 
-    def _make_plan(self, call: ToolCall) -> _Planned:
+    def _make_plan(self, call: ReportedCall) -> _Planned:
         profile, record = self._profile(call.tool), Record()
         rule, planned = profile.rule, record.call
         planned.tool, planned.effect = profile.name, profile.effect
