@@ -35,6 +35,8 @@ def reason_of(error: RecorderError) -> str:
 
 
 class Lane:
+    """Worker threads, with limits on the requests and bytes that may wait for them."""
+
     def __init__(self, name: str, limits: LimitSettings, workers: int) -> None:
         self.workers = ThreadPoolExecutor(workers, name)
         self._limits = limits

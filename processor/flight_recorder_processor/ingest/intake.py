@@ -43,6 +43,8 @@ def intake_of(recorder: Recorder) -> "Intake":
 
 
 class Intake:
+    """Decodes, filters and appends what senders post."""
+
     def __init__(self, recorder: Recorder) -> None:
         config = recorder.config
         privacy = Privacy(config.privacy, recorder.digest_key)

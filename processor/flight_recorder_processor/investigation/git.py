@@ -100,8 +100,8 @@ class GitHistory(Git):
             header, _, message = entry.partition("\n")
             commit, committed, *parents = header.split()
             files = changed[commit]
-            # Every commit that only adds the same empty file has the same patch.
-            is_telling = not files or any(not file.trivial for file in files)
+            # A patch of only trivial files identifies no commit: many add the same empty file.
+            is_distinctive = not files or any(not file.trivial for file in files)
             for file in files:
                 file.place.repos = repos
                 file.place.absolute = [f"{as_text(self.repository.root)}/{file.place.path}"]
@@ -109,7 +109,7 @@ class GitHistory(Git):
                 CommitFacts(
                     id=commit,
                     repos=repos,
-                    patch_id=patch_ids.get(commit) if is_telling else None,
+                    patch_id=patch_ids.get(commit) if is_distinctive else None,
                     committed=_seconds(committed),
                     files=files,
                     trailers=[
@@ -154,7 +154,10 @@ class GitHistory(Git):
         return files
 
     def _date_previous_versions(self, commits: list[str], changed: dict[str, list[FileState]]) -> None:
-        """`commits` is newest first. A version from further back than is looked gets the oldest time seen."""
+        """Sets each file's `since` to the time of the previous commit that changed it.
+
+        `commits` is newest first. If that commit is beyond the search, the oldest time seen is used.
+        """
         count = len(commits) + _COMMITS_LOOKED_BACK
         options = "--topo-order", f"--max-count={count}", "--no-renames", "--no-show-signature"
         log = self.run("log", *options, *diffs.RAW_FORMAT, "--format=%H %at", commits[0], "--")

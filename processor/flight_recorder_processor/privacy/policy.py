@@ -37,7 +37,7 @@ _STATEMENT = re.compile(
 _MAX_LABEL_WORDS = 8
 _DIGEST_PREFIXES = ("fr-digest:", "[withheld:")
 
-# A call's id is screened as an attribute, and a moment later for its record.
+# Cached because a call's id is checked twice in a row: as a span attribute, then for the record.
 id_needs_masking = lru_cache(maxsize=16)(needs_masking)
 
 
@@ -47,6 +47,8 @@ def is_withheld(text: str) -> bool:
 
 
 class Privacy:
+    """Masks, shortens or digests a value, with one method for each kind of value."""
+
     def __init__(self, settings: PrivacySettings, key: DigestKey) -> None:
         self.settings = settings
         self.key = key

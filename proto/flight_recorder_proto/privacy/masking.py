@@ -23,7 +23,7 @@ _LONGEST_WORD = 24
 
 def _options() -> Any:
     options = re2.Options()
-    # Byte by byte, so that text need not be valid UTF-8.
+    # Matches byte by byte, so that text need not be valid UTF-8.
     options.encoding = re2.Options.Encoding.LATIN1
     options.max_mem = 32 << 20
     return options
@@ -34,6 +34,8 @@ def _compile(pattern: str) -> Any:
 
 
 class _Rule(NamedTuple):
+    """Patterns for a secret and for the text around it. Only the secret is replaced."""
+
     name: str
     secret: str
     before: str = ""
@@ -173,7 +175,7 @@ _LEADING_CREDENTIALS = _Rule(
 )
 
 _WHOLE_ADDRESS = _compile(_ADDRESS)
-# What the rules must leave alone: an earlier mask, a dense screen's image (icon@2x.png), and sk-learn.
+# What the rules must leave alone: an earlier mask, a high-resolution image (icon@2x.png), and sk-learn.
 _HARMLESS = _compile(
     r"(?:\[masked:[a-z_]+\])+|\*+|REDACTED|.*@\d(?:\.\d)?x\.(?:png|jpe?g|gif|webp|avif|svg)"
     r"|sk-learn(?:[_-][a-z]{1,16})+"
