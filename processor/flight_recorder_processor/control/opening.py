@@ -9,6 +9,7 @@ from flight_recorder_processor.anchors.witness_client import refuse_to_fork
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, RecorderError
 from flight_recorder_processor.base.files import locked_folder
 from flight_recorder_processor.config.loading import Config
+from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.store.digest_keys import load_digest_key
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.sqlite.store import RECORDS_FILE
@@ -20,8 +21,13 @@ from flight_recorder_processor.writing.writer import Clock, Writer, start_log
 
 
 @contextmanager
-def open_recorder(config: Config, *, create: bool = True, clock: Clock = time.time_ns) -> Iterator[Recorder]:
-    """Becomes the log's writer, and signs and indexes the log on the way out. Raises LogInUse."""
+def open_recorder(
+    config: Config, *, create: bool = True, clock: Clock = time.time_ns, summarises: bool = True
+) -> Iterator[Recorder]:
+    """Becomes the log's writer, and signs and indexes the log on the way out. Raises LogInUse.
+
+    A server does not `summarise` then: it has a job for that, and must stop in good time.
+    """
     keyring = Keyring(config.data)
     with (
         locked_folder(config.data, create=create),
@@ -47,6 +53,8 @@ def open_recorder(config: Config, *, create: bool = True, clock: Clock = time.ti
             with suppress(RecorderError):
                 writer.checkpoint()
                 writer.indexer.catch_up()
+                if summarises:
+                    Summariser(store).catch_up()
 
 
 def _open_store_beside(keyring: Keyring, config: Config, *, create: bool) -> Store:

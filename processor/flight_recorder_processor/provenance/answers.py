@@ -94,9 +94,11 @@ class Taint(Struct, kw_only=True):
     external: bool = False
     sensitivity: str | None = None
     inherited_from: list[str] = []
-    """The upstream runs that raised it above the run's own."""
+    """Upstream runs that raised it above the run's own: the nearest few."""
     partial: bool = False
-    """More runs lie upstream than were followed, so it may be higher."""
+    """It may be higher. Only a recorder of an earlier release says so."""
+    origin: Literal["direct", "inherited"] | None = None
+    """Of external taint: whether the run read such input itself."""
 
 
 class Actor(Struct, kw_only=True):
@@ -129,7 +131,7 @@ class RunSummary(Actor, kw_only=True):
 class RunPage(Answer, kw_only=True):
     runs: list[RunSummary]
     next: str | None = None
-    """The cursor of the next page. A filtered page may be short, or empty, and still have one."""
+    """The cursor of the next page."""
 
 
 class Write(Struct, kw_only=True):
@@ -311,8 +313,24 @@ class OtherWrite(Struct):
     write: Write
 
 
+class Source(Struct, kw_only=True):
+    """Something from outside that could have influenced a change."""
+
+    path: str
+    repo: str | None = None
+    external: bool
+    """False for a tool's answer that no rule classifies."""
+    suspect: bool = False
+    depth: int
+    """0 if a run behind the change read it."""
+    via: list[str]
+    """One shortest path: the run that read it first, and a run behind the change last. At most 20."""
+
+
 class Explanation(Answer, kw_only=True):
     target: str
+    sources: list[Source] = []
+    """All of them, at any depth, whatever is cut."""
     runs: list[ExplainedRun]
     upstream: list[UpstreamRun]
     complete: bool
@@ -323,6 +341,7 @@ class Explanation(Answer, kw_only=True):
     other_writes: list[OtherWrite] = []
     """Recorded writes of the file, or of a commit's unmatched files, that do not account for its content."""
     looked_for: list[str] = []
+    near_matches: list[str] = []
     notes: list[str] = []
     cut: list[str] = []
     """The names of the lists that stop at a limit."""
@@ -340,6 +359,8 @@ class Version(Struct, kw_only=True):
     first_seen: str
     last_seen: str
     runs: list[str]
+    run_count: int = 0
+    """`runs` names no more of them than the question's limit."""
 
 
 class AffectedRun(Actor, kw_only=True):
@@ -357,9 +378,23 @@ class AffectedRun(Actor, kw_only=True):
     """Other runs' appends that kept what it wrote. Appending alone does not make those runs affected."""
 
 
+class Totals(Struct, kw_only=True):
+    """Of every affected run, on any page."""
+
+    runs: int = 0
+    readers: int = 0
+    """Those that read the source themselves."""
+    files: int = 0
+    commits: int = 0
+    actions: int = 0
+
+
 class Impact(Answer, kw_only=True):
     target: str
+    totals: Totals = field(default_factory=Totals)
     runs: list[AffectedRun]
+    next: str | None = None
+    """The cursor of the next page of `runs`."""
     complete: bool
     unknown: list[Unknown]
     versions: list[Version]

@@ -101,7 +101,7 @@ class ExplainQuestion(Question, kw_only=True):
     commits: Annotated[list[CommitFacts], Meta(max_length=MAX_COMMITS)] | None = None
     file: FileState | None = None
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 50
-    """Of upstream runs."""
+    """Of the upstream runs that are listed, and of a file's earlier writers."""
 
 
 class ImpactQuestion(Question, kw_only=True):
@@ -112,7 +112,8 @@ class ImpactQuestion(Question, kw_only=True):
     since: str | None = None
     depth: Annotated[int, Meta(ge=0)] | None = None
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 500
-    """Of runs."""
+    """Of the runs on one page."""
+    cursor: str | None = None
 
 
 class AuditFilter(Question, kw_only=True):

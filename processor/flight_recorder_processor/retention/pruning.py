@@ -11,11 +11,17 @@ import msgspec
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.export.forwarding.cursors import positions
 from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS
+from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.records.index_terms import index_records
 from flight_recorder_processor.retention.forgetting import RETENTION_LOCK, finish_erasures
 from flight_recorder_processor.retention.outside_copies import unreached
 from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.store.own_records import own_records
+from flight_recorder_processor.store.own_records import (
+    announced_until,
+    finished_until,
+    note_finished,
+    own_records,
+)
 from flight_recorder_processor.store.pruning import Pruning
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
@@ -26,8 +32,6 @@ from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_processor.writing.recorder import Recorder
 from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_PRUNE, Prune, Record
 
-# For each log, the seq before which its prunes have been carried out.
-_FINISHED = "prunes-finished"
 # Few, since appends wait for each transaction.
 _BLOCKS_PER_TRANSACTION = 64
 
@@ -45,7 +49,7 @@ def prune(
         Pruning(deleting, writer.log).check_permission()
         writer.checkpoint()
         snapshot = Snapshot(store)
-        start = _announced(snapshot, writer.log)
+        start = announced_until(snapshot, writer.log)
         due = [
             s
             for s in own_records(snapshot, writer.log, KIND_DAY_SEAL, start=start)
@@ -76,14 +80,14 @@ def finish_prunes(recorder: Recorder) -> None:
     """Carries out a prune that was recorded before a crash."""
     store, log = recorder.store, recorder.writer.log
     with RETENTION_LOCK:
-        if _finished(store, log) < _announced(Snapshot(store), log):
+        if finished_until(store, log) < announced_until(Snapshot(store), log):
             with _deleting_store(recorder, None) as deleting:
                 _carry_out(recorder, deleting, shrink=False)
 
 
 def _carry_out(recorder: Recorder, deleting: Store, *, shrink: bool) -> None:
     store, log, indexer = recorder.store, recorder.writer.log, recorder.writer.indexer
-    start, end = _finished(store, log), _announced(Snapshot(store), log)
+    start, end = finished_until(store, log), announced_until(Snapshot(store), log)
     if start >= end:
         return
     # An erasure's record may be about to go, and with it the reminder to finish it.
@@ -102,8 +106,9 @@ def _carry_out(recorder: Recorder, deleting: Store, *, shrink: bool) -> None:
     with indexer.lock:
         indexer.catch_up()
         pruning.replace_postings(start, end, list(_kept_postings(store, log, start, end)))
+    Summariser(store).drop_pruned()
     pruning.scrub(shrink=shrink)
-    store.state.put(_FINISHED, log.origin, b"%d" % end)
+    note_finished(store, log, end)
 
 
 def _stays(block: RecordBlock, log: Log) -> bool:
@@ -121,16 +126,6 @@ def _kept_postings(store: Store, log: Log, start: int, end: int) -> Iterator[Pos
     kept = ((seq, parse_record(seq, raw)) for seq, raw in store.records.raw_records(log, start, end))
     for first_seq, records in groupby(kept, lambda item: starts[bisect_right(starts, item[0]) - 1]):
         yield from make_postings(log, first_seq, index_records(records))
-
-
-def _announced(snapshot: Snapshot, log: Log) -> int:
-    return max(
-        (stored.record.prune.before_seq for stored in own_records(snapshot, log, KIND_PRUNE)), default=0
-    )
-
-
-def _finished(store: Store, log: Log) -> int:
-    return int(store.state.get(_FINISHED, log.origin) or 0)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.control.channel import running_server, serving_operations
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding import jobs as forwarding
+from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.retention import jobs as retention_jobs
 from flight_recorder_processor.sealing import sealer
 from flight_recorder_processor.server.gc_tuning import tune_memory
@@ -36,6 +37,7 @@ _OPEN_FILES = 16_384
 def all_jobs(recorder: Recorder) -> list[Job]:
     return [
         *upkeep.jobs(recorder),
+        Summariser(recorder.store).job(),
         *sealer.jobs(recorder),
         *anchor_jobs.jobs(recorder),
         *retention_jobs.jobs(recorder),
@@ -55,7 +57,7 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
     _allow_many_connections()
     http, grpc = Address.parse(config.http), Address.parse(config.grpc)
     with ExitStack() as stack:
-        recorder = stack.enter_context(open_recorder(config))
+        recorder = stack.enter_context(open_recorder(config, summarises=False))
         authenticator = Authenticator(recorder)
         web = WebServer(build_app(recorder, authenticator), config)
         web.stop_on_signals()

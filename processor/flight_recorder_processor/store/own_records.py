@@ -6,15 +6,32 @@ from flight_recorder_processor.ledger.keys import KeyHistory
 from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.records.index_terms import kind_term
 from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import Ref, Stored
 from flight_recorder_processor.store.tables.records import Log
-from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_KEY_ROTATION, KIND_LOG_START
+from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_KEY_ROTATION, KIND_LOG_START, KIND_PRUNE
+
+_FINISHED = "prunes-finished"
 
 
 def own_records(snapshot: Snapshot, log: Log, *kinds: int, start: int = 0) -> list[Stored]:
     """The log's records of these kinds, in order."""
     refs = [ref for ref in snapshot.refs(*map(kind_term, kinds)) if ref.log == log and ref.seq >= start]
     return [stored for stored in snapshot.load(refs) if stored.record.kind in kinds]
+
+
+def announced_until(snapshot: Snapshot, log: Log) -> int:
+    """The seq before which the log's records are to be pruned."""
+    return max((each.record.prune.before_seq for each in own_records(snapshot, log, KIND_PRUNE)), default=0)
+
+
+def finished_until(store: Store, log: Log) -> int:
+    """The seq before which that has been carried out."""
+    return int(store.state.get(_FINISHED, log.origin) or 0)
+
+
+def note_finished(store: Store, log: Log, end: int) -> None:
+    store.state.put(_FINISHED, log.origin, b"%d" % end)
 
 
 def _key_records(snapshot: Snapshot, log: Log) -> list[Stored]:

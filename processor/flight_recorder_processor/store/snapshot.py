@@ -3,14 +3,16 @@
 Every query reads through a Snapshot, so this is the one place that keeps owners apart.
 """
 
+import copy
 import heapq
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain, groupby, repeat
 from operator import itemgetter
 
+from flight_recorder_processor.base.budgets import Budget
 from flight_recorder_processor.base.callers import OPERATOR, Caller
 from flight_recorder_processor.ledger.chain import commit_to_erasable
 from flight_recorder_processor.records.index_terms import INDEX_VERSION, MAX_TERM_BYTES, index_records
@@ -29,20 +31,32 @@ class Snapshot:
     Refs and terms are not scoped to the caller, and must not be shown or counted; loaded records are.
     """
 
-    def __init__(self, store: Store, caller: Caller = OPERATOR) -> None:
+    def __init__(self, store: Store, caller: Caller = OPERATOR, budget: Budget | None = None) -> None:
         self.store = store
         self.caller = caller
+        self.budget = budget or Budget()
         self.logs = store.records.logs()
         self._indexed = {log.id: store.index.indexed_size(log, INDEX_VERSION) for log in self.logs}
         self.sizes = {log: store.records.size(log) for log in self.logs}
         self._logs_by_id = {log.id: log for log in self.logs}
         self._raws: dict[Log, dict[int, bytes]] = defaultdict(dict)
+        self._tail_end = dict(self.sizes)
+        self._tails: list[dict[bytes, list[Ref]]] = []
+        """Shared with views, so that it is worked out once."""
         self._prefetched: dict[bytes, list[Posting]] = {}
 
     @property
     def scoped(self) -> bool:
         """Whether other owners' records are hidden."""
         return not self.caller.sees_every_owner
+
+    def view(self, caller: Caller, sizes: Mapping[Log, int] | None = None) -> "Snapshot":
+        """The same moment for another caller, and with `sizes`, only so many records of each log."""
+        view = copy.copy(self)
+        for cached in ("_tail", "_tail_terms"):
+            vars(view).pop(cached, None)
+        view.caller, view.sizes, view._prefetched = caller, dict(sizes or self.sizes), {}
+        return view
 
     def indexed_size(self, log: Log) -> int:
         return self._indexed[log.id]
@@ -83,6 +97,7 @@ class Snapshot:
 
     def load(self, refs: Iterable[Ref]) -> list[Stored]:
         """Those of the records that exist, are visible and have not been pruned, in the order given."""
+        self.budget.hold()
         loaded: list[Stored] = []
         for log, in_log in groupby(refs, itemgetter(0)):
             loaded += self._visible(log, self._raw_records(log, map(itemgetter(1), in_log)))
@@ -111,12 +126,16 @@ class Snapshot:
 
     @cached_property
     def _tail(self) -> dict[bytes, list[Ref]]:
-        tail: dict[bytes, list[Ref]] = {}
-        for log, size in self.sizes.items():
-            raws = self.store.records.raw_records(log, self._indexed[log.id], size)
-            for term, seqs in index_records((seq, parse_record(seq, raw)) for seq, raw in raws).items():
-                tail.setdefault(term, []).extend(Ref(log, seq) for seq in seqs)
-        return tail
+        if all(size <= self._indexed[log.id] for log, size in self.sizes.items()):
+            return {}
+        if not self._tails:
+            tail: dict[bytes, list[Ref]] = {}
+            for log, size in self._tail_end.items():
+                raws = self.store.records.raw_records(log, self._indexed[log.id], size)
+                for term, seqs in index_records((seq, parse_record(seq, raw)) for seq, raw in raws).items():
+                    tail.setdefault(term, []).extend(Ref(log, seq) for seq in seqs)
+            self._tails.append(tail)
+        return self._tails[0]
 
     @cached_property
     def _tail_terms(self) -> list[bytes]:

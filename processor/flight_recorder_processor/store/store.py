@@ -8,6 +8,7 @@ from flight_recorder_processor.store.tables.erasable import ErasableTable
 from flight_recorder_processor.store.tables.index import IndexTables
 from flight_recorder_processor.store.tables.records import Log, RecordTables
 from flight_recorder_processor.store.tables.state import StateTable
+from flight_recorder_processor.store.tables.summaries import SummaryTable
 from flight_recorder_processor.store.tables.tree import StoredTree
 
 
@@ -21,6 +22,7 @@ class Store(ABC):
         self.records = RecordTables(records)
         self.state = StateTable(records)
         self.index = IndexTables(index)
+        self.summaries = SummaryTable(index)
         self.erasable = ErasableTable(erasable)
 
     def tree(self, log: Log) -> StoredTree:

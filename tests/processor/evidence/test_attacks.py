@@ -376,7 +376,10 @@ ROWS = {
     ("records.db", "checkpoints", "size = 81"): ("signature", None),
     ("records.db", "state", "namespace = 'writers'"): ("unreadable", None),
     ("index.db", "segments", "first_seq = 84"): ("index", 84),
-    ("index.db", "postings", "term = (SELECT max(term) FROM postings)"): ("index", 167),
+    ("index.db", "postings", "term = (SELECT max(term) FROM postings JOIN segments USING (log))"): (
+        "index",
+        167,
+    ),
     ("erasable.db", "erasable", "seq = 4"): ("erasable", 4),
 }
 

@@ -42,12 +42,14 @@ def test_kept_text_is_followed_over_any_number_of_appends(history, count):
         ("reader", "kept", 1),
     ]
     assert names(reached.runs[0].kept_in) == appenders
-    of_file, of_change = history.explain("memory.md", limit=5), history.explain("out.md", limit=5)
+    of_file, of_change = history.explain("memory.md", limit=61), history.explain("out.md", limit=61)
     assert names(of_file.runs) == names(of_change.upstream) == [*reversed(appenders), "fetcher"]
     assert [run.run for run in of_file.runs if run.taint.external or run.manifest.entries] == ["fetcher"]
     assert (of_file.upstream, of_file.other_writes) == ([], [])
     assert of_change.runs[0].taint.inherited_from == ["fetcher"]
     assert PAGE in [node.label for node in of_change.graph.nodes]
+    for target, via in (("memory.md", ["fetcher"]), ("out.md", ["fetcher", "reader"])):
+        assert [(each.path, each.via) for each in history.explain(target, limit=1).sources] == [(PAGE, via)]
     assert reached.complete and of_file.complete and of_change.complete
     assert names(history.impact(f"sha256:{sha(POISON).hex()}").runs) == ["reader"]
 

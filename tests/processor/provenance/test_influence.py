@@ -44,7 +44,9 @@ def test_a_list_that_is_cut_says_so(history):
     ):
         assert (answer.cut, answer.complete) == ([cut], False)
         assert len(answer.upstream if cut == "upstream" else answer.runs) == 2
-    assert history.explain("4.md", limit=2).runs[0].taint.partial
+    short = history.explain("4.md", limit=1)
+    assert (short.runs[0].taint.origin, short.runs[0].taint.partial) == ("inherited", False)
+    assert [(each.path, each.via) for each in short.sources] == [(PAGE, [f"step_{n}" for n in range(5)])]
     assert history.impact(PAGE, depth=4).complete
 
 

@@ -4,8 +4,6 @@ import pytest
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import format_time
-from flight_recorder_processor.provenance.queries.run_list import UPSTREAM_RUNS_FOR_TAINT
-from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_proto.record_pb2 import KIND_READS, SENSITIVITY_PRIVATE, Erasable
 from tests.support.histories import PAGE, names
 from tests.support.otlp import ingest, span
@@ -98,18 +96,3 @@ def test_taint_is_inherited_and_the_rule_of_two_needs_an_act_after_both(history)
 def test_a_bad_filter_is_named(history, fields, message):
     with pytest.raises(BadInput, match=message):
         history.runs(**fields)
-
-
-def test_a_list_loads_no_more_upstream_runs_than_it_takes_taint_from(history, monkeypatch):
-    for number in range(2 * UPSTREAM_RUNS_FOR_TAINT):
-        with history.run(f"writer_{number}") as run:
-            run.read(PAGE)
-            run.write(f"{number}.md", f"text of {number}")
-    with history.run("reader") as run:
-        for number in range(2 * UPSTREAM_RUNS_FOR_TAINT):
-            run.read(f"{number}.md", f"text of {number}")
-    loaded, load = set(), RunCatalog.run
-    monkeypatch.setattr(RunCatalog, "run", lambda catalog, key: loaded.add(key) or load(catalog, key))
-    [reader] = history.runs(limit=1).runs
-    assert reader.taint.external and reader.taint.partial
-    assert len(reader.taint.inherited_from) == UPSTREAM_RUNS_FOR_TAINT >= len(loaded) - 3

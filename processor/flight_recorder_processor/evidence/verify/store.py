@@ -13,6 +13,7 @@ from flight_recorder_processor.evidence.concurrent_changes import Marks
 from flight_recorder_processor.evidence.report import LogReport, Request, VerifyReport, conclude, remember
 from flight_recorder_processor.evidence.verify.index_check import subtract_stored_rows
 from flight_recorder_processor.evidence.verify.stored_log import Erasures, StoredLog
+from flight_recorder_processor.evidence.verify.summary_check import check_summaries
 from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS
 from flight_recorder_processor.ledger.findings import Fault, Findings, Problem, SignedCheckpoint
 from flight_recorder_processor.ledger.notes import ED25519, NoteError
@@ -113,6 +114,9 @@ def _verify_once(config: Config, store: Store | None, request: Request) -> Verif
             logs = _verify_logs(store, present, request, findings)
             if not findings.problems:
                 _check_tails(store, Keyring(config.data), logs, findings)
+            is_whole = not (request.chain_only or request.day or findings.problems)
+            if is_whole and (problem := check_summaries(store)):
+                findings.add(problem)
     except DamagedLog as error:
         findings.add(Problem(error.seq, str(error), "unreadable"))
     report = conclude("store", request, findings, logs)

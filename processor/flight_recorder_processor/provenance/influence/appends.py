@@ -20,9 +20,6 @@ from flight_recorder_proto.record_pb2 import Access
 
 RunWrite = tuple[RecordedRun, Written]
 
-WRITES_BEYOND_LIMIT = 1000
-"""The writers of one file are all equally near, so `explain` follows this many besides its limit."""
-
 _MAX_CANDIDATES = 500
 
 

@@ -1,141 +1,162 @@
-"""The edges between runs, followed downstream. `influence.py` defines them."""
+"""Influence followed downstream through the run index. `linking` defines the edges."""
 
-from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from flight_recorder_processor.provenance.influence.appends import Kept, RunWrite
-from flight_recorder_processor.provenance.influence.upstream import (
-    Feed,
-    carries,
-    children_of,
-    how_passed,
-    other_turns,
-    parent_of,
+from flight_recorder_processor.provenance.influence.index import RunIndex
+from flight_recorder_processor.provenance.influence.links import MAX_LINKS, Feed
+from flight_recorder_processor.provenance.influence.summaries import (
+    APPENDS,
+    CONTENT,
+    DIRECT,
+    TURNS,
+    WHOLE_RUN,
+    Inlet,
+    Outlet,
+    Summary,
+    arrival,
+    departure,
+    run_id,
 )
-from flight_recorder_processor.provenance.runs.catalog import RunCatalog
-from flight_recorder_processor.provenance.runs.changes import Written
-from flight_recorder_processor.provenance.runs.identity import telling_hashes
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import RecordedRun
-from flight_recorder_processor.records import index_terms
-from flight_recorder_proto.record_pb2 import Access
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL
+from flight_recorder_processor.store.tables.database import chunks
+
+# Past so many alike outlets of a channel, one is followed only if it is earlier than them all.
+_FEW_OUTLETS = 4
+_BYTES_A_RUN = 1500
 
 
-@dataclass
+@dataclass(slots=True)
 class Affected:
-    run: RecordedRun
-    since: int
-    """A change is affected if its cut-off is later than this."""
+    key: RunKey
+    user: str
     depth: int
+    since: int = LAST_ORDINAL
+    """A change is affected if its cut-off is later than this."""
     feeds: list[Feed] = field(default_factory=list)
-    kept_in: list[RunWrite] = field(default_factory=list)
+    kept_in: list[tuple[RunKey, int]] = field(default_factory=list)
+    """Other runs' appends that kept its text, each by its position among that run's writes."""
     commits_keeping: list[str] = field(default_factory=list)
     """Where its text was first committed as part of a later version."""
 
 
-class Spread:
-    """A run is followed again only when influence is found to have reached it earlier, so cycles end."""
+class _Offer(NamedTuple):
+    """One part of a run holds the influence, and puts it out on a channel."""
 
-    def __init__(self, catalog: RunCatalog, max_depth: int | None, limit: int) -> None:
-        self._catalog, self._max_depth, self._limit = catalog, max_depth, limit
-        self.affected: dict[RunKey, Affected] = {}
-        self.cut: set[str] = set()
-        self._queue: deque[tuple[RecordedRun, int, int]] = deque()
-        self._kept = Kept(catalog)
-        self._appends_followed: set[int] = set()
+    origin: Affected
+    """The affected run: this one, or the one whose text an append of this one kept."""
+    write: int
+    """In that second case, the origin's write."""
+    part: int
+    since: int
+    outlet: Outlet | None
+    """None for the run's DIRECT channel."""
 
-    def reach(self, run: RecordedRun, time: int, depth: int = 0, feed: Feed | None = None) -> None:
-        known = self.affected.get(run.key)
-        if self._max_depth is not None and depth > self._max_depth:
-            if known is None:
-                self.cut.add("depth")
+
+class DownstreamWalk:
+    """Breadth first. A run is followed again only when influence reached it earlier, so cycles end."""
+
+    def __init__(self, index: RunIndex, readers: dict[RunKey, int], max_depth: int | None) -> None:
+        self._index, self._graph, self._max_depth = index, index.graph, max_depth
+        self.affected: dict[bytes, Affected] = {}
+        self.goes_deeper = False
+        self._next: dict[bytes, None] = {}
+        self._offers: dict[bytes, list[_Offer]] = {}
+        self._alike: dict[Hashable, tuple[int, int]] = {}
+        self._appends: dict[tuple[bytes, int], int] = {}
+        self._committed: dict[tuple[RunKey, int], bool] = {}
+        self._depth = 0
+        for chunk in chunks(list(readers)):
+            self._graph.fetch_runs(map(run_id, chunk))
+            for key in chunk:
+                if summary := index.summary(key):
+                    self._reach(run_id(key), summary, min(readers[key], LAST_ORDINAL - 1))
+        while self._next:
+            # As they are now: what this level finds belongs to the next.
+            level = sorted((self.affected[run].since, run) for run in self._next)
+            self._next, self._depth = {}, self._depth + 1
+            for steps in chunks(level):
+                self._follow(steps)
+
+    def _follow(self, steps: Sequence[tuple[int, bytes]]) -> None:
+        graph = self._graph
+        graph.fetch_runs(run for _, run in steps)
+        for since, run in steps:
+            if summary := graph.run(run):
+                self._offer(run, summary, _Offer(self.affected[run], WHOLE_RUN, WHOLE_RUN, since, None))
+        while offers := self._offers:
+            self._offers = {}
+            ranges = [(name, min(each.since for each in some), LAST_ORDINAL) for name, some in offers.items()]
+            for chunk in chunks(sorted(set(graph.readers(ranges)))):
+                graph.fetch_runs(run for _, run in chunk)
+                for name, run in chunk:
+                    if (summary := graph.run(run)) and self._index.sees(summary):
+                        for part, inlet in summary.inlets_on(name):
+                            for offer in offers[name]:
+                                self._pass(offer, run, summary, part, inlet)
+
+    def _offer(self, run: bytes, summary: Summary, offer: _Offer) -> None:
+        self._offers.setdefault(DIRECT + run, []).append(offer)
+        for outlet in summary.outlets_of(offer.part):
+            departed = departure(outlet, offer.since)
+            if departed is None or outlet.channel[:1] in (APPENDS, TURNS):
+                continue
+            alike = outlet.channel, outlet.repo, outlet.identity, outlet.is_carried, offer.part == WHOLE_RUN
+            count, earliest = self._alike.get(alike, (0, LAST_ORDINAL))
+            if count < _FEW_OUTLETS or departed < earliest:
+                self._alike[alike] = count + 1, min(departed, earliest)
+                self._offers.setdefault(outlet.channel, []).append(
+                    offer._replace(since=departed, outlet=outlet)
+                )
+
+    def _pass(self, offer: _Offer, run: bytes, summary: Summary, part: int, inlet: Inlet) -> None:
+        outlet, is_kept = offer.outlet or inlet.outlet, offer.part != WHOLE_RUN
+        if outlet is None or not inlet.takes(outlet, offer.part) or (is_kept and outlet.write != offer.part):
             return
+        departed = offer.since if offer.outlet else departure(outlet, offer.since)
+        if departed is None or (time := arrival(inlet, departed)) is None:
+            return
+        origin, write = offer.origin, offer.write if is_kept else outlet.write
+        if part == WHOLE_RUN:
+            known = self._reach(run, summary, time)
+            if known and known is not origin and len(known.feeds) < MAX_LINKS:
+                via = "kept" if is_kept and inlet.via != "resource" else inlet.via
+                known.feeds.append(Feed(origin.key, write, known.key, via))
+        # Each append is followed once, from the nearest affected run, which keeps the work linear.
+        elif time < self._appends.get((run, part), LAST_ORDINAL):
+            if (run, part) not in self._appends:
+                self._note_append(origin, write, summary, part)
+            self._appends[run, part] = time
+            self._offer(run, summary, _Offer(origin, write, part, time, None))
+
+    def _note_append(self, origin: Affected, write: int, appender: Summary, part: int) -> None:
+        if appender.key != origin.key:
+            origin.kept_in.append((appender.key, part))
+        if (origin.key, write) not in self._committed:
+            own = self._index.summary(origin.key)
+            self._committed[origin.key, write] = bool(own and any(self._commits_of(own, write)))
+        if not self._committed[origin.key, write] and (commits := list(self._commits_of(appender, part))):
+            origin.commits_keeping += commits
+            self._committed[origin.key, write] = True
+
+    def _commits_of(self, summary: Summary, write: int) -> Iterator[str]:
+        for own in summary.outlets_of(write):
+            later = self._graph.outlets(own.channel, own.began) if own.channel[:1] == CONTENT else ()
+            for _, other, outlet in later:
+                is_here = outlet.repo == own.repo or not outlet.repo or not own.repo
+                if outlet.is_carried and is_here and self._index.sees(other):
+                    yield from filter(None, [other.commit_of(outlet.write)])
+
+    def _reach(self, run: bytes, summary: Summary, time: int) -> Affected | None:
+        known = self.affected.get(run)
+        if self._max_depth is not None and self._depth > self._max_depth:
+            self.goes_deeper |= known is None
+            return None
         if known is None:
-            if len(self.affected) >= self._limit:
-                self.cut.add("runs")
-                return
-            known = self.affected[run.key] = Affected(run, index_terms.LAST_ORDINAL + 1, depth)
-        if feed:
-            known.feeds.append(feed)
+            self._graph.budget.hold(_BYTES_A_RUN)
+            known = self.affected[run] = Affected(summary.key, summary.user, self._depth)
         if time < known.since:
-            known.since = time
-            self._queue.append((run, time, depth))
-
-    def follow(self) -> None:
-        while self._queue and "runs" not in self.cut:
-            run, since, depth = self._queue.popleft()
-            for feed in self._feeds_from(run, since):
-                if feed.target is not run:
-                    self.reach(feed.target, feed.time, depth + 1, feed)
-                if "runs" in self.cut:
-                    return
-
-    def _feeds_from(self, run: RecordedRun, since: int) -> Iterator[Feed]:
-        searched: set[Hashable] = set()
-        for written in run.writes:
-            if written.cutoff > since and written.access.change != Access.CHANGE_REMOVE:
-                yield from self._readers(run, written, since, searched)
-                yield from self._readers_after_appends(run, written)
-        if parent := parent_of(self._catalog, run):
-            yield Feed(run, run.cutoff, parent, max(since, run.started), "child")
-        for child in children_of(self._catalog, run):
-            if since <= child.started:
-                yield Feed(run, child.started + 1, child, child.started, "parent")
-        # Each turn passes it on to the next.
-        for later in other_turns(self._catalog, run, later=True):
-            yield Feed(run, run.cutoff, later, max(since, later.started), "conversation")
-            break
-
-    def _readers_after_appends(self, run: RecordedRun, written: Written) -> Iterator[Feed]:
-        """Each append is followed once, from the nearest affected run, which keeps the work linear."""
-        catalog, affected = self._catalog, self.affected[run.key]
-        is_committed = None
-        for appender, later in self._kept.after(written, self._appends_followed):
-            if appender is not run:
-                affected.kept_in.append((appender, later))
-            if is_committed is None:
-                is_committed = bool(self._commits_of(written))
-            if not is_committed and (commits := self._commits_of(later)):
-                affected.commits_keeping += commits
-                is_committed = True
-            for digest in telling_hashes(later.access):
-                for reader, read in catalog.reads_at(
-                    catalog.snapshot.terms(index_terms.read_hash_term(digest))
-                ):
-                    if read.until >= later.began and how_passed(later, read.access) == "content":
-                        time = max(read.time, later.began)
-                        yield Feed(run, written.cutoff, reader, time, "kept", written.access)
-
-    def _commits_of(self, written: Written) -> list[str]:
-        prefixes = map(index_terms.write_hash_prefix, telling_hashes(written.access))
-        found = (carried for _, carried in self._catalog.writes_under(prefixes, written.began))
-        return [each.change.commit for each in found if each.change.commit and carries(each, written)]
-
-    def _readers(
-        self, run: RecordedRun, written: Written, since: int, searched: set[Hashable]
-    ) -> Iterator[Feed]:
-        """`searched` keeps the work linear: whoever saw a later write of a name also came after the first."""
-        catalog, access = self._catalog, written.access
-        began = max(written.began, since)
-        hashes = telling_hashes(access)
-        new_hashes = sorted(hashes - searched)
-        scans = [catalog.snapshot.terms(index_terms.read_hash_term(digest)) for digest in new_hashes]
-        for prefix in (
-            [index_terms.UNHASHED_READ] if written.is_hashed and hashes else index_terms.READ_PREFIXES
-        ):
-            name = prefix, access.repo, access.path, access.identity.hmac, b"" if hashes else access.sha256
-            if name not in searched:
-                searched.add(name)
-                scans.append(catalog.snapshot.terms(*index_terms.reads_since(prefix, access.path, began)))
-        searched.update(hashes)
-        for scan in scans:
-            for reader, read in catalog.reads_at(scan):
-                if read.until >= began and (via := how_passed(written, read.access)):
-                    yield Feed(run, written.cutoff, reader, max(read.time, began), via, access)
-        for carrier, carried in catalog.writes_under(
-            map(index_terms.write_hash_prefix, new_hashes), written.began
-        ):
-            if carries(carried, written) and carried.access.sha256 not in carrier.hashes_written:
-                via = "commit" if carried.change.commit else "content"
-                yield Feed(run, written.cutoff, carrier, carried.cutoff - 1, via, access)
+            known.since, self._next[run] = time, None
+        return known

@@ -1,6 +1,7 @@
 """What could have influenced a change: the runs behind it, and everything upstream of them."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from flight_recorder_processor.provenance.answers import (
     ExplainedRun,
@@ -10,23 +11,29 @@ from flight_recorder_processor.provenance.answers import (
     Unknown,
     UpstreamRun,
 )
-from flight_recorder_processor.provenance.influence.appends import WRITES_BEYOND_LIMIT
 from flight_recorder_processor.provenance.influence.hiding_gaps import gapped_runs, gaps_of, pruned_days
+from flight_recorder_processor.provenance.influence.index import RunIndex, open_index
+from flight_recorder_processor.provenance.influence.linking import content_channel
+from flight_recorder_processor.provenance.influence.links import links_of
 from flight_recorder_processor.provenance.influence.taint import own_taint, taint_and_flags
 from flight_recorder_processor.provenance.influence.unhashed_edits import MAX_RUNS, earlier_writers
-from flight_recorder_processor.provenance.influence.upstream import Reached, Upstream, Walk, distinct_links
+from flight_recorder_processor.provenance.influence.upstream import KeptStart, Reached, UpstreamWalk
 from flight_recorder_processor.provenance.queries.graph import explanation_graph
+from flight_recorder_processor.provenance.queries.sources import sources_behind
 from flight_recorder_processor.provenance.questions import ExplainQuestion
 from flight_recorder_processor.provenance.runs.authority import denials_before, gates_before, lease_status
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import actor_fields, describe_actions, describe_writes
 from flight_recorder_processor.provenance.runs.manifests import manifest_of
 from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.find_origins import STRENGTH, OriginSearch, find_origins
 from flight_recorder_processor.provenance.targets.origins import Origin
 from flight_recorder_processor.store.snapshot import Snapshot
 
 _NOT_RECORDED = Gap("not_recorded", "only a commit message names this run", "")
+# The runs that read the first so many sources are listed before other upstream runs.
+_SOURCES_IN_VIEW = 10
 _WEB = ("http://", "https://")
 _NO_OUTCOME = "the call may not have acted, or may have read more first"
 
@@ -36,7 +43,12 @@ def explain(snapshot: Snapshot, question: ExplainQuestion) -> Explanation:
 
     Raises BadInput, and NotFound for a `seq:N` that the caller cannot see.
     """
-    catalog = RunCatalog(snapshot)
+    with open_index(snapshot) as index:
+        return _explain(index, question)
+
+
+def _explain(index: RunIndex, question: ExplainQuestion) -> Explanation:
+    catalog = index.catalog
     answer = Explanation(
         scoped_to=catalog.scoped_to,
         target=question.target,
@@ -46,14 +58,16 @@ def explain(snapshot: Snapshot, question: ExplainQuestion) -> Explanation:
         unknown=[],
         graph=Graph(),
     )
-    search = OriginSearch(answer, question.limit + WRITES_BEYOND_LIMIT)
+    search = OriginSearch(answer, question.limit)
     find_origins(catalog, question, search)
-    walk = _add_runs(catalog, search, question.limit)
+    walk = UpstreamWalk(index, _add_runs(index, search), _unlisted_writers(search))
+    answer.sources = sources_behind(walk)
+    listed = _add_upstream(catalog, answer, walk, question.limit)
     if search.unexplained_until is not None:
         others, is_cut = gapped_runs(catalog, until=search.unexplained_until, hiding_writes=True)
         answer.unknown += [unknown for unknown in others if unknown not in answer.unknown]
         answer.cut += ["unknown"] * is_cut
-    elif catalog.pruned_until and _may_rest_on_others(walk, search.origins):
+    elif catalog.pruned_until and _may_rest_on_others(listed, search.origins):
         answer.unknown += pruned_days(catalog)
     answer.cut = list(dict.fromkeys(answer.cut))
     answer.complete = not answer.unknown and not {"runs", "upstream", "unknown"} & set(answer.cut)
@@ -61,8 +75,9 @@ def explain(snapshot: Snapshot, question: ExplainQuestion) -> Explanation:
     return answer
 
 
-def _add_runs(catalog: RunCatalog, search: OriginSearch, limit: int) -> Walk:
-    answer, upstream = search.answer, Upstream(catalog, writers_per_read=limit)
+def _add_runs(index: RunIndex, search: OriginSearch) -> list[tuple[RunKey, int]]:
+    """Returns each run behind the change, with its cut-off."""
+    answer = search.answer
     by_run: dict[RunKey, list[Origin]] = defaultdict(list)
     for origin in search.origins:
         by_run[origin.run.key].append(origin)
@@ -71,46 +86,71 @@ def _add_runs(catalog: RunCatalog, search: OriginSearch, limit: int) -> Walk:
         # A trailer must not stretch what better evidence shows.
         origins = [origin for origin in origins if origin.evidence != "trailer"] or origins
         last = max(origins, key=lambda origin: origin.cutoff)
-        starts.append((last.run, last.cutoff))
+        run = last.run
+        starts.append((run.key, last.cutoff))
         if last.change and last.change.status == "unknown":
-            answer.unknown.append(
-                Unknown(last.run.key.name, "unknown_outcome", _NO_OUTCOME, last.run.key.owner)
-            )
-        answer.runs.append(_explained(catalog, upstream, origins, last, limit))
-    answer.runs.sort(key=lambda run: run.manifest.as_of, reverse=True)
-    answer.runs.sort(key=lambda run: STRENGTH[run.evidence])
-    walk = upstream.walk(starts, limit, WRITES_BEYOND_LIMIT)
-    answer.cut += ["upstream"] * walk.cut
-    for reached in walk.reached.values():
-        run = reached.run
-        answer.unknown += gaps_of(run, reached.cutoff)
+            answer.unknown.append(Unknown(run.key.name, "unknown_outcome", _NO_OUTCOME, run.key.owner))
         if not run.records:
             answer.unknown.append(Unknown(run.key.name, _NOT_RECORDED.reason, _NOT_RECORDED.detail))
-        # A run behind the change is also upstream if another of them read what it wrote.
-        if reached.feeds:
-            answer.upstream.append(_upstream_run(catalog, reached))
-    if not walk.cut:
-        reads = (read for each in walk.reached.values() for read in each.run.reads_before(each.cutoff))
-        writers = earlier_writers(catalog, reads, walk.reached)
+        answer.runs.append(_explained(index, origins, last))
+    answer.runs.sort(key=lambda run: run.manifest.as_of, reverse=True)
+    answer.runs.sort(key=lambda run: STRENGTH[run.evidence])
+    return starts
+
+
+def _unlisted_writers(search: OriginSearch) -> Iterator[KeptStart]:
+    """Where a file's earlier writers were cut short, the walk goes on from the last that were found."""
+    for origin in search.origins if "runs" in search.answer.cut else ():
+        for written in origin.writes if origin.evidence == "kept" else ():
+            position = next(n for n, each in enumerate(origin.run.writes) if each is written)
+            yield KeptStart(origin.run.key, position, frozenset(map(content_channel, origin.since_versions)))
+
+
+def _add_upstream(
+    catalog: RunCatalog, answer: Explanation, walk: UpstreamWalk, limit: int
+) -> list[tuple[RecordedRun, int]]:
+    """Returns every listed run, with its cut-off."""
+    # A run behind the change is also upstream if another of them read what it wrote.
+    upstream = [run for run, each in walk.reached.items() if each.feeds]
+    ranks = {
+        source.via[0]: rank for rank, source in reversed([*enumerate(answer.sources[:_SOURCES_IN_VIEW])])
+    }
+    chosen = set(
+        sorted(upstream, key=lambda run: ranks.get(walk.reached[run].key.name, _SOURCES_IN_VIEW))[:limit]
+    )
+    answer.cut += ["upstream"] * (len(upstream) > limit)
+    behind = {RunKey(run.owner, run.run) for run in answer.runs}
+    listed = []
+    for run_id, reached in walk.reached.items():
+        if run_id in chosen or reached.key in behind:
+            run = catalog.run(reached.key)
+            cutoff = min(reached.cutoff, run.cutoff) if run_id in chosen else reached.cutoff
+            listed.append((run, cutoff))
+            answer.unknown += gaps_of(run, cutoff)
+            if run_id in chosen:
+                answer.upstream.append(_upstream_run(catalog, reached, run, cutoff))
+        elif reached.has_gaps and "unknown" not in answer.cut:
+            answer.cut.append("unknown")
+    if len(listed) == len(walk.reached):
+        reads = (read for run, cutoff in listed for read in run.reads_before(cutoff))
+        writers = earlier_writers(catalog, reads, {run.key for run, _ in listed})
         answer.unknown += writers[:MAX_RUNS]
         answer.cut += ["unknown"] * (len(writers) > MAX_RUNS)
-    return walk
+    return listed
 
 
-def _may_rest_on_others(walk: Walk, origins: list[Origin]) -> bool:
+def _may_rest_on_others(listed: list[tuple[RecordedRun, int]], origins: list[Origin]) -> bool:
     """False if the runs took in nothing that a run, pruned or not, could have made."""
     return any(written.kept or written.is_carried for each in origins for written in each.writes) or any(
-        each.run.claims.conversation.hmac
-        or each.run.claims.parent_run
-        or any(not read.access.path.startswith(_WEB) for read in each.run.reads_before(each.cutoff))
-        for each in walk.reached.values()
+        run.claims.conversation.hmac
+        or run.claims.parent_run
+        or any(not read.access.path.startswith(_WEB) for read in run.reads_before(cutoff))
+        for run, cutoff in listed
     )
 
 
-def _explained(
-    catalog: RunCatalog, upstream: Upstream, origins: list[Origin], last: Origin, limit: int
-) -> ExplainedRun:
-    run, cutoff = last.run, last.cutoff
+def _explained(index: RunIndex, origins: list[Origin], last: Origin) -> ExplainedRun:
+    catalog, run, cutoff = index.catalog, last.run, last.cutoff
     actor = actor_fields(catalog, run, last.change.stored if last.change else None)
     manifest = manifest_of(catalog, run, cutoff)
     if not run.records:
@@ -120,9 +160,7 @@ def _explained(
         )
     writes = {id(written): written for origin in origins for written in origin.writes}
     evidence = min((origin.evidence for origin in origins), key=STRENGTH.__getitem__)
-    taint, flags = taint_and_flags(
-        upstream, run, cutoff, limit, 0 if evidence == "kept" else WRITES_BEYOND_LIMIT
-    )
+    taint, flags = taint_and_flags(index, run, cutoff)
     return ExplainedRun(
         **actor,
         evidence=evidence,
@@ -140,14 +178,14 @@ def _explained(
     )
 
 
-def _upstream_run(catalog: RunCatalog, reached: Reached) -> UpstreamRun:
-    feeds = sorted(reached.feeds, key=lambda feed: feed.via == "resource")
+def _upstream_run(catalog: RunCatalog, reached: Reached, run: RecordedRun, cutoff: int) -> UpstreamRun:
+    links = links_of(catalog, reached.feeds, naming_source=False)
     return UpstreamRun(
-        **actor_fields(catalog, reached.run),
-        via=feeds[0].via,
-        weak=feeds[0].via == "resource",
+        **actor_fields(catalog, run),
+        via=links[0].via,
+        weak=links[0].via == "resource",
         depth=reached.depth,
-        feeds=distinct_links(feed.link_to(feed.target) for feed in feeds),
-        taint=own_taint(reached.run, reached.cutoff),
-        manifest=manifest_of(catalog, reached.run, reached.cutoff),
+        feeds=links,
+        taint=own_taint(run, cutoff),
+        manifest=manifest_of(catalog, run, cutoff),
     )

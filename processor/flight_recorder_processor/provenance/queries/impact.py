@@ -1,15 +1,21 @@
 """Everything that a source reached: the runs that read it, what they then did, and who read that."""
 
 import time
+from bisect import bisect_right
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 
 from flight_recorder_processor.base.times import format_time, parse_time
-from flight_recorder_processor.privacy.digest_key import DigestKey
-from flight_recorder_processor.provenance.answers import AffectedRun, Impact, Version
+from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX, DigestKey
+from flight_recorder_processor.provenance.answers import AffectedRun, Impact, Totals, Unknown, Version
 from flight_recorder_processor.provenance.influence import unhashed_edits
-from flight_recorder_processor.provenance.influence.downstream import Affected, Spread
+from flight_recorder_processor.provenance.influence.downstream import Affected, DownstreamWalk
 from flight_recorder_processor.provenance.influence.hiding_gaps import gapped_runs, gaps_of
-from flight_recorder_processor.provenance.influence.upstream import distinct_links
+from flight_recorder_processor.provenance.influence.index import RunIndex, open_index
+from flight_recorder_processor.provenance.influence.links import links_of
+from flight_recorder_processor.provenance.influence.summaries import run_id
 from flight_recorder_processor.provenance.queries.graph import impact_graph
+from flight_recorder_processor.provenance.queries.run_list import parse_cursor
 from flight_recorder_processor.provenance.questions import ImpactQuestion
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import (
@@ -20,15 +26,20 @@ from flight_recorder_processor.provenance.runs.describe import (
     describe_writes,
 )
 from flight_recorder_processor.provenance.runs.identity import format_hash
-from flight_recorder_processor.provenance.runs.manifests import group_versions
+from flight_recorder_processor.provenance.runs.manifests import group_versions, version_of
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRead
 from flight_recorder_processor.provenance.targets.near_matches import near_matches
 from flight_recorder_processor.provenance.targets.preloaded import runs_that_preloaded
 from flight_recorder_processor.provenance.targets.sources import SourceSelector, runs_that_read, sources_of
+from flight_recorder_processor.records.index_terms import ordinal
 from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.store.tables.database import chunks
 
 _MAX_VERSIONS = 200
+_MAX_KEPT_IN = 200
+_CURSOR = b"i"
+_BYTES_A_VERSION = 1000
 
 
 def impact(snapshot: Snapshot, question: ImpactQuestion, digest_key: DigestKey | None) -> Impact:
@@ -36,94 +47,181 @@ def impact(snapshot: Snapshot, question: ImpactQuestion, digest_key: DigestKey |
 
     Without the digest key, URLs that differ only in masked parts are not told apart.
     """
-    catalog = RunCatalog(snapshot)
+    with open_index(snapshot) as index:
+        return _impact(index, question, digest_key)
+
+
+def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | None) -> Impact:
+    catalog = index.catalog
     since = parse_time(question.since, time.time_ns()) if question.since else 0
-    spread = Spread(catalog, question.depth, question.limit)
+    after = parse_cursor(question.cursor, _CURSOR) if question.cursor else b""
     sources = sources_of(catalog, question, digest_key)
-    reads = _reach_readers(catalog, sources, since, spread)
-    spread.follow()
-    affected = sorted(spread.affected.values(), key=lambda each: (each.depth, each.since, each.run.key))
-    runs = [_affected_run(catalog, each) for each in affected]
-    versions = _versions(reads)
-    unknown = [gap for each in affected for gap in gaps_of(each.run, each.run.cutoff)]
+    readers, seen = _readers(catalog, sources, since)
+    walk = DownstreamWalk(index, readers, question.depth)
+    by_position = {_position(each): each for each in walk.affected.values()}
+    positions = sorted(by_position)
+    rest = positions[bisect_right(positions, after) :]
+    page = [by_position[position] for position in rest[: question.limit]]
+    runs, unknown = [], []
+    for each in page:
+        runs.append(_affected_run(catalog, each))
+        unknown += gaps_of(run := catalog.run(each.key), run.cutoff)
+        catalog.release_if_full()
+    cuts = {"depth": walk.goes_deeper, "runs": len(page) < len(positions)}
+    affected = {each.key for each in walk.affected.values()}
     others, has_more_unknown = gapped_runs(catalog, since)
-    unknown += [gap for gap in others if RunKey(gap.owner, gap.run) not in spread.affected]
-    writes = (written for each in affected for written in each.run.writes if written.cutoff > each.since)
-    readers = [] if spread.cut else unhashed_edits.later_readers(catalog, writes, spread.affected)
-    unknown[:0] = readers[: unhashed_edits.MAX_RUNS]
-    preloaded, has_more_preloaded = runs_that_preloaded(catalog, sources, since, spread.affected)
+    unknown += [gap for gap in others if RunKey(gap.owner, gap.run) not in affected]
+    doubtful = [] if any(cuts.values()) else _later_readers(catalog, page)
+    unknown[:0] = doubtful[: unhashed_edits.MAX_RUNS]
+    preloaded, has_more_preloaded = runs_that_preloaded(catalog, sources, since, affected)
     unknown[:0] = preloaded
-    has_more_unknown |= has_more_preloaded
-    cut = sorted(spread.cut) + ["unknown"] * (has_more_unknown or len(readers) > unhashed_edits.MAX_RUNS)
+    cuts["unknown"] = has_more_unknown or has_more_preloaded or len(doubtful) > unhashed_edits.MAX_RUNS
+    is_complete = not unknown and not any(cuts.values())
+    cuts["versions"] = len(seen) > _MAX_VERSIONS
+    cuts["kept_in"] = any(len(each.kept_in) > _MAX_KEPT_IN for each in page)
+    versions = [each.described(question.limit) for each in seen[:_MAX_VERSIONS]]
     target = question.target or question.match or ""
     return Impact(
         scoped_to=catalog.scoped_to,
         target=target,
+        totals=_totals(index, walk),
         runs=runs,
-        complete=not unknown and not cut,
+        next=rest[question.limit - 1].hex() if len(rest) > question.limit else None,
+        complete=is_complete,
         unknown=unknown,
-        versions=versions[:_MAX_VERSIONS],
-        first_seen=min((version.first_seen for version in versions), default=None),
-        last_seen=max((version.last_seen for version in versions), default=None),
-        users=sorted({run.on_behalf_of for run in runs if run.on_behalf_of}),
-        near_matches=[] if runs or target.lower().startswith("sha256:") else near_matches(catalog, target),
-        cut=cut + ["versions"] * (len(versions) > _MAX_VERSIONS),
-        graph=impact_graph(runs, versions[:_MAX_VERSIONS]),
+        versions=versions,
+        first_seen=versions[0].first_seen if seen else None,
+        last_seen=format_time(max(max(each.reads)[0] for each in seen)) if seen else None,
+        users=_users(catalog, walk.affected.values()),
+        near_matches=[]
+        if affected or target.lower().startswith("sha256:")
+        else near_matches(catalog, target),
+        cut=[name for name, is_cut in cuts.items() if is_cut],
+        graph=impact_graph(runs, versions),
     )
 
 
-def _reach_readers(
-    catalog: RunCatalog, sources: list[SourceSelector], since: int, spread: Spread
-) -> dict[RunKey, list[RecordedRead]]:
-    reads: dict[RunKey, list[RecordedRead]] = {}
+@dataclass(slots=True)
+class _SeenVersion:
+    path: str
+    repo: str
+    sha256: bytes
+    result_sha256: bytes
+    external: bool = False
+    reads: list[tuple[int, str]] = field(default_factory=list)
+    """The time of each, and its run."""
+
+    def described(self, limit: int) -> Version:
+        self.reads.sort()
+        runs = list(dict.fromkeys(run for _, run in self.reads))
+        return Version(
+            path=self.path,
+            repo=self.repo or None,
+            sha256=format_hash(self.sha256),
+            result_sha256=format_hash(self.result_sha256),
+            external=self.external,
+            first_seen=format_time(self.reads[0][0]),
+            last_seen=format_time(self.reads[-1][0]),
+            runs=runs[:limit],
+            run_count=len(runs),
+        )
+
+
+def _readers(
+    catalog: RunCatalog, sources: list[SourceSelector], since: int
+) -> tuple[dict[RunKey, int], list[_SeenVersion]]:
+    """When each run first read the source, and the versions that they saw, oldest first."""
+    tried: set[RunKey] = set()
+    readers: dict[RunKey, int] = {}
+    versions: dict[Hashable, _SeenVersion] = {}
     for run in (run for source in sources for run in runs_that_read(catalog, source)):
-        if run.key in reads:
-            continue
-        reads[run.key] = [
-            read
-            for read in run.reads
-            if read.until >= since and any(source.matches(read.access) for source in sources)
-        ]
-        if reads[run.key]:
-            spread.reach(run, max(since, reads[run.key][0].time))
-        if spread.cut:
-            del reads[run.key]
-            break
-    return reads
+        if run.key not in tried:
+            tried.add(run.key)
+            reads = [
+                read
+                for read in run.reads
+                if read.until >= since and any(source.matches(read.access) for source in sources)
+            ]
+            if reads:
+                readers[run.key] = max(since, reads[0].time)
+            for same in group_versions(reads):
+                catalog.snapshot.budget.hold(_BYTES_A_VERSION * _note(versions, run.key.name, same))
+            catalog.release_if_full()
+    return readers, sorted(versions.values(), key=lambda each: min(each.reads))
+
+
+def _note(versions: dict[Hashable, _SeenVersion], run: str, same: list[RecordedRead]) -> bool:
+    """Returns whether the version is a new one."""
+    access, count = same[0].access, len(versions)
+    seen = versions.setdefault(
+        version_of(access), _SeenVersion(access.path, access.repo, access.sha256, access.result_sha256)
+    )
+    seen.external |= any(read.access.external for read in same)
+    seen.reads += {(read.time, run) for read in (same[0], same[-1])}
+    return len(versions) > count
+
+
+def _position(affected: Affected) -> bytes:
+    """Nearest first, then earliest."""
+    return _CURSOR + ordinal(affected.depth) + ordinal(affected.since) + run_id(affected.key)
+
+
+def _totals(index: RunIndex, walk: DownstreamWalk) -> Totals:
+    totals = Totals(runs=len(walk.affected))
+    files: set[int] = set()
+    commits: set[str] = set()
+    for chunk in chunks(list(walk.affected)):
+        index.graph.fetch_runs(chunk)
+        for run in chunk:
+            affected, summary = walk.affected[run], index.graph.run(run)
+            totals.readers += affected.depth == 0
+            commits.update(affected.commits_keeping)
+            for act in summary.acts if summary else ():
+                if act.cutoff > affected.since:
+                    files.update(act.files)
+                    commits.add(act.commit)
+                    totals.actions += not act.files and not act.commit
+    totals.files, totals.commits = len(files), len(commits - {""})
+    return totals
+
+
+def _users(catalog: RunCatalog, affected: Iterable[Affected]) -> list[str]:
+    runs = {(each.key.owner, each.user): each.key for each in affected if each.user}
+    users = set()
+    for (_, user), key in runs.items():
+        records = catalog.run(key).records if user.startswith(PSEUDONYM_PREFIX) else []
+        users.add(catalog.person(user, records) or user)
+        catalog.release_if_full()
+    return sorted(users)
+
+
+def _later_readers(catalog: RunCatalog, affected: list[Affected]) -> list[Unknown]:
+    writes = (
+        written
+        for each in affected
+        for written in catalog.run(each.key).writes
+        if written.cutoff > each.since
+    )
+    return unhashed_edits.later_readers(catalog, writes, {each.key for each in affected})
 
 
 def _affected_run(catalog: RunCatalog, affected: Affected) -> AffectedRun:
-    run = affected.run
+    run = catalog.run(affected.key)
     changes = [change for change in run.changes if change.cutoff > affected.since]
-    feeds = sorted(affected.feeds, key=lambda feed: feed.via == "resource")
-    via = feeds[0].via if affected.depth else "source"
+    links = links_of(catalog, affected.feeds, naming_source=True)
+    via = links[0].via if affected.depth else "source"
+    appenders = ((catalog.run(key), position) for key, position in affected.kept_in[:_MAX_KEPT_IN])
     return AffectedRun(
         **actor_fields(catalog, run),
         depth=affected.depth,
         via=via,
         weak=via == "resource",
         since=format_time(affected.since),
-        fed_by=distinct_links(feed.link_to(feed.source) for feed in feeds),
+        fed_by=links,
         writes=describe_writes(run, (written for change in changes for written in change.writes)),
         commits=list(dict.fromkeys(commit_ids(changes) + affected.commits_keeping)),
         actions=describe_actions(changes),
-        kept_in=describe_other_writes(affected.kept_in),
+        kept_in=describe_other_writes(
+            (other, written) for other, at in appenders for written in other.writes[at : at + 1]
+        ),
     )
-
-
-def _versions(reads: dict[RunKey, list[RecordedRead]]) -> list[Version]:
-    readers = {id(read): key.name for key, of_run in reads.items() for read in of_run}
-    oldest_first = sorted((read for of_run in reads.values() for read in of_run), key=lambda read: read.time)
-    return [
-        Version(
-            path=same[0].access.path,
-            repo=same[0].access.repo or None,
-            sha256=format_hash(same[0].access.sha256),
-            result_sha256=format_hash(same[0].access.result_sha256),
-            external=any(read.access.external for read in same),
-            first_seen=format_time(same[0].time),
-            last_seen=format_time(same[-1].time),
-            runs=list(dict.fromkeys(readers[id(read)] for read in same)),
-        )
-        for same in group_versions(oldest_first)
-    ]

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.provenance.answers import RunDetail, Step
-from flight_recorder_processor.provenance.influence.upstream import Upstream
-from flight_recorder_processor.provenance.queries.run_list import UPSTREAM_RUNS_FOR_TAINT, summarise
+from flight_recorder_processor.provenance.influence.index import open_index
+from flight_recorder_processor.provenance.queries.run_list import summarise
 from flight_recorder_processor.provenance.runs.authority import (
     action_of,
     denials_before,
@@ -36,12 +36,14 @@ _PARTS_OF_A_CALL = (record_pb2.KIND_READS, record_pb2.KIND_RETRIEVAL)
 
 def run_detail(snapshot: Snapshot, name: str, owner: str | None = None) -> RunDetail:
     """Raises NotFound, or BadInput if several owners have such a run and `owner` does not choose."""
-    catalog = RunCatalog(snapshot)
-    run = catalog.only_run(name, owner)
+    with open_index(snapshot) as index:
+        catalog = index.catalog
+        run = catalog.only_run(name, owner)
+        summary = summarise(index, run)
     last_moment = run.changes[-1].cutoff if run.changes else run.cutoff
     return RunDetail(
         scoped_to=catalog.scoped_to,
-        summary=summarise(catalog, Upstream(catalog), run, UPSTREAM_RUNS_FOR_TAINT),
+        summary=summary,
         lease_status=lease_status(catalog, run.key.owner, run.claims.lease, last_moment),
         timeline=timeline_of(catalog, run),
         manifest=manifest_of(catalog, run, run.cutoff),

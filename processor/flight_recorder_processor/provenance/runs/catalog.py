@@ -1,6 +1,5 @@
 """Finds runs through the index, and remembers them for the length of one query."""
 
-import copy
 import heapq
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -21,10 +20,15 @@ from flight_recorder_processor.records.index_terms import (
     trace_term,
 )
 from flight_recorder_processor.store.snapshot import Snapshot
-from flight_recorder_processor.store.stored import Ref, Stored
+from flight_recorder_processor.store.stored import Ref, Stored, make_ref
+from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_proto.record_pb2 import KIND_PRUNE
 
 Postings = Iterable[tuple[bytes, list[Ref]]]
+
+# Parsed, and with what a run makes of it.
+_BYTES_A_RECORD = 2500
+_BYTES_WORTH_KEEPING = 40_000_000
 
 
 class RunCatalog:
@@ -32,6 +36,7 @@ class RunCatalog:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        self.bytes_held = 0
         self._records: dict[Ref, Stored | None] = {}
         self._traces: dict[tuple[str, bytes], Trace] = {}
         self._runs: dict[RunKey, RecordedRun] = {}
@@ -48,19 +53,38 @@ class RunCatalog:
     @cached_property
     def pruned_until(self) -> int:
         """The midnight before which records were dropped, or 0. A prune concerns every owner."""
-        unscoped = copy.copy(self.snapshot)
-        unscoped.caller = OPERATOR
-        prunes = unscoped.load(self.snapshot.refs(kind_term(KIND_PRUNE)))
+        prunes = self.snapshot.view(OPERATOR).load(self.snapshot.refs(kind_term(KIND_PRUNE)))
         return max((parse_time(stored.record.prune.before_day, 0) for stored in prunes), default=0)
 
     def load(self, refs: list[Ref]) -> list[Stored]:
         if wanted := [ref for ref in refs if ref not in self._records]:
-            loaded = self.snapshot.load(wanted)
+            loaded = self._counted(self.snapshot.load(wanted))
             if len(loaded) == len(wanted):
                 self._records.update(zip(wanted, loaded, strict=True))
             else:
                 self._records.update(dict.fromkeys(wanted) | {stored.ref: stored for stored in loaded})
         return [stored for ref in refs if (stored := self._records[ref])]
+
+    def load_range(self, log: Log, start: int, end: int) -> list[Stored]:
+        loaded = self._counted(list(self.snapshot.scan(log, start, end)))
+        self._records.update((make_ref(stored[:2]), stored) for stored in loaded)
+        return loaded
+
+    def release(self) -> None:
+        """Lets go of all that it has loaded. Runs and writes are then no longer the same objects."""
+        self._records, self._traces, self._runs = {}, {}, {}
+        self.snapshot.budget.hold(-self.bytes_held)
+        self.bytes_held = 0
+
+    def release_if_full(self) -> None:
+        if self.bytes_held > _BYTES_WORTH_KEEPING:
+            self.release()
+
+    def _counted(self, loaded: list[Stored]) -> list[Stored]:
+        size = sum(_BYTES_A_RECORD + 3 * len(stored.raw) for stored in loaded)
+        self.bytes_held += size
+        self.snapshot.budget.hold(size)
+        return loaded
 
     def find(self, *terms: bytes) -> list[Stored]:
         return self.load(self.snapshot.refs(*terms))

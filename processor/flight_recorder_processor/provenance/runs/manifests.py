@@ -85,10 +85,13 @@ def manifest_of(catalog: RunCatalog, run: RecordedRun, cutoff: int) -> Manifest:
 def group_versions(reads: Iterable[RecordedRead]) -> list[list[RecordedRead]]:
     groups: dict[Hashable, list[RecordedRead]] = {}
     for read in reads:
-        access = read.access
-        version = access.sha256 or (access.result_sha256, access.result_digest.hmac)
-        groups.setdefault((access.repo, access.path, access.identity.hmac, version), []).append(read)
+        groups.setdefault(version_of(read.access), []).append(read)
     return list(groups.values())
+
+
+def version_of(access: Access) -> Hashable:
+    version = access.sha256 or (access.result_sha256, access.result_digest.hmac)
+    return access.repo, access.path, access.identity.hmac, version
 
 
 def records_hash(records: Iterable[Stored]) -> bytes:

@@ -44,7 +44,7 @@ class Trace:
                 # Other facts may arise in a span that encloses many runs.
                 if record.span_id and (record.kind == KIND_SPAN or record.call.tool):
                     self._runs_by_span.setdefault(record.span_id, run)
-        self.unclaimed = unclaimed
+        self.claimed, self.unclaimed = claimed, unclaimed
         self._otherwise = next(iter(claimed)) if len(claimed) == 1 else trace_run_name(trace_id)
         self._is_shared = len(claimed) > 1
         self.members: dict[str, list[Stored]] = {}

@@ -177,11 +177,11 @@ class RecordedRun:
 
     def taint_before(self, cutoff: int) -> tuple[bool, int]:
         """Whether the run's own input was external, and its highest sensitivity."""
-        reached = [taint for taint, time in self._taint_times.items() if time < cutoff]
+        reached = [taint for taint, time in self.taint_times.items() if time < cutoff]
         return any(external for external, _ in reached), max((level for _, level in reached), default=0)
 
     @cached_property
-    def _taint_times(self) -> dict[tuple[bool, int], int]:
+    def taint_times(self) -> dict[tuple[bool, int], int]:
         marks = [(read.time, read.access.external, read.access.sensitivity) for read in self.reads]
         marks += [_declared_taint(record) for record in self._work if record.HasField("taint")]
         return {(external, level): time for time, external, level in sorted(marks, reverse=True)}

@@ -31,6 +31,8 @@ class Origin:
     writes: list[Written] = field(default_factory=list)
     commit: str = ""
     """The commit that was asked about."""
+    since_versions: frozenset[bytes] = frozenset()
+    """For kept text: the versions from which the change starts."""
 
 
 class FileOrigins(NamedTuple):
@@ -172,7 +174,9 @@ def kept_origins(
     seen: set[int] = set()
     for written in writes:
         for run, earlier in kept.before(written, seen, stop_at):
-            yield origin_of(run, earlier, "kept", commit)
+            origin = origin_of(run, earlier, "kept", commit)
+            origin.since_versions = stop_at
+            yield origin
 
 
 def origin_of(run: RecordedRun, written: Written, evidence: Evidence, commit: str = "") -> Origin:

@@ -11,7 +11,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, LogInUse, Refused, Unavailable
 from flight_recorder_processor.store.postgres.watchdog import Connection, SilenceWatch, Silent
-from flight_recorder_processor.store.tables.database import Row
+from flight_recorder_processor.store.tables.database import Reader, Row
 from flight_recorder_processor.store.tables.records import Log
 
 SCHEMA = "flight_recorder"
@@ -97,6 +97,9 @@ class _PostgresTransaction:
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> int:
         return self._connection.execute(_for_driver(sql), parameters, prepare=False).rowcount
 
+    def query(self, sql: str, parameters: Sequence[object]) -> list[Row]:
+        return self._connection.execute(_for_driver(sql), parameters, binary=True).fetchall()
+
 
 class PooledDatabase:
     def __init__(self, server: Server) -> None:
@@ -135,6 +138,12 @@ class PooledDatabase:
             connection.transaction(),
         ):
             yield _PostgresTransaction(connection)
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        with self.transaction() as transaction:
+            transaction.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            yield Reader(transaction.query, self.contains)
 
     def contains(self, column: str) -> str:
         return f"position(? IN {column}) > 0"
@@ -194,6 +203,7 @@ class FencedDatabase:
         self._claimed: set[Log] = set()
         self._lock = threading.Lock()
         self.query, self.contains, self.scrub = pooled.query, pooled.contains, pooled.scrub
+        self.reading = pooled.reading
 
     def claim(self, log: Log) -> None:
         with self._lock, self._server.translated_errors():

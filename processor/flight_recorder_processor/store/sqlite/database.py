@@ -9,7 +9,7 @@ from pathlib import Path
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, Unavailable
 from flight_recorder_processor.base.files import rename_durably
-from flight_recorder_processor.store.tables.database import Row
+from flight_recorder_processor.store.tables.database import Reader, Row
 from flight_recorder_processor.store.tables.schema import STORE_VERSION
 
 APPLICATION_ID = int.from_bytes(b"FlRc")
@@ -49,17 +49,22 @@ class SqliteDatabase:
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         with self._translated_errors():
-            try:
-                connection = self._readers.pop()
-            except IndexError:
-                connection = self._connect_reader()
+            connection = self._take_reader()
             try:
                 return connection.execute(sql, parameters).fetchall()
             finally:
-                if len(self._readers) < _IDLE_READERS:
-                    self._readers.append(connection)
-                else:
-                    connection.close()
+                self._return_reader(connection)
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        with self._translated_errors():
+            connection = self._take_reader()
+            try:
+                connection.execute("BEGIN")
+                yield Reader(lambda sql, values: connection.execute(sql, values).fetchall(), self.contains)
+            finally:
+                connection.rollback()
+                self._return_reader(connection)
 
     def stream(self, sql: str) -> Iterator[Row]:
         with self._translated_errors(), closing(self._connect_reader()) as connection:
@@ -129,6 +134,18 @@ class SqliteDatabase:
         return sqlite3.connect(
             uri, timeout=_BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
         )
+
+    def _take_reader(self) -> sqlite3.Connection:
+        try:
+            return self._readers.pop()
+        except IndexError:
+            return self._connect_reader()
+
+    def _return_reader(self, connection: sqlite3.Connection) -> None:
+        if len(self._readers) < _IDLE_READERS:
+            self._readers.append(connection)
+        else:
+            connection.close()
 
     def _connect_reader(self) -> sqlite3.Connection:
         if not self._writable and not self._path.exists():

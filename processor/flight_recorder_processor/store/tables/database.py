@@ -1,9 +1,9 @@
 """What a store needs of a database. SQL is written once, with `?` for parameters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import chain
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from flight_recorder_processor.base.errors import BadInput
 
@@ -23,10 +23,20 @@ class Transaction(Protocol):
         """Returns how many rows changed."""
 
 
+class Reader(NamedTuple):
+    """The reading half of a database."""
+
+    query: Callable[[str, Sequence[object]], list[Row]]
+    contains: Callable[[str], str]
+
+
 class Database(Protocol):
     """Safe to share between threads. Every fault is raised as Unavailable or DamagedLog."""
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]: ...
+
+    def reading(self) -> AbstractContextManager[Reader]:
+        """All of its queries see the database as the first one did. It holds up no writer."""
 
     def transaction(self) -> AbstractContextManager[Transaction]:
         """Commits on a normal exit, and rolls back on an exception."""

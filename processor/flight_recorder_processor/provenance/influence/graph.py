@@ -1,0 +1,183 @@
+"""The run index as summaries and channels. Its rows, by the first byte of their keys:
+
+    R run id                      the summary
+    C channel                     the channel
+    O channel, position, run id   the run has an outlet there
+    I channel, until, run id      the run has an inlet there
+    L label, start, run id, ...   the run is listed under that label (see `labels`)
+
+They are a function of the records alone, whatever the order in which those were taken in.
+"""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import msgspec
+
+from flight_recorder_processor.base.budgets import Budget
+from flight_recorder_processor.base.errors import DamagedLog
+from flight_recorder_processor.provenance.influence.labels import listing_keys
+from flight_recorder_processor.provenance.influence.rows import PAST_EVERY_KEY, Rows
+from flight_recorder_processor.provenance.influence.summaries import (
+    DIRECT,
+    ID_BYTES,
+    Channel,
+    Inlet,
+    Outlet,
+    Summary,
+)
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL, ordinal
+
+RUNS, _CHANNELS, _OUTLETS, _INLETS = b"R", b"C", b"O", b"I"
+
+_CACHED = 20_000
+_Row = TypeVar("_Row")
+_encode = msgspec.msgpack.Encoder().encode
+_SUMMARY, _CHANNEL = msgspec.msgpack.Decoder(Summary), msgspec.msgpack.Decoder(Channel)
+
+
+class InfluenceGraph:
+    """It holds every owner's runs. What is changed in place must be passed to `touch`, and then flushed."""
+
+    def __init__(self, rows: Rows, budget: Budget) -> None:
+        self.rows, self.budget = rows, budget
+        self._runs: dict[bytes, Summary | None] = {}
+        self._channels: dict[bytes, Channel | None] = {}
+        self._listings: dict[bytes, set[tuple[bytes, bytes]]] = {}
+        """For each changed run, its listing keys as they are in the rows."""
+        self._channels_existed: dict[bytes, bool] = {}
+
+    def run(self, run: bytes) -> Summary | None:
+        if run not in self._runs:
+            self.fetch_runs([run])
+        return self._runs[run]
+
+    def channel(self, name: bytes) -> Channel | None:
+        if name not in self._channels:
+            self.fetch_channels([name])
+        return self._channels[name]
+
+    def fetch_runs(self, runs: Iterable[bytes]) -> None:
+        """Looks up in one query what is about to be asked for one by one."""
+        if len(self._runs) > _CACHED and not self._listings:
+            self._runs = {}
+        if wanted := {run: None for run in runs if run not in self._runs}:
+            self._runs |= wanted
+            for key, value in self.rows.get([RUNS + run for run in wanted]).items():
+                self._runs[key[1:]] = read_summary(value)
+
+    def fetch_channels(self, names: Iterable[bytes]) -> None:
+        if len(self._channels) > 4 * _CACHED and not self._listings:
+            self._channels = {}
+        if wanted := {name: None for name in names if name not in self._channels}:
+            self._channels |= wanted
+            for key, value in self.rows.get([_CHANNELS + name for name in wanted]).items():
+                self._channels[key[1:]] = _decoded(_CHANNEL, value)
+
+    def fetch_feeding(self, inlets: Sequence[Inlet]) -> None:
+        names = [inlet.channel for inlet in inlets if inlet.outlet is None]
+        self.fetch_channels(names)
+        runs = [channel.runs_xor for name in names if (channel := self.channel(name)) and channel.count == 1]
+        self.fetch_runs([*runs, *(inlet.channel[len(DIRECT) :] for inlet in inlets if inlet.outlet)])
+
+    def outlets(
+        self, name: bytes, low: int = 0, high: int = LAST_ORDINAL, *, descending: bool = False
+    ) -> Iterator[tuple[bytes, Summary, Outlet]]:
+        """Those of a channel whose positions are from `low` to `high`, with their runs."""
+        channel = self.channel(name)
+        if channel is None or channel.earliest > high or low > high:
+            return
+        keys: Iterable[bytes]
+        if channel.count == 1:
+            keys = [ordinal(channel.earliest) + channel.runs_xor] if channel.earliest >= low else []
+        else:
+            keys = self.rows.scan(
+                _OUTLETS + name, ordinal(low), ordinal(high) + PAST_EVERY_KEY, descending=descending
+            )
+        for key in keys:
+            run, position = key[8:], int.from_bytes(key[:8])
+            if summary := self.run(run):
+                yield from ((run, summary, outlet) for outlet in summary.outlets_on(name, position))
+
+    def feeding(self, inlet: Inlet) -> Iterator[tuple[bytes, Summary, Outlet]]:
+        """The outlets that an inlet may take from, latest first."""
+        if inlet.outlet is None:
+            yield from self.outlets(inlet.channel, 0, inlet.until, descending=True)
+        elif summary := self.run(inlet.channel[len(DIRECT) :]):
+            yield inlet.channel[len(DIRECT) :], summary, inlet.outlet
+
+    def readers(self, ranges: Sequence[tuple[bytes, int, int]]) -> Iterator[tuple[bytes, bytes]]:
+        """Each channel, and a run with an inlet on it whose `until` is from a low time to a high one."""
+        scans = [(_INLETS + name, ordinal(low), ordinal(high) + PAST_EVERY_KEY) for name, low, high in ranges]
+        return ((key[1 : -8 - ID_BYTES], key[-ID_BYTES:]) for key in self.rows.scan_many(scans))
+
+    def touch(self, run: bytes) -> None:
+        """Call it before a change."""
+        if run not in self._listings:
+            self._listings[run] = listing_keys(run, self.run(run))
+
+    def touch_channel(self, name: bytes) -> Channel:
+        channel = self.channel(name)
+        self._channels_existed.setdefault(name, channel is not None)
+        channel = self._channels[name] = channel or Channel()
+        return channel
+
+    def put(self, run: bytes, summary: Summary | None) -> None:
+        """Its outlets and inlets can be found at once. The marks of its channels are left as they are."""
+        self.touch(run)
+        old, self._runs[run] = self._runs[run], summary
+        self.rows.change_keys(_port_keys(run, old), _port_keys(run, summary))
+        before, after = (set(each.outlets) if each else set() for each in (old, summary))
+        for outlet in before ^ after:
+            channel = self.touch_channel(outlet.channel)
+            channel.count += 1 if outlet in after else -1
+            channel.runs_xor = (int.from_bytes(channel.runs_xor) ^ int.from_bytes(run)).to_bytes(ID_BYTES)
+            channel.earliest = min(channel.earliest, outlet.position)
+        for outlet in before - after:
+            if (channel := self.touch_channel(outlet.channel)).earliest == outlet.position:
+                first = next(self.rows.scan(_OUTLETS + outlet.channel), None) if channel.count else None
+                channel.earliest = int.from_bytes(first[:8]) if first else LAST_ORDINAL
+
+    def flush(self) -> dict[bytes, Summary | None]:
+        """Turns the changes into rows. Returns the runs that were touched."""
+        for name, existed in self._channels_existed.items():
+            channel = self.touch_channel(name)
+            for front in channel.fronts:
+                front.marks = dict(sorted(front.marks.items()))
+            channel.fronts.sort(key=lambda front: msgspec.structs.astuple(front)[:-1])
+            self.rows.put(_CHANNELS + name, _encode(channel) if channel.count else None, existed=existed)
+            self._channels[name] = channel if channel.count else None
+        touched = {run: self._runs[run] for run in self._listings}
+        for run, summary in touched.items():
+            value = zlib.compress(_encode(summary), 1, -zlib.MAX_WBITS) if summary else None
+            self.rows.put(RUNS + run, value, existed=bool(self._listings[run]))
+            self.rows.change_keys(self._listings[run], listing_keys(run, summary))
+        self._listings, self._channels_existed = {}, {}
+        return touched
+
+
+def _port_keys(run: bytes, summary: Summary | None) -> set[tuple[bytes, bytes]]:
+    if summary is None:
+        return set()
+    keys = {(_OUTLETS + outlet.channel, ordinal(outlet.position) + run) for outlet in summary.outlets}
+    return keys | {(_INLETS + inlet.channel, ordinal(inlet.until) + run) for _, inlet in summary.inlets()}
+
+
+def read_summary(value: bytes) -> Summary:
+    """Raises DamagedLog."""
+    try:
+        return _decoded(_SUMMARY, zlib.decompress(value, -zlib.MAX_WBITS))
+    except (zlib.error, TypeError):
+        raise _damaged() from None
+
+
+def _decoded(decoder: "msgspec.msgpack.Decoder[_Row]", value: bytes) -> _Row:
+    try:
+        return decoder.decode(value)
+    except (msgspec.DecodeError, TypeError):
+        raise _damaged() from None
+
+
+def _damaged() -> DamagedLog:
+    return DamagedLog("A row of the run index cannot be read. Run `flight-recorder reindex`.")

@@ -1,0 +1,73 @@
+"""A run's taint and flags, from its summary, and the labels under which `runs` finds it."""
+
+from collections.abc import Iterator
+
+from flight_recorder_processor.provenance.influence.summaries import (
+    AMONG_OWN,
+    EXTERNAL,
+    WHOLE_RUN,
+    Marks,
+    Summary,
+)
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL, ordinal, tag
+from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITIES
+
+ALL = "all"
+
+_CLAIM_BYTES = 96
+_SEARCH_BYTES = 480
+
+
+def held(summary: Summary, cutoff: int = LAST_ORDINAL, *, scoped: bool) -> Marks:
+    """The marks that had reached a run by then: through anyone's runs, or if `scoped`, its owner's."""
+    return {
+        mark.removeprefix(AMONG_OWN): time
+        for mark, time in summary.parts[WHOLE_RUN].marks.items()
+        if time < cutoff and mark.startswith(AMONG_OWN) == scoped
+    }
+
+
+def sensitivity_in(marks: Marks) -> str | None:
+    return max(marks.keys() & SENSITIVITIES.keys(), key=SENSITIVITIES.__getitem__, default=None)
+
+
+def breaks_rule_of_two(summary: Summary, last_act: int, *, scoped: bool) -> bool:
+    """Taint only grows, so the last act had the most of it."""
+    marks = held(summary, last_act, scoped=scoped)
+    return EXTERNAL in marks and sensitivity_in(marks) in ("private", "secret")
+
+
+def labels_of(summary: Summary, *, scoped: bool) -> Iterator[str]:
+    """Each is a filter of `runs` that the run passes."""
+    yield from (ALL, f"owner {summary.owner}")
+    yield from [f"principal {summary.principal}"] * bool(summary.principal)
+    yield from [f"user {summary.user}"] * bool(summary.user)
+    yield from (f"flag {flag}" for flag in summary.flags)
+    if breaks_rule_of_two(summary, summary.last_act, scoped=scoped):
+        yield "flag rule_of_two"
+    marks = held(summary, scoped=scoped)
+    taints = [EXTERNAL] * (EXTERNAL in marks)
+    if (sensitivity := sensitivity_in(marks)) not in (None, "public"):
+        taints.append(str(sensitivity))
+    yield from (f"taint {taint}" for taint in taints or ["none"])
+
+
+def label_group(label: str) -> bytes:
+    return b"L" + tag(label)
+
+
+def search_text(text: str) -> bytes:
+    """A claim, or part of one, as the keys under ALL hold it."""
+    return text.casefold().encode()[:_CLAIM_BYTES]
+
+
+def listing_keys(run: bytes, summary: Summary | None) -> set[tuple[bytes, bytes]]:
+    """A key only narrows a search, so it is there if either view of the run has the label."""
+    if summary is None:
+        return set()
+    rest = ordinal(summary.started) + run + tag(summary.owner)
+    *names, purpose = summary.searchable
+    texts = [*map(search_text, dict.fromkeys([summary.name, summary.principal, summary.user, *names]))]
+    searched = b"\0".join([*texts, purpose.casefold().encode()])[:_SEARCH_BYTES]
+    labels = {*labels_of(summary, scoped=False), *labels_of(summary, scoped=True)}
+    return {(label_group(label), rest + searched if label == ALL else rest) for label in labels}

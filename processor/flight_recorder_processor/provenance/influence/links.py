@@ -1,0 +1,43 @@
+"""One step of influence, and how an answer shows it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from flight_recorder_processor.provenance.answers import Link, Via
+from flight_recorder_processor.provenance.influence.summaries import WHOLE_RUN
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
+from flight_recorder_processor.provenance.runs.identity import format_hash
+from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_proto.record_pb2 import Access
+
+MAX_LINKS = 10
+"""Of one run, in one direction. Everyone reads what the author of a rules file wrote."""
+
+
+class Feed(NamedTuple):
+    source: RunKey
+    write: int
+    """The position, among the source's writes, of what it passed on."""
+    target: RunKey
+    via: Via
+
+
+def links_of(catalog: RunCatalog, feeds: Iterable[Feed], *, naming_source: bool) -> list[Link]:
+    """The weak ones last, and only where no hash ties the same two runs through that file."""
+    links: dict[tuple[RunKey, str, str, str], Link] = {}
+    for feed in sorted(feeds, key=lambda feed: feed.via == "resource"):
+        writes = () if feed.write == WHOLE_RUN else catalog.run(feed.source).writes[feed.write :]
+        # A prune that is under way has taken records that the index still knows.
+        access = writes[0].access if writes else Access()
+        other = feed.source if naming_source else feed.target
+        link = Link(
+            run=other.name,
+            owner=other.owner,
+            via=feed.via,
+            path=access.path or None,
+            repo=access.repo or None,
+            sha256=format_hash(access.sha256),
+        )
+        via = "content" if feed.via == "resource" else feed.via
+        links.setdefault((other, via, access.repo, access.path), link)
+    return list(links.values())

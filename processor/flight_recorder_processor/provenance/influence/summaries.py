@@ -1,0 +1,217 @@
+"""What the run index holds of a run: where influence enters and leaves it, and what has reached it.
+
+Runs are not tied pair by pair, since all the readers of one file may hang on all of its writers. A run puts
+out on a *channel* (a content, a name, a conversation) and others take in from it. A *mark*, such as
+`external`, passes from an outlet to an inlet by the one rule in `arrival`, in both directions of a search.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from hashlib import blake2b
+from operator import attrgetter
+from typing import TypeVar
+
+from msgspec import Struct
+
+from flight_recorder_processor.provenance.answers import Via
+from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL
+
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
+
+Marks = dict[str, int]
+"""Each with the time from which it is held. The names are EXTERNAL and those of the sensitivities."""
+
+EXTERNAL = "external"
+AMONG_OWN = "."
+"""Before a mark's name: it came through the runs of one owner alone, so that owner may be told of it."""
+
+ID_BYTES = 10
+WHOLE_RUN = -1
+"""In place of a write's position."""
+
+# The first byte of a channel. Those of contents and names are their index terms'.
+CONTENT, HASHED_NAME, UNHASHED_NAME, TRIVIAL_CONTENT = b"c", b"w", b"x", b"y"
+APPENDS, TURNS, CHILDREN = b"a", b"v", b"s"
+DIRECT = b"r"
+"""A run's id follows. It stands for the inlets that name one of that run's outlets."""
+
+
+def run_id(key: RunKey) -> bytes:
+    return blake2b(f"{len(key.owner)}:{key.owner}{key.name}".encode(), digest_size=ID_BYTES).digest()
+
+
+class Outlet(Struct, array_like=True, frozen=True):
+    channel: bytes
+    began: int
+    cutoff: int = LAST_ORDINAL
+    """What reached the run before this time goes out."""
+    write: int = WHOLE_RUN
+    """Its position among the run's writes."""
+    repo: int = 0
+    identity: int = 0
+    """Tags of where it was written. 0 may be anywhere."""
+    is_carried: bool = False
+    replaced: int = 0
+    """The tag of the path, if the write kept nothing of what was there."""
+
+    @property
+    def position(self) -> int:
+        """Where it stands in its channel."""
+        return self.cutoff if self.channel[:1] == APPENDS else self.began
+
+
+EVERYTHING = Outlet(b"", 0)
+"""All that a run holds, for its children and for the next turn of its conversation."""
+
+
+class Inlet(Struct, array_like=True, frozen=True):
+    channel: bytes
+    via: Via
+    time: int
+    until: int
+    """What went out by this time comes in."""
+    repo: int = 0
+    identity: int = 0
+    moves: bool = False
+    """A commit or a rename takes in the write that it moves, and not what that kept."""
+    outlet: Outlet | None = None
+    """For a DIRECT channel."""
+
+    def fits(self, repo: int, identity: int, *, is_carried: bool, is_kept: bool) -> bool:
+        return (
+            (self.repo == repo or not self.repo or not repo)
+            and (self.identity == identity or not self.identity or not identity)
+            and not (is_kept and self.moves)
+            and not (is_carried and self.via == "kept")
+        )
+
+    def takes(self, outlet: Outlet, part: int) -> bool:
+        """Of an outlet of its channel, from one part of that run."""
+        if self.outlet is not None and self.outlet != outlet:
+            return False
+        return outlet.began <= self.until and self.fits(
+            outlet.repo, outlet.identity, is_carried=outlet.is_carried, is_kept=part != WHOLE_RUN
+        )
+
+
+def departure(outlet: Outlet, held_since: int) -> int | None:
+    return max(outlet.began, held_since) if held_since < outlet.cutoff else None
+
+
+def arrival(inlet: Inlet, departed: int) -> int | None:
+    return max(inlet.time, departed) if departed <= inlet.until else None
+
+
+class Part(Struct, array_like=True):
+    """A run, or the earlier text that one of its appends kept. The run has not read that text."""
+
+    inlets: list[Inlet] = []
+    marks: Marks = {}
+
+
+class SourceRead(Struct, array_like=True, frozen=True):
+    time: int
+    path: str
+    repo: str
+    external: bool
+
+
+class Act(Struct, array_like=True):
+    cutoff: int
+    commit: str
+    files: list[int]
+    """A number for each."""
+
+
+class Summary(Struct, array_like=True, dict=True):
+    owner: str
+    name: str
+    started: int
+    cutoff: int
+    first_arrival: int
+    principal: str
+    user: str
+    searchable: list[str]
+    flags: list[str]
+    """Those that its own records show."""
+    own: Marks
+    sources: list[SourceRead]
+    acts: list[Act]
+    last_act: int
+    """The cut-off of the last one that was not refused."""
+    outlets: list[Outlet]
+    parts: dict[int, Part]
+    """By WHOLE_RUN, and by the position of each append."""
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey(self.owner, self.name)
+
+    def parts_behind(self, outlet: Outlet) -> tuple[int, ...]:
+        is_append = outlet.write != WHOLE_RUN and outlet.write in self.parts
+        return (WHOLE_RUN, outlet.write) if is_append else (WHOLE_RUN,)
+
+    def outlets_of(self, part: int) -> list[Outlet]:
+        return self.outlets if part == WHOLE_RUN else self._by_write.get(part, [])
+
+    def outlets_on(self, channel: bytes, position: int) -> list[Outlet]:
+        return self._by_place.get((channel, position), [])
+
+    def inlets(self) -> Iterator[tuple[int, Inlet]]:
+        return ((number, inlet) for number, part in self.parts.items() for inlet in part.inlets)
+
+    def inlets_on(self, channel: bytes) -> list[tuple[int, Inlet]]:
+        return self._inlets_by_channel.get(channel, [])
+
+    def commit_of(self, write: int) -> str:
+        for act in self.acts:
+            if (write := write - len(act.files)) < 0:
+                return act.commit
+        return ""
+
+    def departures(self, outlet: Outlet, part: int) -> Marks:
+        marks = self.parts[part].marks.items()
+        return {mark: time for mark, since in marks if (time := departure(outlet, since)) is not None}
+
+    @cached_property
+    def _by_place(self) -> dict[tuple[bytes, int], list[Outlet]]:
+        return _grouped(self.outlets, attrgetter("channel", "position"))
+
+    @cached_property
+    def _inlets_by_channel(self) -> dict[bytes, list[tuple[int, Inlet]]]:
+        return _grouped(self.inlets(), lambda item: item[1].channel)
+
+    @cached_property
+    def _by_write(self) -> dict[int, list[Outlet]]:
+        return _grouped(self.outlets, attrgetter("write"))
+
+
+def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+class Front(Struct, array_like=True):
+    """The earliest departure of each mark from the outlets of a channel that no inlet can tell apart."""
+
+    owner: str
+    repo: int
+    identity: int
+    is_carried: bool
+    is_kept: bool
+    marks: Marks
+
+
+class Channel(Struct, array_like=True):
+    """Enough to tell what an inlet takes in, however many outlets there are."""
+
+    count: int = 0
+    earliest: int = LAST_ORDINAL
+    """The lowest position of an outlet."""
+    runs_xor: bytes = bytes(ID_BYTES)
+    """Of the outlets' run ids. Most channels have one outlet, and this is then its run."""
+    fronts: list[Front] = []
