@@ -42,6 +42,8 @@ class Entry(Struct, kw_only=True):
     """None means all of it."""
     sha256: str | None
     result_sha256: str | None
+    result_digest: str | None = None
+    """Keyed, for a tool's own answer."""
     origin: str
     external: bool
     sensitivity: str | None

@@ -169,6 +169,17 @@ def test_a_conflicting_record_is_flagged_and_can_hide_no_read(history):
     assert history.runs().runs[0].flags == ["conflict"]
 
 
+def test_each_distinct_answer_of_a_tool_is_an_entry(history):
+    answers = [
+        record_pb2.Access(path="tool://get_email", result_digest={"hmac": hmac})
+        for hmac in (b"a", b"b", b"a")
+    ]
+    with history.run("run_a") as run:
+        run.fact(record_pb2.KIND_READS, reads=answers)
+    entries = history.manifest("run_a").entries
+    assert [(entry.result_digest, entry.count) for entry in entries] == [("hmac:61", 2), ("hmac:62", 1)]
+
+
 def test_a_failed_call_is_neither_a_read_nor_a_write(history):
     failure = {"status": {"code": 2}, "trace_id": TRACE}
     failed = (

@@ -162,6 +162,7 @@ def _entry(reads: list[RecordedRead], deadlines: list[tuple[int, int]]) -> Entry
         ranges=ranges or None,
         sha256=format_hash(best.sha256),
         result_sha256=format_hash(next((each.result_sha256 for each in accesses if each.result_sha256), b"")),
+        result_digest=f"hmac:{best.result_digest.hmac.hex()}" if best.result_digest.hmac else None,
         origin=_ORIGINS.get(best.origin, "inferred"),
         external=any(access.external for access in accesses),
         sensitivity=SENSITIVITY_NAMES.get(max(access.sensitivity for access in accesses)),
