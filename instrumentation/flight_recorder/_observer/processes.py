@@ -17,10 +17,13 @@ from typing import Any
 from flight_recorder._context.observing import is_observing
 from flight_recorder._context.run_scope import current_context
 from flight_recorder._context.scope import Scope, current_observation, current_scope
+from flight_recorder._observer import filtered_spawns
+from flight_recorder._observer.filtered_spawns import words_of
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.loops import off_loop
+from flight_recorder_client.calls.filtered_processes import is_filtered, will_filter
 from flight_recorder_client.calls.observation import WHEN_OPENING, Observation
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.config.settings import PREFIX
@@ -58,6 +61,7 @@ def install(patches: Patches) -> None:
     WHEN_OPENING.append(_watch_tree)
     patches.on_undo(lambda: WHEN_OPENING.remove(_watch_tree))
     servers.adopt_children()
+    filtered_spawns.install(patches)
 
 
 @harmless
@@ -85,11 +89,11 @@ def audit_handlers() -> dict[str, Callable[..., None]]:
 
     def on_spawn(observation: Observation, program: Any, argv: Any, environment: object) -> None:
         if not is_runtime_at_work(observation.call.anchor):
-            _observe(observation, _words(argv) or [os.fsdecode(program)], os.getcwd())
+            _observe(observation, words_of(argv) or [os.fsdecode(program)], os.getcwd())
 
     def on_exec(observation: Observation, program: Any, argv: Any, environment: object) -> None:
         if not is_runtime_at_work(observation.call.anchor):
-            _observe(observation, _words(argv) or [os.fsdecode(program)], os.getcwd(), is_watched=False)
+            _observe(observation, words_of(argv) or [os.fsdecode(program)], os.getcwd(), is_watched=False)
 
     def on_forkpty(observation: Observation) -> None:
         observation.process_starting("fork", os.getcwd())
@@ -137,6 +141,8 @@ def _started(pid: int) -> None:
     if own_work.depth or pid is None:
         return
     with own_work:
+        if is_filtered(pid):
+            return
         if observation := current_observation():
             observation.trees.process_started(pid)
         else:
@@ -147,7 +153,7 @@ def _started(pid: int) -> None:
 def _inherit(files: list[Any]) -> None:
     """A child can read these without opening them."""
     observation = current_observation()
-    if observation is None or configuration().settings.watch == "off":
+    if observation is None or configuration().settings.watch == "off" or observation.trees.has_traced_process:
         return
     for file in files:
         with suppress(OSError, ValueError, AttributeError):
@@ -162,11 +168,13 @@ def _inherit(files: list[Any]) -> None:
 def _on_loop(*, shell: bool) -> Wrapper:
     """Listing the work tree and waiting for the recorder must not hold up an event loop."""
 
-    async def start(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    async def start(wrapped: Callable[..., Any], loop: object, args: Any, kwargs: Any) -> Any:
         environment = None
         if scope := _active_scope():
             context, folder, given = contextvars.copy_context(), kwargs.get("cwd"), kwargs.get("env")
-            environment = await off_loop(lambda: context.run(_prepare, scope, args[1:], shell, folder, given))
+            # uvloop spawns from C, on the loop's own thread, which must not be given a filter.
+            prepare = functools.partial(_prepare, may_filter=isinstance(loop, asyncio.BaseEventLoop))
+            environment = await off_loop(lambda: context.run(prepare, scope, args[1:], shell, folder, given))
         if environment is not None:
             _prepared.set(environment)
             kwargs = kwargs | {"env": environment}
@@ -181,12 +189,14 @@ def _on_loop(*, shell: bool) -> Wrapper:
 def _system(original: Callable[[Any], int]) -> Callable[[Any], int]:
     def system(command: Any) -> int:
         scope = _active_scope() if is_observing() else None
-        environment = scope and _prepare(scope, command, True, None, None)
+        environment = scope and _prepare(
+            scope, command, True, None, None, may_filter=isinstance(command, str)
+        )
         if not environment or not isinstance(command, str):
             return original(command)
         _inherit([0])
         changed = (f"{name}={shlex.quote(value)}" for name, value in environment.items() - os.environ.items())
-        return original(f"export {' '.join(changed) or 'TRACEPARENT'}; {command}")
+        return filtered_spawns.system(original, command, f"export {' '.join(changed) or 'TRACEPARENT'}")
 
     return system
 
@@ -195,7 +205,7 @@ def _forkpty(original: Callable[[], tuple[int, int]]) -> Callable[[], tuple[int,
     def forkpty() -> tuple[int, int]:
         """pexpect starts its shells this way. The child's stdin may not be its terminal yet."""
         pid, terminal = original()
-        if pid and is_observing():
+        if pid and is_observing() and not own_work.depth:
             servers.add(pid)
         return pid, terminal
 
@@ -220,28 +230,33 @@ def _active_scope() -> Scope | None:
 
 
 @harmless
-def _prepare(scope: Scope, command: object, shell: bool, folder: Any, given: Any) -> dict[str, str] | None:
+def _prepare(
+    scope: Scope, command: object, shell: bool, folder: Any, given: Any, *, may_filter: bool = True
+) -> dict[str, str] | None:
     """Records the start, and returns the child's environment."""
     with own_work:
         if observation := current_observation():
-            words = _words(command)
+            words = words_of(command)
             where = os.path.abspath(os.fsdecode(folder) if folder else ".")
-            harmless(_observe)(observation, ["sh", "-c", *words[:1]] if shell else words, where)
+            words = ["sh", "-c", *words[:1]] if shell else words
+            harmless(_observe)(observation, words, where, traced=bool(may_filter and will_filter(words)))
         _send_reads(scope)
         return _child_environment(given)
 
 
-def _observe(observation: Observation, words: list[str], folder: str, *, is_watched: bool = True) -> None:
+def _observe(
+    observation: Observation, words: list[str], folder: str, *, is_watched: bool = True, traced: bool = False
+) -> None:
     # Only the program's name: the rest of a command line is content.
     observation.process_starting(
-        _program_name(words[0]) if words else "", folder if is_watched else None, words
+        _program_name(words[0]) if words else "", folder if is_watched else None, words, traced=traced
     )
     trust, began = observation.call.profile.trust, time.time_ns()
     for read in shell_reads(words):
         path = os.path.join(folder, read.target)
         if is_url(read.target):
             access = named_access(read.target, ORIGIN_INFERRED, trust)
-        elif os.path.isdir(path) and observation.trees.covers(os.path.realpath(path)):
+        elif traced or (os.path.isdir(path) and observation.trees.covers(os.path.realpath(path))):
             continue
         elif os.path.exists(path) and not is_ignored_path(path, False) and not observation.is_temporary(path):
             access = file_access(path, ORIGIN_INFERRED, trust)
@@ -294,9 +309,3 @@ def _child_environment(given: Mapping[Any, Any] | None) -> dict[str, str] | None
     if PREFIX + "RUN" in chosen:
         ours[PREFIX + "PARENT_RUN"] = context.run
     return environment | {name: value for name, value in ours.items() if name not in chosen}
-
-
-def _words(command: object) -> list[str]:
-    # An iterator would be used up by reading it.
-    words = command if isinstance(command, list | tuple) else [command]
-    return [os.fsdecode(word) for word in words if isinstance(word, str | bytes | os.PathLike)]

@@ -85,7 +85,7 @@ class Observation:
 
     @property
     def has_changes(self) -> bool:
-        return self._changes is not None or self.trees.has_process
+        return self._changes is not None or self.trees.has_process or self.trees.has_traced_process
 
     def file_read(self, path: str) -> None:
         call, began = self.call, time.time_ns()

@@ -27,6 +27,7 @@ class TreeWatch:
     """Falls back on scanning a tree that cannot be watched. Its methods belong inside `own_work`."""
 
     has_process = False
+    has_traced_process = False
     _servers: Sequence[ServerState] = ()
     _used_servers: list[ServerState] | None = None
 
@@ -59,6 +60,7 @@ class TreeWatch:
         self._note_process(program, windows[0], 0)
 
     def process_traced(self) -> None:
+        self.has_traced_process = True
         for window in filter(None, self._windows.values()):
             window.has_traced_process = True
 

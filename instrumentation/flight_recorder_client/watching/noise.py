@@ -1,7 +1,6 @@
 """What a process opens that is no file of the project: installed packages, caches, and our own files."""
 
 import os
-import re
 from functools import lru_cache
 
 from flight_recorder_client.config.current import configuration
@@ -15,7 +14,6 @@ _NOISE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _RECORDER_FILES = ("records.db", "erasable.db")
 MARKERS = frozenset({*_NOISE_MARKERS, *_RECORDER_FILES})
 """The names of the files by which a folder is known to be either."""
-_BYTECODE = re.compile(r"(.*)/__pycache__/([^/]+?)\.\w+-\d+[^/]*\.pyc")
 
 
 def is_noise_folder(folder: str) -> bool:
@@ -30,14 +28,6 @@ def is_our_folder(folder: str) -> bool:
     """The spool, or a recorder's data."""
     is_spool = folder == _real(str(configuration().settings.spool))
     return is_spool or all(os.access(f"{folder}/{each}", os.F_OK) for each in _RECORDER_FILES)
-
-
-def source_of(path: str) -> str | None:
-    """The file that cached bytecode stands for, or any other file itself. None if it stands for nothing."""
-    if "/__pycache__/" not in path:
-        return path
-    found = _BYTECODE.fullmatch(path)
-    return f"{found[1]}/{found[2]}.py" if found else None
 
 
 @lru_cache(maxsize=4)

@@ -22,8 +22,9 @@ from flight_recorder_client.resources.file_hashes import FileHash, hash_file, st
 from flight_recorder_client.resources.work_trees import repository_of
 from flight_recorder_client.resources.writes import entry_status, removal, set_renamed, written
 from flight_recorder_client.runs.run import Run
+from flight_recorder_client.watching.bytecode import source_of
 from flight_recorder_client.watching.git_commands import is_bookkeeping, is_git, shows_history
-from flight_recorder_client.watching.noise import is_noise_folder, is_our_folder, source_of
+from flight_recorder_client.watching.noise import is_noise_folder, is_our_folder
 from flight_recorder_client.watching.shown import ShownText
 from flight_recorder_proto.record_pb2 import (
     ORIGIN_INFERRED,

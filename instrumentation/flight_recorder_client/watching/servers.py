@@ -25,7 +25,7 @@ class ServerState(NamedTuple):
     folder: str
 
     def has_worked(self) -> bool:
-        return not self.bytes_read or _bytes_read(self.pid, MAX_DEPTH) != self.bytes_read
+        return not self.bytes_read or bytes_read_by(self.pid) != self.bytes_read
 
 
 def add(pid: int) -> None:
@@ -66,17 +66,17 @@ def running() -> list[ServerState]:
             continue
         with suppress(OSError):
             program, folder = _text(f"/proc/{pid}/comm").strip(), os.readlink(f"/proc/{pid}/cwd")
-            states.append(ServerState(pid, _bytes_read(pid, MAX_DEPTH), program, folder))
+            states.append(ServerState(pid, bytes_read_by(pid), program, folder))
     return states
 
 
-def _bytes_read(pid: int, depth: int) -> int | None:
+def bytes_read_by(pid: int, depth: int = MAX_DEPTH) -> int | None:
     try:
         own = int(_text(f"/proc/{pid}/io").split()[1])
     except (OSError, ValueError, IndexError):
         return None
     children = _children(f"/proc/{pid}/task/{pid}") if depth else []
-    return own + sum(_bytes_read(child, depth - 1) or 0 for child in children)
+    return own + sum(bytes_read_by(child, depth - 1) or 0 for child in children)
 
 
 def _children(thread: str) -> list[int]:

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import quote
 
 import httpx
@@ -21,6 +21,7 @@ from flight_recorder_client.transport.errors import DeliveryError
 from flight_recorder_client.transport.http import tls_context
 from flight_recorder_processor.base.errors import BadInput, Refused, Unavailable
 from flight_recorder_processor.cli.options import ConfigFile, Data
+from flight_recorder_processor.cli.run_program import watch_program
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.channel import running_server
 
@@ -42,17 +43,26 @@ _INSTRUMENT = (
 
 def run(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The agent to start.")],
+    watch: Annotated[
+        Literal["tree", "process", "off"] | None,
+        typer.Option(help="How to see what processes open. By default FLIGHT_RECORDER_WATCH, or tree."),
+    ] = None,
     data: Data = None,
     config: ConfigFile = None,
 ) -> None:
-    """Check that an agent can be recorded, then start it."""
-    python = _python_of(command)
+    """Check that an agent, in any language, can be recorded, then start it."""
+    if watch:
+        os.environ["FLIGHT_RECORDER_WATCH"] = watch
+    own_python = _python_of(command)
+    python = own_python or sys.executable
     url = os.environ.get("FLIGHT_RECORDER_URL", "").rstrip("/") or _local_recorder(config, data)
     token = os.environ.get("FLIGHT_RECORDER_TOKEN", "").strip()
     environment = {**os.environ, "FLIGHT_RECORDER_URL": url, **_span_variables(url, token)}
     _check_recorder(url, token)
     if _check_agent_side(python, environment):
         environment |= _process_run().to_environment()
+    if own_python is None:
+        watch_program(command, _instrumented(python, []), environment)
     # The command takes this process's place, so signals, the terminal and the exit code are its own.
     os.execve(python, _instrumented(python, command), environment)
 
@@ -65,14 +75,14 @@ def _instrumented(python: str, command: list[str]) -> list[str]:
     return [python, "-P", "-c", _INSTRUMENT, *command]
 
 
-def _python_of(command: list[str]) -> str:
-    """The Python that the command is, or names in its first line. Otherwise ours."""
+def _python_of(command: list[str]) -> str | None:
+    """The Python that the command is, or names in its first line."""
     program = shutil.which(command[0])
     if program is None:
         raise BadInput(f"Cannot run {command[0]}: it is not on PATH, or not executable.")
     words = [program, *command[1:]] if _is_python(program) else _shebang(program)
     if not words or not _is_python(words[0]):
-        return sys.executable
+        return None
     options = iter(words[1:])
     for option in options:
         if not option.startswith("-") or option[:2] in ("-c", "-m"):
