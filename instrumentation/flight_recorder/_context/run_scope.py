@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Mapping
 
@@ -29,6 +30,7 @@ LINGER_SECONDS = 600
 # By the environment's run, the trace and the request's user.
 _ambient: OrderedDict[tuple[str, bytes, str], Run] = OrderedDict()
 _ambient_lock = threading.RLock()
+_recognised: "weakref.WeakSet[Run]" = weakref.WeakSet()
 
 
 class RunScope(Activity):
@@ -198,13 +200,15 @@ def recognised_run(earlier: Run | None) -> Run:
     run.provenance.conversation.CopyFrom(conversation)
     run.trace_id = spans.span_ids(trace.get_current_span())[0] or run.trace_id
     run.is_recognised, run.lapses = True, _has_lapsed
+    with _ambient_lock:
+        _recognised.add(run)
     return run
 
 
 def _has_lapsed(run: Run) -> bool:
     """No block ends a recognised run, and its thread may go on to other work, or to another user's."""
-    user = spans.request_user()
-    return run.idle_seconds > LINGER_SECONDS or user not in (None, "", run.provenance.on_behalf_of)
+    is_for_another = spans.request_user() not in (None, "", run.provenance.on_behalf_of)
+    return run.is_over or is_for_another or run.idle_seconds > LINGER_SECONDS
 
 
 def current_context() -> RunContext | None:
@@ -255,9 +259,11 @@ def _ambient_run() -> Run:
 
 def forget_ambient_runs() -> None:
     with _ambient_lock:
-        runs = list(_ambient.values())
+        runs = [*_ambient.values(), *_recognised]
         _ambient.clear()
+        _recognised.clear()
     for run in runs:
+        run.is_over |= run.is_recognised
         run.close()
 
 

@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.frameworks import Rig
+from tests.support.scripted_providers import ScriptedProviders
 from tests.support.server import Server
 
 pytest.register_assert_rewrite("tests.support.framework_checks")
@@ -20,4 +21,10 @@ def pytest_generate_tests(metafunc):
 def rig(tmp_path_factory):
     home = tmp_path_factory.mktemp("frameworks")
     with Server(home / "data") as server, closing(Rig(server, home)) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def providers():
+    with closing(ScriptedProviders()) as started:
         yield started

@@ -5,7 +5,6 @@ from contextlib import closing
 import pytest
 
 from tests.support.scripted_model import Loopback, QuietHandler
-from tests.support.scripted_providers import ScriptedProviders
 
 AGENT = ("main", "plain_loops")
 RULES = (
@@ -31,12 +30,6 @@ WAYS = [
 class HangingUp(QuietHandler):
     def do_POST(self):
         self.body()
-
-
-@pytest.fixture(scope="module")
-def providers():
-    with closing(ScriptedProviders()) as started:
-        yield started
 
 
 @pytest.fixture

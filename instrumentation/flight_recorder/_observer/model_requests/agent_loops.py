@@ -122,7 +122,7 @@ def _earlier_loop(
     best, best_rank = None, (1, False)
     for loop in _loops:
         is_candidate = loop.run is run if run and not run.is_recognised else loop.run.is_recognised
-        if is_candidate and loop.user == user:
+        if is_candidate and loop.user == user and not loop.run.is_over:
             rank = loop.signs_of_going_on(request, marks), loop.run is run
             if rank >= best_rank:
                 best, best_rank = loop, rank

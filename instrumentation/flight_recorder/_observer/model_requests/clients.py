@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from flight_recorder._context.scope import SCOPE, set_for_block
-from flight_recorder._observer.model_requests import responses
 from flight_recorder._observer.model_requests.exchange import (
     Exchange,
     LoopExchange,
@@ -13,6 +12,13 @@ from flight_recorder._observer.model_requests.exchange import (
     exchange_for,
 )
 from flight_recorder._observer.model_requests.gate import Gate
+from flight_recorder._observer.model_requests.responses import (
+    gated,
+    in_aiohttp,
+    in_httpx,
+    in_urllib,
+    in_urllib3,
+)
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
 
@@ -25,7 +31,7 @@ PassOn = Callable[[Any, Gate], Any]
 def install(patches: Patches) -> None:
     """After the observer's other patches, so that these are outside them."""
     points: list[tuple[str, str, Wrapper]] = [
-        ("urllib.request", "OpenerDirector.open", _sending(_urllib_request, responses.gated_urllib)),
+        ("urllib.request", "OpenerDirector.open", _sending(_urllib_request, partial(gated, in_urllib))),
         ("urllib3", "HTTPConnectionPool.urlopen", _sending(_urllib3_request, _pass_urllib3)),
         ("requests", "Session.send", _sending(_prepared_request, _pass_requests)),
         ("aiohttp", "ClientSession._request", _sending_async(_aiohttp_request, _pass_aiohttp)),
@@ -112,26 +118,23 @@ def _aiohttp_request(method: object, str_or_url: object, **options: Any) -> tupl
 
 
 def _pass_httpx(response: Any, gate: Gate) -> Any:
-    if hasattr(response, "_content"):
-        gate.pass_whole(response.content)
-    else:
-        responses.gate_httpx(response, gate, is_async=False)
+    if not hasattr(response, "_content"):
+        return gated(in_httpx, response, gate)
+    gate.pass_whole(response.content)
     return response
 
 
 async def _pass_httpx_async(response: Any, gate: Gate) -> Any:
-    if hasattr(response, "_content"):
-        await gate.pass_whole_async(response.content)
-    else:
-        responses.gate_httpx(response, gate, is_async=True)
+    if not hasattr(response, "_content"):
+        return gated(partial(in_httpx, is_async=True), response, gate)
+    await gate.pass_whole_async(response.content)
     return response
 
 
 async def _pass_aiohttp(response: Any, gate: Gate) -> Any:
-    if response._body is not None:  # a middleware has read it
-        await gate.pass_whole_async(response._body)
-    else:
-        responses.gate_aiohttp(response, gate)
+    if (body := getattr(response, "_body", None)) is None:
+        return gated(in_aiohttp, response, gate)
+    await gate.pass_whole_async(body)  # a middleware has read it
     return response
 
 
@@ -144,7 +147,7 @@ def _pass_requests(response: Any, gate: Gate) -> Any:
 
 
 def _pass_urllib3(response: Any, gate: Gate) -> Any:
-    if body := getattr(response, "_body", None):
-        gate.pass_whole(body)
-        return response
-    return responses.gated_urllib3(response, gate)
+    if not (body := getattr(response, "_body", None)):
+        return gated(in_urllib3, response, gate)
+    gate.pass_whole(body)
+    return response

@@ -49,6 +49,10 @@ class Gate:
         if rest:
             yield rest
 
+    def give_up(self) -> None:
+        """The body cannot be reached. A reply that was never read leaves a gap."""
+        self._exchange.replied()
+
     def _feed(self, chunk: bytes) -> bytes:
         """What may pass now."""
         passed: list[bytes] = []

@@ -2,19 +2,28 @@
 
 import io
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, cast
 
 import wrapt
 
 from flight_recorder._observer.model_requests.gate import Gate
+from flight_recorder_client.base.harmless import harmless
 
 _CHUNK_BYTES = 1 << 16
 
 
-def gate_httpx(response: Any, gate: Gate, *, is_async: bool) -> None:
+def gated(put_in: Callable[[Any, Gate], Any], response: Any, gate: Gate) -> Any:
+    """A response that is not as expected, such as a test's stand-in, is passed on as it is."""
+    if (changed := harmless(put_in)(response, gate)) is not None:
+        return changed
+    gate.give_up()
+    return response
+
+
+def in_httpx(response: Any, gate: Gate, *, is_async: bool = False) -> Any:
     """httpx decompresses above its stream, so a second response does that below the gate."""
     module = sys.modules[type(response).__module__.partition(".")[0]]
     source = module.Response(
@@ -25,21 +34,25 @@ def gate_httpx(response: Any, gate: Gate, *, is_async: bool) -> None:
     chunks = gate.stream_async(source.aiter_bytes()) if is_async else gate.stream(source.iter_bytes())
     base = module.AsyncByteStream if is_async else module.SyncByteStream
     response.stream = _mixed(_HttpxStream, base)(source, chunks)
+    return response
 
 
-def gate_aiohttp(response: Any, gate: Gate) -> None:
+def in_aiohttp(response: Any, gate: Gate) -> Any:
     source = response.content
-    reader = _mixed(_AiohttpReader, sys.modules["aiohttp"].StreamReader)
-    response.content = reader(_NoFlowControl(), source.get_read_buffer_limits()[0], loop=source._loop)
-    response.content.chunks = gate.stream_async(source.iter_any())
+    if not hasattr(source, "_wait"):
+        return None
+    kind = _mixed(_AiohttpReader, sys.modules["aiohttp"].StreamReader)
+    reader = kind(_NoFlowControl(), source.get_read_buffer_limits()[0], loop=source._loop)
+    reader.chunks, response.content = gate.stream_async(source.iter_any()), reader
+    return response
 
 
-def gated_urllib3(response: Any, gate: Gate) -> Any:
+def in_urllib3(response: Any, gate: Gate) -> Any:
     return _GatedFile(response, gate.stream(response.stream(_CHUNK_BYTES, decode_content=True)))
 
 
-def gated_urllib(response: Any, gate: Gate) -> Any:
-    return _GatedFile(response, gate.stream(iter(lambda: response.read1(_CHUNK_BYTES), b"")))
+def in_urllib(response: Any, gate: Gate) -> Any:
+    return _GatedFile(response, gate.stream(iter(partial(response.read1, _CHUNK_BYTES), b"")))
 
 
 @cache
