@@ -1,10 +1,12 @@
 """A request's messages in one form. The providers' shapes do not clash, so one reader takes them all."""
 
+from collections import deque
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from flight_recorder_proto.model_apis.fields import Json, field, listed, text_of
 
+T = TypeVar("T")
 Role = Literal["system", "user", "assistant", "tool", "tool_definition"]
 
 _ROLES: dict[str, Role] = {
@@ -49,6 +51,33 @@ def read_messages(given: object, role: Role = "user") -> Iterator[Message]:
             yield from _spoken(message, role if role == "system" else None)
         else:  # a block of a system prompt, or one of the model's own items in OpenAI's Responses
             yield _message("assistant" if role == "user" and "text" not in message else role, [message])
+
+
+class RecentConversations:
+    """A request repeats most of the one before it, which need not be read again."""
+
+    def __init__(self, how_many: int) -> None:
+        self._recent: deque[list[tuple[object, tuple[Message, ...]]]] = deque(maxlen=how_many)
+
+    def read(self, given: object) -> Iterator[Message]:
+        """As `read_messages`. It keeps what it is given, so nobody else may change that."""
+        if not isinstance(given, list):
+            return read_messages(given)
+        same: list[tuple[object, tuple[Message, ...]]] = []
+        for earlier in reversed(self._recent.copy()):
+            if len(earlier) > len(same):
+                same = max(same, _same_start(earlier, given), key=len)
+        read = same + [(message, tuple(read_messages([message]))) for message in given[len(same) :]]
+        self._recent.append(read)
+        return (message for _, messages in read for message in messages)
+
+    def forget(self) -> None:
+        self._recent.clear()
+
+
+def _same_start(earlier: list[tuple[object, T]], given: list[object]) -> list[tuple[object, T]]:
+    pairs = zip(earlier, given, strict=False)
+    return earlier[: next((n for n, ((old, _), new) in enumerate(pairs) if old != new), len(given))]
 
 
 def as_read(block: Json) -> str:

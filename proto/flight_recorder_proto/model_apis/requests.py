@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from flight_recorder_proto.model_apis.fields import Json, field, listed, text_of
-from flight_recorder_proto.model_apis.messages import Message, as_read, read_messages
+from flight_recorder_proto.model_apis.messages import Message, RecentConversations, as_read, read_messages
 
 _MODEL_KEYS = ("model", "contents", "anthropic_version")
 _SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction", "preamble")
@@ -51,7 +51,7 @@ def names_a_model(body: object) -> bool:
     return field(body, *_MODEL_KEYS) is not None
 
 
-def parse_request(body: object) -> ModelRequest | None:
+def parse_request(body: object, recent: RecentConversations | None = None) -> ModelRequest | None:
     """None if it has no prompt in any form that is known here."""
     if not isinstance(body, dict):
         return None
@@ -61,7 +61,7 @@ def parse_request(body: object) -> ModelRequest | None:
     tools = list(_tools(body))
     definitions = [*tools, *(body[key] for key in _SCHEMA_KEYS if isinstance(body.get(key), dict))]
     return ModelRequest(
-        messages=tuple(_messages(body)),
+        messages=tuple(_messages(body, recent)),
         tools=tuple(Message("tool_definition", (text,)) for text in map(as_read, definitions) if text),
         previous_reply=previous,
         forced_tool=_forced_tool(body, tools),
@@ -69,7 +69,7 @@ def parse_request(body: object) -> ModelRequest | None:
     )
 
 
-def _messages(body: Json) -> Iterator[Message]:
+def _messages(body: Json, recent: RecentConversations | None) -> Iterator[Message]:
     yield from (Message("user", held=key) for key in _HELD_KEYS if body.get(key))
     yield from read_messages(field(body, *_SYSTEM_KEYS) or None, "system")
     yield from (Message("user", (text_of(body[key]),)) for key in _MORE_KEYS if body.get(key))
@@ -77,7 +77,7 @@ def _messages(body: Json) -> Iterator[Message]:
         yield Message("user", (text_of(stored.get("variables")),), held="prompt")
     for key in _MESSAGE_KEYS:
         if key != "prompt" or not isinstance(stored, dict):
-            yield from read_messages(body.get(key))
+            yield from (recent.read if recent else read_messages)(body.get(key))
     if images := listed(body.get("images")):
         yield Message("user", media=tuple(map(text_of, images)))
 

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from flight_recorder_proto.model_apis.framing import Framer
+from flight_recorder_proto.model_apis.messages import RecentConversations
 from flight_recorder_proto.model_apis.replies import Reply
 from flight_recorder_proto.model_apis.requests import parse_request
 from tests.support.scripted_providers import encode_reply
@@ -174,6 +175,14 @@ def test_a_tool_is_forced_only_if_the_model_has_no_choice(body, forced):
 )
 def test_hosted_tools_are_told_from_the_agents_own(body, hosted):
     assert parse_request({"messages": [], **body}).hosted == hosted
+
+
+def test_a_conversation_that_was_read_before_gives_the_same_messages():
+    recent, chance = RecentConversations(3), random.Random(15)
+    for _ in range(200):
+        texts = chance.choices("ab", weights=[5, 1], k=chance.randrange(6))
+        body = {"messages": [{"role": "user", "content": text} for text in texts]}
+        assert parse_request(body, recent) == parse_request(body)
 
 
 def test_json_of_any_shape_is_read_without_a_fault():

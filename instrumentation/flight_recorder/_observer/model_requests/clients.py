@@ -10,6 +10,7 @@ from flight_recorder._observer.model_requests.exchange import (
     LoopExchange,
     asking_model,
     exchange_for,
+    recent_conversations,
 )
 from flight_recorder._observer.model_requests.gate import Gate
 from flight_recorder._observer.model_requests.responses import (
@@ -40,6 +41,7 @@ def install(patches: Patches) -> None:
     for module in ("httpx", "httpx2"):
         points.append((module, "Client.send", _sending(_prepared_request, _pass_httpx)))
         points.append((module, "AsyncClient.send", _sending_async(_prepared_request, _pass_httpx_async)))
+    patches.on_undo(recent_conversations.forget)
     for module, name, wrapper in points:
         patches.when_imported(module, partial(patches.wrap, name=name, wrapper=wrapper))
 

@@ -21,6 +21,7 @@ from flight_recorder_client.context.items import Item
 from flight_recorder_client.runs.intents import Intent
 from flight_recorder_client.runs.run import Run
 from flight_recorder_proto.model_apis.endpoints import Endpoint, endpoint_of
+from flight_recorder_proto.model_apis.messages import RecentConversations
 from flight_recorder_proto.model_apis.replies import AskedCall, Reply
 from flight_recorder_proto.model_apis.requests import ModelRequest, names_a_model, parse_request
 from flight_recorder_proto.record_pb2 import Gap
@@ -36,6 +37,7 @@ _NOT_HELD = (
 
 # True while a request to a model is being sent. One client may send it through another.
 asking_model: ContextVar[bool] = ContextVar("flight_recorder_asking_model", default=False)
+recent_conversations = RecentConversations(8)
 _runs_that_asked: "weakref.WeakSet[Run]" = weakref.WeakSet()
 
 
@@ -179,14 +181,15 @@ def exchange_for(url: object, body: object) -> Exchange | None:
     endpoint = endpoint_of(urlsplit(str(url)).path)
     if endpoint is None:
         return None
+    recent = None
     if isinstance(body, str | bytes | bytearray):
         with suppress(ValueError, RecursionError):
-            body = json.loads(body)
+            body, recent = json.loads(body), recent_conversations
     if endpoint is Endpoint.UTILITY:
         return Exchange()
     if endpoint is Endpoint.MAYBE_MODEL and not names_a_model(body):
         return None
-    request = None if endpoint is Endpoint.REMOTE_AGENT else harmless(parse_request)(body)
+    request = None if endpoint is Endpoint.REMOTE_AGENT else harmless(parse_request)(body, recent)
     scope = current_scope()
     if scope and (scope.run.is_over or scope.run.is_process_run):
         scope = None
