@@ -113,6 +113,15 @@ def test_a_trimmed_history_goes_on_and_a_later_question_is_the_conversations_nex
     assert len({fact.record.provenance.conversation.SerializeToString() for fact in recording.facts}) == 1
 
 
+def test_results_of_calls_that_ran_elsewhere_are_external_history(recording):
+    chat = Chat()
+    chat.body["messages"].append({"role": "tool", "tool_call_id": "call_of_another_process", "content": "x"})
+    chat.ask([WRITE]).tell(write_notes()).ask("Done.")
+    assert [(read.path, read.external) for read in recording.reads] == [
+        ("memory://conversation-history", True)
+    ]
+
+
 def test_a_request_made_for_a_call_or_from_the_reply_is_part_of_the_run(recording):
     errand = "Find out which hosts the rollback touches."
     chat = Chat().ask([("delegate", {"task": errand})])

@@ -34,8 +34,8 @@ class AgentLoop:
         self.turn: Turn | None = None
         """The calls that the next request should answer."""
         self.has_failed = False
-        self.is_next_turn = False
-        """It goes on from a conversation that an earlier run recorded."""
+        self.knows_history = False
+        """Its request goes on from one that was seen here."""
         self.used_at = time.monotonic()
         self._asked = 0
 
@@ -68,8 +68,11 @@ class AgentLoop:
     def signs_of_going_on(self, request: ModelRequest, marks: "_Marks") -> int:
         if self.has_failed:
             return self._asked == marks.whole
+        ids = {call.asked.id for call in self.turn.calls} - {""} if self.turn else set()
+        if ids and marks.answered and ids.isdisjoint(marks.answered):
+            return 0  # another conversation, however alike they began
         signs = (self._asked == marks.earlier) + (request.previous_reply == self.reply.id != "")
-        return signs + bool(self.turn and any(call.asked.id in marks.answered for call in self.turn.calls))
+        return signs + bool(ids & marks.answered)
 
     def is_quoted_in(self, request: ModelRequest) -> bool:
         """Whether the request passes on what the model said, or gave to a tool."""
@@ -109,7 +112,7 @@ def loop_for(request: ModelRequest, scope: Scope | None) -> tuple[AgentLoop, lis
             loop = AgentLoop(scope, user)
         else:
             loop, left = AgentLoop(_outer_scope(scope, earlier), user), busy
-            loop.is_next_turn = earlier is not None
+        loop.knows_history = earlier is not None
         _loops.pop(loop, None)
         _loops[loop], loop.used_at = None, time.monotonic()
         return loop, left + _evicted()
@@ -119,11 +122,12 @@ def _earlier_loop(
     request: ModelRequest, scope: Scope | None, user: str, busy: list[AgentLoop]
 ) -> AgentLoop | None:
     marks, run = _Marks(request), scope.run if scope else None
-    best, best_rank = None, (1, False)
+    best, best_rank = None, (1, False, False)
     for loop in _loops:
         is_candidate = loop.run is run if run and not run.is_recognised else loop.run.is_recognised
         if is_candidate and loop.user == user and not loop.run.is_over:
-            rank = loop.signs_of_going_on(request, marks), loop.run is run
+            fits = bool(loop.turn) == bool(request.new_results)
+            rank = loop.signs_of_going_on(request, marks), loop.run is run, fits
             if rank >= best_rank:
                 best, best_rank = loop, rank
     # With no ids and a trimmed history, results can only be for the calls that are in progress here.

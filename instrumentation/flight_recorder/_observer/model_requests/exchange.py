@@ -10,11 +10,13 @@ from urllib.parse import urlsplit
 from flight_recorder._context.scope import SCOPE, Scope, current_scope, set_for_block
 from flight_recorder._observer.model_requests import refusals
 from flight_recorder._observer.model_requests.agent_loops import AgentLoop, loop_for
+from flight_recorder._recording.declarations import record_retrieval
 from flight_recorder._recording.requested_call import RequestedCall, Turn
 from flight_recorder._recording.waiting_calls import declared_effects
 from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.base.harmless import harmless, own_work, warn_once
 from flight_recorder_client.base.loops import off_loop
+from flight_recorder_client.calls.retrievals import Hit
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.context.accounting import account_for
 from flight_recorder_client.context.items import Item
@@ -28,6 +30,7 @@ from flight_recorder_proto.record_pb2 import Gap
 from flight_recorder_proto.tools.effects import names_an_act
 
 UNREAD_REQUEST = "a request to a model"
+HISTORY = "conversation-history"
 UNREAD_REPLY = "a model's reply"
 
 _NOT_HELD = (
@@ -71,7 +74,10 @@ class WatchedExchange(Exchange):
         self._request, self._scope = request, scope
 
     def prepare(self) -> None:
-        _account(self._scope.run, self._request, knows_history=False)
+        run = self._scope.run
+        # Its replies are not read, so any but the run's first request is taken to name one of them.
+        _account(run, self._request, knows_history=run in _runs_that_asked)
+        _runs_that_asked.add(run)
 
     @contextmanager
     def sending(self) -> Iterator[None]:
@@ -135,7 +141,10 @@ class LoopExchange(Exchange):
         loop = self._loop
         loop.asking(self._request)
         self.reply = loop.reply
-        _account(loop.run, self._parsed, knows_history=loop.is_next_turn)
+        results = sum(message.role == "tool" for message in self._request.messages)
+        if results and not loop.knows_history:  # their calls ran in another process, or long ago
+            record_retrieval("recall", source=HISTORY, tool=HISTORY, hits=[Hit()] * results)
+        _account(loop.run, self._parsed, knows_history=loop.knows_history)
 
     @contextmanager
     def _starting_calls(self) -> Iterator[list[Intent]]:
@@ -207,9 +216,8 @@ def _account(run: Run, request: ModelRequest | None, *, knows_history: bool) -> 
     for name in sorted(set(request.hosted)):
         run.note_gap(Gap.REASON_UNOBSERVED, name)
     items = [Item(m.role, m.texts, m.call_id, m.media, m.held) for m in (*request.tools, *request.messages)]
-    if request.previous_reply and not knows_history and run not in _runs_that_asked:
+    if request.previous_reply and not knows_history:
         items.append(Item("user", held="previous_response_id"))
-    _runs_that_asked.add(run)
     account_for(run, items)
 
 
