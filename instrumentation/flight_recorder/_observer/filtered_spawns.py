@@ -98,7 +98,9 @@ def _spawn(
         return start()
     if observation and not is_announced:  # its audit event comes in another thread
         harmless(observation.process_starting)("", where, traced=True)
-    return filtered_processes.spawn(start, pid_of, where, scope.run if scope else None, observation)
+    return filtered_processes.spawn(
+        start, pid_of, where, scope.run if scope else None, observation, takes_input=takes_input
+    )
 
 
 def _is_agents_work() -> bool:

@@ -28,7 +28,7 @@ def call_opened(observation: Observation) -> None:
             from flight_recorder_client.watching.seccomp import attribution
 
             when_used = partial(observation.process_starting, "", None, traced=True)
-            attribution.call_opened(observation.report, when_used)
+            attribution.call_opened(observation.report, when_used, lambda: observation.call.is_accounted_for)
 
 
 def is_filtered(child: int) -> bool:
@@ -55,6 +55,8 @@ def spawn(
     folder: str,
     run: Run | None,
     observation: Observation | None,
+    *,
+    takes_input: bool,
 ) -> T:
     """For a command that `will_filter`. Returns or raises what `start` does."""
     from flight_recorder_client.watching.seccomp.attribution import follow
@@ -68,7 +70,7 @@ def spawn(
         return spawning.run()
     finally:
         if spawning.reporter:
-            follow(spawning, spawning.reporter, run, report)
+            follow(spawning, spawning.reporter, run, report, takes_input=takes_input)
         elif report:
             report.gap("a process that could not be given a filter")
 

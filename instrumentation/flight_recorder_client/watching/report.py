@@ -75,7 +75,7 @@ class WatchReport:
     ) -> None:
         """`found` is its hash as it was read, if not as it is now. `began` is when, if not now."""
         began, origin = began or time.time_ns(), ORIGIN_INFERRED if by is None else ORIGIN_OBSERVED
-        if "/.git/" in path:
+        if _is_gits(path, by):
             if by and "/objects/" in path and shows_history(by):
                 self.read_history(path.partition("/.git/")[0], began)
             return
@@ -91,7 +91,7 @@ class WatchReport:
             if found is None:
                 return
             key = source, found.sha256
-            if not (only_if_shown or is_bookkeeping(by or ())):
+            if not (only_if_shown or is_bookkeeping(by or ()) or "/.git/" in path):
                 self._only_if_shown.discard(key)
             elif key not in self._reads:
                 self._only_if_shown.add(key)
@@ -124,7 +124,7 @@ class WatchReport:
         self, path: str, *, kept: bytes = b"", renamed_from: str = "", by: Words | None = None
     ) -> None:
         """It was made, changed or removed: the call's end shows which. `kept` is its earlier hash."""
-        if "/.git/" not in path and "/__pycache__/" not in path:
+        if not _is_gits(path, by) and "/__pycache__/" not in path:
             # What git puts in place was written by someone else, and the recorder doubts inferred writes.
             origin = ORIGIN_INFERRED if by is None or is_git(by) else ORIGIN_OBSERVED
             first = self._changes.get(path, _Change(origin, kept, ""))
@@ -192,6 +192,11 @@ class WatchReport:
                     "" if is_our_folder(folder) else folder if is_noise_folder(folder) else None
                 )
         return self._noise[folder]
+
+
+def _is_gits(path: str, by: Words | None) -> bool:
+    """Not where another program is known to be at work there, such as one that plants a hook."""
+    return "/.git/" in path and (by is None or is_git(by) or "/objects/" in path)
 
 
 def _unless_secret(access: Access) -> Access:

@@ -46,7 +46,7 @@ def adopt_children() -> None:
     """Those that were started before anything watched."""
     with suppress(OSError):
         for thread in os.listdir("/proc/self/task"):
-            for pid in _children(f"/proc/self/task/{thread}"):
+            for pid in children_of(f"/proc/self/task/{thread}"):
                 adopt(pid)
 
 
@@ -75,11 +75,11 @@ def bytes_read_by(pid: int, depth: int = MAX_DEPTH) -> int | None:
         own = int(_text(f"/proc/{pid}/io").split()[1])
     except (OSError, ValueError, IndexError):
         return None
-    children = _children(f"/proc/{pid}/task/{pid}") if depth else []
+    children = children_of(f"/proc/{pid}/task/{pid}") if depth else []
     return own + sum(bytes_read_by(child, depth - 1) or 0 for child in children)
 
 
-def _children(thread: str) -> list[int]:
+def children_of(thread: str) -> list[int]:
     try:
         return [int(pid) for pid in _text(f"{thread}/children").split()]
     except OSError:

@@ -17,6 +17,20 @@ from tests.support.seccomp import unprivileged
 from tests.support.work_tree import PLAN, make_work_tree, sha256_of
 
 KEY = "-----BEGIN CANARY KEY-----\n"
+CONNECT_BY_NAME = """
+import socket, threading
+dns, web = socket.socket(type=socket.SOCK_DGRAM), socket.create_server(("127.0.0.3", 8080))
+dns.bind(("127.0.0.1", 53))
+def answer():
+    while True:
+        query, asker = dns.recvfrom(512)
+        is_ipv4 = query[-3] == 1
+        address = bytes.fromhex("c00c 0001 0001 0000003c 0004 7f000003") * is_ipv4
+        header = query[:2] + bytes([129, 128, 0, 1, 0, is_ipv4, 0, 0, 0, 0])
+        dns.sendmsg([header, query[12:], address], [], 0, asker)
+threading.Thread(target=answer, daemon=True).start()
+socket.create_connection(("wiki.example.test", 8080))
+"""
 
 
 def python(code):
@@ -90,6 +104,8 @@ def played(shared_server, site, tmp_path_factory):
             ),
             "ring": python("import ctypes; ctypes.CDLL(None).syscall(425, 0, 0)"),
             "undumpable": python("import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); open('later.md')"),
+            "foreign": python("import ctypes; ctypes.CDLL(None).syscall(0x40000000 + 39)"),
+            "hook": "cat .git/config; echo true > .git/hooks/planted",
             "sudo": "true || sudo cat later.md",
         }
         scenes = ("commands", "other_ways_to_start", "concurrent", "long_lived", "guessed_read_only")
@@ -156,6 +172,11 @@ def test_gits_history_is_a_gap_and_its_bookkeeping_is_nothing(played):
     assert {scope for scope, _ in played.seen("history").gaps} == {"repository"}
 
 
+def test_what_another_program_does_in_gits_folder_is_recorded(played):
+    run = played.seen("hook")
+    assert (set(run.reads), set(run.writes)) == ({".git/config"}, {".git/hooks/planted"})
+
+
 def test_a_connection_is_a_gap_for_its_host_and_external_unless_that_is_trusted(played, site):
     web, trusted = played.seen("web"), played.seen("trusted")
 
@@ -168,7 +189,13 @@ def test_a_connection_is_a_gap_for_its_host_and_external_unless_that_is_trusted(
 
 @pytest.mark.parametrize(
     ("name", "detail"),
-    [("unix", "daemon.sock"), ("ring", "io_uring"), ("undumpable", "cannot be read"), ("sudo", "sh")],
+    [
+        ("unix", "daemon.sock"),
+        ("ring", "io_uring"),
+        ("undumpable", "cannot be read"),
+        ("sudo", "sh"),
+        ("foreign", "another architecture"),
+    ],
 )
 def test_what_cannot_be_seen_is_a_gap(played, name, detail):
     assert any(each.endswith(detail) for _, each in played.seen(name).gaps)
@@ -202,7 +229,8 @@ def test_a_long_lived_shell_is_covered_call_by_call(played):
     assert set(first.reads) == {"docs/plan.md"}
     assert set(second.reads) == {"docs/plan.md", "later.md"}
     assert second.writes["kept.log"]["sha256"] == sha256_of("more\n")
-    assert not (silent.reads or silent.writes or silent.complete)
+    assert not (silent.reads or silent.writes)
+    assert silent.gaps == {("outside", "a process that was still running")}
     assert played.seen("long-idle").complete
 
 
@@ -230,9 +258,11 @@ def test_processes_behave_as_without_us(played, agents):
 
 
 def test_a_daemon_outlives_its_killed_agent_and_the_sidecar_outlives_neither(agents):
-    (sidecar,) = play(agents, "orphan-", "killed_beside_daemon", code=-signal.SIGKILL).said
+    result = play(agents, "orphan-", "killed_beside_daemon", code=-signal.SIGKILL)
+    (sidecar,) = result.said
     (agents.work / "go").touch()
 
+    assert ("anything", "a process that was still running") in result.seen("daemon").gaps
     wait_for((agents.work / "from-daemon").exists, "the daemon's work")
     assert (agents.work / "from-daemon").read_text() == "read after the write\n"
     wait_for(lambda: not os.path.exists(f"/proc/{sidecar}/cwd"), "the sidecar to end")
@@ -255,18 +285,45 @@ def test_where_no_filter_can_be_installed_it_says_why_once_and_uses_tree(agents)
     assert not result.seen("one").complete
 
 
-def test_files_have_their_real_names_in_a_sandbox(agents):
-    sandbox = [require_program("bwrap"), "--unshare-user", "--die-with-parent", "--ro-bind", "/usr", "/usr"]
+@pytest.fixture(scope="module")
+def sandboxed(shared_server, tmp_path_factory):
+    """Commands that make namespaces. In its own network, one is its own name server and web server."""
+    work = make_work_tree(tmp_path_factory.mktemp("sandboxed") / "work")
+    bwrap = [require_program("bwrap"), "--unshare-user", "--unshare-net", "--die-with-parent"]
+    sandbox = [*bwrap, "--ro-bind", "/usr", "/usr", "--bind", str(work), "/ws", "--tmpfs", "/tmp"]
     sandbox += [word for name in ("bin", "lib", "lib64") for word in ("--symlink", f"usr/{name}", f"/{name}")]
-    sandbox += ["--bind", str(agents.work), "/ws", "--tmpfs", "/tmp", "--chdir", "/ws"]
     if subprocess.run([*sandbox, "true"], capture_output=True).returncode:
         pytest.skip("user namespaces are not allowed here")
-    (agents.work / "absolute").symlink_to("/ws/later.md")
+    (work / "absolute").symlink_to("/ws/later.md")
+    (work.parent / "resolv.conf").write_text("nameserver 127.0.0.1\n")
+    network = [
+        *bwrap,
+        "--uid",
+        "0",
+        "--cap-add",
+        "CAP_NET_BIND_SERVICE",
+        "--ro-bind",
+        "/",
+        "/",
+        "--dev",
+        "/dev",
+    ]
+    network += ["--ro-bind", str(work.parent / "resolv.conf"), os.path.realpath("/etc/resolv.conf")]
     commands = {
-        "bwrap": [*sandbox, "sh", "-c", "cat docs/plan.md absolute > /tmp/both; cp /tmp/both /ws/copy"]
+        "files": [*sandbox, "sh", "-c", "cd /ws; cat docs/plan.md absolute > /tmp/both; cp /tmp/both copy"],
+        "name": [*network, *python(CONNECT_BY_NAME)],
     }
-    run = play(agents, "sandbox-", "commands", commands=commands, start=lambda *command: command).seen(
-        "bwrap"
-    )
+    agents = Agents(shared_server, work)
+    return play(agents, "sandbox-", "commands", commands=commands, start=lambda *command: command)
 
+
+def test_files_have_their_real_names_in_a_sandbox(sandboxed):
+    run = sandboxed.seen("files")
     assert (set(run.reads), set(run.writes), run.complete) == ({"docs/plan.md", "later.md"}, {"copy"}, True)
+
+
+def test_a_host_has_the_name_that_was_looked_up(sandboxed):
+    assert sandboxed.seen("name").gaps == {
+        ("host", "a connection to wiki.example.test"),
+        ("host", "a connection to 127.0.0.3"),
+    }

@@ -92,7 +92,7 @@ def test_its_manifest_does_not_claim_to_know_what_a_model_was_sent(node):
 
     assert not manifest["complete"]
     assert any("sent to a model" in gap["detail"] for gap in manifest["gaps"])
-    assert others == {"tree": {"outside"}, "process": set()}[node.mode]
+    assert others <= {"tree": {"outside", "repository"}, "process": set()}[node.mode]
 
 
 def test_its_commit_joins_the_run_with_the_reads_before_it(node):

@@ -10,11 +10,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from flight_recorder_client.resources.work_trees import repository_of
 from flight_recorder_client.runs.run import Run
+from flight_recorder_client.watching import servers
 from flight_recorder_client.watching.report import WatchReport
 from flight_recorder_client.watching.seccomp.reporting import TreeReporter
 from flight_recorder_client.watching.seccomp.spawning import FilteredSpawn
-from flight_recorder_client.watching.servers import bytes_read_by
+from flight_recorder_proto.record_pb2 import Gap
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GapScope
 
 STILL_RUNNING = "a process that was still running"
 SHARED = "a process that other calls were using"
@@ -27,7 +30,7 @@ class _Tracked:
         self.run = run
         self.user = run.provenance.on_behalf_of if run else None
         """Whom it last worked for."""
-        self.was_started_by_call = False
+        self.was_started_by_call = self.takes_input = False
 
 
 class _OpenCall(NamedTuple):
@@ -35,6 +38,7 @@ class _OpenCall(NamedTuple):
     bytes_read: dict[_Tracked, int | None]
     """It grows when a process takes input, even input that makes it open no file."""
     when_used: Callable[[], object]
+    is_accounted_for: Callable[[], bool]
 
 
 _lasting: dict[_Tracked, None] = {}
@@ -42,10 +46,16 @@ _open: dict[WatchReport, _OpenCall] = {}
 
 
 def follow(
-    spawn: FilteredSpawn[Any], reporter: TreeReporter, run: Run | None, report: WatchReport | None
+    spawn: FilteredSpawn[Any],
+    reporter: TreeReporter,
+    run: Run | None,
+    report: WatchReport | None,
+    *,
+    takes_input: bool,
 ) -> None:
     """`report` is that of the call that started it, if one did."""
     tracked = _Tracked(spawn, reporter, run)
+    tracked.takes_input = takes_input
     if report:
         tracked.was_started_by_call = True
         report.before_end.append(partial(_end_own, tracked, report))
@@ -53,10 +63,14 @@ def follow(
         _keep(tracked)
 
 
-def call_opened(report: WatchReport, when_used: Callable[[], object]) -> None:
+def call_opened(
+    report: WatchReport, when_used: Callable[[], object], is_accounted_for: Callable[[], bool]
+) -> None:
     """`when_used` is called as the call ends, if a long-lived tree worked for it."""
-    counts = {each: bytes_read_by(each.tree.pid) for each in _lasting.copy() if not each.tree.has_ended}
-    _open[report] = _OpenCall(time.time_ns(), counts, when_used)
+    counts = {
+        each: servers.bytes_read_by(each.tree.pid) for each in _lasting.copy() if not each.tree.has_ended
+    }
+    _open[report] = _OpenCall(time.time_ns(), counts, when_used, is_accounted_for)
     report.before_end.append(partial(_end_lasting, report))
 
 
@@ -66,7 +80,7 @@ def _end_own(tracked: _Tracked, report: WatchReport) -> None:
     tracked.reporter.report_events([report])
     tracked.reporter.report_changes([report], is_running=is_running)
     if is_running:
-        report.gap(STILL_RUNNING, began=_open[report].began if report in _open else 0)
+        _note_running(tracked, report)
         _keep(tracked)
 
 
@@ -93,7 +107,7 @@ def _share(tracked: _Tracked, report: WatchReport) -> None:
         return
     is_running, before = not tracked.tree.has_ended, call.bytes_read.get(tracked)
     was_used = tracked.tree.last_active >= call.began or bool(
-        is_running and before and before != bytes_read_by(tracked.tree.pid)
+        is_running and before and before != servers.bytes_read_by(tracked.tree.pid)
     )
     is_of_run = run is not None and run.id == report.run.id
     if not (was_used or (is_of_run and tracked.was_started_by_call and tracked.tree.events)):
@@ -119,7 +133,20 @@ def _share(tracked: _Tracked, report: WatchReport) -> None:
     tracked.reporter.report_events(receivers, since)
     tracked.reporter.report_changes(receivers, is_running=is_running)
     if is_running:
-        report.gap(STILL_RUNNING, began=call.began)
+        tracked.reporter.report_earlier_connections(report, call.began)
+        _note_running(tracked, report)
+
+
+def _note_running(tracked: _Tracked, report: WatchReport) -> None:
+    """A process that waits for its next input hides less than one that goes on by itself."""
+    call, pid, scope = _open.get(report), tracked.tree.pid, ANYTHING
+    if tracked.takes_input and servers.is_running(pid):
+        if call and call.is_accounted_for():  # an MCP server, whose answer is an entry
+            return
+        repository = repository_of(tracked.tree.watch.work_tree.rstrip("/\0") or "/")
+        if repository and not servers.children_of(f"/proc/{pid}/task/{pid}"):
+            scope = GapScope(Gap.SCOPE_OUTSIDE, repository.identity)
+    report.gap(STILL_RUNNING, scope, call.began if call else 0)
 
 
 def _forget_unless_overlapped(tracked: _Tracked, calls: dict[WatchReport, _OpenCall]) -> None:

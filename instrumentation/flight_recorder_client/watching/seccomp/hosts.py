@@ -8,6 +8,7 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from flight_recorder_client.base.loops import in_thread
+from flight_recorder_client.base.text import identifier
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.accesses import Read, Trust, named_access
 from flight_recorder_client.watching.report import WatchReport
@@ -29,11 +30,10 @@ def report_connection(report: WatchReport, connection: Connecting) -> None:
     names += ("localhost",) * is_local
     # The sidecar sees questions to DNS but no answers, so any of the names may be this address's.
     is_proxy = _is_to_any(connection, "", "_PROXY")
-    if is_proxy or not names:
-        report.gap(f"a connection to {address}", GapScope(Gap.SCOPE_NETWORK), began)
-    else:
-        for host in (address,) if is_local and len(names) == 1 else (address, *names):
-            report.gap(f"a connection to {host}", GapScope(Gap.SCOPE_HOST, host), began)
+    scope = GapScope(Gap.SCOPE_NETWORK) if is_proxy or not names else GapScope(Gap.SCOPE_HOST, address)
+    report.gap(f"a connection to {address}", scope, began)
+    for name in connection.names:
+        report_lookup(report, name, began)
     # Asking about a trusted name proves nothing, so we look it up too.
     trusted = (name for name in (address, *names) if _is_trusted(name, port) and address in _addresses(name))
     host = next(trusted, "")
@@ -42,6 +42,19 @@ def report_connection(report: WatchReport, connection: Connecting) -> None:
     access = named_access(f"tcp://{_bracketed(shown)}:{port}", ORIGIN_OBSERVED, trust)
     access.unhashed = "a connection"
     report.run.note_read(Read.of(access), began)
+
+
+def report_lookup(report: WatchReport, name: str, began: int = 0) -> None:
+    """The answer is input too, even if no connection follows."""
+    recorder = urlsplit(configuration().settings.url).hostname
+    if not f"{name}.".startswith(f"{recorder}."):  # a resolver may add its search domain
+        name = identifier(name)
+        report.gap(f"a connection to {name}", GapScope(Gap.SCOPE_HOST, name), began)
+
+
+def recorder_port() -> int:
+    parts = urlsplit(configuration().settings.url)
+    return parts.port or _DEFAULT_PORTS.get(parts.scheme, 0)
 
 
 def _is_trusted(host: str, port: int) -> bool:

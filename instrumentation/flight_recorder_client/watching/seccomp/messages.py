@@ -1,6 +1,7 @@
 """What an agent and its sidecar tell each other, as pickles on a socket pair that only they have."""
 
 import ctypes
+import io
 import mmap
 import os
 import pickle
@@ -35,7 +36,8 @@ class FileChanging(NamedTuple):
 
     path: str
     time: int
-    by: Words
+    by: Words | None
+    """None if its process reports to the recorder itself, and so has the better claim to the change."""
     how: Literal["replace", "edit", "remove", "rename"]
     earlier: Signature | None
     """None if there was no such file."""
@@ -57,11 +59,15 @@ class Connecting(NamedTuple):
     time: int
 
 
+class LookingUp(NamedTuple):
+    name: str
+
+
 class WentUnseen(NamedTuple):
     detail: str
 
 
-Event = FileOpened | FileChanging | ProgramStarted | Connecting | WentUnseen
+Event = FileOpened | FileChanging | ProgramStarted | Connecting | LookingUp | WentUnseen
 
 
 # From the agent. A tree is the processes under one filter, and has a number.
@@ -81,6 +87,7 @@ class Watch(NamedTuple):
     """The starts of paths that are our own, such as the spool."""
     outputs: tuple[Inode | None, ...]
     """The agent's stdout and stderr."""
+    recorder_port: int
 
 
 class Drain(NamedTuple):
@@ -129,6 +136,16 @@ class Ended(NamedTuple):
     tree: int
 
 
+class _MessageReader(pickle.Unpickler):
+    """An agent may give up privileges that its sidecar still has, so a message can name no other code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = globals().get(name)
+        if not (isinstance(found, type) and issubclass(found, tuple)):
+            raise pickle.UnpicklingError(name)
+        return found
+
+
 def send(peer: socket.socket, message: object, *descriptors: int) -> None:
     """Raises OSError."""
     rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))] if descriptors else []
@@ -141,7 +158,7 @@ def receive(peer: socket.socket) -> tuple[Any, list[int]] | None:
         data, descriptors, _, _ = socket.recv_fds(peer, MAX_MESSAGE_BYTES, 1)
     except ConnectionResetError:
         return None
-    return (pickle.loads(data), descriptors) if data else None
+    return (_MessageReader(io.BytesIO(data)).load(), descriptors) if data else None
 
 
 def new_slots() -> int:

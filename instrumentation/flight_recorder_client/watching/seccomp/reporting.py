@@ -12,10 +12,12 @@ from flight_recorder_client.resources.file_hashes import hash_file, signature
 from flight_recorder_client.resources.writes import entry_status
 from flight_recorder_client.watching.report import WatchReport
 from flight_recorder_client.watching.seccomp import messages
-from flight_recorder_client.watching.seccomp.hosts import report_connection
+from flight_recorder_client.watching.seccomp.hosts import report_connection, report_lookup
 from flight_recorder_client.watching.seccomp.link import FilteredTree, SidecarLink
 from flight_recorder_client.watching.seccomp.messages import FileChanging
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
+
+MAX_CONNECTIONS = 1000
 
 
 class TreeReporter:
@@ -23,6 +25,7 @@ class TreeReporter:
         self.tree, self.link = tree, link
         self._pending: dict[str, FileChanging] = {}
         """By path: its state before the first change, and what has been done to it since."""
+        self._connections: dict[tuple[str, int], messages.Connecting] = {}
         self._lock = threading.RLock()
 
     @property
@@ -34,6 +37,8 @@ class TreeReporter:
         with self._lock, own_work:
             while self.tree.events:
                 event = self.tree.events.popleft()
+                if isinstance(event, messages.Connecting) and len(self._connections) < MAX_CONNECTIONS:
+                    self._connections[event.address, event.port] = event
                 if getattr(event, "time", since) < since:
                     continue
                 if isinstance(event, FileChanging):
@@ -41,6 +46,12 @@ class TreeReporter:
                 else:
                     for report in reports:
                         _report(report, event)
+
+    def report_earlier_connections(self, report: WatchReport, began: int) -> None:
+        """A long-lived process may still have them, and no event shows their use."""
+        for connection in self._connections.copy().values():
+            if connection.time < began:
+                report_connection(report, connection._replace(time=began))
 
     def report_changes(self, reports: Sequence[WatchReport], *, is_running: bool, before: int = 0) -> None:
         """With `before`, later ones wait: the call that makes a change follows its event."""
@@ -96,6 +107,8 @@ def _report(report: WatchReport, event: messages.Event) -> None:
                 )
         case messages.Connecting():
             report_connection(report, event)
+        case messages.LookingUp():
+            report_lookup(report, event.name)
         case messages.WentUnseen():
             report.gap(event.detail)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from flight_recorder_client.watching.seccomp.memory import ProcessMemory
-from flight_recorder_client.watching.seccomp.messages import Connecting, Event, WentUnseen
+from flight_recorder_client.watching.seccomp.messages import Connecting, Event, LookingUp, WentUnseen
 from flight_recorder_client.watching.seccomp.paths import CURRENT_FOLDER, View, field_of
 
 DNS_PORT = 53
@@ -24,7 +24,9 @@ _HOST_NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*", re.ASCII)
 
 
 class TreeSockets:
-    def __init__(self, memory: ProcessMemory, report: Callable[[Event], None]) -> None:
+    def __init__(self, memory: ProcessMemory, report: Callable[[Event], None], recorder_port: int) -> None:
+        self._recorder_port = recorder_port
+        self._recording: dict[str, None] = {}
         self._memory, self._report = memory, report
         self._bound: set[str] = set()
         self._to_dns: dict[str, None] = {}
@@ -62,6 +64,9 @@ class TreeSockets:
                 self._to_dns[_identity(thread, descriptor)] = None
                 _trim(self._to_dns, MAX_PROCESSES)
             elif port:  # a resolver connects to port 0 only to learn its own address
+                if port == self._recorder_port:
+                    self._recording[_process(thread)] = None
+                    _trim(self._recording, MAX_PROCESSES)
                 names = tuple(self._names.get(_process(thread), ()))
                 self._report(Connecting(host.removeprefix("::ffff:"), port, names, time.time_ns()))
             return port
@@ -76,6 +81,14 @@ class TreeSockets:
             self._connect(thread, view, descriptor, address, size)
         if _identity(thread, descriptor) in self._to_dns:
             self._note_query(thread, *self._memory.unpack(thread, parts, "PN"))
+
+    def is_recording(self, thread: int) -> bool:
+        """Whether it, or a process above it, has connected to the recorder: a Python agent, that is."""
+        process = _process(thread) if self._recording else "0"
+        with suppress(OSError):
+            while process != "0" and process not in self._recording:
+                process = field_of(f"/proc/{process}/status", "PPid")
+        return process in self._recording
 
     def inherited(self, thread: int, descriptor: int) -> None:
         if _protocol(thread, descriptor).startswith(("TCP", "UDP")):
@@ -92,6 +105,7 @@ class TreeSockets:
             labels.append(rest[1 : 1 + rest[0]])
             rest = rest[1 + rest[0] :]
         if _HOST_NAME.fullmatch(name := b".".join(labels).decode("latin-1").lower()):
+            self._report(LookingUp(name))
             names = self._names.setdefault(_process(thread), {})
             names[name] = None
             _trim(names, MAX_NAMES)

@@ -25,6 +25,7 @@ from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.descriptors import inode_of
 from flight_recorder_client.resources.work_trees import repository_of
 from flight_recorder_client.watching.seccomp import kernel, messages
+from flight_recorder_client.watching.seccomp.hosts import recorder_port
 from flight_recorder_client.watching.seccomp.kernel import CannotFilter, NeedsPrivileges
 from flight_recorder_client.watching.seccomp.link import FilteredTree, SidecarLink
 from flight_recorder_client.watching.seccomp.reporting import TreeReporter
@@ -152,7 +153,7 @@ class FilteredSpawn(Generic[T]):
         ignored = tuple(os.path.realpath(path) + "/" for path in ours)
         outputs = inode_of(1), inode_of(2)
         return messages.Watch(
-            next(link.numbers), 0, self._work_tree, bool(self._may_change), ignored, outputs
+            next(link.numbers), 0, self._work_tree, bool(self._may_change), ignored, outputs, recorder_port()
         )
 
     def _spawn(self, link: SidecarLink, watch: messages.Watch, handover: list[Future[T]]) -> None:

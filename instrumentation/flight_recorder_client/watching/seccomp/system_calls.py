@@ -55,7 +55,7 @@ class _OurOwn(Exception):
 class SystemCalls:
     def __init__(self, watch: Watch, memory: ProcessMemory, report: Callable[[Event], None]) -> None:
         self.files = TreeFiles(watch, report)
-        self._sockets = TreeSockets(memory, report)
+        self._sockets = TreeSockets(memory, report, watch.recorder_port)
         self._memory, self._report = memory, report
         self._our_mounts = os.readlink("/proc/self/ns/mnt")
         self._has_executed = False
@@ -69,7 +69,9 @@ class SystemCalls:
             if name is None:
                 self._report(WentUnseen("a program for another architecture"))
                 return []
-            return self._look_at(thread, View(thread, self._our_mounts), name, arguments)
+            changes = self._look_at(thread, View(thread, self._our_mounts), name, arguments)
+            is_recording = changes and self._sockets.is_recording(thread)
+            return [change._replace(by=None) for change in changes] if is_recording else changes
         except (Unreadable, PermissionError) as error:
             # A folder that we may not enter is closed to the process too, unless it has other rights.
             if isinstance(error, Unreadable) or not self._has_our_rights(thread):
