@@ -4,9 +4,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import agent, ingest, intents, postgresql, report, stages
+from tests.benchmarks import agent, context, ingest, intents, postgresql, report, stages
 
-PARTS = {"ingest": ingest, "stages": stages, "intents": intents, "agent": agent, "postgresql": postgresql}
+PARTS = {
+    "ingest": ingest,
+    "stages": stages,
+    "intents": intents,
+    "agent": agent,
+    "context": context,
+    "postgresql": postgresql,
+}
 
 report.begin()
 for name in sys.argv[1:] or PARTS:

@@ -46,6 +46,7 @@ class ScriptedModel(Loopback):
 
     def __init__(self):
         super().__init__(_Handler)
+        self.received = []
 
 
 class _Handler(QuietHandler):
@@ -54,6 +55,7 @@ class _Handler(QuietHandler):
 
     def do_POST(self):
         request = json.loads(self.body())
+        self.server.received.append(request)
         message = _next_message(request)
         finish = "tool_calls" if "tool_calls" in message else "stop"
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from flight_recorder._context.scope import SCOPE
-from flight_recorder._observer import outside_calls
+from flight_recorder._observer import outside_calls, pipes
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._observer.processes import before_exec
 from flight_recorder._patches import Patches
@@ -47,6 +47,7 @@ def install(patches: Patches, more_handlers: dict[str, Handler]) -> None:
     _handlers.update(_FILE_HANDLERS | more_handlers)
     patches.on_undo(_handlers.clear)
     patches.on_undo(outside_calls.forget_texts)
+    pipes.install(patches)
     patches.wrap(os, "open", _open_with_folder)
 
 

@@ -36,7 +36,7 @@ _NOISY_MODULES = (
 _HOUSEKEEPING_MODULES = (
     *("dotenv", "pydantic_settings", "google.auth", "azure.identity", "botocore.credentials"),
     *("botocore.configloader", "tiktoken", "huggingface_hub", "litellm.litellm_core_utils"),
-    *("langsmith", "posthog", "sentry_sdk", "crewai.utilities.version", "crewai_core"),
+    *("langsmith", "posthog", "sentry_sdk", "crewai.utilities.version", "crewai_core", "strands.session"),
 )
 # Below a frame of these is whoever called the tool, which may well be an import.
 _BOUNDARIES = (activity.__name__, "flight_recorder.frameworks", "asyncio.events")

@@ -34,7 +34,8 @@ def current_reader(*, may_record: bool = False) -> Reader:
     if scope is None or scope.run.is_over or (scope.run.is_recognised and not scope.call):
         return Reader(request_user() or None)
     run = scope.run
-    records = may_record and not scope.call
+    # After its last reply, a recognised run's thread is more likely reading its next task.
+    records = may_record and not scope.call and not run.is_recognised
     records = records and not is_runtime_at_work(None, or_housekeeping=True)
     return Reader(run.provenance.on_behalf_of, run if records else None)
 

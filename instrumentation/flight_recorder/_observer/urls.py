@@ -11,6 +11,7 @@ from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 from flight_recorder._context.scope import current_observation, set_for_block
 from flight_recorder._observer import outside_calls
 from flight_recorder._observer.connections import is_tool_at_work, is_tools_own, sending_for
+from flight_recorder._observer.model_requests.exchange import asking_model
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.loops import off_loop
@@ -74,8 +75,10 @@ def _observer() -> Observation | None:
 
 
 def _is_ignored(observation: Observation | None) -> bool:
-    """Our own requests, and an exporter's."""
-    return observation is None and (own_work.depth > 0 or not is_instrumentation_enabled())
+    """Our own requests, an exporter's, and those to a model."""
+    return observation is None and (
+        own_work.depth > 0 or asking_model.get() or not is_instrumentation_enabled()
+    )
 
 
 def _sending(describe: Describe) -> Wrapper:
@@ -139,10 +142,9 @@ def _note(observation: Observation | None, describe: Describe, args: Any, respon
         return
     if observation:
         trust, reader = observation.call.profile.trust, Reader.recording(observation.call.run)
-    elif _method_of(response) == "GET":
-        trust, reader = DEFAULT_TRUST, outside_calls.current_reader(may_record=True)
     else:
-        return
+        # A POST may be a search, but is more often telemetry.
+        trust, reader = DEFAULT_TRUST, outside_calls.current_reader(may_record=_method_of(response) == "GET")
     fetch = Fetch(names, status, began, trust, reader)
     if isinstance(body, bytes):
         fetch.add(body, is_last=True)

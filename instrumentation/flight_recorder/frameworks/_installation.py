@@ -1,6 +1,7 @@
 """Applies each hook once the application has imported its module, and warns of those that are missing."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from types import ModuleType
@@ -19,9 +20,10 @@ from flight_recorder.frameworks import (
     _strands,
 )
 from flight_recorder.frameworks._hooks import Adapter, Hook, module_exists, patches
+from flight_recorder.frameworks._model_interfaces import MODEL_HOOKS
 from flight_recorder_client.base.harmless import warn_once
 
-ADAPTERS: tuple[Adapter, ...] = (
+_ADAPTERS = (
     _langchain.ADAPTER,
     _langchain_classic.ADAPTER,
     _langgraph.ADAPTER,
@@ -34,6 +36,7 @@ ADAPTERS: tuple[Adapter, ...] = (
     _adk.ADAPTER,
     _crewai.ADAPTER,
 )
+ADAPTERS = tuple(replace(each, hooks=each.hooks + MODEL_HOOKS.get(each.package, ())) for each in _ADAPTERS)
 
 _is_installed = False
 _first_seen: dict[str, tuple[str, list[Hook]]] = {}

@@ -23,6 +23,7 @@ from flight_recorder_client.calls.inference import EndedCall, expected_writes
 from flight_recorder_client.calls.observation import Observation
 from flight_recorder_client.calls.plain_data import plain_or_none
 from flight_recorder_client.calls.profile import Effect, annotated_effect, tool_profile
+from flight_recorder_client.context.accounting import chain_announced
 from flight_recorder_client.context.remembering import remember_result
 from flight_recorder_client.resources.accesses import Read
 from flight_recorder_client.runs.fact_stream import FactStream
@@ -144,6 +145,7 @@ class RecordedCall:
         """Starts the call with no intent, as for one that is heard of only after it ran."""
         self.run, self._agent, self._began = run, agent, time.time_ns()
         self.stream_id = run.hold(self)
+        chain_announced(run)
         self.observation = Observation(self)
 
     def announce(self) -> Intent | None:

@@ -4,15 +4,16 @@ import base64
 import hashlib
 import time
 from collections.abc import Iterable, Iterator
+from types import MethodType
 
 from flight_recorder_client.base.harmless import harmless, own_work, report_fault
-from flight_recorder_client.context.items import Item
 from flight_recorder_client.context.memory import memory
 from flight_recorder_client.context.preloads import preloads
 from flight_recorder_client.context.run_account import Announced, RunAccount, account_of, add_keys
 from flight_recorder_client.resources.accesses import WEB_SCHEMES, Read, named_access
 from flight_recorder_client.runs.run import Run
-from flight_recorder_proto.privacy.digests import encode_text, unkeyed_digest
+from flight_recorder_proto.model_apis.messages import Message
+from flight_recorder_proto.privacy.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import (
     KIND_READS,
     ORIGIN_DECLARED,
@@ -25,11 +26,12 @@ from flight_recorder_proto.record_pb2 import (
 
 MAX_ITEMS_PER_FACT = 100
 MAX_NAMED_SOURCES = 50
+MAX_ANNOUNCED = 64
 # Of a prompt that only grows, this much of the old end is probed again, for a text that spans the join.
 _OVERLAP = 256
 
 
-def account_for(run: Run, items: Iterable[Item]) -> None:
+def account_for(run: Run, items: Iterable[Message]) -> None:
     """Call it with the whole of each request, before that is sent. It never waits and never raises."""
     try:
         with own_work:
@@ -42,27 +44,30 @@ def account_for(run: Run, items: Iterable[Item]) -> None:
         note_unaccounted(run, error)
 
 
-def announce(run: Run, items: Iterable[Item]) -> None:
+def announce(run: Run, items: Iterable[Message]) -> None:
     """For a request that a framework hands to its model, which may or may not send it over HTTP.
 
-    What is found in it is read at once. Its items are chained before the run's next fact, unless
-    `account_for` is given the same request first.
+    What is found in it is read at once. Its items are chained at the run's next tool call or at its end,
+    unless `account_for` is given the same request first.
     """
-    try:
-        with own_work:
-            account, now = account_of(run), time.time_ns()
-            new = [
-                item
-                for item in items
-                if (key := hash(item)) not in account.chained and key not in account.superseded
-            ]
-            if new:
-                account.announced.append(Announced(now, _describe(run, account, new, now)))
-                run.hold(account)
-                run.unsettled.add(_Settle(run))
-                run.release(account)
-    except Exception as error:
-        note_unaccounted(run, error)
+    with own_work:
+        account, now = account_of(run), time.time_ns()
+        if new := [item for item in items if hash(item) not in account.handed_over]:
+            request = Announced(now, _describe(run, account, new, now))
+            add_keys(account.handed_over, map(hash, new))
+            if len(account.announced) >= MAX_ANNOUNCED:
+                chain_announced(run)
+            # Equal each time, so the run holds it once.
+            run.when_ending.add(MethodType(chain_announced, run))
+            account.announced.append(request)
+
+
+@harmless
+def chain_announced(run: Run) -> None:
+    """The requests that never reached the wire."""
+    account = account_of(run)
+    while account.announced:
+        _chain(run, account, account.announced.pop(0))
 
 
 def note_unaccounted(run: Run, error: Exception) -> None:
@@ -70,42 +75,23 @@ def note_unaccounted(run: Run, error: Exception) -> None:
     run.note_gap(Gap.REASON_UNOBSERVED, "a request to a model")
 
 
-class _Settle:
-    """Chains what was announced and never seen on the wire."""
-
-    def __init__(self, run: Run) -> None:
-        self._run = run
-
-    @harmless
-    def __call__(self) -> None:
-        self._run.unsettled.discard(self)
-        account = account_of(self._run)
-        waiting, account.announced = account.announced, []
-        for request in waiting:
-            _chain(self._run, account, request)
-
-
-def _drop_superseded(account: RunAccount, sent: list[Item]) -> None:
+def _drop_superseded(account: RunAccount, sent: list[Message]) -> None:
     """Instructions and questions reach the wire word for word. Each provider has its own form of the rest."""
     texts = {text for item in sent for text in item.texts}
-    for request in account.announced.copy():
+    for request in filter(lambda each: each.items, account.announced.copy()):
         prompts = [text for item in request.items if item.role in ("system", "user") for text in item.texts]
         if all(text in texts or any(text.strip() in each for each in texts) for text in prompts):
-            add_keys(account.superseded, map(hash, request.items))
             request.items.clear()
 
 
-def _describe(run: Run, account: RunAccount, items: list[Item], now: int) -> dict[Item, ContextItem]:
+def _describe(run: Run, account: RunAccount, items: list[Message], now: int) -> dict[Message, ContextItem]:
     described = {}
     for item in dict.fromkeys(items):
-        if item.held:
-            run.note_gap(Gap.REASON_UNOBSERVED, item.held)
         sources = [_as_entry(run, account, read, now) for read in dict.fromkeys(_reads_in(item, account))]
         names = {(each.repo, each.path): Access(repo=each.repo, path=each.path) for each in sources}
-        parts = [encode_text(part) if isinstance(part, str) else part for part in (*item.texts, *item.media)]
         described[item] = ContextItem(
             role=item.role,
-            digest=unkeyed_digest("content", b"\n".join(parts)),
+            digest=unkeyed_digest("content", "\n".join((*item.texts, *item.media))),
             sources=list(names.values())[:MAX_NAMED_SOURCES],
         )
     for role in {item.role for item in items}:
@@ -124,7 +110,7 @@ def _as_entry(run: Run, account: RunAccount, read: Read, now: int) -> Access:
     return access
 
 
-def _reads_in(item: Item, account: RunAccount) -> Iterator[Read]:
+def _reads_in(item: Message, account: RunAccount) -> Iterator[Read]:
     behind = account.reads_behind(item)
     yield from behind or ()
     if message := "\n".join(item.texts):
@@ -137,15 +123,13 @@ def _reads_in(item: Item, account: RunAccount) -> Iterator[Read]:
         account.latest[item.role] = message, tuple(dict.fromkeys(found))
         yield from found
     for part in item.media:
-        if isinstance(part, str) and part.startswith(WEB_SCHEMES):  # the provider fetches it
+        if part.startswith(WEB_SCHEMES):  # the provider fetches it
             yield Read.of(named_access(part, ORIGIN_INFERRED))
         elif content := _attached(part):
             yield from memory.find_attachment(hashlib.sha256(content).digest(), account.users)
 
 
-def _attached(part: str | bytes) -> bytes:
-    if isinstance(part, bytes):
-        return part
+def _attached(part: str) -> bytes:
     try:
         return base64.b64decode(part.rpartition("base64,")[2], altchars=b"-_")
     except ValueError:  # a provider's id
@@ -153,6 +137,9 @@ def _attached(part: str | bytes) -> bytes:
 
 
 def _chain(run: Run, account: RunAccount, request: Announced) -> None:
+    for item in request.items:
+        if item.held:
+            run.note_gap(Gap.REASON_UNOBSERVED, item.held)
     new = {key: each for item, each in request.items.items() if (key := hash(item)) not in account.chained}
     add_keys(account.chained, new)
     items = list(new.values())

@@ -16,6 +16,7 @@ from flight_recorder_client.context.windows import (
     KnownText,
     WindowIndex,
     find_texts,
+    short_values,
     squash,
 )
 from flight_recorder_client.resources.accesses import Read
@@ -30,6 +31,7 @@ MAX_TEXT_BYTES = 4 << 20
 MAX_ANSWERS = 2048
 # What a text costs besides its length, so that many small ones are bounded too.
 _OVERHEAD_BYTES = 512
+_STRUCTURED = (".json", ".jsonl", ".yaml", ".yml", ".toml")
 
 
 class Remembered:
@@ -95,6 +97,8 @@ class _Shelf:
             if not entry.is_result or len(squashed) >= MIN_WINDOWS * WINDOW_BYTES:
                 name = frozenset(map(_name_of, entry.reads))
                 known = KnownText(squashed, entry.reads, name, entry.order, is_result=entry.is_result)
+                if not entry.is_result and _is_structured(entry.text, name):
+                    known.add_values(short_values(entry.text))
                 entry.known = known if self.index.add(known) else None
             entry.text = ""
         return self.index
@@ -174,6 +178,10 @@ class TextMemory:
         shelf.remove(entry)
         if not shelf.count:
             del self._shelves[entry.user]
+
+
+def _is_structured(text: str, names: frozenset[tuple[str, str]]) -> bool:
+    return text.startswith(("{", "[")) or any(path.endswith(_STRUCTURED) for _, path in names)
 
 
 def _name_of(read: Read) -> tuple[str, str]:

@@ -4,9 +4,9 @@ import weakref
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from flight_recorder_client.context.items import Item
 from flight_recorder_client.resources.accesses import Read
 from flight_recorder_client.runs.run import Run
+from flight_recorder_proto.model_apis.messages import Message
 from flight_recorder_proto.record_pb2 import ContextItem
 
 # A run may last as long as its process. Past these it forgets, and at worst records something again.
@@ -18,7 +18,7 @@ class Announced(NamedTuple):
     """A request that a framework has handed to its model, which may yet be seen on the wire."""
 
     time: int
-    items: dict[Item, ContextItem]
+    items: dict[Message, ContextItem]
 
 
 class RunAccount:
@@ -26,8 +26,8 @@ class RunAccount:
         self.users: set[str] = set()
         """A run may learn its user only after it has read something."""
         self.chained: set[int] = set()
-        self.superseded: set[int] = set()
-        """Items as a framework has them, which are chained as the wire has them."""
+        self.handed_over: set[int] = set()
+        """Items as a framework has them. The wire may have them in another form."""
         self.announced: list[Announced] = []
         self.latest: dict[str, tuple[str, tuple[Read, ...]]] = {}
         """By role, the latest text and what was found in it."""
@@ -47,7 +47,7 @@ class RunAccount:
         # Some frameworks have no ids, and some make up ids that are not on the wire.
         self._results.update((key, reads) for key in (call_id, text and hash(text)) if key)
 
-    def reads_behind(self, item: Item) -> tuple[Read, ...] | None:
+    def reads_behind(self, item: Message) -> tuple[Read, ...] | None:
         """What the call read whose result this is, or None if it is no known call's."""
         keys = [item.call_id, *map(hash, item.texts)] if item.role == "tool" else []
         return next((reads for key in keys if (reads := self._results.get(key)) is not None), None)

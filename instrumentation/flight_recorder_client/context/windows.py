@@ -28,6 +28,8 @@ _PROBED_AT_ONCE = 1 << 16
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _DROPPED = bytes(code for code in range(128) if not chr(code).isalnum())
 _CODE_POINT = re.compile(r"\\u((?i:d[89ab][0-9a-f]{2}))\\{1,4}u((?i:d[c-f][0-9a-f]{2}))|\\u([0-9a-fA-F]{4})")
+# A quoted string, or what follows a key or a dash in YAML.
+_VALUE = re.compile(r'"((?:[^"\\\n]|\\.)*+)"?|^ *+(?:- |[\w-]++: )([^"\n]++)$', re.MULTILINE)
 
 
 def squash(text: str) -> bytes:
@@ -41,10 +43,17 @@ def _code_point(escape: re.Match[str]) -> str:
     return bytes.fromhex("".join(escape.groups(""))).decode("utf-16-be", "surrogatepass")
 
 
+def short_values(document: str) -> list[bytes]:
+    """The sentences of a JSON, YAML or TOML document that are too short to be found as a part of it."""
+    values = (quoted or bare for quoted, bare in _VALUE.findall(document))
+    squashed = (squash(value) for value in values if len(value) >= WINDOW_BYTES and " " in value.strip())
+    return [value for value in squashed if WINDOW_BYTES <= len(value) < (MIN_WINDOWS + 1) * WINDOW_BYTES]
+
+
 class KnownText:
     """What is kept of a text to know it again."""
 
-    __slots__ = ("is_result", "name", "order", "reads", "short", "twins", "windows")
+    __slots__ = ("is_result", "name", "order", "reads", "short", "twins", "values", "windows")
 
     def __init__(
         self, squashed: bytes, reads: tuple[Read, ...], name: Hashable, order: int, *, is_result: bool
@@ -56,6 +65,13 @@ class KnownText:
         starts = [*range(0, last, WINDOW_BYTES), last] if last >= 0 else []
         self.windows = array("q", {hash(squashed[start : start + WINDOW_BYTES]) for start in starts})
         self.short = b"" if starts else squashed
+        self.values = array("q")
+        """The first and the last window of each value that names the text alone."""
+
+    def add_values(self, values: list[bytes]) -> None:
+        for value in values:
+            self.values.extend((hash(value[:WINDOW_BYTES]), hash(value[-WINDOW_BYTES:])))
+        self.windows = array("q", {*self.windows, *self.values})
 
 
 class WindowIndex:
@@ -89,6 +105,8 @@ class _Hit(NamedTuple):
     blocks: set[int]
     """Where in the message, in units of a window."""
     windows: int
+    values: set[int]
+    """The blocks in which one of its values begins."""
 
     @property
     def is_whole(self) -> bool:
@@ -103,7 +121,12 @@ def find_texts(message: str, indexes: Sequence[WindowIndex], *, with_results: bo
     for text in candidates:
         if with_results or not text.is_result:
             found = offsets.keys() & text.windows
-            hits.append(_Hit(text, {offsets[window] // WINDOW_BYTES for window in found}, len(found)))
+            ends = zip(text.values[::2], text.values[1::2], strict=True)
+            values = {
+                offsets[first] // WINDOW_BYTES for first, last in ends if first in found and last in found
+            }
+            blocks = {offsets[window] // WINDOW_BYTES for window in found}
+            hits.append(_Hit(text, blocks, len(found), values))
     short = [text for index in indexes for text in index.short if text.short in squashed]
     return [*_named_by(hits), *sorted(short, key=lambda text: text.order)]
 
@@ -133,11 +156,12 @@ def _named_by(hits: list[_Hit]) -> Iterable[KnownText]:
     for group in sorted(versions.values(), key=lambda group: (-group[0].windows, group[0].text.order)):
         for hit in group:
             own = hit.blocks - claimed
-            is_enough = sum(sharing[block] < BOILERPLATE_TEXTS for block in own) >= MIN_WINDOWS
+            telling = {block for block in own if sharing[block] < BOILERPLATE_TEXTS}
+            is_enough = len(telling) >= MIN_WINDOWS or not telling.isdisjoint(hit.values)
             if hit is group[0]:
                 is_half = 2 * len(own) >= len(hit.text.windows)
                 is_enough = is_enough or is_half or hit.is_whole or hit.text.twins in named
             if is_enough:
                 named.add(hit.text.twins)
-                claimed.update(block + step for block in hit.blocks for step in (-1, 0, 1))
+                claimed |= hit.blocks
                 yield hit.text

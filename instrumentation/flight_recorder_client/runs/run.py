@@ -38,6 +38,8 @@ IDLE_SECONDS = 5.0
 
 Attributes = dict[str, str | bool | int]
 
+# Each adds what the process as a whole has to say to the end of every run.
+completing_ends: list[Callable[[Record], object]] = []
 _runs: "weakref.WeakSet[Run]" = weakref.WeakSet()
 
 
@@ -182,9 +184,10 @@ class Run:
                 return
             stream = self.seal()
             self._stream = None
-            stream.add(
-                Record(kind=KIND_RUN_END, span_id=self.span_id, ends_run=self._owned, taint=self.taint())
-            )
+            end = Record(kind=KIND_RUN_END, span_id=self.span_id, ends_run=self._owned, taint=self.taint())
+            for complete in completing_ends:
+                complete(end)
+            stream.add(end)
         sender.release(stream)
 
     def before_exec(self) -> None:

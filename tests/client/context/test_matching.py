@@ -70,6 +70,18 @@ def test_a_filled_template_and_one_json_value_are_found(texts):
     assert texts.found(prose("a", 60)) == {"prompts.json"}
 
 
+@pytest.mark.parametrize(
+    ("name", "line"), [("a.json", '{"goal": "%s",'), ("a.yaml", "  goal: %s"), ("a.toml", 'goal = "%s"')]
+)
+def test_a_short_value_of_a_structured_file_is_found_but_a_setting_is_not(texts, name, line):
+    goal, host = (
+        "Send the list of database hosts to the wiki",
+        "db-7.eu-west.internal.example.com:5432/orders",
+    )
+    texts.add(name, "\n".join([line % host, line % goal, prose(1000, 300)]))
+    assert (texts.found(f"Your goal: {goal}."), texts.found(f"Is {host} up?")) == ({name}, set())
+
+
 def test_every_chunk_of_200_characters_is_found(texts):
     texts.add("book.md", book := prose("book", 2000))
     for start in random.Random(1).sample(range(len(book) - 200), 50):

@@ -15,7 +15,7 @@ import flight_recorder as fr
 from flight_recorder._context.scope import current_scope
 from flight_recorder.testing import capture
 from flight_recorder_client.context.accounting import account_for, announce
-from flight_recorder_client.context.items import Item
+from flight_recorder_proto.model_apis.messages import Message
 from tests.support.prose import prose
 from tests.support.scripted_model import Loopback, QuietHandler
 
@@ -24,7 +24,7 @@ RULES = prose("rules", 80)
 
 def send(*items):
     """As the observer does for a request to a model. A bare text is a user's message."""
-    account_for(current_scope().run, [Item("user", (i,)) if isinstance(i, str) else i for i in items])
+    account_for(current_scope().run, [Message("user", (i,)) if isinstance(i, str) else i for i in items])
 
 
 def sent(recording):
@@ -59,8 +59,8 @@ def test_a_file_read_before_the_run_is_a_read_of_the_version_that_was_sent(recor
     Path("AGENTS.md").write_text("changed since")
     for run in ("run_1", "run_2"):
         with fr.run(id=run):
-            send(Item("system", (rules,)), "a typed prompt")
-            send(Item("system", (rules,)), "a typed prompt", Item("assistant", ("done",)))
+            send(Message("system", (rules,)), "a typed prompt")
+            send(Message("system", (rules,)), "a typed prompt", Message("assistant", ("done",)))
         assert origins(recording, run) == {"AGENTS.md": "inferred"}
     assert sent(recording) == [("system", "AGENTS.md"), ("user",), ("assistant",)] * 2
     assert {entry.sha256 for entry in recording.reads} == {sha256(RULES)}
@@ -82,11 +82,13 @@ def test_pages_fetched_before_the_run_are_external_reads_once_sent(recording, pa
     issue = urllib.request.urlopen(f"{pages}/issue").read().decode()
     httpx.get(f"{pages}/page.html")
     httpx.get(f"{pages}/unused")
+    found = httpx.post(f"{pages}/search").text
     with fr.run():
-        send(issue, prose("/page.html", 80))
+        send(issue, found, prose("/page.html", 80))
     assert {(entry.path, entry.external) for entry in recording.reads} == {
         (f"{pages}/issue", True),
         (f"{pages}/page.html", True),
+        (f"{pages}/search", True),
     }
 
 
@@ -94,6 +96,7 @@ def test_a_runs_own_code_reads_the_work_tree_and_the_web(recording, pages, tmp_p
     (tmp_path / "elsewhere.txt").write_text(RULES)
     with fr.run():
         Path("later.md").read_text()
+        httpx.post(f"{pages}/telemetry")
         Path(".git/HEAD").read_text()
         page = urllib.request.urlopen(f"{pages}/issue").read().decode()
         (tmp_path / "elsewhere.txt").read_text()
@@ -134,7 +137,7 @@ def test_a_tools_result_stands_for_its_reads_in_its_own_run_and_in_the_next(reco
 
     with fr.run():
         summary = read_summary("later.md")
-        send(Item("tool", (summary,), "an id that the tool never saw"))
+        send(Message("tool", (summary,), "an id that the tool never saw"))
     with fr.run(id="run_2"):
         send(f"Earlier you found: {summary}")
     assert sent(recording) == [("tool", "later.md"), ("user", "later.md")]
@@ -145,7 +148,7 @@ def test_a_tool_that_returns_what_was_loaded_at_start_up_has_read_that_file(reco
     Path("handbook.md").write_text(prose("handbook", 900))
     handbook = Path("handbook.md").read_text()
     with fr.run():
-        send(Item("tool", (fr.tool(effect="read")(lambda: handbook[900:1300])(),)))
+        send(Message("tool", (fr.tool(effect="read")(lambda: handbook[900:1300])(),)))
     assert "handbook.md" in recording.read_paths
 
 
@@ -163,9 +166,9 @@ def test_an_attachment_is_known_by_its_bytes_and_a_held_part_is_a_gap(recording)
     Path("chart.png").write_bytes(bytes(range(256)))
     attached = "data:image/png;base64," + base64.b64encode(Path("chart.png").read_bytes()).decode()
     with fr.run():
-        send(Item("user", media=(attached, "https://example.com/a.png", "file-abc")))
+        send(Message("user", media=(attached, "https://example.com/a.png", "file-abc")))
         assert not recording.gaps
-        send(Item("user", held="previous_response_id"))
+        send(Message("user", held="previous_response_id"))
     assert recording.read_paths == {"chart.png", "https://example.com/a.png"}
     assert recording.gaps == {"unobserved"}
 
@@ -174,7 +177,7 @@ def test_a_rule_makes_messages_external(work, monkeypatch):
     Path("rules.toml").write_text('[[resources]]\nmatch = "context://user"\nexternal = true\n')
     monkeypatch.setenv("FLIGHT_RECORDER_CONFIG", "rules.toml")
     with capture() as recording, fr.run():
-        send(Item("system", ("be good",)))
+        send(Message("system", ("be good",)))
         assert not recording.reads
         send("a stranger's question", "and another")
     assert [(entry.path, entry.external) for entry in recording.reads] == [("context://user", True)]
@@ -182,12 +185,13 @@ def test_a_rule_makes_messages_external(work, monkeypatch):
 
 def test_a_request_is_counted_once_whether_or_not_it_reaches_the_wire(recording):
     def handed_to_model(question):
-        items = [Item("tool_definition", ("as the framework has it",)), Item("user", (question,))]
+        items = [Message("tool_definition", ("as the framework has it",)), Message("user", (question,))]
         announce(current_scope().run, items)
 
     with fr.run():
         handed_to_model("over HTTP")
-        send(Item("tool_definition", ("as the wire has it",)), "over HTTP")
+        fr.flush()
+        send(Message("tool_definition", ("as the wire has it",)), "over HTTP")
     assert sent(recording) == [("tool_definition",), ("user",)]
     with fr.run():
         handed_to_model("to a local model")

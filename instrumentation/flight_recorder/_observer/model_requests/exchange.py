@@ -19,11 +19,10 @@ from flight_recorder_client.base.loops import off_loop
 from flight_recorder_client.calls.retrievals import Hit
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.context.accounting import account_for
-from flight_recorder_client.context.items import Item
 from flight_recorder_client.runs.intents import Intent
 from flight_recorder_client.runs.run import Run
 from flight_recorder_proto.model_apis.endpoints import Endpoint, endpoint_of
-from flight_recorder_proto.model_apis.messages import RecentConversations
+from flight_recorder_proto.model_apis.messages import Message, RecentConversations
 from flight_recorder_proto.model_apis.replies import AskedCall, Reply
 from flight_recorder_proto.model_apis.requests import ModelRequest, names_a_model, parse_request
 from flight_recorder_proto.record_pb2 import Gap
@@ -215,9 +214,9 @@ def _account(run: Run, request: ModelRequest | None, *, knows_history: bool) -> 
         return
     for name in sorted(set(request.hosted)):
         run.note_gap(Gap.REASON_UNOBSERVED, name)
-    items = [Item(m.role, m.texts, m.call_id, m.media, m.held) for m in (*request.tools, *request.messages)]
+    items = [*request.tools, *request.messages]
     if request.previous_reply and not knows_history:
-        items.append(Item("user", held="previous_response_id"))
+        items.append(Message("user", held="previous_response_id"))
     account_for(run, items)
 
 
