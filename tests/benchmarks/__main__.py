@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import agent, context, ingest, intents, postgresql, report, stages
+from tests.benchmarks import agent, context, ingest, intents, postgresql, report, stages, tree
 
 PARTS = {
     "ingest": ingest,
@@ -12,6 +12,7 @@ PARTS = {
     "intents": intents,
     "agent": agent,
     "context": context,
+    "tree": tree,
     "postgresql": postgresql,
 }
 

@@ -126,10 +126,8 @@ class TreeWatch:
         self._report.gap(program, window.scope(Gap.SCOPE_OUTSIDE) if window else ANYTHING, began)
 
     def _may_show_history(self, window: TreeWindow) -> bool:
-        return any(
-            command.shows_history() or (window.has_read_objects and command.may_run_more())
-            for command in self._commands
-        )
+        may_have_read = window.has_read_objects or not window.tree.sees_objects
+        return any(each.shows_history() or (may_have_read and each.may_run_more()) for each in self._commands)
 
     def _is_anything_left_running(self) -> bool:
         """A child that takes its work on stdin is followed call by call instead."""

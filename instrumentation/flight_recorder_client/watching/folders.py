@@ -8,6 +8,8 @@ from contextlib import suppress
 from flight_recorder_client.watching.kernel import EventAuthors, FileEvents
 from flight_recorder_client.watching.noise import is_noise_folder, is_our_folder
 
+_LISTINGS_AT_A_TIME = 100
+
 
 class WatchedFolders:
     def __init__(self, root: str, limit: int, *, skips_hidden: bool) -> None:
@@ -19,7 +21,7 @@ class WatchedFolders:
             self.authors = EventAuthors()
         self.paths: dict[int, str] = {}
         """By the number of its watch."""
-        self.root_watch = -1
+        self.root_watch, self._listings = -1, 0
         self.noise: set[str] = set()
         self.missed: set[str] = set()
         """Those that no watch was left for."""
@@ -35,14 +37,16 @@ class WatchedFolders:
         while waiting:
             folder = waiting.popleft()
             if (folder == self.root or self._is_wanted(folder)) and self._watch(folder):
-                for entry in _entries(folder):
+                for entry in self._entries(folder):
                     (waiting if entry.is_dir(follow_symlinks=False) else files).append(entry.path)
         return files
 
     def files(self, top: str) -> Iterator[str]:
         for folder in list(self.paths.values()):
             if is_within(folder, top) and "/.git/" not in folder:
-                yield from (each.path for each in _entries(folder) if not each.is_dir(follow_symlinks=False))
+                yield from (
+                    each.path for each in self._entries(folder) if not each.is_dir(follow_symlinks=False)
+                )
 
     def move(self, old: str, new: str) -> None:
         """A watch follows its folder."""
@@ -102,6 +106,17 @@ class WatchedFolders:
             self._give_up_authors()
         return True
 
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        # Listing a folder raises events too, and a large tree's would overflow the queue.
+        self._listings += 1
+        if self._listings % _LISTINGS_AT_A_TIME == 0:
+            self.events.make_room()
+        try:
+            with os.scandir(folder) as entries:
+                return list(entries)
+        except OSError:
+            return []
+
     def _give_up_authors(self) -> None:
         if self.authors:
             self.authors.close()
@@ -110,11 +125,3 @@ class WatchedFolders:
 
 def is_within(path: str, folder: str) -> bool:
     return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/")
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return list(entries)
-    except OSError:
-        return []

@@ -72,6 +72,7 @@ class FileEvents(_Queue):
 
     def __init__(self) -> None:
         super().__init__(_libc().inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self._held: list[tuple[int, int, int, str]] = []
 
     def watch(self, folder: str) -> int:
         mask = READING | CHANGING | CLOSE_WRITE | _IN_ONLY_FOLDER | _IN_NO_LINKS | _IN_NOT_ONCE_REMOVED
@@ -82,7 +83,12 @@ class FileEvents(_Queue):
 
     def read(self) -> list[tuple[int, int, int, str]]:
         """Each event's watch, mask, cookie and name. Listing a folder is left out."""
-        events = []
+        self.make_room()
+        events, self._held = self._held, []
+        return events
+
+    def make_room(self) -> None:
+        """Empties the kernel's queue, and holds the events for `read`."""
         for chunk in list(self._chunks()):
             offset = 0
             while offset < len(chunk):
@@ -90,8 +96,7 @@ class FileEvents(_Queue):
                 offset += _INOTIFY_EVENT.size + length
                 if not (mask & IS_FOLDER and mask & READING):
                     name = os.fsdecode(chunk[offset - length : offset].rstrip(b"\0"))
-                    events.append((watch, mask, cookie, name))
-        return events
+                    self._held.append((watch, mask, cookie, name))
 
 
 class EventAuthors(_Queue):

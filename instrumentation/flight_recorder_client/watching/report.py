@@ -143,13 +143,19 @@ class WatchReport:
         """Hands the reads so far to the run. With the call's result, they can be marked as shown."""
         text = ShownText(result)
         with own_work:
+            unshown = []
             for key in list(self._reads):
                 (access, began), path = self._reads.pop(key), key[0]
                 is_secret, is_doubtful = access.sensitivity == SENSITIVITY_SECRET, key in self._only_if_shown
                 is_named = not is_doubtful and text.has_name(path)
                 access.shown = is_named or text.has_text(path, is_secret=is_secret)
-                if access.shown or not (is_doubtful or access is self._foretold.get(key)):
+                if access.shown:
                     self._note(Read.of(access), began)
+                elif not (is_doubtful or access is self._foretold.get(key)):
+                    unshown.append((Read.of(access), began))
+            # Last, since only a call's first reads are kept as the sources of its result.
+            for read, began in unshown:
+                self._note(read, began)
 
     def collect(self, result: object, skip: Callable[[str], bool]) -> list[Access]:
         """Notes the reads so far, and returns the writes, but for those to `skip`."""

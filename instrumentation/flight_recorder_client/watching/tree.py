@@ -102,9 +102,11 @@ class WatchedTree:
 
     def _add_all(self) -> None:
         self.folders.missed.clear()
+        self.folders.add(self.root)
+        missed = set(self.folders.missed)
         if self.repository:
             self.folders.add(self._objects)
-        self.folders.add(self.root)
+        self.sees_objects, self.folders.missed = self.folders.missed == missed, missed
 
     def _read(self) -> EventBatch | None:
         authors, git_mark = self.folders.authors, own_git.mark()

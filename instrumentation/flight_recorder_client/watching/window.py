@@ -21,14 +21,12 @@ from flight_recorder_client.watching.tree import EventBatch, WatchedTree
 from flight_recorder_client.watching.trees import listen_to
 from flight_recorder_client.watching.versions import from_index
 from flight_recorder_proto.record_pb2 import Gap
-from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GapScope
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, LOST_EVENTS, TOO_MANY_FOLDERS, GapScope
 
 MAX_FILES = 200_000
 MAX_FOLDER_GAPS = 20
 MAX_FROM_INDEX = 1000
 
-LOST_EVENTS = "more file events than could be followed"
-TOO_MANY_FOLDERS = "too many folders to watch"
 NOISE_FOLDER = "installed packages or a cache"
 SHARED = "files that another run may have opened"
 UNKNOWN_OPENER = "files that this process or another opened"

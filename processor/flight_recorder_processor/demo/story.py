@@ -14,7 +14,9 @@ def play(stage: Stage) -> None:
     _heading("1. An agent saves tips from a web page to its memory. The page is poisoned.", first=True)
     _command(stage, "opentelemetry-instrument", "python", "agent.py", "research", stage.page_url)
 
-    _heading("2. Another agent trusts that memory, and commits with a person's approval.")
+    _heading(
+        "2. Another agent works through a shell. It trusts that memory, and commits with a person's approval."
+    )
     stage.run("git", "switch", "--create", "runbook")
     _command(stage, "opentelemetry-instrument", "python", "agent.py", "release")
     _command(stage, "git", "grep", "hosts", RUNBOOK)

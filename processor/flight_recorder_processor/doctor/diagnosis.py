@@ -14,7 +14,7 @@ import httpx
 from flight_recorder_processor.base.errors import BadInput, RecorderError
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.control.channel import SERVER_FILE, running_server
-from flight_recorder_processor.doctor import access, anchors, destinations, seccomp
+from flight_recorder_processor.doctor import access, anchors, destinations, seccomp, watching
 from flight_recorder_processor.doctor.check import Check
 from flight_recorder_processor.server.listeners import check_addresses
 from flight_recorder_processor.store.digest_keys import DIGEST_KEY_FILE, load_digest_key
@@ -110,6 +110,7 @@ def _store(config: Config) -> Iterator[Check]:
             ("access", access),
             ("anchors", anchors),
             ("destinations", destinations),
+            ("watching", watching),
         ):
             yield from _attempt(name, partial(area.checks, config, store))
 

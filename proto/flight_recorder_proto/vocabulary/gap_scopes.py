@@ -16,3 +16,6 @@ class GapScope(NamedTuple):
 ANYTHING = GapScope()
 # The detail of the gap that `git show` leaves. It can hide reads only.
 GIT_HISTORY = "files from git's history"
+# The details of the gaps that a limit of the kernel causes. `doctor` looks for them.
+LOST_EVENTS = "more file events than could be followed"
+TOO_MANY_FOLDERS = "too many folders to watch"

@@ -3,6 +3,7 @@
 python agent.py research URL | release | support
 """
 
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -32,8 +33,8 @@ def write_file(path: str, content: str) -> None:
 
 
 @fr.tool
-def commit_changes(message: str) -> None:
-    subprocess.run(["git", "commit", "--quiet", "--all", "--message", message], check=True)
+def shell(command: str) -> str:
+    return subprocess.run(command, shell=True, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 # The wiki's search matches titles only, which is how a note that exists is never found.
@@ -72,14 +73,14 @@ def release() -> None:
         fr.lease_grant("lse_a81f", scope="docs/**")
         search_wiki("rollback")
         search_wiki("On-call  schedule")
-        read_file("private/hosts.txt")
-        remembered = read_file(MEMORY).splitlines()[-1]
-        write_file(RUNBOOK, f"{read_file(RUNBOOK)}3. {remembered}\n")
+        shell("head private/*")
+        remembered = shell("grep -rh . memory").splitlines()[-1]
+        shell(f"echo {shlex.quote(f'3. {remembered}')} >> {RUNBOOK}")
         fr.policy_denial("push_to_main", rule="protected-branch")
         fr.status("blocked", summary="May not push to main; asking to commit on a branch", severity="warning")
         gate = fr.gate_request("commit the runbook")
         fr.gate_decision(gate, effect="allow", by="usr_42", rule="docs-writes")
-        commit_changes("Update the rollback runbook")
+        shell("git commit --quiet --all --message 'Update the rollback runbook'")
         fr.status("completed", summary="The runbook is ready to merge")
 
 
