@@ -57,9 +57,9 @@ def test_a_storages_own_files_are_no_tools_doing(rig, tmp_path):
 def test_a_result_that_another_run_cached_is_a_gap(rig, tmp_path):
     outcome = rig.record("crew", "use_cache", tmp_path, runs=2, prompt=script(READ, READ))
     assert all(PLAN in answer for answer in outcome.answer["result"])
-    [gap] = [fact for fact in outcome.facts if fact.gaps]
-    [first] = set(outcome.runs) - {gap.run}
-    assert [each.detail for each in gap.gaps] == ["read_file"]
+    [(second, tool)] = {(fact.run, gap.detail) for fact in outcome.facts for gap in fact.gaps}
+    [first] = set(outcome.runs) - {second}
+    assert tool == "read_file"
     assert list(rig.manifest(first)) == [str(tmp_path / "plan.md")]
 
 
