@@ -13,7 +13,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from flight_recorder._context import spans
 from flight_recorder._context.activity import Activity
 from flight_recorder._context.observing import ensure_observing
-from flight_recorder._context.scope import Scope, current_scope
+from flight_recorder._context.scope import Scope, current_scope, scope_at_work
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.text import as_text, identifier, person
 from flight_recorder_client.runs.process_run import ProcessRun
@@ -67,9 +67,7 @@ class RunScope(Activity):
 
     def _begin(self) -> None:
         ensure_observing()
-        outer = current_scope()
-        if outer and outer.run.is_recognised and not outer.call:
-            outer = None  # its last reply has come
+        outer = scope_at_work()
         self._scope = self._choose(outer)
         run = self._run = self._scope.run
         self._opened, self._is_finished = outer is None or run is not outer.run, False

@@ -31,6 +31,12 @@ def current_scope() -> Scope | None:
     return None if scope.run.is_ambient and scope.call and not scope.call.observation else scope
 
 
+def scope_at_work() -> Scope | None:
+    """None after a recognised run's last reply. What follows is that run's doing, but no input to it."""
+    scope = current_scope()
+    return None if scope and scope.run.is_recognised and not scope.call else scope
+
+
 def current_observation() -> Observation | None:
     """What the observer reports to: the tool call in progress, if there is one."""
     scope = SCOPE.get()

@@ -8,7 +8,7 @@ from opentelemetry import baggage, trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
-from flight_recorder._context.scope import current_scope
+from flight_recorder._context.scope import scope_at_work
 from flight_recorder._patches import Patches
 from flight_recorder_client.base.harmless import harmless, report_fault
 from flight_recorder_client.base.text import identifier, person
@@ -120,7 +120,7 @@ class _Stamper(SpanProcessor):
 
     @harmless
     def _stamp(self, span: Span, parent_context: Context | None) -> None:
-        scope = current_scope()
+        scope = scope_at_work()
         if scope is None:
             if isinstance(parent := trace.get_current_span(parent_context), Span):
                 _parents[span] = parent

@@ -9,7 +9,7 @@ import stat
 import time
 from functools import lru_cache
 
-from flight_recorder._context.scope import current_scope
+from flight_recorder._context.scope import scope_at_work
 from flight_recorder._context.spans import request_user
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder_client.base.harmless import harmless, own_work
@@ -29,9 +29,8 @@ MAX_UNRECORDED_BYTES = 16 << 20
 
 
 def current_reader(*, may_record: bool = False) -> Reader:
-    scope = current_scope()
-    # After a recognised run's last reply, what is read is for whichever run comes next.
-    if scope is None or scope.run.is_over or (scope.run.is_recognised and not scope.call):
+    scope = scope_at_work()
+    if scope is None or scope.run.is_over:
         return Reader(request_user() or None)
     run = scope.run
     # After its last reply, a recognised run's thread is more likely reading its next task.

@@ -30,7 +30,7 @@ from flight_recorder._context.run_scope import (
     export_context,
     scope_or_ambient,
 )
-from flight_recorder._context.scope import current_scope
+from flight_recorder._context.scope import current_scope, scope_at_work
 from flight_recorder._patches import Patches
 from flight_recorder._recording.declarations import (
     record_denial,
@@ -74,7 +74,7 @@ __all__ = [
 
 
 def in_run() -> bool:
-    return current_scope() is not None
+    return scope_at_work() is not None
 
 
 def current_tool_call() -> ToolCall | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from flight_recorder._context.scope import current_scope
+from flight_recorder._context.scope import scope_at_work
 from flight_recorder._patches import Wrapper
 from flight_recorder.frameworks._adapter_api import record_gap
 from flight_recorder.frameworks._hooks import Hook, hook_class
@@ -28,7 +28,7 @@ _PYDANTIC_ROLES = {"system-prompt": "system", "user-prompt": "user"}
 
 def _asking(requests: Requests) -> Wrapper:
     def note(call: Invocation) -> None:
-        scope = current_scope()
+        scope = scope_at_work()
         if scope is None or scope.run.is_over:
             return
         try:

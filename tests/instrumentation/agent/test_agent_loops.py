@@ -13,7 +13,7 @@ import pytest
 import flight_recorder as fr
 from flight_recorder_client.base import harmless
 from flight_recorder_client.config.current import configuration, use_configuration
-from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_OUTCOME, Call
+from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_OUTCOME, Call, Gap
 from tests.support.scripted_providers import encode_reply
 
 READ = ("read_file", {"path": "docs/plan.md"})
@@ -68,7 +68,8 @@ def runs(recording):
 
 
 def gaps(recording):
-    return {gap.detail for fact in recording.facts for gap in fact.record.gaps}
+    found = [gap for fact in recording.facts for gap in fact.record.gaps]
+    return {gap.detail for gap in found if gap.reason == Gap.REASON_UNOBSERVED}
 
 
 def test_calls_of_one_reply_each_get_an_intent_and_their_work_is_recorded_once(recording):

@@ -98,6 +98,19 @@ async def _litellm(url, rules, task, stream, is_async, model):
     return await _chat_loop(lambda **given: create(**options, **given), rules, task, stream)
 
 
+async def _langchain(url, rules, task, stream, is_async):
+    """A framework's model and tools, with no agent around them."""
+    from langchain_core.tools import tool
+    from langchain_openai import ChatOpenAI
+
+    tools = {name: tool(function) for name, function in TOOLS.items()}
+    model = ChatOpenAI(model="m", base_url=f"{url}/v1", api_key="none", streaming=stream)
+    model, messages = model.bind_tools([*tools.values()]), [("system", rules), ("user", task)]
+    while (reply := await _got((model.ainvoke if is_async else model.invoke)(messages))).tool_calls:
+        messages += [reply, *(tools[call["name"]].invoke(call) for call in reply.tool_calls)]
+    return reply.content
+
+
 async def _responses(url, rules, task, stream, is_async):
     """It leaves the history with the provider."""
     create, given = _openai_client(url, is_async).responses.create, {"input": task}
