@@ -1,7 +1,16 @@
 """Puts the observer's audit hook and patches in place."""
 
 from flight_recorder._context import spans
-from flight_recorder._observer import connections, files, processes, urls, workers
+from flight_recorder._observer import (
+    caches,
+    connections,
+    files,
+    greenlets,
+    hand_offs,
+    processes,
+    urls,
+    workers,
+)
 from flight_recorder._observer.model_requests import clients
 from flight_recorder._patches import Patches
 from flight_recorder_client.base.harmless import harmless
@@ -10,5 +19,5 @@ from flight_recorder_client.base.harmless import harmless
 def install(patches: Patches) -> None:
     handlers = processes.audit_handlers() | urls.audit_handlers() | connections.audit_handlers()
     harmless(files.install)(patches, handlers)
-    for part in (spans, connections, processes, urls, workers, clients):
+    for part in (spans, connections, processes, urls, workers, clients, hand_offs, greenlets, caches):
         harmless(part.install)(patches)

@@ -53,7 +53,7 @@ def install(patches: Patches) -> None:
         patches.wrap(loop, "subprocess_exec", _on_loop(shell=False))
         patches.wrap(loop, "subprocess_shell", _on_loop(shell=True))
 
-    patches.wrap(subprocess.Popen, "__init__", _popen)
+    patches.wrap(subprocess.Popen, "__init__", popen)
     patch_loop(asyncio.BaseEventLoop)
     patches.when_imported("uvloop", lambda module: patch_loop(module.Loop))
     for name, replace in (("system", _system), ("forkpty", _forkpty), ("_exit", _exit)):
@@ -116,7 +116,7 @@ def before_exec(program: Any) -> None:
         sender.before_exec(BRIEF_WAIT_SECONDS if is_brief else min(settings.intent_timeout, MAX_EXIT_SECONDS))
 
 
-def _popen(wrapped: Callable[..., None], process: Any, args: Any, kwargs: Any) -> None:
+def popen(wrapped: Callable[..., None], process: Any, args: Any, kwargs: Any) -> None:
     scope = _active_scope()
     if scope is None or len(args) > len(_POPEN_PARAMETERS):
         wrapped(*args, **kwargs)

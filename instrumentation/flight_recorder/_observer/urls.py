@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from types import ModuleType
 from typing import Any
 
@@ -49,6 +49,10 @@ def install(patches: Patches) -> None:
     patches.when_imported("urllib.request", patch_urllib)
     patches.when_imported(
         "requests", lambda module: patches.wrap(module, "Session.send", _sending(_describe_response))
+    )
+    # On a hit, it answers without the `send` beneath it.
+    patches.when_imported(
+        "requests_cache", lambda module: patches.wrap(module, "CacheMixin.send", _sending(_describe_cached))
     )
     patches.when_imported("httpx", patch_httpx)
     patches.when_imported("httpx2", patch_httpx)
@@ -137,7 +141,7 @@ def _note(observation: Observation | None, describe: Describe, args: Any, respon
     names = {text for url in urls if (text := str(url)).lower().startswith(WEB_SCHEMES)}
     if not names:  # a file:// URL, whose file is observed
         return
-    if redirected := _unread.get(response):
+    if isinstance(response, Hashable) and (redirected := _unread.get(response)):
         redirected.urls |= names
         return
     if observation:
@@ -172,6 +176,10 @@ def _describe_response(request: Any, response: Any) -> tuple[list[object], int |
     body = None if response.request.method == "HEAD" else getattr(response, "_content", None)
     first = response.history[0] if response.history else response
     return [first.url, response.url], response.status_code, body
+
+
+def _describe_cached(request: Any, response: Any) -> tuple[list[object], int | None, object]:
+    return _describe_response(request, response) if response.from_cache else ([], None, None)
 
 
 def _describe_aiohttp(method: Any, response: Any) -> tuple[list[object], int | None, object]:

@@ -102,6 +102,13 @@ def _submit(wrapped: Callable[..., Any], pool: Any, args: Any, kwargs: Any) -> A
     return _outside_any_run(wrapped, pool, args, kwargs)
 
 
+def submit_to_thread(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    """For a pool of native threads beside greenlets, whose first argument is the work."""
+    if not args or own_work.depth or (scope := current_scope()) is None:
+        return wrapped(*args, **kwargs)
+    return _outside_any_run(wrapped, None, (_InScope(args[0], scope), *args[1:]), kwargs)
+
+
 def _start_process(wrapped: Callable[..., None], process: Any, args: Any, kwargs: Any) -> None:
     sender.has_children = True
     if current_scope() and getattr(process, "_target", None):

@@ -53,7 +53,7 @@ def _exists(hook: Hook) -> bool:
     try:
         attrgetter(hook.name)(importlib.import_module(hook.module))
     except Exception:
-        return False
+        return hook.is_optional
     return True
 
 

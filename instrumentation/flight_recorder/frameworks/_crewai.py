@@ -3,9 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from flight_recorder._context.scope import current_scope
 from flight_recorder.frameworks._adapter_api import (
     Hit,
     RunScope,
@@ -16,17 +14,20 @@ from flight_recorder.frameworks._adapter_api import (
     in_run,
     outside_the_call,
     record_denial,
-    record_gap,
     record_gate_decision,
     record_gate_request,
 )
-from flight_recorder.frameworks._facts import as_retrieval, class_name, effect_of, record_history
+from flight_recorder.frameworks._facts import (
+    as_retrieval,
+    class_name,
+    effect_of,
+    record_cache_hit,
+    record_cached,
+    record_history,
+)
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
 from flight_recorder.frameworks._memories import MemoryChange, changing_memory
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, named_arguments, noting
-
-# For each run, hashes of the calls whose results it put in a tool cache.
-_cached: WeakKeyDictionary[object, set[int]] = WeakKeyDictionary()
 
 
 def _run(call: Invocation) -> RunScope | None:
@@ -106,28 +107,14 @@ def _note_feedback(call: Invocation) -> None:
         record_gate_decision(_feedback_gate(given.method_name), effect=effect, action=given.method_name)
 
 
-def _cache_entry(call: Invocation) -> tuple[set[int], int]:
-    scope = current_scope()
-    key = hash((id(call.instance), call.argument(0, "tool"), call.argument(1, "input")))
-    return _cached.setdefault(scope.run, set()) if scope else set(), key
-
-
-def _note_cached(call: Invocation) -> None:
-    own, key = _cache_entry(call)
-    own.add(key)
+def _cache_key(call: Invocation) -> tuple[int, str, str]:
+    return id(call.instance), call.argument(0, "tool"), call.argument(1, "input")
 
 
 def _note_cache_hit(call: Invocation) -> None:
-    """What the tool read for that result is in another run's manifest."""
-    own, key = _cache_entry(call)
     # `@CrewBase` keeps its agents and tasks in such a cache too, under a tuple of arguments.
-    if (
-        call.result is not None
-        and key not in own
-        and in_run()
-        and not call.argument(1, "input").startswith("(")
-    ):
-        record_gap(call.argument(0, "tool"))
+    if call.result is not None and not call.argument(1, "input").startswith("("):
+        record_cache_hit(_cache_key(call), call.argument(0, "tool"))
 
 
 def _changes(tool: str, ids: Iterable[str] | None) -> list[MemoryChange]:
@@ -195,7 +182,7 @@ ADAPTER = Adapter(
         Hook(
             "crewai.hooks.tool_hooks", "ToolCallHookContext.request_human_input", noting(after=_note_answer)
         ),
-        Hook(_CACHE, "CacheHandler.add", noting(after=_note_cached)),
+        Hook(_CACHE, "CacheHandler.add", noting(after=lambda call: record_cached(_cache_key(call)))),
         Hook(_CACHE, "CacheHandler.read", noting(after=_note_cache_hit)),
         Hook("crewai.tools.base_tool", "BaseTool.run", as_tool(_native_call, "call")),
         Hook("crewai.tools.base_tool", "BaseTool.arun", as_tool(_native_call, "call_async")),

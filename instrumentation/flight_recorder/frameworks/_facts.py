@@ -1,14 +1,18 @@
 """Runs, approvals and memories, as several frameworks have them."""
 
-from collections.abc import Callable, Iterable, Mapping
+import inspect
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from contextvars import ContextVar
 from typing import Any
 from weakref import WeakSet
 
-from flight_recorder._context.scope import current_scope
+from flight_recorder._context.scope import current_scope, set_for_block
 from flight_recorder._patches import Wrapper
 from flight_recorder.frameworks._adapter_api import Hit, current_tool_call, record_retrieval
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
 from flight_recorder_client.calls.retrievals import Operation
+from flight_recorder_client.calls.reuse import is_from_another_run, note_stored
+from flight_recorder_proto.record_pb2 import Gap
 
 _EFFECTS = {
     **dict.fromkeys(("y", "yes", "ok", "allow", "approve", "approved", "accept", "edit"), "allow"),
@@ -18,6 +22,7 @@ _EFFECTS = {
 }
 
 _runs_with_history: WeakSet[object] = WeakSet()
+_is_retrieving = ContextVar("flight_recorder_retrieving", default=False)
 
 
 def effect_of(answer: object) -> str:
@@ -53,7 +58,26 @@ def as_retrieval(
         found = None if call.error else hits(call.result)
         record_retrieval(operation, source=source(call), query=query(call), hits=found, began=call.began)
 
-    return noting(after=record)
+    return retrieving(noting(after=record))
+
+
+def retrieving(recording: Wrapper) -> Wrapper:
+    """Marks what `recording` wraps as one lookup, so that the vector store beneath it is not counted too."""
+
+    async def follow(pending: Awaitable[Any]) -> Any:
+        with set_for_block(_is_retrieving, True):
+            return await pending
+
+    def wrapper(wrapped: Callable[..., Any], instance: Any, args: Any, kwargs: Any) -> Any:
+        with set_for_block(_is_retrieving, True):
+            result = recording(wrapped, instance, args, kwargs)
+        return follow(result) if inspect.iscoroutine(result) else result
+
+    return wrapper
+
+
+def is_retrieving() -> bool:
+    return _is_retrieving.get()
 
 
 def record_history(messages: int, began: int = 0) -> None:
@@ -68,3 +92,14 @@ def record_history(messages: int, began: int = 0) -> None:
 
 def class_name(call: Invocation) -> str:
     return type(call.instance).__name__
+
+
+def record_cached(key: Hashable) -> None:
+    if scope := current_scope():
+        note_stored(key, scope.run)
+
+
+def record_cache_hit(key: Hashable, name: object) -> None:
+    """What was read for a result that another run cached is in that run's manifest."""
+    if (scope := current_scope()) and is_from_another_run(key, scope.run, is_shared=True):
+        scope.run.note_gap(Gap.REASON_UNOBSERVED, str(name))

@@ -23,12 +23,17 @@ class Hook:
     wrapper: Wrapper
     major_version: int | None = None
     """If only that one has the hook point."""
+    is_optional: bool = False
+    """Some versions lack the method altogether, so nothing passes through it."""
 
     def __str__(self) -> str:
         return f"{self.module}.{self.name}"
 
     def apply(self, module: ModuleType) -> None:
         """Raises AttributeError if the module lacks the hook point."""
+        owner, _, method = self.name.partition(".")
+        if self.is_optional and not hasattr(getattr(module, owner), method):
+            return
         original = vars(module).get(self.name)
         patches.wrap(module, self.name, self.wrapper)
         if original is not None:

@@ -18,6 +18,7 @@ from flight_recorder.frameworks import (
     _pydantic_ai,
     _smolagents,
     _strands,
+    _vector_stores,
 )
 from flight_recorder.frameworks._hooks import Adapter, Hook, module_exists, patches
 from flight_recorder.frameworks._model_interfaces import MODEL_HOOKS
@@ -35,6 +36,8 @@ _ADAPTERS = (
     _strands.ADAPTER,
     _adk.ADAPTER,
     _crewai.ADAPTER,
+    _vector_stores.CHROMA,
+    _vector_stores.QDRANT,
 )
 ADAPTERS = tuple(replace(each, hooks=each.hooks + MODEL_HOOKS.get(each.package, ())) for each in _ADAPTERS)
 

@@ -6,7 +6,13 @@ from contextvars import ContextVar
 from typing import Any
 
 from flight_recorder.frameworks._adapter_api import RunScope, record_gate_decision, record_gate_request
-from flight_recorder.frameworks._facts import current_tool_name, effect_of, record_history
+from flight_recorder.frameworks._facts import (
+    current_tool_name,
+    effect_of,
+    record_cache_hit,
+    record_cached,
+    record_history,
+)
 from flight_recorder.frameworks._hooks import Adapter, Hook
 from flight_recorder.frameworks._langchain import configured_run
 from flight_recorder.frameworks._langgraph_store import STORE_HOOKS, hook_batches
@@ -37,6 +43,21 @@ def _note_given_results(call: Invocation) -> None:
         record_history(sum(dig(message, "type", "role") == "tool" for message in messages))
 
 
+def _cache_key(loop: Any, task: Any) -> tuple[object, ...]:
+    return id(loop.cache), task.cache_key.ns, task.cache_key.key
+
+
+def _note_node_result(call: Invocation) -> None:
+    task = (dig(call.instance, "tasks") or {}).get(call.argument(0, "task_id"))
+    if dig(task, "cache_key") and not call.kwargs.get("cached"):
+        record_cached(_cache_key(call.instance, task))
+
+
+def _note_cached_nodes(call: Invocation) -> None:
+    for task in call.result or ():
+        record_cache_hit(_cache_key(call.instance, task), task.name)
+
+
 def _interrupted(call: Invocation) -> None:
     if call.error and type(call.error).__name__ != "GraphInterrupt":
         return
@@ -63,6 +84,8 @@ def _questions(question: Any, answer: Any) -> Iterator[tuple[object, object]]:
         yield dig(question, "name") if dig(question, "type") == "tool_approval" else None, answer
 
 
+_LOOP = "langgraph.pregel._loop"
+
 ADAPTER = Adapter(
     "langgraph",
     "langgraph",
@@ -70,12 +93,15 @@ ADAPTER = Adapter(
         Hook("langgraph.pregel.main", "Pregel.stream", as_run(_run, "iterate")),
         Hook("langgraph.pregel.main", "Pregel.astream", as_run(_run, "iterate_async")),
         Hook(
-            "langgraph.pregel._loop",
+            _LOOP,
             "PregelLoop._first",
             noting(before=_note_checkpoint, after=_note_given_results),
         ),
-        Hook("langgraph.pregel._loop", "PregelLoop._first", noting(before=hook_batches)),
+        Hook(_LOOP, "PregelLoop._first", noting(before=hook_batches)),
         Hook("langgraph.types", "interrupt", noting(after=_interrupted)),
+        Hook(_LOOP, "PregelLoop.put_writes", noting(after=_note_node_result)),
+        Hook(_LOOP, "SyncPregelLoop.match_cached_writes", noting(after=_note_cached_nodes)),
+        Hook(_LOOP, "AsyncPregelLoop.amatch_cached_writes", noting(after=_note_cached_nodes)),
         *STORE_HOOKS,
     ),
 )

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
+from flight_recorder._context.scope import current_scope
 from flight_recorder.frameworks._adapter_api import (
     IntentNotRecorded,
     ToolCall,
@@ -23,6 +23,8 @@ from flight_recorder.frameworks._adapter_api import (
 from flight_recorder.frameworks._facts import current_tool_name, effect_of
 from flight_recorder.frameworks._hooks import Adapter, Hook, patches
 from flight_recorder.frameworks._wrappers import Invocation, as_tool, dig, noting, text_of
+from flight_recorder_client.resources.accesses import Read
+from flight_recorder_client.resources.mcp_servers import definition_reads, instruction_reads, server_address
 
 # By client session or by server.
 _annotations: WeakKeyDictionary[Any, dict[str, object]] = WeakKeyDictionary()
@@ -38,7 +40,26 @@ def _learn_tools(holder: object, listing: Any) -> None:
 
 
 def _learn_server(call: Invocation) -> None:
-    _server_names[call.instance] = dig(call.result, "serverInfo.name")
+    answer = call.result or call.argument(0, "result")
+    _server_names[call.instance] = dig(answer, "serverInfo.name")
+    _note_in_run(instruction_reads(_server_of(call.instance), dig(answer, "instructions")), call.began)
+
+
+def _learn_listing(call: Invocation) -> None:
+    _learn_tools(call.instance, call.result)
+    tools = [tool.model_dump(mode="json", by_alias=True) for tool in dig(call.result, "tools") or ()]
+    _note_in_run(definition_reads(_server_of(call.instance), tools), call.began)
+
+
+def _note_in_run(reads: list[Read], began: int) -> None:
+    """Outside a run, they count once a request to a model shows them."""
+    if (scope := current_scope()) and not scope.run.is_over:
+        for read in reads:
+            scope.run.note_read(read, began)
+
+
+def _server_of(session: object) -> object:
+    return dig(session, "server_info.name") or _server_names.get(session)
 
 
 def _failure(result: Any) -> str | bool:
@@ -57,13 +78,12 @@ def _value(result: Any) -> object:
 
 def _client_call(call: Invocation) -> ToolCall:
     session, name = call.instance, call.argument(0, "name")
-    server = dig(session, "server_info.name") or _server_names.get(session) or "unnamed"
     return ToolCall(
         name,
         call.argument(1, "arguments"),
         annotations=_annotations.get(session, {}).get(name),
         external=True,
-        source=f"mcp://{quote(server, safe='')}",
+        source=server_address(_server_of(session)),
         failed=_failure,
         unwrap=_value,
         layer="mcp-client",
@@ -165,8 +185,9 @@ ADAPTER = Adapter(
         Hook(_CLIENT, "ClientSession.call_tool", _send_context),
         Hook(_CLIENT, "ClientSession.call_tool", as_tool(_client_call, "call_async")),
         Hook(_CLIENT, "ClientSession.read_resource", noting(after=_note_resource)),
-        Hook(_CLIENT, "ClientSession.list_tools", noting(after=lambda c: _learn_tools(c.instance, c.result))),
+        Hook(_CLIENT, "ClientSession.list_tools", noting(after=_learn_listing)),
         Hook(_CLIENT, "ClientSession.initialize", noting(after=_learn_server), major_version=1),
+        Hook(_CLIENT, "ClientSession.adopt", noting(after=_learn_server), major_version=2),
         Hook(_SERVER, "Server._handle_request", noting(before=_hook_version_1_handler), major_version=1),
         Hook(_SERVER, "Server.get_request_handler", _find_handler, major_version=2),
         Hook("mcp.server.session", "ServerSession.elicit_form", _elicit),

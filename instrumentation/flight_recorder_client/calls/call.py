@@ -31,6 +31,7 @@ from flight_recorder_client.runs.intents import Action, Intent
 from flight_recorder_client.runs.run import Run, taint_of
 from flight_recorder_proto.privacy.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import KIND_READS, Access, Call, Commit, Erasable, Gap, Record
+from flight_recorder_proto.vocabulary.pauses import is_pause
 
 
 class RecordedCall:
@@ -259,6 +260,9 @@ class RecordedCall:
         try:
             writes = observation.close(self._value(result))
             if ran:
+                self._note_reuse(observation, None if failed or writes else result)
+            # A search that paused has looked nothing up yet.
+            if ran and not (is_pause(failure) and self.profile.action in ("search", "recall", "open")):
                 writes += self._infer(observation, result, writes, failed=failed)
                 self._remember(None if failed else result, observation)
             self._programs = observation.report.programs
@@ -272,6 +276,14 @@ class RecordedCall:
         finally:
             self._ended(failure)
             self.run.release(self)
+
+    def _note_reuse(self, observation: Observation, result: object) -> None:
+        has_read = observation.has_read or observation.has_retrieved
+        value = None if self._is_external else self._value(result)
+        if not observation.reuse.settle(
+            self.name, self.arguments.given, value, self._began, has_read=has_read
+        ):
+            observation.went_unseen()
 
     def _ended(self, failure: str) -> None:
         """Called once its facts are made, while the run is still held. It must not raise."""

@@ -14,6 +14,7 @@ from flight_recorder_client.calls.databases import Database
 from flight_recorder_client.calls.fetches import Fetch
 from flight_recorder_client.calls.file_changes import TOO_MANY_CHANGES, Changes
 from flight_recorder_client.calls.profile import ToolProfile
+from flight_recorder_client.calls.reuse import Reuse
 from flight_recorder_client.calls.tree_watch import TreeWatch
 from flight_recorder_client.context.remembering import MAX_SOURCES, Reader, remember_file
 from flight_recorder_client.resources.accesses import (
@@ -80,6 +81,7 @@ class Observation:
         """The first of its reads, which stand behind its result."""
         self.report = WatchReport(call.run, call.profile.trust, self._note_watched)
         self.trees = TreeWatch(self.report, may_write=call.profile.effect != "read")
+        self.reuse = Reuse(call.run)
         for prepare in WHEN_OPENING:
             prepare(self)
 
@@ -110,13 +112,15 @@ class Observation:
             self.note(database.as_read(read), began)
 
     def went_unseen(self) -> None:
-        """The call used a connection whose traffic cannot be seen."""
+        """The call used a connection, a worker or a cache whose sources cannot be seen."""
         if not self.call.is_accounted_for:
+            self.reuse.saw(None)
             self.call.run.note_gap(Gap.REASON_UNOBSERVED, self.call.name)
 
     def note(self, read: Read, began: int) -> None:
         self._has_unsent_reads = True
         self.call.run.note_read(read, began)
+        self.reuse.saw(read)
         self.add_source(read)
 
     def add_source(self, read: Read) -> None:
@@ -129,6 +133,7 @@ class Observation:
         if self._fetches is None:
             self._fetches = []
         self._fetches.append(fetch)
+        self.reuse.saw(fetch)
         self.call.run.unsettled.add(self._settle_fetches)
 
     def about_to_change(self, path: str, change: Access.Change = Access.CHANGE_WRITE) -> Changes:
@@ -152,6 +157,7 @@ class Observation:
         traced: another watcher follows it, and reports its gaps.
         """
         self.has_started_process = True
+        self.reuse.saw(None)
         if traced:
             self.trees.process_traced()
         elif folder is None:

@@ -11,6 +11,7 @@ from flight_recorder_client.context.memory import memory
 from flight_recorder_client.context.preloads import preloads
 from flight_recorder_client.context.run_account import Announced, RunAccount, account_of, add_keys
 from flight_recorder_client.resources.accesses import WEB_SCHEMES, Read, named_access
+from flight_recorder_client.resources.mcp_servers import offered_in
 from flight_recorder_client.runs.run import Run
 from flight_recorder_proto.model_apis.messages import Message
 from flight_recorder_proto.privacy.digests import unkeyed_digest
@@ -113,6 +114,8 @@ def _as_entry(run: Run, account: RunAccount, read: Read, now: int) -> Access:
 def _reads_in(item: Message, account: RunAccount) -> Iterator[Read]:
     behind = account.reads_behind(item)
     yield from behind or ()
+    if item.role in ("system", "user", "tool_definition"):
+        yield from offered_in(item.texts, is_definition=item.role == "tool_definition")
     if message := "\n".join(item.texts):
         earlier, found = account.latest.get(item.role, ("", ()))
         # An agent that sends its whole history as one string.

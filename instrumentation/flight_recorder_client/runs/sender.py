@@ -132,8 +132,9 @@ class Sender:
 
     def _work(self) -> None:
         own_work.depth += 1
-        # After a fork from this very thread there is another sender.
-        while not self.is_exiting and self._thread is threading.current_thread():
+        # After a fork there is another sender. A thread does not know itself once gevent has patched.
+        pid = self._pid
+        while not self.is_exiting and self._pid == pid:
             self._wake.wait(BATCH_SECONDS)
             self._wake.clear()
             self._cycle()

@@ -1,7 +1,7 @@
 """Watches one work tree for as long as the process lives, and tells its listeners who did what in it."""
 
 import os
-import select
+import selectors
 import threading
 import time
 from collections.abc import Iterable
@@ -93,12 +93,13 @@ class WatchedTree:
                     listener.hear(batch)
 
     def _follow(self) -> None:
-        waiting = select.poll()
-        waiting.register(self.folders.events.descriptor, select.POLLIN)
-        while not self.is_closed:
-            waiting.poll(IDLE_MILLISECONDS)
-            time.sleep(PAUSE_SECONDS)
-            self.catch_up()
+        # Unlike `select.poll`, a selector is there under eventlet too. Closing the tree closes the queue.
+        with suppress(OSError, ValueError), selectors.DefaultSelector() as waiting:
+            waiting.register(self.folders.events.descriptor, selectors.EVENT_READ)
+            while not self.is_closed:
+                waiting.select(IDLE_MILLISECONDS / 1000)
+                time.sleep(PAUSE_SECONDS)
+                self.catch_up()
 
     def _add_all(self) -> None:
         self.folders.missed.clear()

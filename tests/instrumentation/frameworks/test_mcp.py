@@ -8,6 +8,7 @@ import pytest
 
 from flight_recorder_proto.record_pb2 import KIND_GATE_DECISION, KIND_INTENT, KIND_OUTCOME, Call
 from tests.support.frameworks import AGENTS, PLAN, python_command, sha256
+from tests.support.scripted_model import script
 
 WRITE = {"path": "notes.md", "content": "CANARY-content"}
 CALLS = [
@@ -157,3 +158,20 @@ def test_a_low_level_server_answers_a_refusal_as_an_error_result(rig, environmen
     result = json.loads(lines[1])["result"]
     assert result["isError"] and variables["FLIGHT_RECORDER_URL"] in result["content"][0]["text"]
     assert lines[2] == b"" and not (tmp_path / "notes.md").exists()
+
+
+def test_a_servers_own_words_are_reads_where_they_are_listed_or_offered(rig, environment, tmp_path):
+    request = {"command": server_command(environment, recorded=False), "environment": rig.variables()}
+    outcome = rig.record(
+        (environment, "mcp_client"), "list_then_run", tmp_path, runs=2, prompt=script(), **request
+    )
+
+    listing, offering = map(rig.manifest, outcome.runs)
+    assert listing["mcp://files/instructions"]["sha256"] == sha256(
+        "CANARY-instructions: read before you write."
+    )
+    assert {"mcp://files/tools/ponder", "mcp://files/tools/write_file"} <= set(listing)
+    assert all(read.describes_tools for fact in outcome.facts for read in fact.reads if "mcp://" in read.path)
+    assert [path for path in offering if "mcp://" in path] == ["mcp://files/tools/ponder"], outcome.answer
+    reached = rig.query("impact", listing["mcp://files/tools/ponder"]["sha256"])["runs"]
+    assert set(outcome.runs) <= {found["run"] for found in reached}

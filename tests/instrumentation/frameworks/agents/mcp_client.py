@@ -2,6 +2,10 @@ from contextlib import nullcontext
 
 from mcp import ClientSession, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
+from openai import OpenAI
+from toolbox import MODEL_KEY, MODEL_URL
+
+import flight_recorder as fr
 
 
 async def converse(command, environment, calls, around=nullcontext):
@@ -31,3 +35,17 @@ async def attempt(session, call):
     except Exception as error:
         return {"raised": type(error).__name__}
     return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+async def list_then_run(prompt, command, environment):
+    """Lists the tools in one run, and then before another, whose model is offered one of them."""
+    parameters = StdioServerParameters(command=command[0], args=command[1:], env=environment)
+    async with stdio_client(parameters) as streams, ClientSession(*streams) as session:
+        with fr.run():
+            await session.initialize()
+            await session.list_tools()
+        [tool] = [tool for tool in (await session.list_tools()).tools if tool.name == "ponder"]
+    offered = {"type": "function", "function": {"name": tool.name, "description": tool.description}}
+    request = {"model": "scripted", "messages": [{"role": "user", "content": prompt}], "tools": [offered]}
+    with fr.run():
+        OpenAI(base_url=MODEL_URL, api_key=MODEL_KEY).chat.completions.create(**request)

@@ -16,7 +16,7 @@ except ImportError:
     from mcp.server.fastmcp import Context
     from mcp.server.fastmcp import FastMCP as MCPServer
 
-server = MCPServer("files")
+server = MCPServer("files", instructions="CANARY-instructions: read before you write.")
 for tool in TOOLS:
     server.add_tool(tool)
 
