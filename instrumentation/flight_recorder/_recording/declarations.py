@@ -12,7 +12,7 @@ from flight_recorder._context.run_scope import scope_or_ambient
 from flight_recorder._context.scope import current_observation
 from flight_recorder_client.base.harmless import harmless, report_fault
 from flight_recorder_client.base.text import as_text, content_bytes, identifier, person, prose
-from flight_recorder_client.calls.retrievals import Hit, Operation, as_hit, retrieval_fact
+from flight_recorder_client.calls.retrievals import Hit, Operation, as_hit, remember_hits, retrieval_fact
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.context.remembering import Reader, remember
 from flight_recorder_client.resources.accesses import (
@@ -139,7 +139,10 @@ def record_retrieval(
     record.start_time_unix_nano = began or record.end_time_unix_nano
     if observation:
         observation.has_retrieved = True
+        for access in record.reads:
+            observation.add_source(Read.of(access))
     record_fact(record, erasable)
+    remember_hits(record, found or (), scope_or_ambient().run)
 
 
 def record_gate_request(

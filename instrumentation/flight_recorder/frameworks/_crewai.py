@@ -156,7 +156,9 @@ _recall = as_retrieval(
     "recall",
     source=lambda call: "crewai",
     query=lambda call: call.argument(0, "query"),
-    hits=lambda matches: [Hit(match.record.id, score=match.score) for match in matches],
+    hits=lambda matches: [
+        Hit(match.record.id, score=match.score, text=dig(match.record, "content")) for match in matches
+    ],
 )
 
 _FLOW, _MEMORY = "crewai.flow.runtime", "crewai.memory.unified_memory"

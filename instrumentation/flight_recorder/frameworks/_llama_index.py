@@ -90,7 +90,7 @@ def _query(call: Invocation) -> object:
 
 def _hit(scored: Any) -> Hit:
     name = dig(scored.node, "metadata.url", "metadata.file_path", "node_id")
-    return Hit(name, dig(scored.node, "metadata.title"), scored.score)
+    return Hit(name, dig(scored.node, "metadata.title"), scored.score, text=dig(scored.node, "text"))
 
 
 def _note_history(call: Invocation) -> None:

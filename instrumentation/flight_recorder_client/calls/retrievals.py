@@ -1,4 +1,4 @@
-"""Retrieval facts, and the hits that an application or an adapter declares. A hit's text is never taken."""
+"""Retrieval facts, and the hits that an application or an adapter declares. A hit's text is never sent."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ from urllib.parse import quote
 
 from flight_recorder_client.base.text import as_text, identifier, prose
 from flight_recorder_client.calls.plain_data import field_of
-from flight_recorder_client.resources.accesses import Trust, named_access
+from flight_recorder_client.context.remembering import Reader, remember
+from flight_recorder_client.resources.accesses import Read, Trust, named_access
+from flight_recorder_client.runs.run import Run
 from flight_recorder_proto.record_pb2 import KIND_RETRIEVAL, Access, Erasable, Origin, Record, Retrieval
 from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.tools.arguments import is_path_shaped, looks_like_resource
@@ -28,6 +30,7 @@ MAX_LISTED_HITS = 20
 MAX_TITLE_LENGTH = 300
 MAX_PROSE_ID_LENGTH = 255
 _IDS = ("url", "uri", "link", "href", "path", "file_path", "id", "source", *ID_KEYS)
+_TEXTS = ("page_content", "text", "content", "document")
 
 
 class Hit(NamedTuple):
@@ -37,6 +40,8 @@ class Hit(NamedTuple):
     class_name: object = ""
     is_location: bool = False
     """Its id is known to be a path or a URL, whatever it looks like."""
+    text: object = ""
+    """Only to know it again in a request to a model."""
 
 
 def as_hit(item: object) -> Hit:
@@ -58,7 +63,7 @@ def as_hit(item: object) -> Hit:
     score = next((score for score in scores if score is not None), None)
     # `source` and `key` can as well hold the document itself.
     name = next((name for name in map(first, _IDS) if name and _could_be_id(name)), "")
-    return Hit(name, first("title"), score, first("class", "class_name"))
+    return Hit(name, first("title"), score, first("class", "class_name"), text=first(*_TEXTS))
 
 
 def retrieval_fact(
@@ -90,6 +95,16 @@ def retrieval_fact(
     if hits is not None and len(known) < len(hits):
         record.reads.append(source_access(retrieval, origin, trust))
     return record, erasable
+
+
+def remember_hits(record: Record, hits: Sequence[Hit], run: Run) -> None:
+    """`record` is the fact of these hits."""
+    reads = [Read.of(access) for access in record.reads]
+    named = iter(reads)
+    for hit in hits:
+        read = next(named) if as_text(hit.id) else reads[-1]
+        if isinstance(hit.text, str) and hit.text:
+            remember(hit.text, [read], Reader.recording(run))
 
 
 def source_access(retrieval: Retrieval, origin: Origin, trust: Trust) -> Access:

@@ -34,7 +34,8 @@ class Reader(NamedTuple):
 
     @classmethod
     def recording(cls, run: Run) -> "Reader":
-        return cls(run.provenance.on_behalf_of, run)
+        is_nobodys = run.is_ambient and not run.has_own_user
+        return cls(None if is_nobodys else run.provenance.on_behalf_of, run)
 
 
 @harmless
@@ -74,7 +75,7 @@ def remember_result(run: Run, call_id: str, text: str, reads: Collection[Read]) 
     for read in sources:
         account.add_entry(read)
     if sources and 0 < len(text) <= MAX_TEXT_BYTES:
-        entry = Remembered(text, sources, run.provenance.on_behalf_of, is_result=True)
+        entry = Remembered(text, sources, Reader.recording(run).user, is_result=True)
         memory.add(hash((text, sources)), entry, "recorded")
 
 

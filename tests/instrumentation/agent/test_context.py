@@ -152,6 +152,15 @@ def test_a_tool_that_returns_what_was_loaded_at_start_up_has_read_that_file(reco
     assert "handbook.md" in recording.read_paths
 
 
+def test_what_was_retrieved_or_declared_before_the_run_is_its_read_once_sent(recording):
+    hits = [{"id": f"doc-{number}", "page_content": prose(number, 30)} for number in range(3)]
+    fr.retrieval("search", source="wiki", query="rollback", hits=hits)
+    fr.read("db://tickets/7", content=RULES)
+    with fr.run(id="run_1", on_behalf_of="ada"):
+        send(hits[1]["page_content"] + RULES)
+    assert set(origins(recording, "run_1")) == {"retrieval://wiki/doc-1", "db://tickets/7"}
+
+
 def test_a_prompt_that_only_grows_keeps_its_sources(recording):
     Path("a.md").write_text(RULES)
     Path("b.md").write_text(prose("b", 80))
