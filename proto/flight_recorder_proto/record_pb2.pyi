@@ -274,7 +274,7 @@ class Call(_message.Message):
     def __init__(self, tool: _Optional[str] = ..., id: _Optional[str] = ..., effect: _Optional[_Union[Call.Effect, str]] = ..., effect_guessed: bool = ..., result: _Optional[_Union[Call.Result, str]] = ..., error_type: _Optional[str] = ..., arguments: _Optional[_Union[Digest, _Mapping]] = ..., has_facts: bool = ..., programs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Access(_message.Message):
-    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest", "describes_tools")
+    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest", "describes_tools", "lines", "moved_by_git")
     class WorkTree(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         WORK_TREE_UNKNOWN: _ClassVar[Access.WorkTree]
@@ -312,6 +312,8 @@ class Access(_message.Message):
     SHOWN_FIELD_NUMBER: _ClassVar[int]
     RESULT_DIGEST_FIELD_NUMBER: _ClassVar[int]
     DESCRIBES_TOOLS_FIELD_NUMBER: _ClassVar[int]
+    LINES_FIELD_NUMBER: _ClassVar[int]
+    MOVED_BY_GIT_FIELD_NUMBER: _ClassVar[int]
     path: str
     repo: str
     commit: str
@@ -333,7 +335,21 @@ class Access(_message.Message):
     shown: bool
     result_digest: Digest
     describes_tools: bool
-    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ..., result_digest: _Optional[_Union[Digest, _Mapping]] = ..., describes_tools: bool = ...) -> None: ...
+    lines: AddedLines
+    moved_by_git: bool
+    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ..., result_digest: _Optional[_Union[Digest, _Mapping]] = ..., describes_tools: bool = ..., lines: _Optional[_Union[AddedLines, _Mapping]] = ..., moved_by_git: bool = ...) -> None: ...
+
+class AddedLines(_message.Message):
+    __slots__ = ("hunks", "maybe_older", "write", "maybe_more")
+    HUNKS_FIELD_NUMBER: _ClassVar[int]
+    MAYBE_OLDER_FIELD_NUMBER: _ClassVar[int]
+    WRITE_FIELD_NUMBER: _ClassVar[int]
+    MAYBE_MORE_FIELD_NUMBER: _ClassVar[int]
+    hunks: _containers.RepeatedScalarFieldContainer[bytes]
+    maybe_older: bool
+    write: int
+    maybe_more: bool
+    def __init__(self, hunks: _Optional[_Iterable[bytes]] = ..., maybe_older: bool = ..., write: _Optional[int] = ..., maybe_more: bool = ...) -> None: ...
 
 class Range(_message.Message):
     __slots__ = ("unit", "start", "end")
@@ -627,7 +643,7 @@ class SeqRanges(_message.Message):
     def __init__(self, log: _Optional[str] = ..., bounds: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Erasable(_message.Message):
-    __slots__ = ("salt", "query", "hit_titles", "names", "summary", "metadata_json", "payload_json", "content")
+    __slots__ = ("salt", "query", "hit_titles", "names", "summary", "metadata_json", "payload_json", "content", "lines")
     class Text(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -643,6 +659,7 @@ class Erasable(_message.Message):
     METADATA_JSON_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_JSON_FIELD_NUMBER: _ClassVar[int]
     CONTENT_FIELD_NUMBER: _ClassVar[int]
+    LINES_FIELD_NUMBER: _ClassVar[int]
     salt: bytes
     query: str
     hit_titles: _containers.RepeatedScalarFieldContainer[str]
@@ -651,7 +668,8 @@ class Erasable(_message.Message):
     metadata_json: str
     payload_json: str
     content: _containers.RepeatedCompositeFieldContainer[Erasable.Text]
-    def __init__(self, salt: _Optional[bytes] = ..., query: _Optional[str] = ..., hit_titles: _Optional[_Iterable[str]] = ..., names: _Optional[_Iterable[_Union[Erasable.Text, _Mapping]]] = ..., summary: _Optional[str] = ..., metadata_json: _Optional[str] = ..., payload_json: _Optional[str] = ..., content: _Optional[_Iterable[_Union[Erasable.Text, _Mapping]]] = ...) -> None: ...
+    lines: _containers.RepeatedCompositeFieldContainer[AddedLines]
+    def __init__(self, salt: _Optional[bytes] = ..., query: _Optional[str] = ..., hit_titles: _Optional[_Iterable[str]] = ..., names: _Optional[_Iterable[_Union[Erasable.Text, _Mapping]]] = ..., summary: _Optional[str] = ..., metadata_json: _Optional[str] = ..., payload_json: _Optional[str] = ..., content: _Optional[_Iterable[_Union[Erasable.Text, _Mapping]]] = ..., lines: _Optional[_Iterable[_Union[AddedLines, _Mapping]]] = ...) -> None: ...
 
 class FactBatch(_message.Message):
     __slots__ = ("facts",)

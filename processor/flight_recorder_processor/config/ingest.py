@@ -19,6 +19,8 @@ class PrivacySettings(ConfigTable, frozen=True):
     capture_content: bool = False
     trusted_sources: tuple[str, ...] = ()
     """Globs of URLs and data sources whose content is not external."""
+    line_hashes: bool = True
+    """Whether to keep the hashes of added lines, which `blame` needs."""
 
 
 class LimitSettings(ConfigTable, frozen=True):

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 
+from flight_recorder_proto.lines.hashing import HASH_BYTES, WITHHELD, split_hashes
 from flight_recorder_proto.privacy.digests import Domain, domain_hash, encode_text
 from flight_recorder_proto.record_pb2 import Digest
 
@@ -30,6 +31,12 @@ class DigestKey:
     def digest(self, domain: Domain, value: str | bytes) -> Digest:
         data = encode_text(value) if isinstance(value, str) else value
         return Digest(hmac=self.hmac(domain_hash(domain, data)), key_id=self.id, length=len(data))
+
+    def line_hashes(self, unkeyed: bytes) -> bytes:
+        """Keys each of the joined hashes of lines."""
+        return b"".join(
+            line if line == WITHHELD else self.hmac(line)[:HASH_BYTES] for line in split_hashes(unkeyed)
+        )
 
     def pseudonym(self, person: str) -> str:
         """The stable name under which the chain knows a person whose own is erasable."""

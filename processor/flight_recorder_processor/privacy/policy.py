@@ -6,9 +6,10 @@ from functools import lru_cache
 from flight_recorder_processor.config.ingest import PrivacySettings
 from flight_recorder_processor.privacy.cache import Cache
 from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX, DigestKey
+from flight_recorder_proto.lines.hashing import HASH_BYTES
 from flight_recorder_proto.privacy.digests import Domain, domain_hash, encode_text, parse_unkeyed
 from flight_recorder_proto.privacy.masking import is_email, mask_identifier, mask_text, needs_masking
-from flight_recorder_proto.record_pb2 import Access, Digest, Erasable
+from flight_recorder_proto.record_pb2 import Access, AddedLines, Digest, Erasable
 from flight_recorder_proto.resources import (
     MAX_NAME,
     MAX_PATH,
@@ -144,6 +145,17 @@ class Privacy:
     def capture(self, key: str, text: str, erasable: Erasable) -> None:
         if self.settings.capture_content and not is_withheld(text):
             erasable.content.add(key=self.name(key), value=self.prose(text, MAX_CAPTURED))
+
+    def keep_lines(self, lines: AddedLines, write: int, erasable: Erasable) -> None:
+        """Keys the hashes of what one of a record's writes added. Malformed ones are as good as none."""
+        are_whole = all(len(hunk) > 2 * HASH_BYTES and not len(hunk) % HASH_BYTES for hunk in lines.hunks)
+        if are_whole and self.settings.line_hashes:
+            erasable.lines.add(
+                hunks=map(self.key.line_hashes, lines.hunks),
+                maybe_older=lines.maybe_older,
+                maybe_more=lines.maybe_more,
+                write=write,
+            )
 
     def _pseudonym(self, text: str, erasable: Erasable) -> str:
         pseudonym = PSEUDONYM_PREFIX + self.digest("person", text).hmac.hex()

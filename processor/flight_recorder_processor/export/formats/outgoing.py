@@ -76,8 +76,11 @@ def _erasable(snapshot: Snapshot, stored: Stored) -> Json:
     as_owner = copy.copy(snapshot)
     as_owner.caller = Caller("read", stored.record.owner)
     value = as_owner.erasable([stored]).get(stored.ref)
-    fields = message_json(value) if value else {}
-    fields.pop("salt", None)
+    if value is None:
+        return {}
+    value.ClearField("salt")
+    value.ClearField("lines")
+    fields = message_json(value)
     for key in ("names", "content"):
         if key in fields:
             fields[key] = compact_json({text.get("key", ""): text.get("value", "") for text in fields[key]})

@@ -13,7 +13,17 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.ingest.otlp.wire import MESSAGES, InvalidItem, is_valid_id, within_size
 from flight_recorder_processor.privacy.policy import Privacy
 from flight_recorder_processor.records.entries import NewRecord
-from flight_recorder_proto.record_pb2 import KIND_STATUS, Access, Digest, Erasable, Fact, FactId, Record
+from flight_recorder_proto.record_pb2 import (
+    KIND_STATUS,
+    SENSITIVITY_SECRET,
+    Access,
+    AddedLines,
+    Digest,
+    Erasable,
+    Fact,
+    FactId,
+    Record,
+)
 from flight_recorder_proto.vocabulary.kinds import FACT_KINDS, kind_name
 
 _STREAM_BYTES = 16
@@ -62,6 +72,9 @@ class FactFilter:
             if field.name in _NOT_THE_SENDERS:
                 record.ClearField(field.name)
         erasable = self._filter_erasable(fact.erasable)
+        for number, write in enumerate(record.writes):
+            if write.HasField("lines") and write.sensitivity != SENSITIVITY_SECRET:
+                self._privacy.keep_lines(write.lines, number, erasable)
         self._filter_message(record, erasable)
         owner = caller.owner_for(record.provenance.on_behalf_of)
         kept = erasable if erasable.ByteSize() else None
@@ -85,6 +98,8 @@ class FactFilter:
                 self._check_bytes(message, field.name, value)
             elif isinstance(value, Digest):
                 self._key_digest(field.name, value)
+            elif isinstance(value, AddedLines):
+                message.ClearField(field.name)
             elif isinstance(value, Message):
                 self._filter_message(value, erasable)
             elif field.message_type:

@@ -11,7 +11,8 @@ from flight_recorder_processor.ingest.filters.planned import add_plan
 from flight_recorder_processor.ingest.filters.searches import record_search
 from flight_recorder_processor.privacy.cache import Cache
 from flight_recorder_processor.privacy.policy import Privacy, is_withheld
-from flight_recorder_proto.record_pb2 import Call, Gap, Record, Retrieval
+from flight_recorder_proto.lines.planned import planned_lines
+from flight_recorder_proto.record_pb2 import Call, Erasable, Gap, Record, Retrieval
 from flight_recorder_proto.tools.answers import answer_digest
 from flight_recorder_proto.tools.arguments import is_cut, read_arguments
 from flight_recorder_proto.tools.planning import plan_call
@@ -73,7 +74,15 @@ class CallReader:
                 record.reads[0].result_sha256 = sha256(text.encode()).digest()
         if taints:
             taint_by_reads(record)
-        return b""
+        return self._added_lines(record, call, plan) if plan.writes and not failed else b""
+
+    def _added_lines(self, record: Record, call: ReportedCall, plan: Plan) -> bytes:
+        erasable = Erasable()
+        if self._privacy.settings.line_hashes and self._profile(call.tool).rule.sensitivity != "secret":
+            for number, write in enumerate(plan.writes, len(record.writes) - len(plan.writes)):
+                if (lines := planned_lines(write)) is not None:
+                    self._privacy.keep_lines(lines, number, erasable)
+        return erasable.SerializeToString()
 
     def _conclude(self, record: Record, call_id: str, *, failed: bool) -> None:
         call = record.call

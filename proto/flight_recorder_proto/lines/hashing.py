@@ -1,0 +1,78 @@
+"""How a line is hashed. Stored hashes depend on this, so it never changes.
+
+hash = BLAKE2b(the line without what formatters change, size 6, personalised "flight-rec/line")
+"""
+
+import codecs
+import re
+from hashlib import blake2b
+from typing import NamedTuple
+
+from flight_recorder_proto.privacy.masking import mask_identifier, needs_masking
+
+HASH_BYTES = 6
+WITHHELD = bytes(HASH_BYTES)
+"""In place of the hash of a line that holds a secret."""
+MAX_TEXT_BYTES = 4 << 20
+DISTINCTIVE_BYTES = 20
+"""Less text than this is the same by chance too often."""
+
+_FORMATTING = b" \t\r\f\v'\"`,;()\\"
+_BYTES_THAT_SHOW_BINARY = 8000
+_KEY_BLOCK_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z0-9 ]*PRIVATE KEY")
+
+
+class SquashedLine(NamedTuple):
+    position: int
+    """Among all the lines, from 0."""
+    text: bytes
+    """Empty if it holds a secret."""
+
+    @property
+    def hash(self) -> bytes:
+        return hash_text(self.text) if self.text else WITHHELD
+
+
+def hash_text(squashed: bytes) -> bytes:
+    return blake2b(squashed, digest_size=HASH_BYTES, person=b"flight-rec/line").digest()
+
+
+def split_hashes(joined: bytes) -> list[bytes]:
+    return [joined[start : start + HASH_BYTES] for start in range(0, len(joined), HASH_BYTES)]
+
+
+def split_lines(content: bytes) -> list[bytes] | None:
+    """Numbered as git numbers them. None for what is binary, or too large."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = content.decode("utf-16", "replace").encode()
+    if len(content) > MAX_TEXT_BYTES or b"\0" in content[:_BYTES_THAT_SHOW_BINARY]:
+        return None
+    return content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").split(b"\n") if content else []
+
+
+def squash(line: bytes) -> bytes:
+    return line.translate(None, _FORMATTING)
+
+
+def squash_lines(lines: list[bytes]) -> list[SquashedLine]:
+    """Leaves out the lines of which nothing remains."""
+    secret = _secret_lines(lines) if needs_masking(b"\n".join(lines)) else ()
+    return [
+        SquashedLine(index, b"" if index in secret else text)
+        for index, text in enumerate(map(squash, lines))
+        if text
+    ]
+
+
+def _secret_lines(lines: list[bytes]) -> set[int]:
+    found, is_in_key = set(), False
+    for index, line in enumerate(lines):
+        if is_in_key or (needs_masking(line) and _holds_secret(line.decode(errors="replace"))):
+            found.add(index)
+        if b"-----" in line and (edges := _KEY_BLOCK_EDGE.findall(line)):
+            is_in_key = edges[-1] == b"BEGIN"
+    return found
+
+
+def _holds_secret(line: str) -> bool:
+    return mask_identifier(line) != line
