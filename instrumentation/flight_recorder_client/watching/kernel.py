@@ -1,6 +1,7 @@
 """Linux's two queues of file events. inotify tells what happened; fanotify, whether this process did it."""
 
 import ctypes
+import io
 import os
 import struct
 import sys
@@ -58,9 +59,9 @@ class _Queue:
         if not self._is_ours():
             raise OSError("the queue was closed")
         for _ in range(_MAX_READS):
-            try:
-                chunk = os.read(self.descriptor, _READ_BYTES)
-            except BlockingIOError:
+            # Under eventlet, `os.read` waits even on a descriptor that does not block.
+            chunk: bytes | None = io.FileIO(self.descriptor, closefd=False).read(_READ_BYTES)
+            if chunk is None:
                 return
             yield chunk
             if len(chunk) < _READ_BYTES // 2:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from flight_recorder_processor.ingest.dialects import LOG_DIALECTS, SPAN_DIALECTS
 from flight_recorder_processor.ingest.dialects.failures import is_marked_failed
+from flight_recorder_processor.ingest.dialects.model_spans import shows_tool_use
 from flight_recorder_processor.ingest.dialects.steps import (
     Dialect,
     Permission,
@@ -25,6 +26,7 @@ from flight_recorder_proto.tools.rules import ToolRule
 from flight_recorder_proto.tools.search_results import read_hits
 from flight_recorder_proto.tools.values import text_of
 from flight_recorder_proto.vocabulary import attributes, semconv
+from flight_recorder_proto.vocabulary.gap_scopes import CALLS_IN_MESSAGES
 
 _EFFECTS = {
     "read": Call.EFFECT_READ,
@@ -50,6 +52,10 @@ class Interpreter:
         has_facts = attributes.FACTS in item.values
         if item.dropped and not has_facts:
             record.gaps.add(reason=Gap.REASON_DROPPED_ATTRIBUTES)
+        # Our own instrumentation stamps the taint on every span of its runs, and records their calls.
+        if step is None and attributes.TAINT_EXTERNAL not in item.values and shows_tool_use(item):
+            record.gaps.add(reason=Gap.REASON_UNOBSERVED, detail=CALLS_IN_MESSAGES)
+            record.dialect.name, record.dialect.version = "model", 1
         if step is None and _OWN_KEYS.isdisjoint(item.values):
             return b""
         return self._apply(step, item, record, has_facts=has_facts)

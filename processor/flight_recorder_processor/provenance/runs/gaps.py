@@ -11,7 +11,7 @@ from flight_recorder_processor.provenance.runs.changes import cutoff_after
 from flight_recorder_processor.provenance.runs.stream_order import StreamOrder
 from flight_recorder_processor.records.index_terms import start_of
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_RUN_END, KIND_RUN_START, Call, Gap, Record
-from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GIT_HISTORY, GapScope
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, CALLS_IN_MESSAGES, GIT_HISTORY, GapScope
 
 PRUNED = "pruned"
 LOST_FACTS = "lost_facts"
@@ -47,6 +47,8 @@ def find_gaps(reports: Sequence[ReportedStep], pruned_until: int, order: StreamO
             gaps += (gap._replace(time=order.placed(record, gap.time)) for gap in _stated(report))
         if record.kind > KIND_LOG and record.fact_id.stream:
             streams[record.fact_id.stream].append(record)
+    if gaps and (streams or any(report.stored.record.call.tool for report in reports)):
+        gaps = [gap for gap in gaps if gap.detail != CALLS_IN_MESSAGES]
     near_prune = bool(pruned_until) and any(
         report.stored.record.time_unix_nano < pruned_until + DAY for report in reports
     )
