@@ -85,9 +85,9 @@ class FlightRecorder(Subject):
     def verify_command(self, *flags):
         return [BIN / "flight-recorder", "verify", "--data", self.data, *flags]
 
-    def run_agent(self, program, *arguments, **options):
+    def run_agent(self, program, *arguments, variables=None, **options):
         command = [BIN / "opentelemetry-instrument", sys.executable, PROGRAMS / program, *map(str, arguments)]
-        return _run_for_json(command, env=self.server.agent_environment(), **options)
+        return _run_for_json(command, env=self.server.agent_environment(**variables or {}), **options)
 
 
 class Tracekit(Subject):
