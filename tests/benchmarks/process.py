@@ -22,7 +22,13 @@ def measure(folder):
             ("`make -j2` with 10 C files", "make -B -j2", 1.7),
         ):
             bare, watched = compare(5, command)
-            row(f"{name}, under `process`", duration(watched), f"alone {duration(bare)}", watched / bare, limit)
+            row(
+                f"{name}, under `process`",
+                duration(watched),
+                f"alone {duration(bare)}",
+                watched / bare,
+                limit,
+            )
         # One round, since the sidecar would remember the hashes in a second.
         bare, watched = compare(1, "grep -r needle searched")
         added = watched - bare

@@ -49,8 +49,8 @@ def remembered_file(key: Signature) -> FileHash | None:
     return _hashes.get(key)
 
 
-def hash_file(path: str, status: os.stat_result) -> FileHash | None:
-    """None unless it is a regular file that can be read."""
+def hash_file(path: str, status: os.stat_result, *, has_locks: bool = True) -> FileHash | None:
+    """None unless it is a regular file that can be read. The sidecar has no locks to lose."""
     if not stat.S_ISREG(status.st_mode):
         return None
     key = signature(status)
@@ -61,7 +61,15 @@ def hash_file(path: str, status: os.stat_result) -> FileHash | None:
         return too_large if os.access(path, os.R_OK) else None
     is_stable = not is_fresh(status)
     try:
-        found = _read_and_hash(path, status)
+        if has_locks:
+            with descriptor_of(path, status) as descriptor:
+                found = _read_and_hash(descriptor, status.st_size)
+        else:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                found = _read_and_hash(descriptor, status.st_size)
+            finally:
+                os.close(descriptor)
     except OSError:
         return None
     if is_stable and found.sha256:
@@ -71,16 +79,15 @@ def hash_file(path: str, status: os.stat_result) -> FileHash | None:
     return found
 
 
-def _read_and_hash(path: str, status: os.stat_result) -> FileHash:
-    size = status.st_size
+def _read_and_hash(descriptor: int, size: int) -> FileHash:
     whole, blob = hashlib.sha256(), hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
     read, has_crlf = 0, False
-    with descriptor_of(path, status) as descriptor:
-        while read <= size and (chunk := os.pread(descriptor, min(size + 1, _CHUNK_BYTES), read)):
-            whole.update(chunk)
-            blob.update(chunk)
-            read += len(chunk)
-            has_crlf = has_crlf or b"\r\n" in chunk
+    while read <= size and (chunk := os.pread(descriptor, min(size + 1, _CHUNK_BYTES), read)):
+        whole.update(chunk)
+        blob.update(chunk)
+        read += len(chunk)
+        # A search for one byte is many times quicker than for two.
+        has_crlf = has_crlf or (b"\r" in chunk and b"\r\n" in chunk)
     if read != size:
         return FileHash(size, unhashed="it changed while it was hashed")
     return FileHash(size, whole.digest(), blob.hexdigest(), has_crlf)

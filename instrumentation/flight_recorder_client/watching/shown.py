@@ -14,6 +14,8 @@ MAX_FILE_BYTES = 1 << 20
 # A shorter line could be any file's, so it counts only with all the rest of its file.
 MIN_LINE_BYTES = 12
 _MAX_DEPTH = 5
+# It is quicker to search a file for each of so many lines than to split it into its own.
+_FEW_LINES = 10
 
 _NAME = re.compile(rb"[^\s:;,'\"`()\[\]<>=|]+")
 # What `cat -n`, `grep -n`, `grep -r` and a diff put before a line.
@@ -32,13 +34,18 @@ class ShownText:
         name = os.path.basename(encoded)
         if not _NAME.fullmatch(name):
             return name in self._text
+        if name not in self._last_names:
+            return False
         parts = encoded.split(b"/")
         return any(b"/".join(parts[start:]) in self._names for start in range(len(parts)))
 
     def has_text(self, path: str, *, is_secret: bool = False) -> bool:
         if not self._lines:
             return False
-        lines = set(map(bytes.strip, _start_of(path).splitlines())) - {b""}
+        start = _start_of(path)
+        if len(self._lines) <= _FEW_LINES and not (is_secret or any(map(start.__contains__, self._lines))):
+            return False
+        lines = set(map(bytes.strip, start.splitlines())) - {b""}
         common = lines & self._lines
         if common and (common == lines or max(map(len, common)) >= MIN_LINE_BYTES):
             return True
@@ -52,6 +59,10 @@ class ShownText:
     @cached_property
     def _names(self) -> set[bytes]:
         return {name.rstrip(b".").removeprefix(b"./") for name in _NAME.findall(self._text)}
+
+    @cached_property
+    def _last_names(self) -> set[bytes]:
+        return {name.rpartition(b"/")[2] for name in self._names}
 
     @cached_property
     def _lines(self) -> set[bytes]:

@@ -58,6 +58,7 @@ def follow(
     tracked.takes_input = takes_input
     if report:
         tracked.was_started_by_call = True
+        tracked.tree.when_many = partial(_report_early, tracked, report)
         report.before_end.append(partial(_end_own, tracked, report))
     else:
         _keep(tracked)
@@ -74,7 +75,14 @@ def call_opened(
     report.before_end.append(partial(_end_lasting, report))
 
 
+def _report_early(tracked: _Tracked, report: WatchReport) -> None:
+    with tracked.reporter.lock:
+        if tracked.tree.when_many:  # else its call has ended
+            tracked.reporter.report_events([report])
+
+
 def _end_own(tracked: _Tracked, report: WatchReport) -> None:
+    tracked.tree.when_many = None
     is_running = tracked.spawn.is_running()
     tracked.link.drain([tracked.tree])
     tracked.reporter.report_events([report])

@@ -37,6 +37,9 @@ class TreeFiles:
     def is_in_work_tree(self, path: str) -> bool:
         return path.startswith(self._watch.work_tree)
 
+    def is_noise(self, path: str) -> bool:
+        return not self.is_in_work_tree(path) and is_system_file(path)
+
     def is_agents_output(self, status: os.stat_result) -> bool:
         """The agent's log, which a child inherits and which would pass for its write."""
         return (status.st_dev, status.st_ino) in self._watch.outputs
@@ -58,7 +61,7 @@ class TreeFiles:
                 self.read(source, source_status, by)
             elif source:
                 self._report(FileOpened(path, time.time_ns(), by, None))
-        elif found := hash_file(path, status):  # else the call fails too
+        elif found := hash_file(path, status, has_locks=False):  # else the call fails too
             self._report(FileOpened(path, time.time_ns(), by, found))
 
     def changing(
@@ -72,7 +75,7 @@ class TreeFiles:
             return []
         if status and not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
             return []
-        found = hash_file(path, status) if status and is_worth_hashing(path) else None
+        found = hash_file(path, status, has_locks=False) if status and is_worth_hashing(path) else None
         earlier = signature(status) if status else None
         return [FileChanging(path, time.time_ns(), by, how, earlier, found.sha256 if found else b"", source)]
 
@@ -99,8 +102,9 @@ class TreeFiles:
         return [] if _entry_status(destination) else self.changing(destination, "replace", by)
 
     def _is_ignored(self, path: str) -> bool:
-        is_other = not path or is_device(path) or path.startswith(self._watch.ignored)
-        return is_other and not self.is_in_work_tree(path)
+        return not self.is_in_work_tree(path) and (
+            not path or is_device(path) or path.startswith(self._watch.ignored)
+        )
 
     def _names_in(self, path: str) -> list[str]:
         """What to add to a path to name each file that moves with it."""

@@ -17,7 +17,7 @@ _SET_NO_NEW_PRIVS = 38
 _SET_MODE_FILTER = 1
 _NEW_LISTENER, _WAIT_KILLABLE_RECV = 8, 32
 _NOTIFY, _ALLOW = 0x7FC00000, 0x7FFF0000
-_RECEIVE, _SEND, _ID_VALID, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40082104
+_ID_VALID, _SET_FLAGS = 0x40082102, 0x40082104
 _CONTINUE = _SYNC_WAKE_UP = 1
 _FIRST_X32_CALL = 0x40000000
 _OPENAT2, _RESOLVE_IN_ROOT = 437, 0x10
@@ -41,18 +41,25 @@ _MACHINES = {
         82: "rename", 264: "renameat", 316: "renameat2",
         86: "link", 265: "linkat", 88: "symlink", 266: "symlinkat",
         42: "connect", 49: "bind", 44: "sendto", 307: "sendmmsg",
+        161: "chroot", 155: "pivot_root", 272: "unshare", 308: "setns",
     }),
     "aarch64": Machine(0xC00000B7, 277, _EVERYWHERE | {
         56: "openat", 265: "open_by_handle_at", 45: "truncate",
         221: "execve", 281: "execveat", 35: "unlinkat",
         38: "renameat", 276: "renameat2", 37: "linkat", 36: "symlinkat",
         203: "connect", 200: "bind", 206: "sendto", 269: "sendmmsg",
+        51: "chroot", 41: "pivot_root", 97: "unshare", 268: "setns",
     }),
 }
 # fmt: on
 MACHINE = _MACHINES.get(os.uname().machine) if sys.platform == "linux" and sys.maxsize > 2**32 else None
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_page = ctypes.create_string_buffer(4096)
+_page_bytes = memoryview(_page)
+_SPAN = struct.Struct("QQ")
+_IN_PAGE = _SPAN.pack(ctypes.addressof(_page), len(_page))
+_ZERO, _ONE, _RECEIVE, _SEND = map(ctypes.c_ulong, (0, 1, 0xC0502100, 0xC0182101))
 
 
 class CannotFilter(Exception):
@@ -100,13 +107,13 @@ def set_process_option(option: int, value: int) -> None:
 
 def receive(listener: int, into: ctypes.Array[ctypes.c_char]) -> bool:
     """False if the call was interrupted meanwhile. The kernel itself writes to `into`, which must be zero."""
-    return bool(_libc.ioctl(listener, ctypes.c_ulong(_RECEIVE), into) == 0)
+    return bool(_libc.ioctl(listener, _RECEIVE, into) == 0)
 
 
 def answer(listener: int, notification_id: int, error: int = 0) -> None:
     """Lets the call go on, or fails it."""
-    with suppress(OSError):  # its process was killed
-        fcntl.ioctl(listener, _SEND, _RESPONSE.pack(notification_id, 0, -error, 0 if error else _CONTINUE))
+    # It fails only if the process was killed.
+    _libc.ioctl(listener, _SEND, _RESPONSE.pack(notification_id, 0, -error, 0 if error else _CONTINUE))
 
 
 def is_waiting(listener: int, notification_id: int) -> bool:
@@ -118,12 +125,9 @@ def is_waiting(listener: int, notification_id: int) -> bool:
 
 
 def read_memory(thread: int, address: int, size: int) -> bytes:
-    """Raises OSError."""
-    buffer = ctypes.create_string_buffer(size)
-    here, there = struct.pack("PN", ctypes.addressof(buffer), size), struct.pack("QN", address, size)
-    one, flags = ctypes.c_ulong(1), ctypes.c_ulong(0)
-    count = _checked(_libc.process_vm_readv(thread, here, one, there, one, flags))
-    return buffer.raw[:count]
+    """Up to a page. Only for the sidecar, which has one thread. Raises OSError."""
+    count = _libc.process_vm_readv(thread, _IN_PAGE, _ONE, _SPAN.pack(address, size), _ONE, _ZERO)
+    return _page_bytes[: _checked(count)].tobytes()
 
 
 def open_in_root(root: int, path: bytes) -> int:

@@ -21,6 +21,7 @@ from flight_recorder_client.watching.seccomp.messages import Event, FileChanging
 
 START_SECONDS = DRAIN_SECONDS = 30.0
 RETRY_SECONDS = 1.0
+MANY_EVENTS = 200
 MAX_QUEUED_EVENTS = 500_000
 
 _PYTHON = (sys.executable, "-IS", f"-Xutf8={sys.flags.utf8_mode}")
@@ -40,6 +41,9 @@ class FilteredTree:
         self.watch, self.listener = watch, listener
         self.may_change: Callable[[list[FileChanging]], bool] | None = None
         """Waits for the receipt of changes that are held."""
+        self.when_many: Callable[[], object] | None = None
+        """Works through the events, in a thread of its own, while the processes go on."""
+        self._working = threading.Lock()
         self.pid = 0
         self.has_ended = False
         """Every process has gone, and every event has arrived."""
@@ -54,6 +58,9 @@ class FilteredTree:
             self.events.extend(events)
         elif not isinstance(self.events[-1], WentUnseen):
             self.events.append(WentUnseen("more files than can be listed"))
+        work = self.when_many
+        if work and len(self.events) >= MANY_EVENTS and self._working.acquire(blocking=False):
+            in_thread(harmless(work)).add_done_callback(lambda _: self._working.release())
 
 
 class SidecarLink:

@@ -30,7 +30,7 @@ class View:
     def __init__(self, thread: int, our_mounts: str) -> None:
         self._proc = f"/proc/{thread}"
         self._root = os.readlink(f"{self._proc}/root")
-        self._is_ours = self._root == "/" and os.readlink(f"{self._proc}/ns/mnt") == our_mounts
+        self.is_ours = self._root == "/" and os.readlink(f"{self._proc}/ns/mnt") == our_mounts
 
     def file(self, folder: int, name: str) -> tuple[str, os.stat_result]:
         """Its real path, with every link followed. Empty for a file in a sandbox's own memory."""
@@ -39,7 +39,7 @@ class View:
             status, path = os.fstat(descriptor), os.readlink(f"/proc/self/fd/{descriptor}")
             if not path.startswith("/") or not status.st_nlink:  # a pipe, or a file that has no name
                 return "", status
-            return path if self._is_ours else self._name_here(descriptor, path, status), status
+            return path if self.is_ours else self._name_here(descriptor, path, status), status
         finally:
             os.close(descriptor)
 
@@ -54,8 +54,8 @@ class View:
             rest = f"/fd/{('in', 'out', 'err').index(own[1])}" if own[1] else name[own.end() :]
             return os.open(self._proc + rest, os.O_PATH)
         base = f"{self._proc}/cwd" if folder == CURRENT_FOLDER else f"{self._proc}/fd/{folder}"
-        if self._is_ours or not name:
-            return os.open(os.path.join(base, name) if name else base, os.O_PATH)
+        if self.is_ours or not name:
+            return os.open(name if name[:1] == "/" else f"{base}/{name}" if name else base, os.O_PATH)
         if not name.startswith("/"):
             name = f"{os.readlink(base).removeprefix(self._root.rstrip('/'))}/{name}"
         root = os.open(f"{self._proc}/root", os.O_PATH)

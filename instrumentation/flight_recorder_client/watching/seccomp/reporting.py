@@ -26,7 +26,7 @@ class TreeReporter:
         self._pending: dict[str, FileChanging] = {}
         """By path: its state before the first change, and what has been done to it since."""
         self._connections: dict[tuple[str, int], messages.Connecting] = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
 
     @property
     def has_changes(self) -> bool:
@@ -34,7 +34,7 @@ class TreeReporter:
 
     def report_events(self, reports: Sequence[WatchReport], since: int = 0) -> None:
         """What happened before `since` is passed over. Changes wait for `report_changes`."""
-        with self._lock, own_work:
+        with self.lock, own_work:
             while self.tree.events:
                 event = self.tree.events.popleft()
                 if isinstance(event, messages.Connecting) and len(self._connections) < MAX_CONNECTIONS:
@@ -55,7 +55,7 @@ class TreeReporter:
 
     def report_changes(self, reports: Sequence[WatchReport], *, is_running: bool, before: int = 0) -> None:
         """With `before`, later ones wait: the call that makes a change follows its event."""
-        with self._lock, own_work:
+        with self.lock, own_work:
             due = [each for each in self._pending.values() if not before or each.time < before]
             still_open = _open_for_writing({each.path for each in due}) if is_running and due else set()
             for change in due:

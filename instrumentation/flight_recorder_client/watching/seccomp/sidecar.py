@@ -26,6 +26,7 @@ MAX_REMEMBERED_EVENTS = 200_000
 MAX_UNSENT_MESSAGES = 5000
 BORROW_SECONDS = 2.0
 _FORKED_WITHOUT_EXEC = 0x40
+_EMPTY_SLOT = bytes(kernel.NOTIFICATION.size)
 
 Slot = ctypes.Array[ctypes.c_char]
 
@@ -76,8 +77,8 @@ class Sidecar:
         self._trees: dict[int, _Tree] = {}
         self._memory = ProcessMemory(self._borrow)
         self._current: _Tree | None = None
-        self._free = [slot for slot in slots if not any(slot.raw[:8])]
-        self._left_waiting = [slot for slot in slots if any(slot.raw[:8])]
+        self._free = [slot for slot in slots if slot.raw == _EMPTY_SLOT]
+        self._left_waiting = [slot for slot in slots if slot.raw != _EMPTY_SLOT]
         """What an earlier sidecar received, and never answered."""
 
     def serve(self) -> None:
@@ -110,7 +111,9 @@ class Sidecar:
                 changes = tree.calls.look_at(thread, architecture, number, arguments)
             except Exception as error:
                 tree.report(WentUnseen(f"a call that the sidecar failed on, with {type(error).__name__}"))
-        if asked := {change.path: change for change in changes if tree.needs_verdict(change.path)}:
+        if changes and (
+            asked := {change.path: change for change in changes if tree.needs_verdict(change.path)}
+        ):
             tree.held.append((slot, changes, set(asked)))
             self._send_events(tree)  # the receipt is for the reads so far too
             for change in asked.values():
@@ -120,7 +123,7 @@ class Sidecar:
 
     def _let_go(self, tree: _Tree, slot: Slot, changes: list[FileChanging], error: int = 0) -> None:
         kernel.answer(tree.listener, kernel.NOTIFICATION.unpack(slot)[0], error)
-        ctypes.memset(slot, 0, len(slot))
+        slot.raw = _EMPTY_SLOT
         self._free.append(slot)
         for change in changes:
             tree.report(change)

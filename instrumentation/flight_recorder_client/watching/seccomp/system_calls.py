@@ -1,6 +1,5 @@
 """Turns the stopped system calls of one process tree into events."""
 
-import ctypes
 import errno
 import os
 import stat
@@ -8,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from flight_recorder_client.watching.git_commands import is_git
 from flight_recorder_client.watching.seccomp import kernel
 from flight_recorder_client.watching.seccomp.files import TreeFiles
 from flight_recorder_client.watching.seccomp.memory import ProcessMemory, Unreadable
@@ -22,11 +20,11 @@ from flight_recorder_client.watching.seccomp.messages import (
 )
 from flight_recorder_client.watching.seccomp.paths import CURRENT_FOLDER, Unnamed, View, field_of
 from flight_recorder_client.watching.seccomp.sockets import TreeSockets
+from flight_recorder_client.watching.seccomp.system_files import is_installed
+from flight_recorder_client.watching.seccomp.threads import KnownThread, KnownThreads, has_our_rights
 
-MAX_KNOWN_THREADS = 4096
-MAX_COMMAND_BYTES = 4096
-MAX_NAME_LENGTH = 100
-_OUR_GIT_HOOK = ("-I", "-m", "flight_recorder._git")
+MAX_KNOWN_NAMES = 20_000
+_CHANGING = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
 _RENAME_EXCHANGE, _REMOVE_FOLDER = 2, 0x200
 # A bad name or address, on which the call itself fails in the same way.
 _CALLERS_ERRORS = (errno.EFAULT, errno.EIO, errno.ELOOP, errno.ENAMETOOLONG)
@@ -48,18 +46,14 @@ _AS_AT_CALL: dict[str, Callable[[list[int]], tuple[str, list[int]]]] = {
 Changes = list[FileChanging]
 
 
-class _OurOwn(Exception):
-    """The process is our git hook, or works for it."""
-
-
 class SystemCalls:
     def __init__(self, watch: Watch, memory: ProcessMemory, report: Callable[[Event], None]) -> None:
         self.files = TreeFiles(watch, report)
         self._sockets = TreeSockets(memory, report, watch.recorder_port)
         self._memory, self._report = memory, report
-        self._our_mounts = os.readlink("/proc/self/ns/mnt")
+        self._threads = KnownThreads()
         self._has_executed = False
-        self._programs: dict[int, Words] = {}
+        self._system_names: set[str] = set()
 
     def look_at(self, thread: int, architecture: int, number: int, arguments: list[int]) -> Changes:
         """Reports what the call reads, and returns what it would change."""
@@ -69,42 +63,47 @@ class SystemCalls:
             if name is None:
                 self._report(WentUnseen("a program for another architecture"))
                 return []
-            changes = self._look_at(thread, View(thread, self._our_mounts), name, arguments)
+            changes = self._look_at(thread, name, arguments)
             is_recording = changes and self._sockets.is_recording(thread)
             return [change._replace(by=None) for change in changes] if is_recording else changes
         except (Unreadable, PermissionError) as error:
             # A folder that we may not enter is closed to the process too, unless it has other rights.
-            if isinstance(error, Unreadable) or not self._has_our_rights(thread):
+            if isinstance(error, Unreadable) or not has_our_rights(thread):
                 self._report(WentUnseen("a process that cannot be read"))
         except Unnamed:
             self._report(WentUnseen("files that only a sandbox has"))
-        except (FileNotFoundError, NotADirectoryError, ProcessLookupError, OverflowError, _OurOwn):
+        except (FileNotFoundError, NotADirectoryError, ProcessLookupError, OverflowError):
             pass
         except OSError as error:
             if error.errno not in _CALLERS_ERRORS:
                 raise
         return []
 
-    def _look_at(self, thread: int, view: View, name: str, a: list[int]) -> Changes:
-        text = partial(self._memory.text, thread)
+    def _look_at(self, thread: int, name: str, a: list[int]) -> Changes:
         if name in _AS_AT_CALL:
             name, a = _AS_AT_CALL[name](a)
-
+        known = self._threads.get(thread)
         if name == "execveat":
-            self._execute(thread, view, _as_int(a[0]), a[1])
-            return []
-        words = self._words(thread)
-        by = words if is_git(words) else (os.path.basename(words[0])[:MAX_NAME_LENGTH],)
+            self._execute(thread, known.view, _as_int(a[0]), a[1])
+        elif name in ("chroot", "pivot_root", "unshare", "setns"):
+            self._threads.forget_all()
+            self._system_names.clear()
+        elif known.is_our_hook:
+            pass
+        elif name in ("openat", "openat2"):
+            flags = a[2] if name == "openat" else self._memory.unpack(thread, a[2], "Q")[0]
+            return self._open(known, a[0], self._memory.text(thread, a[1]), flags)
+        else:
+            return self._look_at_rarer(thread, known, name, a)
+        return []
+
+    def _look_at_rarer(self, thread: int, known: KnownThread, name: str, a: list[int]) -> Changes:
+        text, view, by = partial(self._memory.text, thread), known.view, known.by
 
         def entry(folder: int, address: int) -> str:
             return view.entry(_as_int(folder), text(address))
 
         match name:
-            case "openat":
-                return self._open(view, _as_int(a[0]), text(a[1]), a[2], by, words)
-            case "openat2":
-                (flags,) = self._memory.unpack(thread, a[2], "Q")
-                return self._open(view, _as_int(a[0]), text(a[1]), flags, by, words)
             case "unlinkat" if not a[2] & _REMOVE_FOLDER:
                 return self.files.changing(entry(a[0], a[1]), "remove", by)
             case "renameat2":
@@ -124,18 +123,30 @@ class SystemCalls:
                 self._sockets.look_at(thread, view, name, a)
         return []
 
-    def _open(self, view: View, folder: int, name: str, flags: int, by: Words, words: Words) -> Changes:
-        if flags & kernel.NO_CONTENT or not name:
+    def _open(self, known: KnownThread, folder: int, name: str, flags: int) -> Changes:
+        view, is_named = known.view, name in known.arguments
+        may_be_noise = view.is_ours and not (is_named or flags & _CHANGING)
+        if flags & kernel.NO_CONTENT or not name or (may_be_noise and name in self._system_names):
             return []
         try:
-            path, status = view.file(folder, name)
+            path, status = view.file(_as_int(folder), name)
         except FileNotFoundError:
-            made = flags & os.O_CREAT and view.entry(folder, name)
+            if may_be_noise:
+                self._note_if_system(name, name)
+            made = flags & os.O_CREAT and view.entry(_as_int(folder), name)
             # Through a link that dangles, it is the link's target that is made.
-            return self.files.making(os.path.realpath(made), by) if made else []
-        if flags & os.O_CREAT and flags & os.O_EXCL:
+            return self.files.making(os.path.realpath(made), known.by) if made else []
+        if (flags & os.O_CREAT and flags & os.O_EXCL) or (may_be_noise and self._note_if_system(name, path)):
             return []
-        return self._use(path, status, flags, by, is_named=name in words[1:])
+        return self._use(path, status, flags, known.by, is_named=is_named)
+
+    def _note_if_system(self, name: str, path: str) -> bool:
+        """Every process of a build opens the same libraries and headers, or looks for them."""
+        if not (name.startswith("/") and self.files.is_noise(path) and is_installed(name)):
+            return False
+        if len(self._system_names) < MAX_KNOWN_NAMES:
+            self._system_names.add(name)
+        return True
 
     def _use(self, path: str, status: os.stat_result, flags: int, by: Words, *, is_named: bool) -> Changes:
         mode, is_emptied = flags & os.O_ACCMODE, flags & os.O_TRUNC
@@ -156,7 +167,7 @@ class SystemCalls:
             name = self._memory.text(thread, address)
         finally:
             self._memory.forget(thread)
-            self._programs.pop(thread, None)
+            self._threads.forget(thread)
         path, status = view.file(folder, name)
         if not (stat.S_ISREG(status.st_mode) and status.st_mode & 0o111):
             return
@@ -181,41 +192,6 @@ class SystemCalls:
                     for change in self._use(path, status, flags, ("",), is_named=True):
                         self._report(change)
 
-    def _words(self, thread: int) -> Words:
-        if known := self._programs.get(thread):
-            return known
-        words = _command_line(thread)
-        if words[1:4] == _OUR_GIT_HOOK:
-            raise _OurOwn
-        if is_git(words):
-            # Not remembered: its number may pass to a process whose reads count for more than git's.
-            if _command_line(int(field_of(f"/proc/{thread}/status", "PPid")))[1:4] == _OUR_GIT_HOOK:
-                raise _OurOwn
-            return words
-        if len(self._programs) >= MAX_KNOWN_THREADS:
-            self._programs.clear()
-        self._programs[thread] = words
-        return words
-
-    @staticmethod
-    def _has_our_rights(thread: int) -> bool:
-        try:
-            os.readlink(f"/proc/{thread}/root")
-            return all(
-                field_of(f"/proc/{thread}/status", name) == field_of("/proc/self/status", name)
-                for name in ("Uid", "Gid", "CapEff")
-            )
-        except OSError as error:
-            return not isinstance(error, PermissionError)
-
-
-def _command_line(thread: int) -> Words:
-    try:
-        with open(f"/proc/{thread}/cmdline", "rb", buffering=0) as file:
-            return tuple(os.fsdecode(file.read(MAX_COMMAND_BYTES)).removesuffix("\0").split("\0"))
-    except OSError:
-        return ("",)
-
 
 def _as_int(argument: int) -> int:
-    return ctypes.c_int(argument).value
+    return (argument + 2**31) % 2**32 - 2**31

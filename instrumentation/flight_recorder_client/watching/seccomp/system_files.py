@@ -26,6 +26,10 @@ def is_device(path: str) -> bool:
     return bool(_DEVICES.match(path))
 
 
+def is_installed(path: str) -> bool:
+    return bool(_INSTALLED.match(path))
+
+
 def is_system_file(path: str) -> bool:
     """For a file outside the work tree."""
     if _INSTALLED.match(path) or _RUNTIMES.search(path):
