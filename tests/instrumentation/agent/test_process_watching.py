@@ -10,7 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from flight_recorder_processor.doctor import seccomp
 from tests.instrumentation.agent.conftest import PROGRAMS, Agents
+from tests.support import strace_truth
 from tests.support.cli import cli
 from tests.support.environment import require_program, wait_for
 from tests.support.seccomp import unprivileged
@@ -80,6 +82,7 @@ def played(shared_server, site, tmp_path_factory):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
+    os.mkfifo(root / "pipe")
     (work / "link").symlink_to(root / "outside.md")
     with socket.create_server(("127.0.0.2", 0)) as trusted, socket.socket(socket.AF_UNIX) as daemon:
         daemon.bind(str(root / "daemon.sock"))
@@ -106,6 +109,7 @@ def played(shared_server, site, tmp_path_factory):
             "undumpable": python("import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); open('later.md')"),
             "foreign": python("import ctypes; ctypes.CDLL(None).syscall(0x40000000 + 39)"),
             "hook": "cat .git/config; echo true > .git/hooks/planted",
+            "pipe": "true <> ../pipe",
             "sudo": "true || sudo cat later.md",
         }
         scenes = ("commands", "other_ways_to_start", "concurrent", "long_lived", "guessed_read_only")
@@ -191,7 +195,7 @@ def test_a_connection_is_a_gap_for_its_host_and_external_unless_that_is_trusted(
     ("name", "detail"),
     [
         ("unix", "daemon.sock"),
-        ("ring", "io_uring"),
+        ("ring", "io_uring"), ("pipe", "another process made"),
         ("undumpable", "cannot be read"),
         ("sudo", "sh"),
         ("foreign", "another architecture"),
@@ -255,6 +259,24 @@ def test_processes_behave_as_without_us(played, agents):
     assert {key: played.said[key] for key in unwatched} == unwatched
     assert unwatched["semantics"][:3] == [True, [7, ""], [-signal.SIGTERM, ""]]
     assert unwatched["has children"] is False
+
+
+def test_every_read_and_write_is_as_strace_has_it():
+    accounts = strace_truth.compare("process")
+
+    assert {name: each["recorded"] for name, each in accounts.items()} == {
+        name: each["true"] for name, each in accounts.items()
+    }
+    assert not [name for name, each in accounts.items() if each["gaps"]]
+
+
+def test_doctor_says_whether_a_filter_can_be_installed(monkeypatch):
+    monkeypatch.setenv("FLIGHT_RECORDER_WATCH", "process")
+    assert [check.level for check in seccomp.checks()] == ["ok"]
+
+    monkeypatch.setattr("flight_recorder_client.watching.seccomp.kernel.MACHINE", None)
+    (check,) = seccomp.checks()
+    assert (check.level, "so `tree` is: it needs Linux" in check.detail) == ("warning", True)
 
 
 def test_a_daemon_outlives_its_killed_agent_and_the_sidecar_outlives_neither(agents):

@@ -25,6 +25,8 @@ from flight_recorder_client.watching.seccomp.system_files import (
 )
 
 MAX_FILES_IN_FOLDER = 10_000
+# How far a file's times may lag behind the clock.
+_COARSE_NANOSECONDS = 20_000_000
 
 
 class TreeFiles:
@@ -33,6 +35,7 @@ class TreeFiles:
     def __init__(self, watch: Watch, report: Callable[[Event], None]) -> None:
         self._watch, self._report = watch, report
         self._made: set[str] = set()
+        self._began = time.time_ns() - _COARSE_NANOSECONDS
 
     def is_in_work_tree(self, path: str) -> bool:
         return path.startswith(self._watch.work_tree)
@@ -50,6 +53,8 @@ class TreeFiles:
 
     def read(self, path: str, status: os.stat_result, by: Words, *, is_named: bool = False) -> None:
         """`is_named` by the command line, as in `cat /etc/passwd`, it is no runtime's noise."""
+        if path and stat.S_ISFIFO(status.st_mode) and status.st_ctime_ns < self._began:
+            self._report(WentUnseen("a named pipe that another process made"))
         if not stat.S_ISREG(status.st_mode) or path in self._made or self._is_ignored(path):
             return
         is_wanted = self.is_in_work_tree(path) or (is_named and not is_code(path))

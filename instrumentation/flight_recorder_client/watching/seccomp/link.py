@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from flight_recorder_client.base.harmless import harmless, own_work, warn_once
+from flight_recorder_client.base.harmless import harmless, own_work, report_fault, warn_once
 from flight_recorder_client.base.loops import in_thread
 from flight_recorder_client.watching.seccomp import messages
 from flight_recorder_client.watching.seccomp.kernel import CannotFilter
@@ -141,7 +141,11 @@ class SidecarLink:
     def _listen(self) -> None:
         own_work.depth += 1
         while True:
-            harmless(self._serve)()
+            try:
+                self._serve()
+            except Exception as fault:
+                report_fault("listening to the sidecar", fault)
+                time.sleep(RETRY_SECONDS)
             self._replace()
 
     def _serve(self) -> None:

@@ -153,12 +153,13 @@ class FilteredSpawn(Generic[T]):
         ignored = tuple(os.path.realpath(path) + "/" for path in ours)
         outputs = inode_of(1), inode_of(2)
         return messages.Watch(
-            next(link.numbers), 0, self._work_tree, bool(self._may_change), ignored, outputs, recorder_port()
+            next(link.numbers), _thread.get_native_id(), self._work_tree, bool(self._may_change), ignored, outputs, recorder_port()
         )
 
     def _spawn(self, link: SidecarLink, watch: messages.Watch, handover: list[Future[T]]) -> None:
         own_work.depth += 1
         try:
+            _check_is_new_thread(watch.spawner)
             listener = kernel.install_filter()
         except CannotFilter:
             handover.pop().set_exception(_NotFiltered())
@@ -225,8 +226,7 @@ def _in_new_thread(function: Callable[[], object]) -> None:
 
     def work() -> None:
         try:
-            if _thread.get_native_id() == caller:
-                raise CannotFilter("this process's threads are greenlets")
+            _check_is_new_thread(caller)
             done.set_result(function())
         except Exception as error:
             done.set_exception(error)
@@ -234,6 +234,12 @@ def _in_new_thread(function: Callable[[], object]) -> None:
     with own_work:
         _thread.start_new_thread(work, ())
     done.result()
+
+
+def _check_is_new_thread(caller: int) -> None:
+    # eventlet takes `poll` away even where it leaves threads alone.
+    if _thread.get_native_id() == caller or not hasattr(select, "poll"):
+        raise CannotFilter("this process runs on greenlets")
 
 
 def _after_fork() -> None:
