@@ -195,7 +195,8 @@ def test_a_connection_is_a_gap_for_its_host_and_external_unless_that_is_trusted(
     ("name", "detail"),
     [
         ("unix", "daemon.sock"),
-        ("ring", "io_uring"), ("pipe", "another process made"),
+        ("ring", "io_uring"),
+        ("pipe", "another process made"),
         ("undumpable", "cannot be read"),
         ("sudo", "sh"),
         ("foreign", "another architecture"),
@@ -236,6 +237,11 @@ def test_a_long_lived_shell_is_covered_call_by_call(played):
     assert not (silent.reads or silent.writes)
     assert silent.gaps == {("outside", "a process that was still running")}
     assert played.seen("long-idle").complete
+
+
+def test_a_server_whose_answer_is_an_entry_leaves_no_gap_by_running(played):
+    run = played.seen("long-server")
+    assert (run.reads["later.md"]["origin"], run.complete) == ("observed", True)
 
 
 def test_a_tool_that_was_guessed_read_only_gets_its_intent_before_its_process_writes(played):

@@ -119,14 +119,11 @@ def test_without_a_receipt_a_change_in_the_work_tree_fails_and_the_file_is_intac
     work = make_work_tree(tmp_path / "work")
     attempts = ["echo x > later.md", "sed -i s/r/R/ later.md", "rm later.md", "mv docs moved", "echo x > new"]
     attempts += ["echo again >> announced", "echo x > ../elsewhere", "cat later.md > /dev/null"]
-    script = "echo first > announced; echo ready; read go;"
+    script = "until echo first > announced; do :; done; echo ready; read go;"
     script += "".join(f"({attempt}) 2>/dev/null && echo yes || echo no;" for attempt in attempts)
     with Server(data) as server:
         command = wrapped(server, work, "process", "sh", "-c", script)
         command["env"]["FLIGHT_RECORDER_INTENT_TIMEOUT"] = "0.5"
-        command["args"][-1] = script.replace(
-            "echo first > announced", "until echo first > announced; do :; done"
-        )
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(**command, **pipes)
         assert process.stdout.readline() == "ready\n"
@@ -138,17 +135,20 @@ def test_without_a_receipt_a_change_in_the_work_tree_fails_and_the_file_is_intac
     assert git(work, "status", "--short") == "?? announced"
 
 
-def test_under_process_the_terminal_signals_and_exit_are_the_programs(shared_server, tmp_path):
+def test_under_process_signals_and_the_terminal_are_the_programs_and_it_is_recorded_as_it_goes(shared_server, tmp_path):
     work = make_work_tree(tmp_path / "work")
     script = (
         "trap 'echo interrupted' INT; trap 'echo passed on' USR1; [ -t 0 ] && echo $FLIGHT_RECORDER_RUN;"
-        "until [ $line ]; do read line; done; kill -STOP $$; echo continued; read never"
+        "exec 3>log; echo one >&3; echo ready; until [ $line ]; do read line; done; echo two >&3;"
+        "kill -STOP $$; echo continued; read never"
     )
     terminal, theirs = pty.openpty()
     command = wrapped(shared_server, work, "process", "sh", "-c", script)
     command["args"] = [require_program("setsid"), "--ctty", *command["args"]]
     with subprocess.Popen(**command, stdin=theirs, stdout=subprocess.PIPE) as process:
         run = process.stdout.readline().strip()
+        assert process.stdout.readline() == "ready\n"
+        wait_for(lambda: sha256_of("one\n") in str(records_of(shared_server, run)), "the first version")
         os.write(terminal, b"\x03")
         assert process.stdout.readline() == "interrupted\n"
         process.send_signal(signal.SIGUSR1)
@@ -163,16 +163,6 @@ def test_under_process_the_terminal_signals_and_exit_are_the_programs(shared_ser
     os.close(terminal)
     os.close(theirs)
 
-    assert any(record.get("ends_run") for record in records_of(shared_server, run))
-
-
-def test_what_a_program_does_is_recorded_while_it_runs(shared_server, tmp_path):
-    work = make_work_tree(tmp_path / "work")
-    script = "exec 3> log; echo one >&3; echo $FLIGHT_RECORDER_RUN; read go; echo two >&3; read go; true"
-    command = wrapped(shared_server, work, "process", "sh", "-c", script)
-    with subprocess.Popen(**command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        run = process.stdout.readline().strip()
-        for content in ("one\n", "one\ntwo\n"):
-            wait_for(lambda text=content: sha256_of(text) in str(records_of(shared_server, run)))
-            print("go", file=process.stdin, flush=True)
-    assert process.returncode == 0
+    records = records_of(shared_server, run)
+    assert sha256_of("one\ntwo\n") in str(records)
+    assert any(record.get("ends_run") for record in records)

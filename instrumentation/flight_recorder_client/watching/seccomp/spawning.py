@@ -153,7 +153,13 @@ class FilteredSpawn(Generic[T]):
         ignored = tuple(os.path.realpath(path) + "/" for path in ours)
         outputs = inode_of(1), inode_of(2)
         return messages.Watch(
-            next(link.numbers), _thread.get_native_id(), self._work_tree, bool(self._may_change), ignored, outputs, recorder_port()
+            next(link.numbers),
+            _thread.get_native_id(),
+            self._work_tree,
+            bool(self._may_change),
+            ignored,
+            outputs,
+            recorder_port(),
         )
 
     def _spawn(self, link: SidecarLink, watch: messages.Watch, handover: list[Future[T]]) -> None:

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import flight_recorder as fr
+from flight_recorder.frameworks._adapter_api import ToolCall
 
 PREFIX = os.environ["RUN_PREFIX"]
 said = {}
@@ -104,6 +105,8 @@ def long_lived():
     for number, step in enumerate(steps):
         with run(f"long-{number}"):
             send(step)
+    with run("long-server"), ToolCall("read_page", external=True, source="mcp://wiki"):
+        send.__wrapped__("cat later.md")
     with run("long-idle"):
         execute(lambda: None)
     child.communicate()
