@@ -135,7 +135,9 @@ def test_without_a_receipt_a_change_in_the_work_tree_fails_and_the_file_is_intac
     assert git(work, "status", "--short") == "?? announced"
 
 
-def test_under_process_signals_and_the_terminal_are_the_programs_and_it_is_recorded_as_it_goes(shared_server, tmp_path):
+def test_under_process_signals_and_the_terminal_are_the_programs_and_it_is_recorded_as_it_goes(
+    shared_server, tmp_path
+):
     work = make_work_tree(tmp_path / "work")
     script = (
         "trap 'echo interrupted' INT; trap 'echo passed on' USR1; [ -t 0 ] && echo $FLIGHT_RECORDER_RUN;"
