@@ -56,6 +56,11 @@ def install(patches: Patches) -> None:
     patches.when_imported("eventlet", patch_eventlet)
     for module in ("gevent.subprocess", "eventlet.green.subprocess"):
         patches.when_imported(module, partial(patches.wrap, name="Popen.__init__", wrapper=processes.popen))
+    # Its `run` and `check_output` come from a copy of the standard module, with a class of its own.
+    patches.when_imported(
+        "eventlet.green.subprocess",
+        lambda module: patches.wrap(module.run.__globals__["Popen"], "__init__", processes.popen),
+    )
     for module, name, wrapper in (
         ("gevent.threadpool", "ThreadPool.spawn", workers.submit_to_thread),
         ("eventlet.tpool", "execute", _execute_unseen),
