@@ -188,7 +188,7 @@ def _describe(
 
 
 def _versioned(real: str, found: FileHash | None, origin: Origin, trust: Trust) -> tuple[Access, Head | None]:
-    access, repository, relative = _locate(real, origin, trust)
+    access, repository, relative = _locate(real, origin, trust, is_file=found is not None)
     if found:
         access.size, access.sha256, access.unhashed = found.size, found.sha256, found.unhashed
     if repository is None:
@@ -200,8 +200,10 @@ def _versioned(real: str, found: FileHash | None, origin: Origin, trust: Trust) 
     return access, head
 
 
-def _locate(real: str, origin: Origin, trust: Trust) -> tuple[Access, Repository | None, str]:
-    repository = repository_of(real if os.path.isdir(real) else os.path.dirname(real))
+def _locate(
+    real: str, origin: Origin, trust: Trust, *, is_file: bool = False
+) -> tuple[Access, Repository | None, str]:
+    repository = repository_of(real if not is_file and os.path.isdir(real) else os.path.dirname(real))
     relative = (real.removeprefix(repository.root).lstrip("/") or ".") if repository else real
     name = as_text(relative)
     access = Access(

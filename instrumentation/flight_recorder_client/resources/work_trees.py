@@ -118,8 +118,8 @@ def _blobs(repository: Repository, commit: str) -> dict[bytes, str] | None:
     lines = list_with_git(repository, "ls-tree", "-rz", "--full-tree", commit)
     if lines is None:
         return None
-    entries = (line.partition(b"\t") for line in lines)
-    return {path: about.rpartition(b" ")[2].decode() for about, _, path in entries}
+    # After the mode and the type, which for a file are `100644 blob `.
+    return {line[tab + 1 :]: line[12:tab].decode() for line in lines if (tab := line.find(b"\t"))}
 
 
 def _may_convert(repository: Repository, path: str) -> bool:

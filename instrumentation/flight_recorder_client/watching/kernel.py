@@ -1,10 +1,12 @@
 """Linux's two queues of file events. inotify tells what happened; fanotify, whether this process did it."""
 
 import ctypes
+import fcntl
 import io
 import os
 import struct
 import sys
+import termios
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -87,6 +89,14 @@ class FileEvents(_Queue):
         self.make_room()
         events, self._held = self._held, []
         return events
+
+    def is_empty(self) -> bool:
+        """Cheaper than a `read` that finds nothing."""
+        return (
+            self._is_ours()
+            and not self._held
+            and not any(fcntl.ioctl(self.descriptor, termios.FIONREAD, b"\0\0\0\0"))
+        )
 
     def make_room(self) -> None:
         """Empties the kernel's queue, and holds the events for `read`."""

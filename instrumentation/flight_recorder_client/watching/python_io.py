@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 import time
-from collections import Counter, deque
+from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
 from flight_recorder_client.base.harmless import own_work
@@ -41,7 +41,7 @@ class PythonActs:
         self._arriving: deque[_Act] = deque(maxlen=MAX_REMEMBERED)
         self._acts: list[_Act] = []
         self._settled = 0
-        self._unclaimed: Counter[tuple[str, bool]] = Counter()
+        self._unclaimed: defaultdict[tuple[str, bool], int] = defaultdict(int)
         self._is_resolved = False
         _listen(self)
 
@@ -55,7 +55,9 @@ class PythonActs:
 
     def catch_up(self) -> None:
         self._take()
-        self._unclaimed, self._is_resolved = Counter(act[:2] for act in self._acts), False
+        self._unclaimed, self._is_resolved = defaultdict(int), False
+        for act in self._acts:
+            self._unclaimed[act[:2]] += 1
 
     def claim(self, path: str, name: str, *, is_open: bool, keep: bool = False) -> bool:
         """Whether Python did this. Each act accounts for one event, unless it is to `keep` for the next."""
@@ -70,6 +72,8 @@ class PythonActs:
         return False
 
     def end(self) -> None:
+        if not self._acts:
+            return
         latest = {act.step[0]: act.step for act in self._acts[: self._settled]}
         latest.pop(threading.get_ident(), None)
         oldest, waiting = time.monotonic() - IN_FLIGHT_SECONDS, []

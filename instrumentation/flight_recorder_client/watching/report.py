@@ -80,7 +80,7 @@ class WatchReport:
                 self.read_history(path.partition("/.git/")[0], began)
             return
         with own_work:
-            source, noise = source_of(path), self._noise_around(os.path.dirname(path))
+            source, noise = source_of(path), self._noise_around(path.rpartition("/")[0] or "/")
             if source is None or noise is not None:
                 if noise and noise not in self._noted_noise:
                     self._noted_noise.add(noise)
@@ -111,7 +111,7 @@ class WatchReport:
 
     def is_ours(self, path: str) -> bool:
         """In the spool, or among a recorder's data."""
-        return self._noise_around(os.path.dirname(path)) == ""
+        return self._noise_around(path.rpartition("/")[0] or "/") == ""
 
     def read_history(self, folder: str, began: int = 0) -> None:
         """Git may have printed any file of the repository around a folder."""
@@ -143,12 +143,12 @@ class WatchReport:
         """Hands the reads so far to the run. With the call's result, they can be marked as shown."""
         text = ShownText(result)
         with own_work:
-            unshown = []
-            for key in list(self._reads):
+            keys, unshown = list(self._reads), []
+            named = {key for key in keys if key not in self._only_if_shown and text.has_name(key[0])}
+            for key in keys:
                 (access, began), path = self._reads.pop(key), key[0]
                 is_secret, is_doubtful = access.sensitivity == SENSITIVITY_SECRET, key in self._only_if_shown
-                is_named = not is_doubtful and text.has_name(path)
-                access.shown = is_named or text.has_text(path, is_secret=is_secret)
+                access.shown = key in named or text.has_text(path, is_secret=is_secret)
                 if access.shown:
                     self._note(Read.of(access), began)
                 elif not (is_doubtful or access is self._foretold.get(key)):
@@ -170,7 +170,7 @@ class WatchReport:
         for path, change in sorted(changes.copy().items()):
             if skip(path):
                 continue
-            if (noise := self._noise_around(os.path.dirname(path))) is not None:
+            if (noise := self._noise_around(path.rpartition("/")[0] or "/")) is not None:
                 folders[noise] = change.origin
             elif entry_status(path) is None:
                 yield removal(path, change.origin)

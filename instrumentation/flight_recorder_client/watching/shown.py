@@ -18,6 +18,7 @@ _MAX_DEPTH = 5
 _FEW_LINES = 10
 
 _NAME = re.compile(rb"[^\s:;,'\"`()\[\]<>=|]+")
+_UPWARDS = re.compile(rb"^(?:\.\.?/)+")
 # What `cat -n`, `grep -n`, `grep -r` and a diff put before a line.
 _LINE_PREFIX = re.compile(rb"\s*(?:[^\s:]+:)?\d+[:\t-]|[^\s:]+:|[+<>-]")
 
@@ -27,20 +28,20 @@ class ShownText:
 
     def __init__(self, result: object) -> None:
         self._result = result
+        self._claimed: set[bytes] = set()
 
     def has_name(self, path: str) -> bool:
-        """By its whole path, or by any ending of it."""
+        """By its whole path, or by any ending of it. Ask this of every file before `has_text`."""
         encoded = os.fsencode(path)
-        name = os.path.basename(encoded)
+        name = encoded.rpartition(b"/")[2]
         if not _NAME.fullmatch(name):
             return name in self._text
-        if name not in self._last_names:
-            return False
-        parts = encoded.split(b"/")
-        return any(b"/".join(parts[start:]) in self._names for start in range(len(parts)))
+        named = {each for each in self._names.get(name, ()) if (b"/" + encoded).endswith(b"/" + each)}
+        self._claimed |= named
+        return bool(named)
 
     def has_text(self, path: str, *, is_secret: bool = False) -> bool:
-        if not self._lines:
+        if not (self._text if is_secret else self._lines):
             return False
         start = _start_of(path)
         if len(self._lines) <= _FEW_LINES and not (is_secret or any(map(start.__contains__, self._lines))):
@@ -57,18 +58,28 @@ class ShownText:
         return b"\n".join(_texts_in(self._result, _MAX_DEPTH))[:MAX_RESULT_BYTES]
 
     @cached_property
-    def _names(self) -> set[bytes]:
-        return {name.rstrip(b".").removeprefix(b"./") for name in _NAME.findall(self._text)}
-
-    @cached_property
-    def _last_names(self) -> set[bytes]:
-        return {name.rpartition(b"/")[2] for name in self._names}
+    def _names(self) -> dict[bytes, set[bytes]]:
+        """By their last part."""
+        names: dict[bytes, set[bytes]] = {}
+        for word in set(_NAME.findall(self._text)):
+            name = _plain(word)
+            names.setdefault(name.rpartition(b"/")[2], set()).add(name)
+        return names
 
     @cached_property
     def _lines(self) -> set[bytes]:
-        lines = set(self._text.splitlines())
+        # A line that a search put a file's name before is that file's, so no other need be read for it.
+        lines = {
+            line
+            for line in self._text.splitlines()
+            if b":" not in line or _plain(line.partition(b":")[0]) not in self._claimed
+        }
         lines |= {line[found.end() :] for line in lines if (found := _LINE_PREFIX.match(line))}
         return set(map(bytes.strip, lines)) - {b""}
+
+
+def _plain(name: bytes) -> bytes:
+    return _UPWARDS.sub(b"", name.rstrip(b"."))
 
 
 def _texts_in(value: object, depth: int) -> Iterator[bytes]:

@@ -110,15 +110,18 @@ class WatchedTree:
         self.sees_objects, self.folders.missed = self.folders.missed == missed, missed
 
     def _read(self) -> EventBatch | None:
-        authors, git_mark = self.folders.authors, own_git.mark()
+        git_mark, batch = own_git.mark(), None
         self._python.begin()
-        masks = [self._early_masks, authors.read()] if authors else []
-        raw = self.folders.events.read()
-        # These may be of the events just read, or of the next ones.
-        self._early_masks = authors.read() if authors and raw else ({}, {})
-        self._python.catch_up()
-        batch = None
-        if raw:
+        if self.folders.events.is_empty():
+            self._early_masks, self._python_names = ({}, {}), set()
+            self._python.catch_up()
+        else:
+            authors = self.folders.authors
+            masks = [self._early_masks, authors.read()] if authors else []
+            raw = self.folders.events.read()
+            # These may be of the events just read, or of the next ones.
+            self._early_masks = authors.read() if authors else ({}, {})
+            self._python.catch_up()
             reader = EventReader(
                 self.folders, self._python, self._versions, [*masks, self._early_masks] if authors else []
             )
@@ -131,8 +134,6 @@ class WatchedTree:
             batch = EventBatch(
                 reader.events, reader.own_events(), self.listeners, reader.has_lost_events, has_read_objects
             )
-        else:
-            self._python_names = set()
         self._python.end()
         self._git_mark = git_mark
         return batch

@@ -18,6 +18,7 @@ PAGE = Sought("https://Wiki.example.com/page")
         (GapScope(99, APP), Sought("a.md", (APP,)), Chance.POSSIBLE),
         (OUTSIDE, Sought("a.md", (OTHER, APP)), Chance.NONE),
         (OUTSIDE, Sought("a.md", (OTHER,)), Chance.REMOTE),
+        (OUTSIDE, Sought(".git/hooks/pre-commit", (APP,)), Chance.POSSIBLE),
         (OUTSIDE, Sought("a.md"), Chance.POSSIBLE),
         (OUTSIDE, Sought(), Chance.POSSIBLE),
         (OUTSIDE, PAGE, Chance.POSSIBLE),

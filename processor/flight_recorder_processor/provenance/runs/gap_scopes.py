@@ -47,7 +47,7 @@ def could_hide(scope: GapScope, sought: Sought) -> Chance:
         return _could_hide_url(scope, sought.path)
     if scope.kind == Gap.SCOPE_OUTSIDE:
         if scope.within in sought.repos:
-            return Chance.NONE
+            return Chance.POSSIBLE if ".git" in sought.path.split("/") else Chance.NONE
         return Chance.REMOTE if sought.repos else Chance.POSSIBLE
     if scope.kind != Gap.SCOPE_REPOSITORY:
         return Chance.NONE
