@@ -250,9 +250,6 @@ def check_mcp_tool(rig, tmp_path, agent):
     assert PLAN in outcome.answer["result"]
     assert [fact.call.tool for fact in outcome.of_kind("intent")] == ["get_ticket", "write_file"]
     entries = rig.query("manifest", outcome.runs[0])["entries"]
-    answers = [entry for entry in entries if not entry["repo"]]
-    assert answers and all(entry["external"] for entry in answers)
-    # The server runs in the work tree, so what it opened there is seen too.
-    assert [(entry["path"], entry["shown"]) for entry in entries if entry["repo"]] == [
-        (READ[1]["path"], True)
-    ]
+    # The server runs in the agent's folder, so what it opened there is seen too.
+    [opened] = [entry for entry in entries if not entry["external"]]
+    assert opened["path"].endswith("/plan.md") and opened["shown"] and len(entries) > 1

@@ -12,7 +12,6 @@ from flight_recorder.frameworks._adapter_api import (
     declared_effect,
     escape_name,
     in_run,
-    outside_the_call,
     record_denial,
     record_gate_decision,
     record_gate_request,
@@ -26,7 +25,7 @@ from flight_recorder.frameworks._facts import (
     record_history,
 )
 from flight_recorder.frameworks._hooks import Adapter, Hook, hook_class
-from flight_recorder.frameworks._memories import MemoryChange, changing_memory
+from flight_recorder.frameworks._memories import MemoryChange, changing_memory, store_at_work
 from flight_recorder.frameworks._wrappers import Invocation, as_run, as_tool, dig, named_arguments, noting
 
 
@@ -142,7 +141,7 @@ def _hook_storage(call: Invocation) -> None:
 
 def _touch(wrapped: Callable[..., Any], storage: Any, args: Any, kwargs: Any) -> Any:
     """A recall notes when its hits were last used, under a lock file."""
-    with outside_the_call():
+    with store_at_work():
         return wrapped(*args, **kwargs)
 
 

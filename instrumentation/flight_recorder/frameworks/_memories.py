@@ -1,8 +1,8 @@
 """A change to an agent's long-term memory: consequential, since later runs will recall it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from flight_recorder._patches import Wrapper
@@ -11,6 +11,7 @@ from flight_recorder.frameworks._adapter_api import ToolCall, harmless, in_run, 
 from flight_recorder.frameworks._wrappers import Invocation
 from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.runs.run import MAX_ACCESSES_PER_FACT
+from flight_recorder_client.watching.tree import housekeeping
 
 
 class MemoryChange(NamedTuple):
@@ -35,11 +36,15 @@ class _MemoryCall(ToolCall):
         return self.items
 
 
-def changing_memory(changes: Changes, *, counts: bool = False) -> Wrapper:
-    """With `counts`, the hooked function returns how many memories it changed.
+@contextmanager
+def store_at_work() -> Iterator[None]:
+    """A store's own files and locks are not what was written, so no call observes them."""
+    with outside_the_call(), housekeeping:
+        yield
 
-    A store's own files and locks are not what was written, so no call observes them.
-    """
+
+def changing_memory(changes: Changes, *, counts: bool = False) -> Wrapper:
+    """With `counts`, the hooked function returns how many memories it changed."""
 
     def wrapper(wrapped: Callable[..., Any], instance: Any, args: Any, kwargs: Any) -> Any:
         calls = _calls(changes, Invocation(instance, args, kwargs))
@@ -48,7 +53,7 @@ def changing_memory(changes: Changes, *, counts: bool = False) -> Wrapper:
                 call.begin()
                 stack.push(lambda kind, error, traceback, call=call: call.finish(error))
             if calls:
-                stack.enter_context(outside_the_call())
+                stack.enter_context(store_at_work())
             return _settle(calls, wrapped(*args, **kwargs), counts)
 
     return wrapper
@@ -62,7 +67,7 @@ def changing_memory_async(changes: Changes, *, counts: bool = False, outside_run
                 await call.begin_async()
                 stack.push_async_exit(lambda kind, error, traceback, call=call: call.finish_async(error))
             if calls:
-                stack.enter_context(outside_the_call())
+                stack.enter_context(store_at_work())
             return _settle(calls, await wrapped(*args, **kwargs), counts)
 
     return wrapper

@@ -193,6 +193,13 @@ class Observation:
         """Notes the last reads, and returns the writes."""
         with own_work:
             is_accounted_for = self.call.is_accounted_for
+            # A child reads for reasons of its own too, such as watching files.
+            if (
+                (self.has_read or self._changes)
+                and self.call.profile.action != "shell"
+                and not is_accounted_for
+            ):
+                self.trees.rule_out_servers()
             if self.trees.use_servers(self.call.arguments, is_accounted_for=is_accounted_for):
                 self.has_started_process |= not is_accounted_for
             while self.report.before_end:

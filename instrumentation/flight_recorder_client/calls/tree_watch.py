@@ -75,6 +75,9 @@ class TreeWatch:
             return self._used_servers
         return [server for server in self._servers if server.has_worked()]
 
+    def rule_out_servers(self) -> None:
+        self._servers = ()
+
     def use_servers(self, arguments: GivenArguments, *, is_accounted_for: bool) -> bool:
         """As the call ends: whether any of those children worked for it."""
         self._used_servers = self.servers_at_work()

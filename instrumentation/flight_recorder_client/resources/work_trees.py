@@ -6,6 +6,7 @@ import time
 from functools import lru_cache
 from pathlib import Path
 
+from flight_recorder_client.base.occasions import Occasions
 from flight_recorder_client.resources.file_hashes import FileHash, Signature, is_fresh, signature, status_of
 from flight_recorder_proto.git.repositories import Repository, find_repository, head_commit
 from flight_recorder_proto.git.runner import Git, GitError
@@ -42,25 +43,8 @@ class Head:
         return self._is_stable
 
 
-class _OwnGit:
-    """Counts the git commands that we run, since what they open is nobody's read."""
-
-    _started = _ended = 0
-
-    def __enter__(self) -> None:
-        self._started += 1
-
-    def __exit__(self, *exception: object) -> None:
-        self._ended += 1
-
-    def mark(self) -> int:
-        return self._ended
-
-    def has_run_since(self, mark: int) -> bool:
-        return self._started > mark
-
-
-own_git = _OwnGit()
+own_git = Occasions()
+"""Around the git commands that we run, since what they open is nobody's read."""
 
 
 def repository_of(real_folder: str) -> Repository | None:

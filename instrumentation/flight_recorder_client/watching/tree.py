@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from flight_recorder_client.base.harmless import own_work, report_fault
+from flight_recorder_client.base.occasions import Occasions
 from flight_recorder_client.resources.file_hashes import status_of
 from flight_recorder_client.resources.work_trees import own_git
 from flight_recorder_client.watching.events import EventReader, FileEvent, Masks
@@ -20,6 +21,9 @@ from flight_recorder_proto.git.repositories import Repository
 # The kernel queues 16,384 events, which a quick search raises in a twentieth of a second.
 PAUSE_SECONDS = 0.01
 IDLE_MILLISECONDS = 1000
+
+housekeeping = Occasions()
+"""Around a memory store's work on its own files. What C code opens meanwhile is no call's doing."""
 
 
 class EventBatch(NamedTuple):
@@ -51,7 +55,7 @@ class WatchedTree:
         self._is_reading = False
         self._early_masks: Masks = {}, {}
         self._python_names: set[str] = set()
-        self._git_mark = own_git.mark()
+        self._git_mark, self._store_mark = own_git.mark(), housekeeping.mark()
         self._add_all()
         with suppress(RuntimeError):  # the interpreter is exiting; the queue is still read as calls end
             threading.Thread(target=self._follow, name="flight-recorder-tree", daemon=True).start()
@@ -110,7 +114,7 @@ class WatchedTree:
         self.sees_objects, self.folders.missed = self.folders.missed == missed, missed
 
     def _read(self) -> EventBatch | None:
-        git_mark, batch = own_git.mark(), None
+        marks, batch = (own_git.mark(), housekeeping.mark()), None
         self._python.begin()
         if self.folders.events.is_empty():
             self._early_masks, self._python_names = ({}, {}), set()
@@ -130,10 +134,11 @@ class WatchedTree:
             if reader.has_lost_events:
                 self._add_all()
                 reader.compare()
+            own_events = [] if housekeeping.has_run_since(self._store_mark) else reader.own_events()
             has_read_objects = reader.has_read_objects and not own_git.has_run_since(self._git_mark)
             batch = EventBatch(
-                reader.events, reader.own_events(), self.listeners, reader.has_lost_events, has_read_objects
+                reader.events, own_events, self.listeners, reader.has_lost_events, has_read_objects
             )
         self._python.end()
-        self._git_mark = git_mark
+        self._git_mark, self._store_mark = marks
         return batch

@@ -315,6 +315,18 @@ def test_listing_a_large_tree_overflows_nothing(recording, work):
     assert (recording.read_paths, gaps(recording)) == ({"later.md"}, {OUTSIDE})
 
 
+def test_a_busy_child_is_not_at_work_for_a_tool_that_reads_for_itself(recording):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child, fr.run():
+
+        def read_beside_it():
+            os.write(child.stdin.fileno(), b"a")
+            os.read(child.stdout.fileno(), 1)
+            return Path("later.md").read_text()
+
+        get_answer(read_beside_it)
+    assert (recording.read_paths, gaps(recording)) == ({"later.md"}, set())
+
+
 def test_a_server_on_stdio_is_covered_call_by_call(recording):
     async def main():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

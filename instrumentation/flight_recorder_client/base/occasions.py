@@ -1,0 +1,19 @@
+"""Tells afterwards whether some kind of work was in progress, in any thread."""
+
+
+class Occasions:
+    """Hold it around the work. Take a `mark`, and ask later with `has_run_since`."""
+
+    _started = _ended = 0
+
+    def __enter__(self) -> None:
+        self._started += 1
+
+    def __exit__(self, *exception: object) -> None:
+        self._ended += 1
+
+    def mark(self) -> int:
+        return self._ended
+
+    def has_run_since(self, mark: int) -> bool:
+        return self._started > mark
