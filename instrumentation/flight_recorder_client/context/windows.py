@@ -27,6 +27,8 @@ _PROBED_AT_ONCE = 1 << 16
 
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _DROPPED = bytes(code for code in range(128) if not chr(code).isalnum())
+# Spaces, dashes and quotes that a clean-up may turn into ASCII.
+_TYPOGRAPHY = re.compile(r"[\xa0\u2000-\u206f\u3000\ufeff]")
 _CODE_POINT = re.compile(r"\\u((?i:d[89ab][0-9a-f]{2}))\\{1,4}u((?i:d[c-f][0-9a-f]{2}))|\\u([0-9a-fA-F]{4})")
 # A quoted string, or what follows a key or a dash in YAML.
 _VALUE = re.compile(r'"((?:[^"\\\n]|\\.)*+)"?|^ *+(?:- |[\w-]++: )([^"\n]++)$', re.MULTILINE)
@@ -36,6 +38,8 @@ def squash(text: str) -> bytes:
     """The same for a text however it is indented, wrapped, or quoted as JSON."""
     if "\\" in text:
         text = _CODE_POINT.sub(_code_point, text).replace("\\n", "").replace("\\r", "").replace("\\t", "")
+    if not text.isascii():
+        text = _TYPOGRAPHY.sub("", text)
     return encode_text(text).translate(_LOWER, _DROPPED)
 
 

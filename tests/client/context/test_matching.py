@@ -40,6 +40,7 @@ ROUTES = {
     "whole": lambda text: f"Follow these rules:\n{text}\nThank you.",
     "indented": lambda text: textwrap.indent(text, "> "),
     "wrapped": lambda text: textwrap.fill(text, 31),
+    "typeset": lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").replace("\n", "\N{EM DASH}"),
     "shouted": str.swapcase,
     "as JSON": lambda text: json.dumps({"rules": text}),
     "as JSON twice": lambda text: json.dumps(json.dumps({"rules": text})),

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import importlib
 import json
+import subprocess
 import sys
 import urllib.request
 from pathlib import Path
@@ -142,6 +143,18 @@ def test_a_tools_result_stands_for_its_reads_in_its_own_run_and_in_the_next(reco
         send(f"Earlier you found: {summary}")
     assert sent(recording) == [("tool", "later.md"), ("user", "later.md")]
     assert origins(recording, "run_2") == {"later.md": "inferred"}
+
+
+def test_a_shells_result_stands_only_for_what_it_showed(recording):
+    Path("rules.md").write_text(RULES)
+
+    @fr.tool
+    def run_script():
+        return subprocess.check_output("sort later.md > /dev/null; tac rules.md", shell=True, text=True)
+
+    with fr.run():
+        send(Message("tool", (run_script(),)))
+    assert sent(recording) == [("tool", "rules.md")]
 
 
 def test_a_tool_that_returns_what_was_loaded_at_start_up_has_read_that_file(recording):
