@@ -118,7 +118,7 @@ def _text_of(content: str | bytes) -> str:
     if isinstance(content, str):
         return content
     text = content.decode(detect_encoding(content), "replace")
-    is_binary = "\0" in text or text.startswith("%PDF-") or text.count("\ufffd") > len(text) // 8
+    is_binary = text.startswith("%PDF-") or text.count("\0") + text.count("\ufffd") > len(text) // 8
     return "" if is_binary else text
 
 

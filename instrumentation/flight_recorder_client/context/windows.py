@@ -50,7 +50,7 @@ def _code_point(escape: re.Match[str]) -> str:
 def short_values(document: str) -> list[bytes]:
     """The sentences of a JSON, YAML or TOML document that are too short to be found as a part of it."""
     values = (quoted or bare for quoted, bare in _VALUE.findall(document))
-    squashed = (squash(value) for value in values if len(value) >= WINDOW_BYTES and " " in value.strip())
+    squashed = (squash(value) for value in values if len(value) >= WINDOW_BYTES and value.split()[1:])
     return [value for value in squashed if WINDOW_BYTES <= len(value) < (MIN_WINDOWS + 1) * WINDOW_BYTES]
 
 

@@ -72,7 +72,7 @@ def test_a_file_read_before_the_run_is_a_read_of_the_version_that_was_sent(recor
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_is_found_however_it_was_saved(recording, encoding):
-    Path("rules.md").write_text(f"Caf\xe9 {RULES}", encoding, newline="\r\n")
+    Path("rules.md").write_text(f"Caf\xe9 {RULES}\0", encoding, newline="\r\n")
     text = Path("rules.md").read_text(encoding)
     with fr.run():
         send(text)
