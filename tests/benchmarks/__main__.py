@@ -4,11 +4,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import agent, context, ingest, intents, postgresql, report, stages, tree
+from tests.benchmarks import agent, context, ingest, intents, postgresql, queries, report, stages, tree
 
 PARTS = {
     "ingest": ingest,
     "stages": stages,
+    "queries": queries,
     "intents": intents,
     "agent": agent,
     "context": context,

@@ -5,6 +5,7 @@ import itertools
 
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.times import SECOND
+from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.questions import make_question
 from flight_recorder_processor.records.entries import NewRecord
@@ -44,6 +45,11 @@ class History:
 
     def run(self, name, owner="local", **claims):
         return Acting(self, name, owner, next(self._streams).to_bytes(16), Provenance(**claims))
+
+    def summarise(self):
+        """Stores what queries otherwise work out for themselves."""
+        self.recorder.writer.indexer.catch_up()
+        Summariser(self.recorder.store).catch_up()
 
     def ask(self, query, caller="", **fields):
         """As the operator, or with a read token of the owner `caller`."""

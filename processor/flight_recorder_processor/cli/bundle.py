@@ -14,6 +14,8 @@ from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.evidence.bundle import DOES_NOT_PROVE, make_bundle
 from flight_recorder_processor.evidence.input_files import read_checkpoints
+from flight_recorder_processor.provenance.targets.people import recorded_owner
+from flight_recorder_processor.store.digest_keys import digest_key_if_there
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
 
@@ -43,7 +45,9 @@ def bundle(
     earlier = [claim for path in checkpoint or () for claim in read_checkpoints(path)]
     settings = load_config(config, data, store=store)
     with open_store(settings) as opened:
-        made = make_bundle(Snapshot(opened), settings.data, run, owner, earlier)
+        snapshot = Snapshot(opened)
+        owner = recorded_owner(snapshot, owner, digest_key_if_there(settings, opened))
+        made = make_bundle(snapshot, settings.data, run, owner, earlier)
     if output is None or str(output) == "-":
         print_exactly(made.content.decode())
         return

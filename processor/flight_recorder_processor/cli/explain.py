@@ -1,6 +1,6 @@
 from collections import defaultdict
 from functools import partial
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 from rich.console import RenderableType
@@ -20,8 +20,11 @@ from flight_recorder_processor.provenance.answers import (
     Gate,
     Manifest,
     OtherWrite,
+    Source,
+    Unknown,
     UpstreamRun,
 )
+from flight_recorder_processor.provenance.queries.sources import by_host
 
 _EVIDENCE = {
     "commit": "its id is in the log",
@@ -33,7 +36,11 @@ _EVIDENCE = {
     "path": "it wrote to that name",
     "trailer": "UNVERIFIED: only the commit message says so",
 }
-_UPSTREAM_SHOWN = 10
+_OTHER_RUNS_SHOWN = 3
+_HOSTS_SHOWN = 12
+_SOURCES_PER_HOST = 2
+_RUNS_IN_A_PATH = 4
+_Run = TypeVar("_Run", ExplainedRun, UpstreamRun)
 
 
 def explain(
@@ -43,7 +50,7 @@ def explain(
     ],
     repo: Repo = None,
     limit: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Follow at most this many upstream runs.")
+        int, typer.Option(metavar="N", min=1, help="List at most this many upstream runs.")
     ] = 50,
     everything: Everything = False,
     form: Format = "tree",
@@ -69,19 +76,18 @@ def _show(answer: Explanation, *, everything: bool) -> None:
         line((answer.target, STRONG), (None if answer.runs else "no recorded origin", CAUTION)),
         guide_style=QUIET,
     )
-    appenders = sorted(
-        (run for run in answer.runs if run.evidence == "kept"), key=lambda run: not run.taint.external
-    )
-    hidden = set() if everything else {id(run) for run in appenders[_UPSTREAM_SHOWN:]}
+    if answer.sources:
+        _add_sources(tree, answer.sources, everything)
+    appenders = [run for run in answer.runs if run.evidence == "kept"]
+    hidden = set(map(id, appenders)) - set(map(id, _most_telling(appenders, answer, everything)))
     listed = [run for run in answer.runs if id(run) not in hidden]
     for run in listed:
         _add_run(tree, run, answer, everything)
     if hidden:
         tree.add(line((f"… and {len(hidden):,} more runs whose text was kept (--all lists them)", QUIET)))
-    upstream = [run for run in answer.upstream if run.depth]
-    shown = (
-        upstream if everything else sorted(upstream, key=lambda run: not run.taint.external)[:_UPSTREAM_SHOWN]
-    )
+    behind = {(run.owner, run.run) for run in answer.runs}
+    upstream = [run for run in answer.upstream if (run.owner, run.run) not in behind]
+    shown = _most_telling(upstream, answer, everything)
     for earlier in sorted(shown, key=lambda run: run.depth):
         _add_upstream(tree, earlier, everything)
     if len(shown) < len(upstream):
@@ -94,7 +100,42 @@ def _show(answer: Explanation, *, everything: bool) -> None:
     if not answer.runs:
         for searched in answer.looked_for:
             tree.add(line(f"looked for {searched}"))
+    trees.add_near_matches(tree, "near matches", answer)
     trees.show(tree, *_closing(answer, [*listed, *shown], everything), *trees.scope_note(answer))
+
+
+def _add_sources(tree: Tree, sources: list[Source], everything: bool) -> None:
+    branch, groups = tree.add(line((counted(len(sources), "source"), STRONG))), by_host(sources)
+    shown = list(groups.items())[: None if everything else _HOSTS_SHOWN]
+    for (standing, host), group in shown:
+        style = ALERT if standing in ("suspect", "direct") else CAUTION if group[0].external else QUIET
+        if len(group) == 1:
+            branch.add(Text("  ").join([line((standing, style)), _source_line(group[0])]))
+            continue
+        of_host = branch.add(line((standing, style), host, (counted(len(group), "source"), QUIET)))
+        some = group if everything or len(group) <= _SOURCES_PER_HOST + 1 else group[:_SOURCES_PER_HOST]
+        for source in some:
+            of_host.add(_source_line(source))
+        if len(some) < len(group):
+            of_host.add(line((f"… and {len(group) - len(some):,} more (--all lists them)", QUIET)))
+    if rest := len(sources) - sum(len(group) for _, group in shown):
+        hosts = counted(len(groups) - len(shown), "host")
+        branch.add(line((f"… and {rest:,} more from {hosts} (--all lists them)", CAUTION)))
+
+
+def _source_line(source: Source) -> Text:
+    via = source.via
+    if source.depth >= _RUNS_IN_A_PATH:
+        via = [via[0], f"({source.depth - 1:,} runs)", via[-1]]
+    return line(source.path, (f"read by {' → '.join(via)}", QUIET))
+
+
+def _most_telling(runs: list[_Run], answer: Explanation, everything: bool) -> list[_Run]:
+    """First those that read the first sources."""
+    if everything or len(runs) <= _OTHER_RUNS_SHOWN + 1:
+        return runs
+    ranks = {source.via[0]: rank for rank, source in reversed([*enumerate(answer.sources)])}
+    return sorted(runs, key=lambda run: ranks.get(run.run, len(answer.sources)))[:_OTHER_RUNS_SHOWN]
 
 
 def _closing(
@@ -103,19 +144,20 @@ def _closing(
     closing: list[RenderableType] = [line(note) for note in answer.notes]
     if {"runs", "upstream"} & set(answer.cut):
         closing.append(
-            line(
-                (
-                    "More runs lie upstream than were followed. Raise --limit, or explain one of these.",
-                    CAUTION,
-                )
-            )
+            line(("More runs lie upstream than are listed: raise --limit. All their sources count.", QUIET))
         )
-    # The gaps of the listed runs are in the tree already.
-    shown = {(run.owner, run.run, gap.reason) for run in listed for gap in run.manifest.gaps}
-    others = [each for each in answer.unknown if (each.owner, each.run, each.reason) not in shown]
+    # The gaps of the listed runs are in the tree already, and those of the folded ones need only a count.
+    shown, on_the_way = _gaps_in(listed), _gaps_in([*answer.runs, *answer.upstream])
+    others = [each for each in answer.unknown if (each.owner, each.run, each.reason) not in on_the_way]
+    if folded := {key[:2] for key in on_the_way - shown}:
+        others.append(Unknown("", f"{counted(len(folded), 'more run')} on the way", "--all shows their gaps"))
     if others or "unknown" in answer.cut:
         closing.append(trees.unknown_tree(others, is_cut="unknown" in answer.cut, everything=everything))
     return closing
+
+
+def _gaps_in(runs: list[ExplainedRun | UpstreamRun]) -> set[tuple[str, str, str]]:
+    return {(run.owner, run.run, gap.reason) for run in runs for gap in run.manifest.gaps}
 
 
 def _add_run(tree: Tree, run: ExplainedRun, answer: Explanation, everything: bool) -> None:
@@ -127,8 +169,7 @@ def _add_run(tree: Tree, run: ExplainedRun, answer: Explanation, everything: boo
         )
     )
     trees.add_some(branch, run.writes, trees.write_line, everything=everything)
-    for action in run.actions:
-        branch.add(line(f"called {action.tool}", action.subject, (action.status, QUIET)))
+    trees.add_actions(branch, run.actions, everything=everything)
     if lease := run.lease_status:
         state = "no grant is recorded" if lease.valid is None else lease.state.replace("_", " ")
         branch.add(
@@ -159,12 +200,12 @@ def _add_run(tree: Tree, run: ExplainedRun, answer: Explanation, everything: boo
 
 def _add_upstream(tree: Tree, run: UpstreamRun, everything: bool) -> None:
     branch = tree.add(line("upstream", (run.run, STRONG), trees.who(run), run.purpose and f'"{run.purpose}"'))
-    trees.add_some(
-        branch,
-        run.feeds,
-        lambda link: line(f"reached {link.run} through {trees.link_text(link)}"),
-        everything=everything,
-    )
+    reached: dict[str, list[str]] = defaultdict(list)
+    for link in run.feeds:
+        reached[trees.link_text(link)].append(link.run)
+    for how, names in reached.items():
+        others = f" and {counted(len(names) - 1, 'other run')}" * (len(names) > 1)
+        branch.add(line(f"reached {', '.join(names) if everything else names[0] + others} through {how}"))
     _add_reads(branch, run.manifest, [], everything)
 
 

@@ -10,16 +10,25 @@ from rich.tree import Tree
 from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.cli import trees
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
-from flight_recorder_processor.cli.query_options import Everything, Format, Repo, Since, chosen_form, finish
+from flight_recorder_processor.cli.query_options import (
+    Cursor,
+    Everything,
+    Format,
+    Repo,
+    Since,
+    chosen_form,
+    finish,
+)
 from flight_recorder_processor.cli.trees import ALERT, CAUTION, QUIET, STRONG, line
 from flight_recorder_processor.investigation.investigator import Investigator
-from flight_recorder_processor.provenance.answers import Action, AffectedRun, Impact, Version
+from flight_recorder_processor.provenance.answers import AffectedRun, Impact, Version
+from flight_recorder_processor.provenance.queries.impact import MAX_KEPT_IN
 
 _RUNS_SHOWN = 25
+_LINKS_SHOWN = 2
 # Deeper runs are drawn beside their source, so that a long chain stays on the screen.
 _DEEPEST_NESTING = 6
 _CUTS = {
-    "runs": "It reached more runs than are listed. Raise --limit, or narrow it with --since.",
     "depth": "It reached further than --depth.",
     "versions": "More versions were seen than are listed.",
 }
@@ -41,7 +50,8 @@ def impact(
     depth: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="How far to follow it. 0 lists only its readers.")
     ] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, help="Follow at most this many runs.")] = 500,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="List at most this many runs.")] = 500,
+    cursor: Cursor = None,
     everything: Everything = False,
     form: Format = "tree",
     as_json: Json = False,
@@ -57,7 +67,9 @@ def impact(
     """
     chosen = chosen_form(form, as_json)
     with Investigator(data, config=config, store=store, url=url, token=token) as investigator:
-        answer = investigator.impact(target, match=match, repo=repo, since=since, depth=depth, limit=limit)
+        answer = investigator.impact(
+            target, match=match, repo=repo, since=since, depth=depth, limit=limit, cursor=cursor
+        )
     finish(answer, chosen, partial(_show, everything=everything))
 
 
@@ -74,13 +86,15 @@ def _show(answer: Impact, *, everything: bool) -> None:
         branches[run.owner, run.run] = _add_run(parent, run, everything)
     if len(shown) < len(answer.runs):
         tree.add(line((f"… and {len(answer.runs) - len(shown):,} more runs (--all lists them)", QUIET)))
-    if answer.near_matches:
-        near = tree.add(line("near matches (--match TEXT searches names)"))
-        trees.add_some(near, answer.near_matches, line, everything=True)
+    trees.add_near_matches(tree, "near matches (--match TEXT searches names)", answer)
     closing: list[RenderableType] = [
         *map(line, answer.notes),
         *(line((_CUTS[cut], CAUTION)) for cut in answer.cut if cut in _CUTS),
     ]
+    if answer.next:
+        closing.append(
+            line((f"The totals count every run. For the next page: --cursor {answer.next}", QUIET))
+        )
     if answer.unknown or "unknown" in answer.cut:
         closing.append(
             trees.unknown_tree(answer.unknown, is_cut="unknown" in answer.cut, everything=everything)
@@ -90,14 +104,14 @@ def _show(answer: Impact, *, everything: bool) -> None:
 
 def _totals(answer: Impact) -> trees.Part:
     if not answer.runs:
-        return "no recorded run read it", CAUTION
-    files = {(write.repo, write.path) for run in answer.runs for write in run.writes}
-    commits = {commit for run in answer.runs for commit in run.commits}
+        return "no more runs" if answer.totals.runs else "no recorded run read it", CAUTION
+    totals = answer.totals
     counts = {
-        "run": len(answer.runs),
-        "file": len(files),
-        "commit": len(commits),
-        "other action": sum(len(run.actions) for run in answer.runs),
+        "run": totals.runs or len(answer.runs),
+        "user": len(answer.users),
+        "file": totals.files,
+        "commit": totals.commits,
+        "other action": totals.actions,
     }
     return "reached " + ", ".join(counted(count, noun) for noun, count in counts.items() if count)
 
@@ -109,7 +123,7 @@ def _version_line(version: Version) -> Text:
         (version.path, ALERT if version.external else ""),
         ("EXTERNAL" if version.external else None, ALERT),
         (trees.short_hash(version.sha256, version.result_sha256), QUIET),
-        (f"by {counted(len(version.runs), 'run')}", QUIET),
+        (f"by {counted(version.run_count or len(version.runs), 'run')}", QUIET),
     )
 
 
@@ -120,26 +134,18 @@ def _add_run(tree: Tree, run: AffectedRun, everything: bool) -> Tree:
             trees.who(run),
             run.purpose and f'"{run.purpose}"',
             (f"depth {run.depth}", QUIET),
+            (None if run.complete else "incomplete", CAUTION),
         )
     )
     if run.depth:
-        trees.add_some(
-            branch,
-            run.fed_by,
-            lambda link: line((f"from {link.run} through {trees.link_text(link)}", QUIET)),
-            everything=everything,
-        )
+        for link in run.fed_by[: None if everything else _LINKS_SHOWN]:
+            branch.add(line((f"from {link.run} through {trees.link_text(link)}", QUIET)))
     trees.add_some(branch, run.writes, trees.write_line, everything=everything)
     for path, count in Counter(other.write.path for other in run.kept_in).items():
-        branch.add(line((f"kept in {path} through {counted(count, 'later change')}", QUIET)))
+        changes = counted(count, "later change") + " or more" * (len(run.kept_in) == MAX_KEPT_IN)
+        branch.add(line((f"kept in {path} through {changes}", QUIET)))
     trees.add_some(
         branch, run.commits, lambda commit: line((f"commit {commit[:10]}", CAUTION)), everything=everything
     )
-    trees.add_some(branch, run.actions, _action_line, everything=everything)
+    trees.add_actions(branch, run.actions, everything=everything)
     return branch
-
-
-def _action_line(action: Action) -> Text:
-    return line(
-        f"called {action.tool}", action.subject, (action.status, QUIET if action.status == "ok" else CAUTION)
-    )

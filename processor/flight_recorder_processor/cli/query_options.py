@@ -54,5 +54,5 @@ def finish(answer: _Lineage, form: _Form, show: Callable[[_Lineage], None]) -> N
         print(to_mermaid(answer.graph))
     else:
         show(answer)
-    if not answer.runs:
+    if not answer.runs and not (isinstance(answer, Impact) and answer.totals.runs):
         raise typer.Exit(NotFound.exit_code if answer.complete else EXIT_HIDDEN_BY_GAPS)

@@ -12,9 +12,12 @@ from rich.tree import Tree
 
 from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.provenance.answers import (
+    Action,
     Actor,
     Answer,
     Entry,
+    Explanation,
+    Impact,
     Link,
     Manifest,
     SentItem,
@@ -30,6 +33,7 @@ ALERT, CAUTION, GOOD, QUIET, STRONG = "bold red", "yellow", "green", "dim", "bol
 Part = str | tuple[str | None, str] | None
 
 _SHOWN = 10
+_UNFOLDED = 4
 _UNWRAPPED = 100_000
 _Item = TypeVar("_Item")
 
@@ -96,7 +100,8 @@ def who(actor: Actor) -> str:
 def taint_parts(taint: Taint) -> list[Part]:
     is_sensitive = taint.sensitivity in ("private", "secret")
     return [
-        ("external" if taint.external else None, ALERT),
+        ("external" if taint.external else None, CAUTION if taint.origin == "inherited" else ALERT),
+        ("(inherited)" if taint.origin == "inherited" else None, QUIET),
         (taint.sensitivity, CAUTION if is_sensitive else ""),
         (
             "or more"
@@ -157,9 +162,12 @@ def entry_line(entry: Entry) -> Text:
 
 
 def add_manifest(
-    tree: Tree, manifest: Manifest, *, everything: bool, first: Sequence[str | None] = ()
+    tree: Tree, manifest: Manifest, *, everything: bool, first: Sequence[str | None] | None = None
 ) -> None:
-    """What needs attention comes first, and the plain entries of a long manifest are counted by folder."""
+    """What needs attention comes first, and the plain entries of a long manifest are counted by folder.
+
+    An explanation gives the paths to put `first`, and folds more: nearly every file is private.
+    """
     for gap in manifest.gaps:
         tree.add(line((f"GAP {gap.reason}", CAUTION), gap.detail, (gap_scope_words(gap), QUIET)))
     _add_entries(tree, manifest, everything=everything, first=first)
@@ -174,21 +182,27 @@ def _sent_line(item: SentItem) -> Text:
     return line(item.role, (f"{item.length:,} bytes", QUIET), (item.digest[:17], QUIET), origin)
 
 
-def _add_entries(tree: Tree, manifest: Manifest, *, everything: bool, first: Sequence[str | None]) -> None:
+def _add_entries(
+    tree: Tree, manifest: Manifest, *, everything: bool, first: Sequence[str | None] | None
+) -> None:
+    sensitive, room = (("private", "secret"), _SHOWN) if first is None else (("secret",), _UNFOLDED)
     notable: list[Entry] = []
     plain: list[Entry] = []
     for entry in manifest.entries:
         is_notable = (
-            entry.external or entry.late or entry.sensitivity in ("private", "secret") or entry.path in first
+            entry.external or entry.late or entry.sensitivity in sensitive or entry.path in (first or ())
         )
         (notable if is_notable or entry.shown else plain).append(entry)
     add_some(
         tree,
-        sorted(notable, key=lambda entry: (not entry.external, not entry.shown)),
+        sorted(
+            notable,
+            key=lambda entry: (first is None and not entry.external, not entry.shown, not entry.external),
+        ),
         entry_line,
         everything=everything,
     )
-    if everything or len(plain) <= _SHOWN:
+    if everything or len(plain) <= room:
         add_some(tree, plain, entry_line, everything=True)
         return
     folders = Counter(entry.path.rpartition("/")[0] + "/" if "/" in entry.path else "./" for entry in plain)
@@ -214,6 +228,28 @@ def unknown_tree(unknown: Sequence[Unknown], *, is_cut: bool, everything: bool) 
         everything=everything,
     )
     return tree
+
+
+def add_near_matches(tree: Tree, title: str, answer: Explanation | Impact) -> None:
+    if answer.near_matches:
+        branch = tree.add(line(title))
+        for name in answer.near_matches:
+            branch.add(line(name, (answer.differences.get(name), QUIET)))
+
+
+def add_actions(tree: Tree, actions: Sequence[Action], *, everything: bool) -> None:
+    """Repeated calls share a line."""
+    alike = Counter((action.tool, action.subject, action.status) for action in actions)
+    lines = [
+        line(
+            f"called {tool}",
+            subject,
+            (status, QUIET if status == "ok" else CAUTION),
+            (f"{times:,} times" if times > 1 else None, QUIET),
+        )
+        for (tool, subject, status), times in alike.items()
+    ]
+    add_some(tree, lines, lambda text: text, everything=everything)
 
 
 def scope_note(answer: Answer) -> list[Text]:

@@ -14,6 +14,7 @@ from flight_recorder_processor.investigation.rebasing import add_unrebased
 from flight_recorder_processor.provenance.answers import AffectedRun, Explanation, Impact, Write
 from flight_recorder_processor.provenance.queries.graph import add_carrying_commit
 from flight_recorder_processor.provenance.questions import CommitFacts, FileState, Place
+from flight_recorder_processor.provenance.targets.spelling import accent_forms
 from flight_recorder_proto.git.diffs import hash_content
 from flight_recorder_proto.git.repositories import find_repository
 from flight_recorder_proto.resources import is_url, normalise_path
@@ -80,6 +81,9 @@ class Workplace:
         suffixes = ["/".join(parts[start:]) for start in range(1, len(parts))]
         return Place(path=absolutes[0], absolute=absolutes, relative=[*relative, *suffixes])
 
+    def has_file(self, target: str) -> bool:
+        return os.path.isfile(self._absolute(target))
+
     def look_further(self, commits: list[CommitFacts], answer: Explanation) -> bool:
         """Works out what unmatched files held before a rebase. Returns whether to ask again."""
         unmatched = {commit.id: set(commit.unmatched) for commit in answer.commits}
@@ -131,7 +135,11 @@ class Workplace:
         answer.notes += _edited_commits([each for each in writes if each.path not in committed], files, times)
 
     def _absolute(self, path: str) -> str:
-        return normalise_path(os.path.join(self._folder, os.path.expanduser(path)))
+        paths = [
+            normalise_path(os.path.join(self._folder, os.path.expanduser(form)))
+            for form in accent_forms(path)
+        ]
+        return next(filter(os.path.lexists, paths), paths[0])
 
     def _file(self, target: str) -> FileState:
         state, path = FileState(place=self.place(target)), self._absolute(target)

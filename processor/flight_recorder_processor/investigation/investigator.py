@@ -1,7 +1,6 @@
 """The queries as a Python API, over a data folder or a remote recorder."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +11,6 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.config.loading import Config, load_config
 from flight_recorder_processor.investigation.checkout import Workplace
 from flight_recorder_processor.investigation.git import as_text
-from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.answers import (
     Audit,
     Explanation,
@@ -36,7 +34,9 @@ from flight_recorder_processor.provenance.questions import (
     TaintFilter,
     make_question,
 )
-from flight_recorder_processor.store.digest_keys import load_digest_key
+from flight_recorder_processor.provenance.targets.people import recorded_owner
+from flight_recorder_processor.provenance.targets.spelling import commit_in
+from flight_recorder_processor.store.digest_keys import digest_key_if_there
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.resources import is_url, without_file_scheme
@@ -112,7 +112,7 @@ class Investigator:
     def explain(self, target: str, *, repo: Folder | None = None, limit: int = 50) -> Explanation:
         """What could have influenced a revision, a range, a path, `path:line`, `sha256:HEX` or `seq:N`."""
         workplace = Workplace(repo)
-        found = workplace.look_up(without_file_scheme(target))
+        found = workplace.look_up(commit_in(target) or without_file_scheme(target))
         subject = {"commits" if isinstance(found, list) else "file": found}
         question = make_question(ExplainQuestion, target=as_text(target), limit=limit, **subject)
         answer = self._log.ask(registry.EXPLAIN, question)
@@ -132,14 +132,22 @@ class Investigator:
         since: str | None = None,
         depth: int | None = None,
         limit: int = 500,
+        cursor: str | None = None,
     ) -> Impact:
-        """What a URL, a host, a prefix, a path or `sha256:HEX` reached; or any name that holds `match`."""
+        """What a URL, a host, a prefix, a path or `sha256:HEX` reached; or any name that holds `match`.
+
+        Up to `limit` runs are listed. Pass the answer's `next` as `cursor` for more.
+        """
         workplace = Workplace(repo)
         name = without_file_scheme(target)
         place = workplace.place(name) if name and not is_url(name) else None
         question = make_question(
             ImpactQuestion,
-            target=as_text(target),
+            # A file that is here is named in full, so that no other of that name is taken for it.
+            target=place.absolute[-1]
+            if place and place.repos and workplace.has_file(name)
+            else as_text(target),
+            cursor=cursor,
             place=place,
             match=match,
             since=since,
@@ -147,7 +155,10 @@ class Investigator:
             limit=limit,
         )
         answer = self._log.ask(registry.IMPACT, question)
+        answer.target = as_text(target) or answer.target
+        recorded = {commit for run in answer.runs for commit in run.commits}
         workplace.add_carrying_commits(answer)
+        answer.totals.commits += len({commit for run in answer.runs for commit in run.commits} - recorded)
         return answer
 
     def audit(
@@ -172,7 +183,7 @@ class Investigator:
             raise BadInput(
                 "A recorder shows an audit only to its owner's tokens, so --owner cannot go with --url."
             )
-        return self._log.ask(registry.AUDIT, wanted, Caller("read", as_text(owner)))
+        return self._log.ask(registry.AUDIT, wanted, Caller("read", self._log.owner_named(as_text(owner))))
 
     def close(self) -> None:
         self._log.close()
@@ -187,15 +198,15 @@ class Investigator:
 class _Local:
     def __init__(self, config: Config) -> None:
         self._store = open_store(config)
-        self._digest_key: DigestKey | None = None
-        # A copy of a log is often handed over without its keys, and nearly everything works without.
-        with suppress(BadInput):
-            self._digest_key = load_digest_key(config, self._store)
+        self._digest_key = digest_key_if_there(config, self._store)
 
     def ask(
         self, query: Query[QuestionType, AnswerType], question: QuestionType, caller: Caller = OPERATOR
     ) -> AnswerType:
         return query.answer(Snapshot(self._store, caller), question, self._digest_key)
+
+    def owner_named(self, person: str) -> str:
+        return recorded_owner(Snapshot(self._store), person, self._digest_key) or person
 
     def close(self) -> None:
         self._store.close()

@@ -255,7 +255,7 @@ class Graph(Struct):
 
 
 class Unknown(Struct):
-    """A run of which the records cannot say whether it matters. `run` is empty for pruned days."""
+    """A run of which the records cannot say whether it matters. `run` is empty if it sums many up."""
 
     run: str
     reason: str
@@ -344,6 +344,8 @@ class Explanation(Answer, kw_only=True):
     """Recorded writes of the file, or of a commit's unmatched files, that do not account for its content."""
     looked_for: list[str] = []
     near_matches: list[str] = []
+    differences: dict[str, str] = {}
+    """For each near match, what differs."""
     notes: list[str] = []
     cut: list[str] = []
     """The names of the lists that stop at a limit."""
@@ -372,6 +374,8 @@ class AffectedRun(Actor, kw_only=True):
     weak: bool
     since: str
     """When the influence reached it. Only what it did afterwards is listed."""
+    complete: bool = True
+    """False if its manifest has a gap."""
     fed_by: list[Link]
     writes: list[Write]
     commits: list[str]
@@ -389,6 +393,8 @@ class Totals(Struct, kw_only=True):
     files: int = 0
     commits: int = 0
     actions: int = 0
+    with_gaps: int = 0
+    """The runs that may have written more than is recorded."""
 
 
 class Impact(Answer, kw_only=True):
@@ -404,6 +410,8 @@ class Impact(Answer, kw_only=True):
     last_seen: str | None
     users: list[str]
     near_matches: list[str] = []
+    differences: dict[str, str] = {}
+    """For each near match, what differs."""
     notes: list[str] = []
     cut: list[str] = []
     """The names of the lists that stop at a limit, and `depth` if runs lie beyond the one asked for."""

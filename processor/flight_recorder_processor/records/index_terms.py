@@ -6,7 +6,6 @@ or shared by accident.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from hashlib import blake2b
 from zlib import crc32
 
@@ -15,23 +14,19 @@ from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_SPAN, KIND_STATUS, Access, Record
 
 # Raise this when the terms of any record change: indexes made by other rules are then rebuilt.
-INDEX_VERSION = 7
+INDEX_VERSION = 8
 
 # PostgreSQL limits the size of an index key.
 MAX_TERM_BYTES = 512
 
-# The first byte of the terms that are read in order. A time or a seq follows, as `ordinal` writes it.
-LISTED = b"a"
-"""Where a run first shows a set of claims, which the term repeats so that they can be searched."""
-GAPPED = b"g"
-"""A record that has a gap, or seals a manifest that has one."""
 ACTIVE = b"o"
-"""By seq: a run's last record in a segment."""
-DOUBTFUL = b"u"
-"""By seq: facts that one segment does not show from start to end, so that some may be missing."""
+"""A run's last record in a segment. Its seq follows, as `ordinal` writes it."""
 
 # A resource's name follows these, for reads with and without the hash of their source.
 READ_PREFIXES = HASHED_READ, UNHASHED_READ = b"p", b"n"
+
+WRITTEN_NAME = b"N"
+"""The name follows as in a read's term, with no time."""
 
 PRELOADED_FILE = b"P"
 """A term that a read of the file would have follows."""
@@ -40,10 +35,10 @@ LAST_ORDINAL = (1 << 64) - 1
 
 _FACTS_PER_GROUP = 256
 _NAME_BYTES = 300
-_CLAIM_BYTES = 96
 # Reads are told apart by a time of about 73 minutes, so that a much-read file has few terms.
 _READ_TIME_SHIFT = 42
 _READ_TIME_BYTES = 3
+_NO_TIME = bytes(1 + _READ_TIME_BYTES)
 
 
 def kind_term(kind: int) -> bytes:
@@ -110,19 +105,6 @@ def written_by(record: Record) -> Sequence[Access]:
     return [subject] if is_file or (subject.path and kind == record_pb2.KIND_DERIVATION) else writes
 
 
-def listing_term(record: Record) -> bytes:
-    claims = record.provenance
-    name = record.run or "run_" + record.trace_id.hex()
-    texts = (claims.principal, claims.on_behalf_of, name, claims.agent or claims.service)
-    summary = b"\0".join([*map(claim_text, texts), claims.purpose.casefold().encode()])
-    return (LISTED + ordinal(start_of(record)) + tag(record.owner) + summary)[:MAX_TERM_BYTES]
-
-
-def claim_text(text: str) -> bytes:
-    """A claim, or part of one, as `listing_term` holds it."""
-    return text.casefold().encode()[:_CLAIM_BYTES]
-
-
 def name_text(name: str) -> bytes:
     """A resource's name, or part of one, as `read_terms` holds it."""
     return name.encode().lower()[:_NAME_BYTES]
@@ -169,11 +151,6 @@ def kept_prefix(sha256: bytes) -> bytes:
     return b"K" + sha256[:8]
 
 
-def whole_term(owner: str, run: str) -> bytes:
-    """For a run's complete seals. The GAPPED term of an incomplete one ends with it."""
-    return b"W" + _short_hash(f"{owner}\0{run}")
-
-
 def write_terms(access: Access, record: Record) -> list[bytes]:
     # What an intent expects to write is not known to be what the file then held.
     hashed = bool(access.sha256) and record.kind != record_pb2.KIND_INTENT
@@ -191,15 +168,6 @@ def commit_term(commit_id: str) -> bytes:
 
 def patch_term(patch_id: str) -> bytes:
     return b"M" + _short_hash(patch_id)
-
-
-def conversation_prefix(conversation: bytes, owner: str) -> bytes:
-    """The time at which a turn began follows."""
-    return b"v" + conversation[:8] + tag(owner)
-
-
-def children_term(parent_run: str) -> bytes:
-    return b"s" + _short_hash(parent_run)
 
 
 def lease_term(lease_id: str) -> bytes:
@@ -225,23 +193,22 @@ def index_records(records: Iterable[tuple[int, Record]]) -> dict[bytes, list[int
     Some terms sum up a run's records among those given, so a segment must be given whole.
     """
     seqs_by_term: dict[bytes, list[int]] = defaultdict(list)
-    runs = _RunTerms()
+    last_seqs: dict[tuple[str, str | bytes], int] = {}
     for seq, record in records:
         kind = record.kind
         terms = [trace_term(record.trace_id)] if kind == KIND_SPAN else [*_kind_terms(record)]
         if run := record.run:
             terms.append(run_term(run))
-        if record.gaps:
-            terms.append(GAPPED + ordinal(start_of(record)) + tag(record.owner))
         if is_activity(record):
             _add_activity_terms(record, terms)
-            runs.add(seq, record, kind, run or record.trace_id)
+            if name := run or record.trace_id:
+                last_seqs[record.owner, name] = seq
         for term in terms:
             seqs = seqs_by_term[term]
             if not seqs or seqs[-1] != seq:
                 seqs.append(seq)
-    for seq, term in sorted(set(runs.terms())):
-        seqs_by_term[term].append(seq)
+    for seq in last_seqs.values():
+        seqs_by_term[ACTIVE + ordinal(seq)].append(seq)
     return seqs_by_term
 
 
@@ -265,9 +232,6 @@ def _kind_terms(record: Record) -> Iterator[bytes]:
         yield lease_term(record.lease.id)
     elif kind == record_pb2.KIND_GATE_DECISION:
         yield gate_term(record.decision.gate)
-    elif kind == record_pb2.KIND_MANIFEST:
-        gapped = b"" if record.manifest.complete else GAPPED + ordinal(start_of(record)) + tag(record.owner)
-        yield gapped + whole_term(record.owner, record.run)
 
 
 def _add_activity_terms(record: Record, terms: list[bytes]) -> None:
@@ -275,61 +239,10 @@ def _add_activity_terms(record: Record, terms: list[bytes]) -> None:
     for access in record.reads[:]:
         terms += read_terms(access, record)
     for access in written_by(record)[:]:
-        terms += write_terms(access, record)
+        terms += (*write_terms(access, record), WRITTEN_NAME + name_text(access.path) + _NO_TIME)
     if record.erasable_commitment and record.HasField("retrieval"):
         terms.append(lookup_prefix(record.owner) + ordinal(start_of(record)) + tag(record.call.tool))
 
 
 def _short_hash(text: str) -> bytes:
     return blake2b(text.encode(), digest_size=8).digest()
-
-
-@dataclass(slots=True)
-class _Stream:
-    counters: set[int]
-    seq: int
-    ended: bool = False
-
-
-class _RunTerms:
-    """The terms that a run has once in a segment, rather than once for each record."""
-
-    def __init__(self) -> None:
-        self._earliest: dict[tuple[str, str | bytes, bytes], tuple[int, int, Record]] = {}
-        self._last_seqs: dict[tuple[str, str | bytes], int] = {}
-        self._streams: dict[tuple[str, str | bytes, bytes], _Stream] = {}
-        self._pointing_at_facts: dict[tuple[str, str | bytes], int] = {}
-
-    def add(self, seq: int, record: Record, kind: int, name: str | bytes) -> None:
-        if not name:
-            return
-        owner = record.owner
-        self._last_seqs[owner, name] = seq
-        key, start = (owner, name, record.provenance.SerializeToString()), start_of(record)
-        earliest = self._earliest.get(key)
-        if earliest is None or start < earliest[0]:
-            self._earliest[key] = start, seq, record
-        if kind > KIND_LOG:
-            stream = self._streams.setdefault((owner, name, record.fact_id.stream), _Stream(set(), seq))
-            stream.counters.add(record.fact_id.counter)
-            stream.seq = seq
-            stream.ended |= kind == record_pb2.KIND_RUN_END
-        elif record.call.has_facts:
-            self._pointing_at_facts[owner, name] = seq
-
-    def terms(self) -> Iterator[tuple[int, bytes]]:
-        for start, seq, record in self._earliest.values():
-            yield seq, listing_term(record)
-            if conversation := record.provenance.conversation.hmac:
-                yield seq, conversation_prefix(conversation, record.owner) + ordinal(start)
-            if record.provenance.parent_run:
-                yield seq, children_term(record.provenance.parent_run)
-        for seq in self._last_seqs.values():
-            yield seq, ACTIVE + ordinal(seq)
-        for stream in self._streams.values():
-            if not stream.ended or len(stream.counters) <= max(stream.counters):
-                yield stream.seq, DOUBTFUL + ordinal(stream.seq)
-        with_facts = {key[:2] for key in self._streams}
-        for key, seq in self._pointing_at_facts.items():
-            if key not in with_facts:
-                yield seq, DOUBTFUL + ordinal(seq)

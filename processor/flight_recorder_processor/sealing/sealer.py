@@ -14,7 +14,6 @@ from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.manifests import current_seal
 from flight_recorder_processor.provenance.runs.membership import RunKey, trace_run_name
 from flight_recorder_processor.provenance.runs.run import RecordedRun
-from flight_recorder_processor.provenance.runs.sealer_cursor import save_sealed_until, sealed_until
 from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.records.index_terms import (
     ACTIVE,
@@ -24,6 +23,7 @@ from flight_recorder_processor.records.index_terms import (
     run_term,
     trace_term,
 )
+from flight_recorder_processor.sealing.cursor import save_sealed_until, sealed_until
 from flight_recorder_processor.sealing.seals import plain_seal, seal_of
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Ref, Stored

@@ -31,6 +31,14 @@ def load_digest_key(config: Config, store: Store, *, create: bool = False) -> Di
     return _read_key_file(path)
 
 
+def digest_key_if_there(config: Config, store: Store) -> DigestKey | None:
+    """A copy of a log is often handed over without its keys, and nearly everything works without."""
+    try:
+        return load_digest_key(config, store)
+    except BadInput:
+        return None
+
+
 def share_digest_key(store: Store, key: DigestKey) -> bool:
     """Makes `key` a shared store's, unless it has one. Returns whether the store's key is now `key`."""
     store.state.swap("keys", "digest", None, key.secret)

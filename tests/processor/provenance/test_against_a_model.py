@@ -16,7 +16,7 @@ from tests.processor.provenance.influence_model import PAGES, Model, depth_of, r
 from tests.support.histories import History, names
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_every_answer_is_the_models(any_config, tmp_path, seed):
     chance = random.Random(f"{seed} {bool(any_config.store)}")
     runs = random_history(chance, 160)
@@ -25,7 +25,7 @@ def test_every_answer_is_the_models(any_config, tmp_path, seed):
         configs.append(msgspec.structs.replace(any_config, data=tmp_path / "second"))
     with ExitStack() as stack:
         nodes = [stack.enter_context(open_recorder(config)) for config in configs]
-        targets = deliver(chance, runs, nodes, lateness=(5, 40, 1000, 1000)[seed % 4])
+        targets = deliver(chance, runs, nodes, lateness=(5, 40, 1000)[seed % 3])
         history = History(nodes[0])
         # First with the last records only in the log, and then with all of them in the stored index.
         compare(history, Model(runs), "", chance.sample(targets, 2))

@@ -1,25 +1,71 @@
 """A gap counts against an answer only while it could hide a match."""
 
-from flight_recorder_processor.base.times import SECOND
-from flight_recorder_processor.provenance.influence.hiding_gaps import gapped_runs
+import pytest
+
+from flight_recorder_processor.base.times import format_time
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
-from flight_recorder_processor.sealing.sealer import Sealer
-from flight_recorder_processor.store.snapshot import Snapshot
-from tests.support.histories import PAGE, names
+from flight_recorder_proto.record_pb2 import KIND_READS, Gap
+from tests.support.histories import PAGE, REPO, names
+
+OTHER = "example.com/acme/other"
+SCOPES = {
+    "unscoped": {},
+    "here": {"scope": Gap.SCOPE_REPOSITORY, "within": REPO},
+    "vendored": {"scope": Gap.SCOPE_REPOSITORY, "within": REPO, "folder": "node_modules"},
+    "there": {"scope": Gap.SCOPE_REPOSITORY, "within": OTHER},
+    "outside_here": {"scope": Gap.SCOPE_OUTSIDE, "within": REPO},
+    "outside_there": {"scope": Gap.SCOPE_OUTSIDE, "within": OTHER},
+    "network": {"scope": Gap.SCOPE_NETWORK},
+    "its_host": {"scope": Gap.SCOPE_HOST, "within": "evil.example"},
+    "another_host": {"scope": Gap.SCOPE_HOST, "within": "docs.example"},
+}
+NOTES = {"path": "notes.md", "repos": [REPO]}
 
 
-def test_runs_that_finished_after_an_idle_seal_are_not_even_loaded(history, clock):
-    sealer = Sealer(history.recorder)
-    *slow, killed = [history.run(f"run_{number}") for number in range(6)]
-    for finishing in (slow, []):
-        clock.now += 60 * SECOND
-        while sealer.step():
-            pass
-        for run in finishing:
-            run.end()
-    catalog = RunCatalog(Snapshot(history.recorder.store))
-    unknown, is_cut = gapped_runs(catalog)
-    assert (names(unknown), is_cut, catalog.runs_loaded) == ([killed.name], False, 1)
+@pytest.fixture
+def gapped(history):
+    for name, scope in SCOPES.items():
+        with history.run(name) as run:
+            for reason in (Gap.REASON_SUBPROCESS, Gap.REASON_UNOBSERVED):
+                run.fact(KIND_READS, gaps=[Gap(reason=reason, detail="sh", **scope)])
+    return history
+
+
+def test_only_gaps_that_could_hide_the_target_are_listed_once_each_and_likeliest_first(gapped):
+    assert names(gapped.impact(PAGE).unknown) == [
+        "its_host",
+        "network",
+        "outside_there",
+        "outside_here",
+        "unscoped",
+    ]
+    read = gapped.impact("notes.md", place=NOTES)
+    assert [each.run or each.reason for each in read.unknown] == ["here", "unscoped", "other_repositories"]
+    written = gapped.explain("notes.md", file={"place": NOTES})
+    assert names(written.unknown) == ["here", "unscoped"] and "1 other work tree" in written.notes[0]
+    commit = gapped.explain("abcdef1", commits=[{"id": "abcdef1", "repos": [OTHER]}])
+    assert names(commit.unknown) == ["there", "unscoped"]
+    assert gapped.impact(PAGE, since=format_time(gapped.tick() + 10)).complete
+
+
+def test_the_gaps_of_affected_runs_are_counted_and_not_listed_again(history):
+    for number in range(3):
+        with history.run(f"run_{number}") as run:
+            run.read(PAGE)
+            run.gap()
+    answer = history.impact(PAGE, limit=2)
+    assert [(each.run, each.reason) for each in answer.unknown] == [("", "affected_runs")]
+    assert (answer.totals.with_gaps, answer.runs[0].complete) == (3, False)
+    assert not history.impact(PAGE).complete
+
+
+def test_a_run_is_in_doubt_only_until_it_ends(history):
+    *slow, killed = [history.run(f"run_{number}") for number in range(3)]
+    history.summarise()
+    assert len(history.impact(PAGE).unknown) == 3
+    for run in slow:
+        run.end()
+    assert names(history.impact(PAGE).unknown) == [killed.name]
 
 
 def test_a_prune_leaves_complete_a_change_that_rests_on_no_other_run(history, monkeypatch):

@@ -5,6 +5,7 @@
     O channel, position, run id   the run has an outlet there
     I channel, until, run id      the run has an inlet there
     L label, start, run id, ...   the run is listed under that label (see `labels`)
+    G kind of gap, ..., run id    the run has such a gap
 
 They are a function of the records alone, whatever the order in which those were taken in.
 """
@@ -23,6 +24,7 @@ from flight_recorder_processor.provenance.influence.summaries import (
     DIRECT,
     ID_BYTES,
     Channel,
+    GapKind,
     Inlet,
     Outlet,
     Summary,
@@ -170,6 +172,11 @@ def read_summary(value: bytes) -> Summary:
         return _decoded(_SUMMARY, zlib.decompress(value, -zlib.MAX_WBITS))
     except (zlib.error, TypeError):
         raise _damaged() from None
+
+
+def read_gap_kind(value: bytes) -> GapKind:
+    """Raises DamagedLog."""
+    return _decoded(msgspec.msgpack.Decoder(GapKind), value)
 
 
 def _decoded(decoder: "msgspec.msgpack.Decoder[_Row]", value: bytes) -> _Row:

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from flight_recorder_processor.provenance.influence.summaries import (
     AMONG_OWN,
     EXTERNAL,
+    ID_BYTES,
     WHOLE_RUN,
     Marks,
     Summary,
@@ -13,6 +16,9 @@ from flight_recorder_processor.records.index_terms import LAST_ORDINAL, ordinal,
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITIES
 
 ALL = "all"
+GAPS = b"G"
+GAP_PLACE_BYTES = 8 + 8 + 4 + ID_BYTES
+"""After the kind of a gap: the run's cut-off, the gap's time, the owner's tag and the run's id."""
 
 _CLAIM_BYTES = 96
 _SEARCH_BYTES = 480
@@ -70,4 +76,8 @@ def listing_keys(run: bytes, summary: Summary | None) -> set[tuple[bytes, bytes]
     texts = [*map(search_text, dict.fromkeys([summary.name, summary.principal, summary.user, *names]))]
     searched = b"\0".join([*texts, purpose.casefold().encode()])[:_SEARCH_BYTES]
     labels = {*labels_of(summary, scoped=False), *labels_of(summary, scoped=True)}
-    return {(label_group(label), rest + searched if label == ALL else rest) for label in labels}
+    keys = {(label_group(label), rest + searched if label == ALL else rest) for label in labels}
+    for kind, time in summary.gaps:
+        place = ordinal(summary.cutoff) + ordinal(time) + tag(summary.owner) + run
+        keys.add((GAPS, msgspec.msgpack.encode(kind) + place))
+    return keys

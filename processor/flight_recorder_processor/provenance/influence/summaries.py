@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from hashlib import blake2b
 from operator import attrgetter
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from msgspec import Struct
 
 from flight_recorder_processor.provenance.answers import Via
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL
+from flight_recorder_proto.record_pb2 import Gap
+from flight_recorder_proto.vocabulary.gap_scopes import GapScope
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
@@ -125,6 +127,21 @@ class Act(Struct, array_like=True):
     """A number for each."""
 
 
+class GapKind(Struct, array_like=True, frozen=True, order=True):
+    """What a gap could hide, as a `GapScope` has it."""
+
+    kind: int
+    within: str
+    folder: str
+    hides_writes: bool
+    has_ended: bool
+    """Whether its run has. If not, the gap is open to this day."""
+
+    @property
+    def scope(self) -> GapScope:
+        return GapScope(cast(Gap.Scope, self.kind), self.within, self.folder)
+
+
 class Summary(Struct, array_like=True, dict=True):
     owner: str
     name: str
@@ -136,6 +153,8 @@ class Summary(Struct, array_like=True, dict=True):
     searchable: list[str]
     flags: list[str]
     """Those that its own records show."""
+    gaps: list[tuple[GapKind, int]]
+    """Each with the time of the first."""
     own: Marks
     sources: list[SourceRead]
     acts: list[Act]

@@ -24,6 +24,7 @@ from flight_recorder_processor.provenance.influence.summaries import (
     TURNS,
     WHOLE_RUN,
     Act,
+    GapKind,
     Marks,
     Outlet,
     Part,
@@ -40,9 +41,12 @@ from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL, is_activity, run_term, trace_term
 from flight_recorder_processor.store.stored import Stored
 from flight_recorder_proto.record_pb2 import KIND_LOG_START, Access
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITY_NAMES
 
 _TOOL_ANSWER = "tool://"
+# A scope is part of a key, whose size PostgreSQL limits.
+_LONGEST_SCOPE_BYTES = 600
 
 
 def runs_touched_by(catalog: RunCatalog, records: Iterable[Stored]) -> set[RunKey]:
@@ -177,6 +181,7 @@ def _summary_of(run: RecordedRun) -> Summary:
         user=claims.on_behalf_of,
         searchable=[claims.agent, claims.purpose],
         flags=sorted(recorded_flags(run, run.cutoff)),
+        gaps=_gaps(run),
         own=_own_marks(run),
         sources=_sources(run),
         acts=[
@@ -187,6 +192,14 @@ def _summary_of(run: RecordedRun) -> Summary:
         outlets=outlets_of(run),
         parts={WHOLE_RUN: Part()},
     )
+
+
+def _gaps(run: RecordedRun) -> list[tuple[GapKind, int]]:
+    first: dict[GapKind, int] = {}
+    for gap in run.gaps:
+        fits = len((gap.scope.within + gap.scope.folder).encode()) <= _LONGEST_SCOPE_BYTES
+        first.setdefault(GapKind(*(gap.scope if fits else ANYTHING), gap.hides_writes, run.ended), gap.time)
+    return sorted(first.items())
 
 
 def _own_marks(run: RecordedRun) -> Marks:

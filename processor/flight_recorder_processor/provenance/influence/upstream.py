@@ -18,6 +18,7 @@ from flight_recorder_processor.provenance.influence.summaries import (
     run_id,
 )
 from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL
 from flight_recorder_processor.store.tables.database import chunks
 
 # A channel with more outlets than this is gone through once, for whoever comes to it first.
@@ -75,6 +76,7 @@ class UpstreamWalk:
         """Each with the cut-off up to which its run has been followed before."""
         self._appends: dict[tuple[bytes, int], int] = {}
         self._crowded: dict[Hashable, tuple[int, list[tuple[bytes, Outlet]]]] = {}
+        self._horizons: dict[bytes, int] = {}
         for key, cutoff in starts:
             if summary := index.summary(key):
                 self._reach(run_id(key), summary, cutoff, None)
@@ -158,6 +160,8 @@ class UpstreamWalk:
             self._graph.budget.hold(_BYTES_A_RUN)
             known = self.reached[run] = Reached(summary.key, depth, "incomplete" in summary.flags)
         if cutoff > known.cutoff:
+            # Or every later reader of a turn would have its whole conversation followed again.
+            cutoff = LAST_ORDINAL if cutoff > self._horizon(run) else cutoff
             path = Path(run, summary.name, cutoff, depth, reader)
             self._next.append((path, known.cutoff))
             known.cutoff = cutoff
@@ -167,3 +171,19 @@ class UpstreamWalk:
                     if other is None or read.external > other[0].external:
                         self.sources[read.path, read.repo] = read, path
         return known
+
+    def _horizon(self, first: bytes) -> int:
+        """Nothing reaches the run after this time."""
+        pending = [first]
+        while first not in self._horizons:
+            summary = self._graph.run(pending[-1])
+            inlets = summary.parts[WHOLE_RUN].inlets if summary else []
+            turns = [inlet.channel[len(DIRECT) :] for inlet in inlets if inlet.via == "conversation"]
+            if unknown := [turn for turn in turns if turn not in self._horizons]:
+                self._graph.budget.hold(len(unknown))
+                pending += unknown
+                continue
+            times = [max(inlet.time, inlet.until) for inlet in inlets if inlet.via != "conversation"]
+            times += (self._horizons[turn] for turn in turns)
+            self._horizons[pending.pop()] = max([summary.cutoff if summary else 0, *times])
+        return self._horizons[first]

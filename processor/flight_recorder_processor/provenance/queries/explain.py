@@ -11,10 +11,16 @@ from flight_recorder_processor.provenance.answers import (
     Unknown,
     UpstreamRun,
 )
-from flight_recorder_processor.provenance.influence.hiding_gaps import gapped_runs, gaps_of, pruned_days
+from flight_recorder_processor.provenance.influence.hiding_gaps import (
+    Hideable,
+    gap_of,
+    hiding_runs,
+    pruned_days,
+)
 from flight_recorder_processor.provenance.influence.index import RunIndex, open_index
 from flight_recorder_processor.provenance.influence.linking import content_channel
 from flight_recorder_processor.provenance.influence.links import links_of
+from flight_recorder_processor.provenance.influence.summaries import run_id
 from flight_recorder_processor.provenance.influence.taint import own_taint, taint_and_flags
 from flight_recorder_processor.provenance.influence.unhashed_edits import MAX_RUNS, earlier_writers
 from flight_recorder_processor.provenance.influence.upstream import KeptStart, Reached, UpstreamWalk
@@ -24,6 +30,7 @@ from flight_recorder_processor.provenance.questions import ExplainQuestion
 from flight_recorder_processor.provenance.runs.authority import denials_before, gates_before, lease_status
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import actor_fields, describe_actions, describe_writes
+from flight_recorder_processor.provenance.runs.gap_scopes import Sought
 from flight_recorder_processor.provenance.runs.manifests import manifest_of
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRun
@@ -64,9 +71,11 @@ def _explain(index: RunIndex, question: ExplainQuestion) -> Explanation:
     answer.sources = sources_behind(walk)
     listed = _add_upstream(catalog, answer, walk, question.limit)
     if search.unexplained_until is not None:
-        others, is_cut = gapped_runs(catalog, until=search.unexplained_until, hiding_writes=True)
-        answer.unknown += [unknown for unknown in others if unknown not in answer.unknown]
-        answer.cut += ["unknown"] * is_cut
+        hidden = Hideable(search.unexplained or [Sought()], is_write=True, until=search.unexplained_until)
+        hiding = hiding_runs(index, hidden, {run_id(RunKey(each.owner, each.run)) for each in answer.unknown})
+        answer.unknown += hiding.unknown
+        answer.cut += ["unknown"] * hiding.is_cut
+        answer.notes += [f"Not counted as gaps: {hiding.elsewhere}."] * bool(hiding.elsewhere)
     elif catalog.pruned_until and _may_rest_on_others(listed, search.origins):
         answer.unknown += pruned_days(catalog)
     answer.cut = list(dict.fromkeys(answer.cut))
@@ -115,19 +124,22 @@ def _add_upstream(
     ranks = {
         source.via[0]: rank for rank, source in reversed([*enumerate(answer.sources[:_SOURCES_IN_VIEW])])
     }
-    chosen = set(
-        sorted(upstream, key=lambda run: ranks.get(walk.reached[run].key.name, _SOURCES_IN_VIEW))[:limit]
-    )
-    answer.cut += ["upstream"] * (len(upstream) > limit)
     behind = {RunKey(run.owner, run.run) for run in answer.runs}
+
+    def rank(run: bytes) -> tuple[bool, int]:
+        key = walk.reached[run].key
+        return key in behind, ranks.get(key.name, _SOURCES_IN_VIEW)
+
+    chosen = set(sorted(upstream, key=rank)[:limit])
+    answer.cut += ["upstream"] * (len(upstream) > limit)
     listed = []
-    for run_id, reached in walk.reached.items():
-        if run_id in chosen or reached.key in behind:
+    for each_id, reached in walk.reached.items():
+        if each_id in chosen or reached.key in behind:
             run = catalog.run(reached.key)
-            cutoff = min(reached.cutoff, run.cutoff) if run_id in chosen else reached.cutoff
+            cutoff = min(reached.cutoff, run.cutoff) if each_id in chosen else reached.cutoff
             listed.append((run, cutoff))
-            answer.unknown += gaps_of(run, cutoff)
-            if run_id in chosen:
+            answer.unknown += gap_of(run, Hideable(until=cutoff))
+            if each_id in chosen:
                 answer.upstream.append(_upstream_run(catalog, reached, run, cutoff))
         elif reached.has_gaps and "unknown" not in answer.cut:
             answer.cut.append("unknown")

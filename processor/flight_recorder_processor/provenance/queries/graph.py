@@ -30,7 +30,11 @@ def explanation_graph(
     runs: Sequence[ExplainedRun], upstream: Sequence[UpstreamRun], commits: Sequence[ExplainedCommit]
 ) -> Graph:
     drawing = _Drawing()
-    everyone: list[ExplainedRun | UpstreamRun] = [*runs, *(run for run in upstream if run.depth)]
+    behind = set(map(_key, runs))
+    everyone: list[ExplainedRun | UpstreamRun] = [
+        *runs,
+        *(run for run in upstream if _key(run) not in behind),
+    ]
     # A file may have hundreds of appenders, and the tainted ones must not be crowded out.
     shown = sorted(everyone, key=_is_plain_appender)[:_MAX_RUNS]
     for run in shown:

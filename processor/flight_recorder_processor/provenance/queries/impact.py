@@ -5,12 +5,13 @@ from bisect import bisect_right
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
+from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.base.times import format_time, parse_time
 from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX, DigestKey
 from flight_recorder_processor.provenance.answers import AffectedRun, Impact, Totals, Unknown, Version
 from flight_recorder_processor.provenance.influence import unhashed_edits
 from flight_recorder_processor.provenance.influence.downstream import Affected, DownstreamWalk
-from flight_recorder_processor.provenance.influence.hiding_gaps import gapped_runs, gaps_of
+from flight_recorder_processor.provenance.influence.hiding_gaps import Hideable, hiding_runs
 from flight_recorder_processor.provenance.influence.index import RunIndex, open_index
 from flight_recorder_processor.provenance.influence.links import links_of
 from flight_recorder_processor.provenance.influence.summaries import run_id
@@ -29,16 +30,25 @@ from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.manifests import group_versions, version_of
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRead
-from flight_recorder_processor.provenance.targets.near_matches import near_matches
+from flight_recorder_processor.provenance.targets.near_matches import near_matches, same_files
+from flight_recorder_processor.provenance.targets.places import place_named
 from flight_recorder_processor.provenance.targets.preloaded import runs_that_preloaded
-from flight_recorder_processor.provenance.targets.sources import SourceSelector, runs_that_read, sources_of
+from flight_recorder_processor.provenance.targets.sources import (
+    SourceSelector,
+    names_a_hash,
+    path_source,
+    runs_that_read,
+    sought_by,
+    sources_of,
+)
 from flight_recorder_processor.records.index_terms import ordinal
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.tables.database import chunks
 
 _MAX_VERSIONS = 200
-_MAX_KEPT_IN = 200
+MAX_KEPT_IN = 200
 _CURSOR = b"i"
+_ANY_WRITE = Hideable(is_write=True)
 _BYTES_A_VERSION = 1000
 
 
@@ -55,36 +65,48 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
     catalog = index.catalog
     since = parse_time(question.since, time.time_ns()) if question.since else 0
     after = parse_cursor(question.cursor, _CURSOR) if question.cursor else b""
-    sources = sources_of(catalog, question, digest_key)
+    sources, notes = sources_of(catalog, question, digest_key), []
     readers, seen = _readers(catalog, sources, since)
+    target = question.target or question.match or ""
+    is_name = not question.match and not names_a_hash(target)
+    place = question.place or place_named(target)
+    if not readers and is_name and (places := same_files(catalog, target, place, written=False)):
+        notes.append(
+            f"Nothing was read as {target}, so this is about {', '.join(each.path for each in places)}."
+        )
+        sources += (path_source(each, digest_key) for each in places)
+        readers, seen = _readers(catalog, sources, since)
     walk = DownstreamWalk(index, readers, question.depth)
     by_position = {_position(each): each for each in walk.affected.values()}
     positions = sorted(by_position)
     rest = positions[bisect_right(positions, after) :]
     page = [by_position[position] for position in rest[: question.limit]]
-    runs, unknown = [], []
-    for each in page:
-        runs.append(_affected_run(catalog, each))
-        unknown += gaps_of(run := catalog.run(each.key), run.cutoff)
-        catalog.release_if_full()
+    runs = [_affected_run(catalog, each) for each in page]
+    totals = _totals(index, walk)
     cuts = {"depth": walk.goes_deeper, "runs": len(page) < len(positions)}
-    affected = {each.key for each in walk.affected.values()}
-    others, has_more_unknown = gapped_runs(catalog, since)
-    unknown += [gap for gap in others if RunKey(gap.owner, gap.run) not in affected]
     doubtful = [] if any(cuts.values()) else _later_readers(catalog, page)
-    unknown[:0] = doubtful[: unhashed_edits.MAX_RUNS]
-    preloaded, has_more_preloaded = runs_that_preloaded(catalog, sources, since, affected)
-    unknown[:0] = preloaded
-    cuts["unknown"] = has_more_unknown or has_more_preloaded or len(doubtful) > unhashed_edits.MAX_RUNS
+    affected = {each.key for each in walk.affected.values()}
+    unknown, has_more_preloaded = runs_that_preloaded(catalog, sources, since, affected)
+    hiding = hiding_runs(index, Hideable(sought_by(question), since=since), walk.affected)
+    unknown += doubtful[: unhashed_edits.MAX_RUNS] + hiding.unknown
+    unknown += [Unknown("", "other_repositories", hiding.elsewhere)] * bool(hiding.elsewhere)
+    if totals.with_gaps:
+        detail = f"the gaps of {counted(totals.with_gaps, 'affected run')} could hide more writes"
+        unknown.append(Unknown("", "affected_runs", detail))
+    cuts["unknown"] = hiding.is_cut or has_more_preloaded or len(doubtful) > unhashed_edits.MAX_RUNS
     is_complete = not unknown and not any(cuts.values())
     cuts["versions"] = len(seen) > _MAX_VERSIONS
-    cuts["kept_in"] = any(len(each.kept_in) > _MAX_KEPT_IN for each in page)
+    cuts["kept_in"] = any(len(each.kept_in) > MAX_KEPT_IN for each in page)
     versions = [each.described(question.limit) for each in seen[:_MAX_VERSIONS]]
-    target = question.target or question.match or ""
+    near = (
+        {}
+        if affected or names_a_hash(target)
+        else near_matches(catalog, place.path if place.repos else target)
+    )
     return Impact(
         scoped_to=catalog.scoped_to,
         target=target,
-        totals=_totals(index, walk),
+        totals=totals,
         runs=runs,
         next=rest[question.limit - 1].hex() if len(rest) > question.limit else None,
         complete=is_complete,
@@ -93,9 +115,9 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
         first_seen=versions[0].first_seen if seen else None,
         last_seen=format_time(max(max(each.reads)[0] for each in seen)) if seen else None,
         users=_users(catalog, walk.affected.values()),
-        near_matches=[]
-        if affected or target.lower().startswith("sha256:")
-        else near_matches(catalog, target),
+        near_matches=list(near),
+        differences=near,
+        notes=notes,
         cut=[name for name, is_cut in cuts.items() if is_cut],
         graph=impact_graph(runs, versions),
     )
@@ -175,6 +197,8 @@ def _totals(index: RunIndex, walk: DownstreamWalk) -> Totals:
         for run in chunk:
             affected, summary = walk.affected[run], index.graph.run(run)
             totals.readers += affected.depth == 0
+            kinds = [kind for kind, _ in summary.gaps] if summary else []
+            totals.with_gaps += any(_ANY_WRITE.chance(kind.scope, kind.hides_writes) for kind in kinds)
             commits.update(affected.commits_keeping)
             for act in summary.acts if summary else ():
                 if act.cutoff > affected.since:
@@ -206,17 +230,19 @@ def _later_readers(catalog: RunCatalog, affected: list[Affected]) -> list[Unknow
 
 
 def _affected_run(catalog: RunCatalog, affected: Affected) -> AffectedRun:
+    catalog.release_if_full()
     run = catalog.run(affected.key)
     changes = [change for change in run.changes if change.cutoff > affected.since]
     links = links_of(catalog, affected.feeds, naming_source=True)
     via = links[0].via if affected.depth else "source"
-    appenders = ((catalog.run(key), position) for key, position in affected.kept_in[:_MAX_KEPT_IN])
+    appenders = ((catalog.run(key), position) for key, position in affected.kept_in[:MAX_KEPT_IN])
     return AffectedRun(
         **actor_fields(catalog, run),
         depth=affected.depth,
         via=via,
         weak=via == "resource",
         since=format_time(affected.since),
+        complete=not run.gaps,
         fed_by=links,
         writes=describe_writes(run, (written for change in changes for written in change.writes)),
         commits=list(dict.fromkeys(commit_ids(changes) + affected.commits_keeping)),

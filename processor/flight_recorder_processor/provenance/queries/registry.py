@@ -13,6 +13,7 @@ from flight_recorder_processor.provenance.queries.run_list import list_runs
 from flight_recorder_processor.provenance.queries.timeline import run_detail
 from flight_recorder_processor.provenance.questions import QuestionType
 from flight_recorder_processor.provenance.runs.manifests import find_manifest
+from flight_recorder_processor.provenance.targets.people import recorded_owner
 from flight_recorder_processor.store.snapshot import Snapshot
 
 AnswerType = TypeVar("AnswerType", bound=answers.Answer)
@@ -37,13 +38,15 @@ MANIFEST = Query(
     "manifest",
     questions.RunQuestion,
     answers.Manifest,
-    lambda snapshot, question, _: find_manifest(snapshot, question.run, question.owner),
+    lambda snapshot, asked, key: find_manifest(
+        snapshot, asked.run, recorded_owner(snapshot, asked.owner, key)
+    ),
 )
 TIMELINE = Query(
     "timeline",
     questions.RunQuestion,
     answers.RunDetail,
-    lambda snapshot, question, _: run_detail(snapshot, question.run, question.owner),
+    lambda snapshot, asked, key: run_detail(snapshot, asked.run, recorded_owner(snapshot, asked.owner, key)),
 )
 EXPLAIN = Query(
     "explain",

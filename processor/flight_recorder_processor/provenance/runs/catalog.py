@@ -42,13 +42,9 @@ class RunCatalog:
         self._runs: dict[RunKey, RecordedRun] = {}
         self._unwritten_until: dict[bytes, int] = {}
 
-    @property
+    @cached_property
     def scoped_to(self) -> str | None:
         return self.snapshot.caller.owner if self.snapshot.scoped else None
-
-    @property
-    def runs_loaded(self) -> int:
-        return len(self._runs)
 
     @cached_property
     def pruned_until(self) -> int:

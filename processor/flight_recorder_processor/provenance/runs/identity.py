@@ -51,12 +51,3 @@ def may_be_same_resource(first: Access, second: Access) -> bool:
 
 def format_hash(digest: bytes) -> str | None:
     return f"sha256:{digest.hex()}" if digest else None
-
-
-def parse_hash(text: str) -> bytes | None:
-    """Reads `sha256:HEX`. None for any other text."""
-    try:
-        digest = bytes.fromhex(text[7:]) if text[:7].lower() == "sha256:" else b""
-    except ValueError:
-        return None
-    return digest if len(digest) == 32 else None

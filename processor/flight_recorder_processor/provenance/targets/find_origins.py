@@ -17,11 +17,13 @@ from flight_recorder_processor.provenance.questions import CommitFacts, ExplainQ
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.describe import describe_other_writes
-from flight_recorder_processor.provenance.runs.identity import is_trivial, parse_hash
+from flight_recorder_processor.provenance.runs.gap_scopes import Sought
+from flight_recorder_processor.provenance.runs.identity import is_trivial
 from flight_recorder_processor.provenance.targets.commit_origins import (
     latest_possible_write,
     origins_of_commit,
 )
+from flight_recorder_processor.provenance.targets.near_matches import near_matches, same_files
 from flight_recorder_processor.provenance.targets.origins import (
     Origin,
     is_settled,
@@ -31,6 +33,7 @@ from flight_recorder_processor.provenance.targets.origins import (
     origins_of_record,
 )
 from flight_recorder_processor.provenance.targets.places import place_named
+from flight_recorder_processor.provenance.targets.spelling import commit_in, hash_named, may_be_hash
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL
 from flight_recorder_processor.store.stored import Ref, Stored
 from flight_recorder_proto.vocabulary.kinds import kind_name
@@ -47,14 +50,17 @@ class OriginSearch:
     origins: list[Origin] = field(default_factory=list)
     unexplained_until: int | None = None
     """Set if some of the target has no recorded origin: a gap before this time could hide it."""
+    unexplained: list[Sought] = field(default_factory=list)
+    """Where that was written, if the question tells."""
 
 
 def find_origins(catalog: RunCatalog, question: ExplainQuestion, search: OriginSearch) -> None:
-    target = question.target
+    target = commit_in(question.target) or question.target
     if question.commits is not None:
         _search_commits(catalog, question.commits, search)
     elif question.file:
         _search_file(catalog, question.file, search)
+        _search_by_name(catalog, target, question.file, search)
     elif target.startswith("seq:"):
         stored = _record_named(catalog, target)
         search.origins = origins_of_record(catalog, stored)
@@ -63,8 +69,12 @@ def find_origins(catalog: RunCatalog, question: ExplainQuestion, search: OriginS
         _search_content(catalog, target, search)
     elif COMMIT_ID.fullmatch(target.lower()):
         _search_commits(catalog, [CommitFacts(id=target.lower())], search)
+        if not search.origins and may_be_hash(target) and hash_named(catalog, target):
+            search.answer.commits, search.unexplained_until = [], None
+            _search_content(catalog, target, search)
     else:
-        _search_file(catalog, FileState(place=place_named(target)), search)
+        _search_file(catalog, file := FileState(place=place_named(target)), search)
+        _search_by_name(catalog, target, file, search)
 
 
 def _record_named(catalog: RunCatalog, target: str) -> Stored:
@@ -84,9 +94,11 @@ def _record_named(catalog: RunCatalog, target: str) -> Stored:
 
 
 def _search_content(catalog: RunCatalog, target: str, search: OriginSearch) -> None:
-    digest = parse_hash(target)
+    digest = hash_named(catalog, target)
     if digest is None:
-        raise BadInput(f"{target!r} is not a hash. Write sha256: and 64 hex digits.")
+        search.answer.looked_for.append(f"writes with content whose hash starts {target}")
+        search.unexplained_until = LAST_ORDINAL
+        return
     search.origins = origins_of_content(catalog, digest)
     _add_kept(catalog, search)
     search.answer.looked_for.append(f"writes with the content sha256:{digest.hex()}")
@@ -117,8 +129,22 @@ def _search_file(catalog: RunCatalog, file: FileState, search: OriginSearch) -> 
     elif answer.content == "unchecked":
         reason = "The write has no recorded hash" if file.sha256 else "The file was not at hand"
         answer.notes.append(f"{reason}, so only the name ties them. It may have changed since.")
-    if not search.origins:
-        search.unexplained_until = LAST_ORDINAL
+    search.unexplained_until = None if search.origins else LAST_ORDINAL
+    search.unexplained.append(Sought.at(place))
+
+
+def _search_by_name(catalog: RunCatalog, typed: str, file: FileState, search: OriginSearch) -> None:
+    """For a file of which no write was found. One that is at hand is never taken for another."""
+    answer = search.answer
+    if search.origins or answer.other_writes:
+        return
+    places = [] if file.sha256 else same_files(catalog, typed, file.place, written=True)
+    if len(places) == 1:
+        answer.notes.append(f"Nothing was written as {typed}, so this is about {places[0].path}.")
+        _search_file(catalog, FileState(place=places[0]), search)
+    else:
+        answer.differences = near_matches(catalog, file.place.path, written=True)
+        answer.near_matches = list(answer.differences)
 
 
 def _writes(search: OriginSearch) -> list[Written]:
@@ -149,6 +175,8 @@ def _search_commits(catalog: RunCatalog, commits: list[CommitFacts], search: Ori
             answer.commits.append(ExplainedCommit(found.id, runs, found.unmatched))
         if not commit.optional and all(origin.evidence == "trailer" for origin in origins):
             search.unexplained_until = max(search.unexplained_until or 0, latest_possible_write(commit))
+            anywhere = Sought(".", tuple(commit.repos)) if commit.repos else Sought()
+            search.unexplained += [Sought.at(file.place) for file in commit.files] or [anywhere]
     answer.looked_for.append(
         f"commit {commits[0].id}" if len(commits) == 1 else f"the ids of {len(commits)} commits"
     )

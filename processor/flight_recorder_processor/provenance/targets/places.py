@@ -3,6 +3,7 @@
 from typing import Literal
 
 from flight_recorder_processor.provenance.questions import Place
+from flight_recorder_processor.provenance.targets.spelling import accent_forms
 from flight_recorder_proto.privacy.masking import mask_as_first_release, mask_identifier
 from flight_recorder_proto.record_pb2 import Access
 from flight_recorder_proto.resources import is_url, normalise_path, split_url, without_file_scheme
@@ -18,7 +19,12 @@ def place_named(text: str) -> Place:
 
 def _stored_forms(paths: list[str]) -> list[str]:
     return list(
-        dict.fromkeys(mask(path) for path in paths for mask in (mask_identifier, mask_as_first_release))
+        dict.fromkeys(
+            mask(form)
+            for path in paths
+            for form in accent_forms(path)
+            for mask in (mask_identifier, mask_as_first_release)
+        )
     )
 
 
@@ -28,7 +34,7 @@ class PlaceMatcher:
         self._folder = folder
         self._repos = place.repos
         self._anywhere = not place.repos and not place.absolute
-        self._paths = _stored_forms([place.path])
+        self._paths = _stored_forms([place.path if is_url(place.path) else normalise_path(place.path)])
         self._absolute = _stored_forms(place.absolute)
         if place.path.startswith("/") or is_url(place.path):
             self._absolute += self._paths

@@ -9,14 +9,27 @@ from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.influence.appends import Kept
 from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
-from flight_recorder_processor.provenance.runs.identity import parse_hash
+from flight_recorder_processor.provenance.runs.gap_scopes import Sought
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher, place_named
+from flight_recorder_processor.provenance.targets.spelling import (
+    accent_forms,
+    hash_named,
+    may_be_hash,
+    url_forms,
+    without_tracking,
+)
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.stored import Ref
 from flight_recorder_proto.privacy.masking import mask_as_first_release, mask_identifier
 from flight_recorder_proto.record_pb2 import Access
-from flight_recorder_proto.resources import is_url, normalise_path, split_url, without_file_scheme
+from flight_recorder_proto.resources import (
+    is_url,
+    normalise_path,
+    split_url,
+    with_scheme,
+    without_file_scheme,
+)
 
 _HOST = re.compile(r"(?i)(localhost|\[[0-9a-f:]+\]|[\w-]+(\.[\w-]+)+|[\w-]+(?=:\d))(:\d+)?([/?#].*)?")
 
@@ -36,19 +49,35 @@ def sources_of(
     if bool(target) == bool(question.match):
         raise BadInput("Give either a target (a URL, a host, a path or sha256:HEX) or a text to match.")
     if question.match:
-        part = index_terms.name_text(question.match)
-        return [SourceSelector(_prefixes(""), lambda access: part in access.path.encode().lower(), part)]
-    if target.lower().startswith("sha256:") or re.fullmatch("[0-9a-fA-F]{64}", target):
-        return [_hash_source(catalog, target)]
+        return [_part_source(index_terms.name_text(form)) for form in accent_forms(question.match)]
+    if names_a_hash(target):
+        return _hash_sources(catalog, target)
     if is_url(target):
         return _url_sources(target, digest_key)
-    sources = [_path_source(question.place or place_named(target), digest_key)]
+    sources = [path_source(question.place or place_named(target), digest_key)]
+    if may_be_hash(target):
+        sources += _hash_sources(catalog, target)
     if "?" in target and digest_key:
         sources.append(_masked_name_source(target, digest_key))
     if _HOST.fullmatch(target.removesuffix("*")):
         for scheme in ("http", "https"):
             sources += _url_sources(f"{scheme}://{target}", digest_key)
     return sources
+
+
+def names_a_hash(target: str) -> bool:
+    return target.lower().startswith("sha256:") or re.fullmatch("[0-9a-fA-F]{64}", target) is not None
+
+
+def sought_by(question: ImpactQuestion) -> list[Sought]:
+    """What a gap would have to be able to hide."""
+    target = without_file_scheme(question.target.strip())
+    if question.match or may_be_hash(target):
+        return [Sought()]
+    if is_url(target):
+        return [Sought(target)]
+    sought = [Sought.at(question.place or place_named(target))]
+    return [*sought, Sought(with_scheme(target))] if with_scheme(target) != target else sought
 
 
 def runs_that_read(catalog: RunCatalog, source: SourceSelector) -> Iterator[RecordedRun]:
@@ -74,18 +103,18 @@ def _prefixes(name: str, ending: bytes = b"") -> list[bytes]:
     return [prefix + whole for prefix in index_terms.READ_PREFIXES]
 
 
-def _hash_source(catalog: RunCatalog, target: str) -> SourceSelector:
-    digest = parse_hash(target) or parse_hash(f"sha256:{target}")
-    if digest is None:
-        raise BadInput(f"{target!r} is not a hash. Write sha256: and 64 hex digits.")
-    digests = Kept(catalog).versions_holding(digest)
-    return SourceSelector(
-        sorted(map(index_terms.read_hash_term, digests)),
-        lambda access: access.sha256 in digests or access.result_sha256 in digests,
-    )
+def _part_source(part: bytes) -> SourceSelector:
+    return SourceSelector(_prefixes(""), lambda access: part in access.path.encode().lower(), part)
 
 
-def _path_source(place: Place, digest_key: DigestKey | None) -> SourceSelector:
+def _hash_sources(catalog: RunCatalog, target: str) -> list[SourceSelector]:
+    digest = hash_named(catalog, target)
+    digests = Kept(catalog).versions_holding(digest) if digest else set()
+    terms = sorted(map(index_terms.read_hash_term, digests))
+    return [SourceSelector(terms, lambda access: access.sha256 in digests or access.result_sha256 in digests)]
+
+
+def path_source(place: Place, digest_key: DigestKey | None) -> SourceSelector:
     if place.path.endswith("*"):
         starts = tuple(name.removesuffix("*") for name in PlaceMatcher(place).names)
         is_here = PlaceMatcher(place).is_in_repository
@@ -121,7 +150,11 @@ def _masked_name_source(name: str, digest_key: DigestKey) -> SourceSelector:
 
 
 def _url_sources(url: str, digest_key: DigestKey | None) -> list[SourceSelector]:
-    forms = {split_url(url.removesuffix("*"), as_first_release=first): None for first in (False, True)}
+    forms = {
+        split_url(form, as_first_release=first): None
+        for form in url_forms(url.removesuffix("*"))
+        for first in (False, True)
+    }
     return [_url_source(url, stored, whole, digest_key) for stored, whole in forms]
 
 
@@ -131,6 +164,9 @@ def _url_source(url: str, stored: str, whole: str | None, digest_key: DigestKey 
         identity = digest_key.digest("identity", whole).hmac if whole and digest_key else b""
 
         def is_page(access: Access) -> bool:
+            # With a tracking parameter among them, the digest cannot tell whether the others were these.
+            if access.path != stored and without_tracking(access.path) == stored:
+                return True
             if identity and access.identity.hmac:
                 return access.identity.hmac == identity
             return access.path in (stored, whole)

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, Response
 
 from flight_recorder_processor.base.errors import NotFound, RecorderError
 from flight_recorder_processor.base.text import counted, printable
+from flight_recorder_processor.provenance.queries.sources import by_host
 from flight_recorder_processor.provenance.runs.context import unknown_origins
 from flight_recorder_processor.provenance.runs.gap_scopes import gap_scope_words
 from flight_recorder_processor.web.console import links, wording
@@ -94,6 +95,7 @@ def _environment() -> jinja2.Environment:
         links=links,
         say=wording,
         counted=counted,
+        by_host=by_host,
         gap_scope_words=gap_scope_words,
         unknown_origins=unknown_origins,
         static=_static_url,

@@ -1,5 +1,6 @@
 """The console's addresses. The feed is at /feed because /events is the API."""
 
+from flight_recorder_processor.web.asking import bounded
 from flight_recorder_processor.web.console.pages import static_file, with_error_page
 from flight_recorder_processor.web.console.views import Views
 from flight_recorder_processor.web.routing import Route
@@ -20,7 +21,7 @@ def routes(recorder: Recorder) -> list[Route]:
         "/integrity": views.integrity,
     }
     return [
-        *(Route("GET", path, "console", with_error_page(view)) for path, view in pages.items()),
+        *(Route("GET", path, "console", bounded(with_error_page(view))) for path, view in pages.items()),
         Route("GET", SIGN_IN_PATH, "public", views.sign_in),
         Route("GET", "/static/{name}", "public", static_file),
     ]

@@ -17,6 +17,7 @@ from flight_recorder_processor.provenance.queries.registry import AnswerType, Qu
 from flight_recorder_processor.provenance.questions import QuestionType, TaintFilter, make_question
 from flight_recorder_processor.status_events.feed import find_events
 from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.web.asking import snapshot_for
 from flight_recorder_processor.web.console.drawing import draw
 from flight_recorder_processor.web.console.pages import render
 from flight_recorder_processor.web.console.steps import steps_to_show
@@ -96,7 +97,10 @@ class Views:
         )
 
     def impact(self, request: Request) -> Response:
-        fields = _parameters(request, "target", "match", "since", "depth") | {"place": _place(request)}
+        fields = _parameters(request, "target", "match", "since", "depth", "cursor") | {
+            "place": _place(request)
+        }
+        fields["limit"] = _ROWS
         is_asked = fields["target"] or fields["match"]
         return _lineage(
             request,
@@ -132,7 +136,7 @@ class Views:
         )
 
     def _snapshot(self, request: Request) -> Snapshot:
-        return Snapshot(self._recorder.store, request.state.caller)
+        return snapshot_for(request, self._recorder.store)
 
     def _ask(
         self, request: Request, query: Query[QuestionType, AnswerType], /, **fields: object

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.evidence.bundle import make_bundle
+from flight_recorder_processor.provenance.targets.people import recorded_owner
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.web.routing import Route
 from flight_recorder_processor.writing.recorder import Recorder
@@ -23,7 +24,10 @@ def routes(recorder: Recorder) -> list[Route]:
 
 def bundle_response(recorder: Recorder, caller: Caller, run: str, owner: str | None = None) -> Response:
     """Nothing is handed out until the log says who asked for it."""
-    bundle = make_bundle(Snapshot(recorder.store, caller), recorder.config.data, run, owner)
+    snapshot = Snapshot(recorder.store, caller)
+    bundle = make_bundle(
+        snapshot, recorder.config.data, run, recorded_owner(snapshot, owner, recorder.digest_key)
+    )
     event = AccessEvent(
         action="bundle", target=run, role=caller.role, owner=bundle.owner, detail=f"{bundle.records} records"
     )

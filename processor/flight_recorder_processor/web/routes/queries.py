@@ -3,7 +3,6 @@
 from typing import Any
 
 import msgspec
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
@@ -13,7 +12,8 @@ from flight_recorder_processor.provenance.queries.mermaid import to_mermaid
 from flight_recorder_processor.provenance.queries.registry import Query
 from flight_recorder_processor.provenance.questions import Question, make_question, parse_question
 from flight_recorder_processor.provenance.targets.find_origins import COMMIT_ID
-from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.provenance.targets.spelling import commit_in
+from flight_recorder_processor.web.asking import bounded, snapshot_for
 from flight_recorder_processor.web.bodies import read_small_body
 from flight_recorder_processor.web.routing import Route
 from flight_recorder_processor.writing.recorder import Recorder
@@ -27,7 +27,7 @@ def routes(recorder: Recorder) -> list[Route]:
         form = request.query_params.get("format", "json")
         if form != "json" and not (form == "mermaid" and query.takes_body):
             raise BadInput("The format must be json; or mermaid, for explain and impact.")
-        answer = query.answer(Snapshot(recorder.store, request.state.caller), question, recorder.digest_key)
+        answer = query.answer(snapshot_for(request, recorder.store), question, recorder.digest_key)
         if form == "mermaid":
             return PlainTextResponse(to_mermaid(answer.graph) + "\n")
         return Response(msgspec.json.encode(answer), media_type="application/json")
@@ -36,14 +36,14 @@ def routes(recorder: Recorder) -> list[Route]:
         def endpoint(request: Request) -> Response:
             return respond(request, query, make_question(query.question_type, **_fields(request, query)))
 
-        return Route("GET", path or query.path, "read", endpoint)
+        return Route("GET", path or query.path, "read", bounded(endpoint))
 
     def post(query: Query[Any, Any]) -> Route:
         async def endpoint(request: Request) -> Response:
             body = await read_small_body(request, _MAX_QUESTION_BYTES, "question")
-            return await run_in_threadpool(
-                lambda: respond(request, query, parse_question(query.question_type, body))
-            )
+            return await bounded(
+                lambda _: respond(request, query, parse_question(query.question_type, body))
+            )(request)
 
         return Route("POST", query.path, "read", endpoint)
 
@@ -78,4 +78,4 @@ def _fields(request: Request, query: Query[Any, Any]) -> dict[str, object]:
 
 
 def _names_no_file(target: str) -> bool:
-    return target.startswith(("seq:", "sha256:")) or COMMIT_ID.fullmatch(target) is not None
+    return target.startswith(("seq:", "sha256:")) or bool(commit_in(target) or COMMIT_ID.fullmatch(target))

@@ -1,4 +1,4 @@
-"""How far the sealer has come in each log. Queries read this without importing the writer."""
+"""How far the sealer has come in each log."""
 
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.records import Log
