@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 from weakref import WeakSet
 
-from flight_recorder._context.scope import current_scope, set_for_block
+from flight_recorder._context.scope import scope_at_work, set_for_block
 from flight_recorder._patches import Wrapper
 from flight_recorder.frameworks._adapter_api import Hit, current_tool_call, record_retrieval
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
@@ -41,7 +41,7 @@ def current_tool_name() -> str:
 
 def is_top_level() -> bool:
     """A task can outlive the run that created it."""
-    scope = current_scope()
+    scope = scope_at_work()
     return scope is None or scope.run.is_over
 
 
@@ -82,7 +82,7 @@ def is_retrieving() -> bool:
 
 def record_history(messages: int, began: int = 0) -> None:
     """Earlier turns were loaded. They have no ids, and the session's own id is never kept."""
-    scope = current_scope()
+    scope = scope_at_work()
     # Some frameworks load them again at each step.
     if messages > 0 and scope and scope.run not in _runs_with_history:
         _runs_with_history.add(scope.run)
@@ -95,11 +95,11 @@ def class_name(call: Invocation) -> str:
 
 
 def record_cached(key: Hashable) -> None:
-    if scope := current_scope():
+    if scope := scope_at_work():
         note_stored(key, scope.run)
 
 
 def record_cache_hit(key: Hashable, name: object) -> None:
     """What was read for a result that another run cached is in that run's manifest."""
-    if (scope := current_scope()) and is_from_another_run(key, scope.run, is_shared=True):
+    if (scope := scope_at_work()) and is_from_another_run(key, scope.run, is_shared=True):
         scope.run.note_gap(Gap.REASON_UNOBSERVED, str(name))

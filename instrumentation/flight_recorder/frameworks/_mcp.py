@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from flight_recorder._context.scope import current_scope
+from flight_recorder._context.scope import scope_at_work
 from flight_recorder.frameworks._adapter_api import (
     IntentNotRecorded,
     ToolCall,
@@ -53,7 +53,7 @@ def _learn_listing(call: Invocation) -> None:
 
 def _note_in_run(reads: list[Read], began: int) -> None:
     """Outside a run, they count once a request to a model shows them."""
-    if (scope := current_scope()) and not scope.run.is_over:
+    if (scope := scope_at_work()) and not scope.run.is_over:
         for read in reads:
             scope.run.note_read(read, began)
 

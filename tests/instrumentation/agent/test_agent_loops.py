@@ -152,6 +152,14 @@ def test_a_run_that_is_over_is_no_parent_and_takes_no_more_reads(recording):
     assert not any(fact.record.provenance.parent_run for fact in recording.facts)
 
 
+def test_a_chain_after_a_plain_request_is_a_run_of_its_own(recording):
+    step = pytest.importorskip("langchain_core.runnables").RunnableLambda
+    Chat().ask("Done.")
+    (step(fr.tool(name="write_file")(write_notes)) | step(str)).invoke("notes.md")
+    (write,) = recording.writes
+    assert write.run not in runs(recording)
+
+
 def test_a_pools_next_job_is_not_the_last_ones_work(recording):
     with ThreadPoolExecutor(1) as pool:
         pool.submit(Chat().ask, [READ]).result()
