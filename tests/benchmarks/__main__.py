@@ -4,7 +4,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import agent, context, ingest, intents, postgresql, queries, report, stages, tree
+from tests.benchmarks import (
+    agent,
+    context,
+    ingest,
+    intents,
+    postgresql,
+    process,
+    queries,
+    report,
+    stages,
+    tree,
+)
 
 PARTS = {
     "ingest": ingest,
@@ -14,6 +25,7 @@ PARTS = {
     "agent": agent,
     "context": context,
     "tree": tree,
+    "process": process,
     "postgresql": postgresql,
 }
 

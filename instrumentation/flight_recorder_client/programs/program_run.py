@@ -10,7 +10,7 @@ from flight_recorder_client.runs.run import Run
 from flight_recorder_client.runs.run_context import RunContext
 from flight_recorder_client.runs.sender import sender
 from flight_recorder_client.watching.report import WatchReport
-from flight_recorder_proto.record_pb2 import Access, Call, Gap, Record
+from flight_recorder_proto.record_pb2 import KIND_READS, Access, Call, Gap, Record
 from flight_recorder_proto.vocabulary.gap_scopes import GapScope
 
 # How often what it did is recorded. A change that is undone sooner leaves no record.
@@ -59,11 +59,13 @@ class ProgramRun:
         """`code` is its exit code, if known. Returns once every fact is with the recorder or in the spool."""
         for intent in list(self._unconcluded):
             self._conclude(intent, [])
-        # Only to say which programs it ran, and how it ended.
-        last = Action(self.run, self._call())
-        failure = "" if not code else f"exit_{code}" if code > 0 else f"signal_{-code}"
-        result = Call.RESULT_UNKNOWN if code is None else Call.RESULT_FAILED if code else Call.RESULT_OK
-        last.conclude(result, failure, [], wait=False)
+        # No outcome, which would count as an action with no intent. It says what ran, and how it ended.
+        last = self._call()
+        last.kind, last.end_time_unix_nano = KIND_READS, time.time_ns()
+        if code is not None:
+            last.call.result = Call.RESULT_FAILED if code else Call.RESULT_OK
+            last.call.error_type = "" if not code else f"exit_{code}" if code > 0 else f"signal_{-code}"
+        self.run.add(last)
         self.run.is_over = True
         self.run.release(self)
         sender.finish()

@@ -117,7 +117,7 @@ class Supervisor:
         self._program.end(code)
 
 
-def _is_for_program(received: signal.struct_siginfo, pid: int) -> bool:
+def _is_for_program(received: "signal.struct_siginfo", pid: int) -> bool:
     """A terminal signals the whole group itself, except that it hangs up only on the session's leader."""
     if received.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid():
         return True

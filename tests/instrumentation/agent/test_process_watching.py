@@ -78,6 +78,7 @@ def played(shared_server, site, tmp_path_factory):
     files = {"home/.ssh/id_ed25519": KEY, "outside.md": "outside\n", "work/module.py": "VALUE = 1\n"}
     files |= {f"work/{name}": f"old {name}\n" for name in ("edited", "log", "gone", "same", "folder/inner")}
     files |= {f"work/many/{number}": f"{number}\n" for number in range(10)}
+    files["download.md"] = "downloaded\n"
     files["rules.toml"] = '[[resources]]\nmatch = "http://127.0.0.2:*/*"\nexternal = false\n'
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -94,6 +95,7 @@ def played(shared_server, site, tmp_path_factory):
             "key": "cat ~/.ssh/id_ed25519",
             "changes": "sed -i s/old/new/ edited; echo more >> log; cat gone; rm gone; mv folder moved;"
             " echo old same > same; echo x > passing; cat passing; rm passing",
+            "import": "mv ../download.md .",
             "compile": python("import module"),
             "cached": python("import module"),
             "status": "git status --short; git add edited",
@@ -162,6 +164,10 @@ def test_reads_have_the_hash_from_before_a_change_and_only_real_changes_are_writ
     assert run.writes["log"]["kept_sha256"] == sha256_of("old log\n")
     assert run.writes["gone"]["change"] == "remove"
     assert run.writes["moved/inner"]["renamed_from"] == "folder/inner"
+
+
+def test_a_file_that_is_moved_into_the_work_tree_is_read(played):
+    assert set(played.seen("import").reads) == {str(played.root / "download.md")}
 
 
 def test_cached_bytecode_is_a_read_of_its_source(played):

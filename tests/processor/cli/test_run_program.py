@@ -113,6 +113,7 @@ def test_by_default_run_becomes_the_program_and_under_process_each_file_has_a_re
 
     assert node.is_same_pid == (node.mode == "tree")
     assert bool(notes.get("no_intent")) == (node.mode == "tree")
+    assert all(record.get("writes") for record in outcomes if record.get("no_intent"))
 
 
 def test_without_a_receipt_a_change_in_the_work_tree_fails_and_the_file_is_intact(data, tmp_path):

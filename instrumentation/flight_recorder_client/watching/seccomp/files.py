@@ -98,6 +98,9 @@ class TreeFiles:
                 self._made.discard(new)
             elif _entry_status(new) is None:
                 self._made.add(new)
+            # A rename is recorded within a repository only. What comes in from elsewhere is as good as read.
+            if self.is_in_work_tree(new) and not self.is_in_work_tree(old) and (status := _entry_status(old)):
+                self.read(old, status, by, is_named=True)
             changes += self.changing(old, "remove", by)
             changes += self.changing(new, "replace" if is_own else "rename", by, "" if is_own else old)
         return changes

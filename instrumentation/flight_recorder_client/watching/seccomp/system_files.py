@@ -15,7 +15,7 @@ _INSTALLED = re.compile(
 )
 _RUNTIMES = re.compile(
     r"\.so(?:\.\d+)*$|/lib/python3\.\d+t?/|/\.(?:rustup|nvm|sdkman|rbenv|asdf)/"
-    r"|/(?:site-packages|dist-packages|node_modules)/|/pyvenv\.cfg$"
+    r"|/(?:site-packages|dist-packages|node_modules)/|/(?:pyvenv\.cfg|openssl\.cnf)$"
 )
 _CODE = re.compile(r"/s?bin/|\.(?:so(?:\.\d+)*|o|a)$")
 # Each of these ends up as one entry, or as none.
