@@ -112,7 +112,7 @@ class ExplicitRun(RunScope):
             context = RunContext.from_environment()
             if context.inherited and self._id != context.run:
                 context = context._replace(run="", parent_run=context.run, inherited=False)
-            scope = Scope(_new_run(context._replace(run=self._id or context.run), self._given))
+            scope = Scope(new_run(context._replace(run=self._id or context.run), self._given))
         scope.run.has_fixed_user |= bool(self._given.on_behalf_of)
         return scope
 
@@ -140,7 +140,7 @@ class AgentRun(RunScope):
             given.conversation.CopyFrom(unkeyed_digest("session", conversation))
         # A task can outlive the run that created it, and go on to serve others.
         if outer is None or outer.run.is_over:
-            return Scope(_new_run(RunContext.from_environment(), given), agent=given.agent)
+            return Scope(new_run(RunContext.from_environment(), given), agent=given.agent)
         if not outer.agent and not outer.call and _is_for_another_user(outer.run, given):
             return Scope(_child_run(outer.run, "", given), agent=given.agent)
         _complete(outer.run, given)
@@ -172,7 +172,7 @@ class ContinuedRun(RunScope):
     def _choose(self, outer: Scope | None) -> Scope:
         if outer and outer.run.id == self._carried.run:
             return outer
-        return Scope(_new_run(self._carried, Provenance(on_behalf_of=self._carried.on_behalf_of)))
+        return Scope(new_run(self._carried, Provenance(on_behalf_of=self._carried.on_behalf_of)))
 
 
 def agent_run(
@@ -193,7 +193,7 @@ def continued_run(carrier: Mapping[str, object] | None) -> RunScope:
 
 def recognised_run(earlier: Run | None) -> Run:
     """For an agent that is known only from its requests. `earlier` is its conversation's turn before this."""
-    run = _new_run(RunContext.from_environment(), Provenance())
+    run = new_run(RunContext.from_environment(), Provenance())
     conversation = earlier.provenance.conversation if earlier else unkeyed_digest("session", run.id)
     run.provenance.conversation.CopyFrom(conversation)
     run.trace_id = spans.span_ids(trace.get_current_span())[0] or run.trace_id
@@ -247,7 +247,7 @@ def _ambient_run() -> Run:
         context = RunContext.from_environment()
         if trace_id and not key[2]:
             context = context._replace(run=f"run_{trace_id.hex()}")
-        run = _ambient[key] = _new_run(context, Provenance())
+        run = _ambient[key] = new_run(context, Provenance())
         run.trace_id = trace_id or context.trace_ids()[0] or run.trace_id
         run.is_ambient, run.lasts_until_exit = True, not trace_id and not key[2]
         if len(_ambient) > MAX_AMBIENT_RUNS:
@@ -265,7 +265,7 @@ def forget_ambient_runs() -> None:
         run.close()
 
 
-def _new_run(context: RunContext, given: Provenance) -> Run:
+def new_run(context: RunContext, given: Provenance) -> Run:
     provenance = context.provenance()
     request_user = spans.request_user()
     provenance.on_behalf_of = request_user or provenance.on_behalf_of

@@ -16,6 +16,8 @@ class Scope(NamedTuple):
     agent: str = ""
     borrowed: bool = False
     """A thread took it from its starter. Such a thread may go on to serve others, so it lapses."""
+    is_housekeeping: bool = False
+    """A framework's own work, such as keeping a memory store's files."""
 
 
 SCOPE: ContextVar[Scope | None] = ContextVar("flight_recorder_scope", default=None)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from flight_recorder._context.scope import SCOPE
-from flight_recorder._observer import outside_calls, pipes
+from flight_recorder._observer import outside_calls, pipes, unannounced
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._observer.processes import before_exec
 from flight_recorder._patches import Patches
@@ -58,10 +58,32 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         call = scope.call if (scope := SCOPE.get()) else None
         if call:
             _report(call, event, arguments)
-        if event == "open" and not (call and call.observation):
-            _on_other_open(*arguments)
+        if not (call and call.observation):
+            if event == "open":
+                _on_other_open(*arguments)
+            if unannounced.may_be_recorded() and (own := _call_of_its_own(event, arguments)):
+                _report(own, event, arguments)
     if event == "os.exec":
         before_exec(arguments[0])
+
+
+@harmless
+def _call_of_its_own(event: str, arguments: tuple[Any, ...]) -> ObservedCall | None:
+    """For a change to a file, or a process that is started by no wrapped function."""
+    if event in ("os.posix_spawn", "os.forkpty"):
+        return unannounced.call_for_process()
+    if event == "open":
+        named = [(arguments[0], _opening.folder)] if _is_write(arguments[2]) else []
+    elif event == "os.rename":
+        named = [(arguments[0], arguments[2]), (arguments[1], arguments[3])]
+    elif event in ("os.link", "os.symlink"):
+        named = [(arguments[1], arguments[-1])]
+    elif event in ("os.remove", "os.truncate", "tempfile.mkstemp"):
+        named = [(arguments[0], arguments[1] if event == "os.remove" else None)]
+    else:
+        return None
+    paths = [path for name, folder in named if (path := _absolute(name, folder))]
+    return unannounced.call_for_change(paths, is_temporary=event == "tempfile.mkstemp") if paths else None
 
 
 def _report(call: ObservedCall, event: str, arguments: tuple[Any, ...]) -> None:
@@ -93,8 +115,7 @@ def _open_with_folder(wrapped: Callable[..., int], _: object, args: Any, kwargs:
 def _on_open(observation: Observation, name: object, mode: object, flags: int) -> None:
     if flags & _NO_CONTENT:
         return
-    access_mode = flags & _ACCESS_MODES
-    is_write = access_mode != os.O_RDONLY or bool(flags & (os.O_CREAT | os.O_TRUNC))
+    is_write = _is_write(flags)
     path = _tool_path(observation, name, _opening.folder, is_write)
     if path is None:
         # A module that the tool imports may load a prompt.
@@ -115,6 +136,10 @@ def _on_other_open(name: object, mode: object, flags: int) -> None:
     is_import = isinstance(name, str) and name.endswith(".pyc")
     if _is_read(flags) and not is_import and (path := _absolute(name, _opening.folder)):
         outside_calls.file_opened(path)
+
+
+def _is_write(flags: int) -> bool:
+    return flags & _ACCESS_MODES != os.O_RDONLY or bool(flags & (os.O_CREAT | os.O_TRUNC))
 
 
 def _is_read(flags: int) -> bool:

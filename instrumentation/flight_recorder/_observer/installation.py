@@ -1,6 +1,6 @@
 """Puts the observer's audit hook and patches in place."""
 
-from flight_recorder._context import spans
+from flight_recorder._context import process_run, spans
 from flight_recorder._observer import (
     caches,
     connections,
@@ -8,6 +8,7 @@ from flight_recorder._observer import (
     greenlets,
     hand_offs,
     processes,
+    unannounced,
     urls,
     workers,
 )
@@ -19,5 +20,6 @@ from flight_recorder_client.base.harmless import harmless
 def install(patches: Patches) -> None:
     handlers = processes.audit_handlers() | urls.audit_handlers() | connections.audit_handlers()
     harmless(files.install)(patches, handlers)
-    for part in (spans, connections, processes, urls, workers, clients, hand_offs, greenlets, caches):
+    parts = spans, connections, processes, urls, workers, clients, hand_offs, greenlets, caches
+    for part in (*parts, process_run, unannounced):
         harmless(part.install)(patches)

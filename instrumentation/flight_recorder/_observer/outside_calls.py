@@ -82,6 +82,11 @@ def forget_texts() -> None:
     preloads.clear()
 
 
+def is_source_in_work_tree(path: str) -> bool:
+    folder = os.path.realpath(os.path.dirname(path))
+    return not _holds_no_sources(folder) and _is_in_work_tree(folder)
+
+
 def _is_in_work_tree(folder: str) -> bool:
     """A deployed application often has no repository, and its working folder stands in."""
     if repository_of(folder):

@@ -20,11 +20,13 @@ from flight_recorder._context.scope import Scope, current_observation, current_s
 from flight_recorder._observer import filtered_spawns
 from flight_recorder._observer.filtered_spawns import words_of
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
+from flight_recorder._observer.unannounced import starting_process
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.loops import off_loop
 from flight_recorder_client.calls.filtered_processes import is_filtered, will_filter
 from flight_recorder_client.calls.observation import WHEN_OPENING, Observation
+from flight_recorder_client.calls.unannounced import OwnWrites
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.config.settings import PREFIX
 from flight_recorder_client.resources.accesses import Read, file_access, named_access
@@ -66,6 +68,10 @@ def install(patches: Patches) -> None:
 
 @harmless
 def _watch_tree(observation: Observation) -> None:
+    if isinstance(
+        observation.call, OwnWrites
+    ):  # it stands for those writes, not for all that goes on meanwhile
+        return
     with own_work, suppress(FileNotFoundError):  # the working folder is gone
         observation.trees.begin(os.getcwd())
 
@@ -187,6 +193,7 @@ def _on_loop(*, shell: bool) -> Wrapper:
 
 
 def _system(original: Callable[[Any], int]) -> Callable[[Any], int]:
+    @starting_process()
     def system(command: Any) -> int:
         scope = _active_scope() if is_observing() else None
         environment = scope and _prepare(

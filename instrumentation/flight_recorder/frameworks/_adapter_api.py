@@ -87,7 +87,7 @@ def current_tool_call() -> ToolCall | None:
 def outside_the_call() -> Active:
     """For a framework's own housekeeping during a tool call, which is not that tool's reading or writing."""
     scope = current_scope()
-    return Active(scope._replace(call=None) if scope else None, None)
+    return Active(scope._replace(call=None, is_housekeeping=True) if scope else None, None)
 
 
 @harmless

@@ -80,6 +80,14 @@ def agents_descriptors(inode: Inode) -> set[int]:
         return set()
 
 
+def agents_inodes() -> set[Inode | None]:
+    """The files that the process has open, apart from through the descriptors that are kept here."""
+    try:
+        return set(_files_in_use(_kept.copy()).values())
+    except OSError:
+        return set()
+
+
 def _files_in_use(ours: dict[int, Inode]) -> dict[int, Inode | None]:
     listed = os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")
     return {descriptor: inode_of(descriptor) for descriptor in map(int, listed) if descriptor not in ours}

@@ -48,6 +48,9 @@ def new_id(prefix: str) -> str:
 
 
 class Run:
+    has_any_recorded = False
+    """Some run of this process has made a fact."""
+
     def __init__(self, run_id: str, provenance: Provenance, taint: Taint, *, owned: bool) -> None:
         """`owned` is false where the run began in another process."""
         self.id = run_id
@@ -86,6 +89,8 @@ class Run:
         self._gaps: dict[bytes, int] = {}
         self._users: set[object] = set()
         self._used_at = time.monotonic()
+        self.on_tick: set[Callable[[], object]] = set()
+        """Each is called several times a second, on the sender's thread, while the stream is open."""
         self.when_ending: set[Callable[[], object]] = set()
         """Each ends work that has no end of its own, and is called as the run or the process ends."""
         self.unsettled: set[Callable[[], object]] = set()
@@ -165,6 +170,8 @@ class Run:
                 self._stream.common = self._common()
 
     def tick(self) -> None:
+        for look in self.on_tick.copy():
+            look()
         with self._lock:
             if self.idle_seconds > IDLE_SECONDS and not self.lasts_until_exit:
                 self.close()
@@ -242,6 +249,7 @@ class Run:
 
     def _open(self) -> FactStream:
         if self._stream is None:
+            Run.has_any_recorded = True
             self._stream = FactStream(configuration().settings, self._common())
             self._stream_id, self._opened_at, self._is_started = self._stream.id.hex(), time.time_ns(), False
             self._used_at = time.monotonic()
