@@ -50,7 +50,7 @@ def test_the_whole_api_and_5000_files_reach_the_recorder(agents, work):
 def test_a_killed_agent_leaves_its_intent_and_every_earlier_read(agents, ending, status, reads):
     run_id = agents.run("story.py", ending, code=-signal.SIGKILL).stdout.split()[0]
     [run] = agents.ask("explain", "notes.md")["runs"]
-    [write] = run["writes"]
+    [write] = [write for write in run["writes"] if write["path"] == "notes.md"]
     assert (run["run"], write["status"], bool(write["intent"])) == (run_id, status, True)
     assert {entry["path"] for entry in run["manifest"]["entries"]} == reads
     assert agents.paths(run_id) - reads == ({"later.md"} if ending == "killed" else set())
@@ -115,9 +115,14 @@ def test_child_processes_record_everything_once(agents):
     names = ["fork", "process", "spawn", "executor", "subprocess", "pool"]
     assert agents.paths(run) == {"docs/plan.md", *(f"{name}.in" for name in names)}
     assert agents.paths(other) == {"other.in", "last.in"}
-    counts = kinds(agents.records(run))
-    assert (counts["intent"], counts["outcome"], counts["reads"]) == (6, 6, 7)
-    assert agents.ask("manifest", run)["complete"]
+    records = agents.records(run)
+    announced = [record for record in records if record["kind"] == "outcome" and "intent" in record]
+    assert kinds(records)["intent"] == len(announced) == 6
+    assert sorted(record["writes"][0]["path"] for record in announced) == sorted(
+        f"{name}.out" for name in names
+    )
+    # The one child that the run started as a program could have read anything outside the work tree.
+    assert [gap["scope"] for gap in agents.ask("manifest", run)["gaps"]] == ["outside"]
 
 
 @pytest.mark.parametrize(
