@@ -2,7 +2,6 @@
 
 import subprocess
 import time
-from urllib.parse import quote
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -14,8 +13,6 @@ from tests.support.workload import SPANS_PER_BATCH, Workload, spans_of
 BATCHES_PER_ROUND = 196
 PEER_EVERY = 10
 ROUNDS = 10
-
-RARE_PAGE = "https://rare.example.com/page"
 
 
 def measure(folder):
@@ -91,15 +88,8 @@ def _floor(body):
 
 
 def _plant_queries(ours, workload):
-    """Ten runs read a page that no other does, and forty search. Their answers do not grow with the log."""
-    readers = workload.batch(
-        10,
-        first_call=lambda run: ("fetch_url", {"url": RARE_PAGE}),
-        last_call=lambda run: (
-            "write_file",
-            {"path": f"rare/{run}.md", "content": f"what run {run} made of it"},
-        ),
-    )
+    """One run to ask about, and forty that search. The answers do not grow with the log."""
+    readers = workload.batch(1)
     searchers = workload.batch(40, first_call=lambda run: ("search", {"query": f"topic {run % 7}"}))
     ours.send(readers.SerializeToString())
     for half in (0, 1):
@@ -110,11 +100,8 @@ def _plant_queries(ours, workload):
     ours.settle(workload.runs)
     run = f"run_{spans_of(readers)[0].trace_id.hex()}"
     return {
-        "`explain`": "/api/v1/explain?target=rare/3.md",
         "`manifest`": f"/api/v1/runs/{run}/manifest",
         "`audit`": "/api/v1/audit",
-        "`impact` of 10 runs": f"/api/v1/impact?target={quote(RARE_PAGE)}",
-        "The console's Runs page": "/",
     }
 
 

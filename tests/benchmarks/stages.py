@@ -7,6 +7,7 @@ from flight_recorder_processor.base.callers import LOCAL_SENDER
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ingest.intake import intake_of
+from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_processor.server.gc_tuning import tune_memory
 from tests.benchmarks.report import duration, row
@@ -33,12 +34,14 @@ def measure(folder):
                 counted("accept", intake.accept_otlp, "traces", LOCAL_SENDER, body)
             recorder.writer.append = append
             counted("index", recorder.writer.indexer.catch_up)
+            counted("summarise", Summariser(recorder.store).catch_up)
             while counted("seal", sealer.step):
                 pass
     for name, spent in (
         ("decode, filter and infer", seconds["accept"] - seconds["append"]),
         ("chain, compress and commit", seconds["append"]),
         ("index", seconds["index"]),
+        ("summarise runs", seconds["summarise"]),
         ("seal manifests", seconds["seal"]),
     ):
         row(f"CPU a span to {name}", duration(spent / (ROUNDS * BATCHES_PER_ROUND * SPANS_PER_BATCH)))

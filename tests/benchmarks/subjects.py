@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.provenance.influence.index import read_head
 from flight_recorder_processor.records.index_terms import INDEX_VERSION, kind_term
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
@@ -67,13 +68,16 @@ class FlightRecorder(Subject):
         self.server.stop()
 
     def settle(self, runs):
-        """Waits until every run's manifest is sealed and every record is indexed."""
+        """Waits until every run's manifest is sealed and every record is indexed and summarised."""
         with open_store(load_config(data=self.data)) as store:
             [log] = store.records.logs()
 
             def settled():
                 time.sleep(0.2)
                 if store.index.indexed_size(log, INDEX_VERSION) < store.records.size(log):
+                    return False
+                head = read_head(store.summaries)[1]
+                if not head or head.covered.get(log.origin, 0) < store.records.size(log):
                     return False
                 return len(Snapshot(store).refs(kind_term(KIND_MANIFEST))) >= runs
 

@@ -8,6 +8,7 @@ from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.questions import make_question
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto import record_pb2
@@ -134,6 +135,10 @@ class Acting:
 
     def __exit__(self, *exception):
         self.end()
+
+
+def run_records(snapshot, run):
+    return sorted(RunCatalog(snapshot).only_run(run).records, key=lambda stored: stored.ref)
 
 
 def names(listed):

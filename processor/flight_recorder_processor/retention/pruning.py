@@ -106,7 +106,7 @@ def _carry_out(recorder: Recorder, deleting: Store, *, shrink: bool) -> None:
     with indexer.lock:
         indexer.catch_up()
         pruning.replace_postings(start, end, list(_kept_postings(store, log, start, end)))
-    Summariser(store).drop_pruned()
+    Summariser(store).drop_pruned(log, end)
     pruning.scrub(shrink=shrink)
     note_finished(store, log, end)
 

@@ -14,6 +14,7 @@ from flight_recorder_processor import Investigator
 from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.base.budgets import Budget
 from flight_recorder_processor.base.errors import TooLarge, Unavailable
+from flight_recorder_processor.base.times import DAY, utc_day
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.provenance.influence.index import Summariser, open_index
@@ -21,9 +22,12 @@ from flight_recorder_processor.provenance.influence.summaries import run_id
 from flight_recorder_processor.provenance.queries import impact, registry
 from flight_recorder_processor.provenance.questions import ImpactQuestion
 from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.records.entries import NewRecord
+from flight_recorder_processor.retention.pruning import prune
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.web.app import build_app
+from flight_recorder_proto.record_pb2 import Record
 from tests.support.cli import cli
 from tests.support.environment import wait_for
 from tests.support.histories import PAGE, History, names
@@ -88,6 +92,24 @@ def test_verify_finds_a_changed_run_index_and_reindex_mends_it(history, data, tm
     [problem] = json.loads(cli("verify", "--data", copy, "--json").stdout)["problems"]
     assert problem["fault"] == "index" and "run index" in problem["reason"]
     assert cli("reindex", "--data", copy).code == cli("verify", "--data", copy).code == 0
+
+
+def test_a_prune_takes_its_runs_out_of_the_index(history, clock, data):
+    with history.run("fetcher") as fetcher:
+        fetcher.read(PAGE)
+        fetcher.write("notes.md", "the notes")
+    clock.now += 3 * DAY
+    with history.run("reader") as run:
+        run.read("notes.md", "the notes")
+    straggler = Record(kind="KIND_SPAN", trace_id=fetcher.stream, span_id=b"s" * 8, call={"tool": "late"})
+    history.recorder.writer.append([NewRecord(straggler.SerializeToString())])
+    history.summarise()
+    assert names(history.runs(taint="external").runs) == ["reader", "fetcher"]
+    assert prune(history.recorder, utc_day(clock.now - DAY))["records"]
+    assert names(history.runs(taint="none").runs) == [f"run_{fetcher.stream.hex()}", "reader"]
+    assert "pruned" in [each.reason for each in history.impact(PAGE).unknown]
+    report = json.loads(cli("verify", "--data", data, "--json").stdout)
+    assert report["ok"] and "run index" not in str(report["warnings"])
 
 
 def test_a_query_sees_one_state_of_the_index_and_listeners_hear_of_late_taint(any_config):

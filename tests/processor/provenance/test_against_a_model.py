@@ -9,6 +9,7 @@ import pytest
 from flight_recorder_processor.base.times import format_time
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.evidence.verify.summary_check import check_summaries
+from flight_recorder_processor.ledger.findings import Findings
 from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_proto.record_pb2 import KIND_OUTCOME
@@ -30,7 +31,8 @@ def test_every_answer_is_the_models(any_config, tmp_path, seed):
         # First with the last records only in the log, and then with all of them in the stored index.
         compare(history, Model(runs), "", chance.sample(targets, 2))
         Summariser(history.recorder.store).catch_up()
-        assert check_summaries(history.recorder.store) is None
+        check_summaries(history.recorder.store, findings := Findings())
+        assert findings == Findings()
         for caller in ("", "ann"):
             compare(history, Model(runs, caller or None), caller, chance.sample(targets, 8))
 

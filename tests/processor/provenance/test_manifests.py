@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from flight_recorder_processor.base.errors import BadInput, NotFound
 from flight_recorder_processor.provenance.answers import Range
 from flight_recorder_processor.provenance.queries import registry
-from flight_recorder_processor.provenance.queries.run_list import run_records
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.records.entries import NewRecord
@@ -20,7 +19,7 @@ from flight_recorder_proto.record_pb2 import FactId, Record
 from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
 from tests.support.cli import cli
 from tests.support.environment import shared_data
-from tests.support.histories import access, names, paths, sha
+from tests.support.histories import access, names, paths, run_records, sha
 from tests.support.otlp import ingest, span, tool_span
 
 TRACE = b"\x07" * 16

@@ -6,6 +6,8 @@ import msgspec
 import pytest
 
 from flight_recorder_processor.base.times import SECOND
+from flight_recorder_processor.evidence.verify.summary_check import check_summaries
+from flight_recorder_processor.ledger.findings import Findings
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.queries.mermaid import to_mermaid
 from flight_recorder_processor.provenance.runs.manifests import sealed_manifest
@@ -53,7 +55,12 @@ def test_every_run_is_listed_sealed_and_explained(history, clock, seed):
     chance = random.Random(seed)
     records = [fill(Record(kind=chance.choice(KINDS)), chance, NOT_A_SENDERS) for _ in range(80)]
     entries = [NewRecord(record.SerializeToString(), erasable=Erasable(query="q")) for record in records]
-    receipts = history.recorder.writer.append(entries)
+    receipts = []
+    for start in range(0, len(entries), 10):
+        receipts += history.recorder.writer.append(entries[start : start + 10])
+        history.summarise()
+    check_summaries(history.recorder.store, findings := Findings())
+    assert findings == Findings()
     clock.now += 60 * SECOND
     Sealer(history.recorder).step()
     history.recorder.writer.indexer.catch_up()

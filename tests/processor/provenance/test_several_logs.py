@@ -5,12 +5,11 @@ from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ledger.chain import body_of
-from flight_recorder_processor.provenance.queries.run_list import run_records
 from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.sealing.sealer import Sealer
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import KIND_MANIFEST, Erasable
-from tests.support.histories import PAGE, History, names
+from tests.support.histories import PAGE, History, names, run_records
 
 
 def test_a_run_that_was_resent_to_another_node_counts_once_and_is_sealed_once(postgres, tmp_path, clock):

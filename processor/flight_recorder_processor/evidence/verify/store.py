@@ -114,9 +114,8 @@ def _verify_once(config: Config, store: Store | None, request: Request) -> Verif
             logs = _verify_logs(store, present, request, findings)
             if not findings.problems:
                 _check_tails(store, Keyring(config.data), logs, findings)
-            is_whole = not (request.chain_only or request.day or findings.problems)
-            if is_whole and (problem := check_summaries(store)):
-                findings.add(problem)
+            if not (request.chain_only or request.day or findings.problems):
+                check_summaries(store, findings)
     except DamagedLog as error:
         findings.add(Problem(error.seq, str(error), "unreadable"))
     report = conclude("store", request, findings, logs)

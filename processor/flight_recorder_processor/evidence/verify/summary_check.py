@@ -5,11 +5,11 @@ from contextlib import closing
 from itertools import zip_longest
 
 from flight_recorder_processor.base.errors import DamagedLog
-from flight_recorder_processor.ledger.findings import Problem
+from flight_recorder_processor.ledger.findings import Findings, Problem
 from flight_recorder_processor.provenance.influence.graph import RUNS, read_summary
 from flight_recorder_processor.provenance.influence.index import Summariser, is_ahead, read_head
 from flight_recorder_processor.provenance.influence.rows import PAST_EVERY_KEY
-from flight_recorder_processor.store.own_records import announced_until, finished_until
+from flight_recorder_processor.store.own_records import announced_until
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.sqlite.scratch import ScratchDatabase
 from flight_recorder_processor.store.store import Store
@@ -17,25 +17,23 @@ from flight_recorder_processor.store.tables.schema import INDEX_TABLES
 from flight_recorder_processor.store.tables.summaries import HEAD, SummaryReader, SummaryTable
 
 
-def check_summaries(store: Store) -> Problem | None:
+def check_summaries(store: Store, findings: Findings) -> None:
     """For a store whose records and terms have been found sound."""
     with store.summaries.frozen() as stored:
         head, snapshot = read_head(stored)[1], Snapshot(store)
-        # Queries do without such an index; and one is brought into line with a prune at the prune's end.
-        if head is None or is_ahead(head, snapshot) or _is_being_pruned(snapshot):
-            return None
+        # Queries do without such an index.
+        if head is None or is_ahead(head, snapshot):
+            return
+        if any(head.pruned.get(log.origin, 0) < announced_until(snapshot, log) for log in snapshot.logs):
+            findings.warnings.append("The run index was not checked, because a prune has not reached it yet.")
+            return
         with closing(ScratchDatabase(INDEX_TABLES)) as database:
             fresh = SummaryTable(database)
             Summariser(store, fresh).catch_up({log: head.covered.get(log.origin, 0) for log in snapshot.logs})
             differing = _first_difference(stored, fresh)
-    if differing is None:
-        return None
-    reason = f"the run index differs from what the records show{differing}. Run `flight-recorder reindex`"
-    return Problem(None, reason, "index")
-
-
-def _is_being_pruned(snapshot: Snapshot) -> bool:
-    return any(finished_until(snapshot.store, log) < announced_until(snapshot, log) for log in snapshot.logs)
+    if differing is not None:
+        reason = f"the run index differs from what the records show{differing}. Run `flight-recorder reindex`"
+        findings.add(Problem(None, reason, "index"))
 
 
 def _first_difference(stored: SummaryReader, fresh: SummaryReader) -> str | None:

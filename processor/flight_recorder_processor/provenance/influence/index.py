@@ -17,9 +17,10 @@ from flight_recorder_processor.base.times import DAY, SECOND
 from flight_recorder_processor.provenance.influence.graph import RUNS, InfluenceGraph, read_summary
 from flight_recorder_processor.provenance.influence.rows import PAST_EVERY_KEY, Rows
 from flight_recorder_processor.provenance.influence.summaries import Summary, run_id
-from flight_recorder_processor.provenance.influence.updating import Update, runs_touched_by
+from flight_recorder_processor.provenance.influence.updating import Update, runs_sharing, runs_touched_by
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.store.own_records import finished_until
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import Ref
@@ -29,7 +30,7 @@ from flight_recorder_processor.store.tables.summaries import HEAD, SummaryReader
 logger = logging.getLogger(__name__)
 
 # Raise this when a summary of the same records would differ: an index made by other rules is then rebuilt.
-SUMMARY_VERSION = 2
+SUMMARY_VERSION = 3
 
 _RECORDS_PER_STEP = 2048
 _INTERVAL_SECONDS = 0.25
@@ -47,6 +48,8 @@ class IndexHead(msgspec.Struct):
     version: int = SUMMARY_VERSION
     covered: dict[str, int] = {}
     """How many records of each log have been summarised."""
+    pruned: dict[str, int] = {}
+    """For each log, the seq before which no summary rests on a record any more."""
     latest_taken: int = 0
     nonce: bytes = b""
     """New at every change, so that a node can tell that another came first."""
@@ -136,22 +139,27 @@ class Summariser:
 
     def restart(self) -> None:
         """Drops the index. Queries work it out for themselves until it has caught up."""
-        self._table.restart(IndexHead().renewed())
+        pruned = {log.origin: finished_until(self._store, log) for log in self._store.records.logs()}
+        self._table.restart(IndexHead(pruned=pruned).renewed())
 
-    def drop_pruned(self) -> None:
-        """Summarises again the runs that a prune may have taken records from."""
+    def drop_pruned(self, log: Log, end: int) -> None:
+        """Summarises again the runs that may have lost records, now that those before `end` are gone."""
         while True:
             value, head = read_head(self._table)
             snapshot = Snapshot(self._store)
             if value is None or head is None or is_ahead(head, snapshot):
-                return self.restart()
+                self.restart()
+                continue
             graph, catalog = self._graph(snapshot), _covered_catalog(snapshot, head)
             rows = self._table.scan(RUNS, RUNS + PAST_EVERY_KEY)
             summaries = (read_summary(row) for _, row in rows)
-            keys = {each.key for each in summaries if each.first_arrival < catalog.pruned_until + DAY}
+            keys: set[RunKey] = set()
+            for each in (each for each in summaries if each.first_arrival < catalog.pruned_until + DAY):
+                keys.update([each.key], *(runs_sharing(catalog, each.owner, trace) for trace in each.traces))
+            head.pruned[log.origin] = end
             _apply(graph, head, catalog, keys)
             if self._commit(graph, catalog, value, head):
-                return None
+                return
 
     def _step_when_rested(self) -> bool:
         if time.monotonic() < self._rested_at:
@@ -159,6 +167,10 @@ class Summariser:
         snapshot, began = Snapshot(self._store), time.thread_time()
         sizes = {log: _due(snapshot, log) for log in snapshot.logs}
         head = read_head(self._table)[1] or IndexHead()
+        for log in snapshot.logs if head.covered else ():
+            # A node of an earlier release prunes without a word to this index.
+            if (end := finished_until(self._store, log)) > head.pruned.get(log.origin, 0):
+                self.drop_pruned(log, end)
         waiting = sum(max(0, size - head.covered.get(log.origin, 0)) for log, size in sizes.items())
         if waiting and in_turn(self._step)(snapshot, sizes) and waiting > _RECORDS_PER_STEP:
             return True

@@ -148,6 +148,8 @@ class Summary(Struct, array_like=True, dict=True):
     started: int
     cutoff: int
     first_arrival: int
+    traces: list[bytes]
+    """These two tell what a prune may change."""
     principal: str
     user: str
     searchable: list[str]

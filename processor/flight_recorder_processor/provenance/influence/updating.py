@@ -38,7 +38,7 @@ from flight_recorder_processor.provenance.runs.flags import last_act, recorded_f
 from flight_recorder_processor.provenance.runs.membership import RunKey, trace_run_name
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.records import index_terms
-from flight_recorder_processor.records.index_terms import LAST_ORDINAL, is_activity, run_term, trace_term
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL, run_term, trace_term
 from flight_recorder_processor.store.stored import Stored
 from flight_recorder_proto.record_pb2 import KIND_LOG_START, Access
 from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING
@@ -60,11 +60,14 @@ def runs_touched_by(catalog: RunCatalog, records: Iterable[Stored]) -> set[RunKe
                 traces.add((record.owner, record.trace_id))
     names = [*(key.name for key in keys), *(trace_run_name(trace_id) for _, trace_id in traces)]
     catalog.snapshot.prefetch([*(trace_term(trace_id) for _, trace_id in traces), *map(run_term, names)])
-    for owner, trace_id in traces:
-        # Any record may move the spans that name no run from one run of their trace to another.
-        if (trace := catalog.trace(owner, trace_id)).unclaimed:
-            keys.update(RunKey(owner, name) for name in (*trace.claimed, trace_run_name(trace_id)))
-    return keys
+    return keys.union(*(runs_sharing(catalog, *trace) for trace in traces))
+
+
+def runs_sharing(catalog: RunCatalog, owner: str, trace_id: bytes) -> list[RunKey]:
+    """Any record may move the spans that name no run from one run of their trace to another."""
+    trace = catalog.trace(owner, trace_id)
+    names = (*trace.claimed, trace_run_name(trace_id)) if trace.unclaimed else ()
+    return [RunKey(owner, name) for name in names]
 
 
 class Update:
@@ -176,7 +179,10 @@ def _summary_of(run: RecordedRun) -> Summary:
         name=run.key.name,
         started=run.started,
         cutoff=run.cutoff,
-        first_arrival=next(each.record.time_unix_nano for each in run.records if is_activity(each.record)),
+        first_arrival=next(
+            each.record.time_unix_nano for each in run.records if each.record.kind < KIND_LOG_START
+        ),
+        traces=run.trace_ids,
         principal=claims.principal or claims.agent or claims.service,
         user=claims.on_behalf_of,
         searchable=[claims.agent, claims.purpose],

@@ -1,4 +1,4 @@
-"""Lists runs, newest first, and gives the records of one."""
+"""Lists runs, newest first."""
 
 import heapq
 import time
@@ -14,25 +14,15 @@ from flight_recorder_processor.provenance.influence.labels import ALL, label_gro
 from flight_recorder_processor.provenance.influence.summaries import ID_BYTES, Summary
 from flight_recorder_processor.provenance.influence.taint import taint_and_flags
 from flight_recorder_processor.provenance.questions import RunFilter
-from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import actor_fields, commit_ids, describe_writes
 from flight_recorder_processor.provenance.runs.manifests import group_versions
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.people import spellings_of
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.snapshot import Snapshot
-from flight_recorder_processor.store.stored import Stored
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITIES
 
 _CURSOR = b"a"
-
-
-def run_records(snapshot: Snapshot, run: str, owner: str | None = None) -> list[Stored]:
-    """Every record of a run, in log and seq order: its facts, spans, log events, status events and seals.
-
-    Raises NotFound, or BadInput if several owners have such a run and `owner` does not choose.
-    """
-    return sorted(RunCatalog(snapshot).only_run(run, owner).records, key=lambda stored: stored.ref)
 
 
 def list_runs(snapshot: Snapshot, wanted: RunFilter, digest_key: DigestKey | None) -> RunPage:
