@@ -5,12 +5,13 @@ from itertools import islice
 
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.doctor.check import Check
-from flight_recorder_processor.records.index_terms import GAPPED
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
+from flight_recorder_processor.records.index_terms import ACTIVE
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
 from flight_recorder_proto.vocabulary.gap_scopes import LOST_EVENTS, TOO_MANY_FOLDERS
 
-_LATEST_GAPS = 1000
+_LATEST_RUNS = 500
 _FIXES = {
     LOST_EVENTS: "Raise fs.inotify.max_queued_events with sysctl on the agent's machine, and restart it.",
     TOO_MANY_FOLDERS: (
@@ -21,12 +22,11 @@ _FIXES = {
 
 
 def checks(config: Config, store: Store) -> Iterator[Check]:
-    snapshot = Snapshot(store)
-    terms = islice(snapshot.terms(GAPPED, descending=True), _LATEST_GAPS)
+    catalog = RunCatalog(Snapshot(store))
     places: dict[str, str] = {}
-    for stored in snapshot.load(ref for _, refs in terms for ref in refs):
-        for gap in stored.record.gaps:
-            if gap.detail in _FIXES:
-                places.setdefault(gap.detail, gap.within or "its folder")
+    for _, refs in islice(catalog.snapshot.terms(ACTIVE, descending=True), _LATEST_RUNS):
+        for gap in (gap for run in catalog.runs_at(refs) for gap in run.gaps if gap.detail in _FIXES):
+            places.setdefault(gap.detail, gap.scope.within or "its folder")
+        catalog.release_if_full()
     for detail, place in places.items():
         yield Check("watching", "warning", f"A recent run found {detail} in {place}.", _FIXES[detail])
