@@ -232,7 +232,7 @@ class Digest(_message.Message):
     def __init__(self, sha256: _Optional[bytes] = ..., hmac: _Optional[bytes] = ..., key_id: _Optional[str] = ..., length: _Optional[int] = ...) -> None: ...
 
 class Call(_message.Message):
-    __slots__ = ("tool", "id", "effect", "effect_guessed", "result", "error_type", "arguments", "has_facts", "programs")
+    __slots__ = ("tool", "id", "effect", "effect_guessed", "result", "error_type", "arguments", "has_facts", "programs", "mention", "occurrence")
     class Effect(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         EFFECT_UNSPECIFIED: _ClassVar[Call.Effect]
@@ -253,6 +253,16 @@ class Call(_message.Message):
     RESULT_FAILED: Call.Result
     RESULT_REFUSED: Call.Result
     RESULT_AWAITING_APPROVAL: Call.Result
+    class Mention(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        MENTION_NONE: _ClassVar[Call.Mention]
+        MENTION_ASKED: _ClassVar[Call.Mention]
+        MENTION_ANSWERED: _ClassVar[Call.Mention]
+        MENTION_HISTORY: _ClassVar[Call.Mention]
+    MENTION_NONE: Call.Mention
+    MENTION_ASKED: Call.Mention
+    MENTION_ANSWERED: Call.Mention
+    MENTION_HISTORY: Call.Mention
     TOOL_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     EFFECT_FIELD_NUMBER: _ClassVar[int]
@@ -262,6 +272,8 @@ class Call(_message.Message):
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     HAS_FACTS_FIELD_NUMBER: _ClassVar[int]
     PROGRAMS_FIELD_NUMBER: _ClassVar[int]
+    MENTION_FIELD_NUMBER: _ClassVar[int]
+    OCCURRENCE_FIELD_NUMBER: _ClassVar[int]
     tool: str
     id: str
     effect: Call.Effect
@@ -271,7 +283,9 @@ class Call(_message.Message):
     arguments: Digest
     has_facts: bool
     programs: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, tool: _Optional[str] = ..., id: _Optional[str] = ..., effect: _Optional[_Union[Call.Effect, str]] = ..., effect_guessed: bool = ..., result: _Optional[_Union[Call.Result, str]] = ..., error_type: _Optional[str] = ..., arguments: _Optional[_Union[Digest, _Mapping]] = ..., has_facts: bool = ..., programs: _Optional[_Iterable[str]] = ...) -> None: ...
+    mention: Call.Mention
+    occurrence: int
+    def __init__(self, tool: _Optional[str] = ..., id: _Optional[str] = ..., effect: _Optional[_Union[Call.Effect, str]] = ..., effect_guessed: bool = ..., result: _Optional[_Union[Call.Result, str]] = ..., error_type: _Optional[str] = ..., arguments: _Optional[_Union[Digest, _Mapping]] = ..., has_facts: bool = ..., programs: _Optional[_Iterable[str]] = ..., mention: _Optional[_Union[Call.Mention, str]] = ..., occurrence: _Optional[int] = ...) -> None: ...
 
 class Access(_message.Message):
     __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest", "describes_tools", "lines", "moved_by_git")
