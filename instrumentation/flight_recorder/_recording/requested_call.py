@@ -15,6 +15,7 @@ from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.accesses import local_path
 from flight_recorder_client.resources.file_hashes import Signature, signature, status_of
 from flight_recorder_client.resources.writes import written
+from flight_recorder_client.resources.written_lines import LineHasher, read_content
 from flight_recorder_client.runs.intents import Action, Intent
 from flight_recorder_proto.model_apis.messages import Message
 from flight_recorder_proto.model_apis.replies import AskedCall
@@ -25,6 +26,7 @@ class FileState(NamedTuple):
     signature: Signature | None
     claimed_at: int | None
     """When a call was last seen to change it."""
+    content: bytes | None = None
 
 
 class RequestedCall(ToolCall):
@@ -98,14 +100,17 @@ class RequestedCall(ToolCall):
         plan = self.arguments.plan(self.profile)
         for write in () if plan.action == "shell" else plan.writes:
             if path := local_path(write.name):
-                self._targets[os.path.realpath(path)] = _state_of(os.path.realpath(path))
+                real = os.path.realpath(path)
+                self._targets[real] = _state_of(real)._replace(content=read_content(real))
 
     def _unseen_writes(self) -> Iterator[Access]:
         """Its files that changed with no call seen to do it: the tool ran in another thread or task."""
         for path, before in self._targets.items():
             now = _state_of(path)
             if now.signature not in (None, before.signature) and now.claimed_at == before.claimed_at:
-                yield written(path, ORIGIN_INFERRED, b"")
+                write = written(path, ORIGIN_INFERRED, b"")
+                LineHasher().compare(write, path, before.content)
+                yield write
 
     def _record_outcome(self, writes: list[Access], failure: str, *, wait: bool) -> None:
         if not writes and not self._refusal:

@@ -7,12 +7,15 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.file_hashes import Signature, is_fresh, signature, status_of
 from flight_recorder_client.resources.writes import content_hash, entry_status, removal, set_renamed, written
+from flight_recorder_client.resources.written_lines import LineHasher, read_content
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
 
 MAX_FILES_IN_FOLDER = 10_000
 MAX_CLAIMS = 50_000
+MAX_EARLIER_BYTES = 16 << 20
 TOO_MANY_CHANGES = "too many files to list the changed ones"
 
 # By real path, when a call of this process last changed it. Another call's subprocess did not do that.
@@ -24,6 +27,8 @@ class _Before(NamedTuple):
     signature: Signature | None
     """None where it cannot show whether the file changed."""
     renamed_from: str = ""
+    content: bytes | None = b""
+    """None if it was not kept."""
 
 
 class Changes:
@@ -33,6 +38,7 @@ class Changes:
         self._before: dict[str, _Before] = {}
         # The hash of the earlier content that a file still builds on. Empty once that was thrown away.
         self._kept: dict[str, bytes] = {}
+        self._bytes_left = MAX_EARLIER_BYTES if configuration().settings.line_hashes else 0
         self.is_truncated = False
 
     def writing(self, path: str, *, in_place: bool) -> None:
@@ -72,7 +78,7 @@ class Changes:
         return real_path in self._before
 
     def accesses(self) -> list[Access]:
-        writes = []
+        writes, hasher = [], LineHasher()
         for path, before in self._before.copy().items():
             status = entry_status(path)
             if status is None:
@@ -82,6 +88,7 @@ class Changes:
                 writes.append(written(path, ORIGIN_OBSERVED, self._kept.get(path, b"")))
                 if before.renamed_from and entry_status(before.renamed_from) is None:
                     set_renamed(writes[-1], before.renamed_from)
+                hasher.compare(writes[-1], path, self._before[before.renamed_from or path].content)
             _claim(path)
         return writes
 
@@ -89,7 +96,9 @@ class Changes:
         if path not in self._before:
             status = entry_status(path)
             known = signature(status) if status and not is_fresh(status) else None
-            self._before[path] = _Before(status is not None, known)
+            content = read_content(path) if self._bytes_left > 0 else None if status else b""
+            self._bytes_left -= len(content or b"")
+            self._before.setdefault(path, _Before(status is not None, known, content=content))
         _claim(path)
         return path
 

@@ -20,6 +20,7 @@ from flight_recorder_client.resources.accesses import (
     named_access,
 )
 from flight_recorder_client.resources.file_hashes import status_of
+from flight_recorder_client.resources.written_lines import LineHasher, add_planned_lines
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Gap, Record
 from flight_recorder_proto.resources import is_url, without_file_scheme
 from flight_recorder_proto.tools.answers import answer_digest, answer_of
@@ -144,13 +145,18 @@ class EndedCall:
             return []
         if plan.action == "shell" and self._observation.has_started_process:
             seen = {(write.repo, write.path) for write in observed}
-            changed = (file_access(path, ORIGIN_INFERRED) for path in _changed_since(plan, began))
-            return [write for write in changed if (write.repo, write.path) not in seen]
+            changed = {path: file_access(path, ORIGIN_INFERRED) for path in _changed_since(plan, began)}
+            unseen = {path: write for path, write in changed.items() if (write.repo, write.path) not in seen}
+            hasher, earlier = LineHasher(), self._observation.trees.unwatched_contents
+            for path in unseen.keys() & earlier.keys():
+                hasher.compare(unseen[path], os.path.realpath(path), earlier[path])
+            return list(unseen.values())
         writes = []
         for planned in () if observed else plan.writes:
             if not self._left_alone(planned):
                 writes.append(_write_access(planned, is_local=False))
                 planned.describe(writes[-1])
+                add_planned_lines(writes[-1], planned)
         return writes
 
     def _ran_unseen(self) -> bool:

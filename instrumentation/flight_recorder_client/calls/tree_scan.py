@@ -13,6 +13,7 @@ from itertools import islice
 from flight_recorder_client.calls.file_changes import TOO_MANY_CHANGES, claims
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.file_hashes import (
+    FileHash,
     Signature,
     hash_file,
     is_fresh,
@@ -59,9 +60,10 @@ class TreeScan:
             if claims.get(path, 0) > self._began:
                 continue
             if path in now and (old := gone.get(signature(now[path])[:4])):
-                report.changed(path, renamed_from=old)
+                report.changed(path, renamed_from=old, earlier=report.hash_of(path))
             else:
-                report.changed(path, kept=self._earlier_hash(path))
+                kept, size = self._earlier_hash(path), self._before[path][2] if path in self._before else 0
+                report.changed(path, kept=kept, earlier=FileHash(size, kept))
         if self._is_truncated:
             report.run.note_gap(Gap.REASON_TRUNCATED, TOO_MANY_CHANGES)
 

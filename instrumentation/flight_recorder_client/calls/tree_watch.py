@@ -8,6 +8,7 @@ from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.calls.tree_scan import TreeScan
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.work_trees import repository_of
+from flight_recorder_client.resources.written_lines import read_content
 from flight_recorder_client.watching import servers
 from flight_recorder_client.watching.command_lines import CommandLine
 from flight_recorder_client.watching.folders import is_within
@@ -17,6 +18,7 @@ from flight_recorder_client.watching.trees import tree_root
 from flight_recorder_client.watching.window import TreeWindow
 from flight_recorder_proto.record_pb2 import Gap
 from flight_recorder_proto.tools.arguments import BARE
+from flight_recorder_proto.tools.shell_writes import shell_writes
 from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING
 
 COMMAND_KEYS = ("command", "cmd", "commands", "script", BARE)
@@ -36,8 +38,10 @@ class TreeWatch:
         self._began, self._pid = time.time_ns(), os.getpid()
         self._windows: dict[str, TreeWindow | None] = {}
         self._scans: dict[str, TreeScan] = {}
-        self._commands: list[CommandLine] = []
+        self._commands = report.commands
         self._children: list[int] = []
+        self.unwatched_contents: dict[str, bytes | None] = {}
+        """What the files outside the trees held, that commands say they write."""
 
     def begin(self, folder: str) -> None:
         """For C code in this process, and for children that were started earlier."""
@@ -58,6 +62,9 @@ class TreeWatch:
             self._expect_process(each, files) for each in (real, *filter(repository_of, command.folders()))
         ]
         self._note_process(program, windows[0], 0)
+        for name in (write.name for write in shell_writes(words) if os.path.isabs(write.name)):
+            if name not in self.unwatched_contents and not self.covers(os.path.realpath(name)):
+                self.unwatched_contents[name] = read_content(os.path.realpath(name))
 
     def process_traced(self) -> None:
         self.has_traced_process = True

@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     """While there are any, consequential actions are refused."""
     holds_requested_calls: bool = False
     """Someone chose a recorder or a mode, so a call that is seen only in a model's reply waits too."""
+    line_hashes: bool = True
 
     def __repr__(self) -> str:
         return f"Settings(url={self.url!r}, intent={self.intent!r})"
@@ -57,7 +58,11 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     if watch not in WATCH_MODES:
         problems.append(f"{PREFIX}WATCH must be tree, process or off, not {watch!r}")
         watch = "tree"
+    line_hashes = environ.get(PREFIX + "LINE_HASHES", "").strip().lower() or "on"
+    if line_hashes not in ("on", "off"):
+        problems.append(f"{PREFIX}LINE_HASHES must be on or off, not {line_hashes!r}")
     return Settings(
+        line_hashes=line_hashes == "on",
         url=url,
         token=token,
         intent=intent,

@@ -7,6 +7,7 @@ import time
 from typing import NamedTuple
 
 from flight_recorder_client.resources.descriptors import descriptor_of
+from flight_recorder_client.resources.recent_contents import recent_contents
 
 MAX_HASHED_BYTES = 64 << 20
 MAX_REMEMBERED = 50_000
@@ -81,13 +82,15 @@ def hash_file(path: str, status: os.stat_result, *, has_locks: bool = True) -> F
 
 def _read_and_hash(descriptor: int, size: int) -> FileHash:
     whole, blob = hashlib.sha256(), hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
-    read, has_crlf = 0, False
+    read, has_crlf, last = 0, False, b""
     while read <= size and (chunk := os.pread(descriptor, min(size + 1, _CHUNK_BYTES), read)):
         whole.update(chunk)
         blob.update(chunk)
-        read += len(chunk)
+        read, last = read + len(chunk), chunk
         # A search for one byte is many times quicker than for two.
         has_crlf = has_crlf or (b"\r" in chunk and b"\r\n" in chunk)
     if read != size:
         return FileHash(size, unhashed="it changed while it was hashed")
+    if len(last) == size:
+        recent_contents.add(whole.digest(), last)
     return FileHash(size, whole.digest(), blob.hexdigest(), has_crlf)

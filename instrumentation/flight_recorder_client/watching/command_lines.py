@@ -5,7 +5,13 @@ import re
 import shutil
 from collections.abc import Sequence
 
-from flight_recorder_client.watching.git_commands import is_bookkeeping, is_git, shows_history
+from flight_recorder_client.watching.git_commands import (
+    is_bookkeeping,
+    is_git,
+    makes_no_content,
+    moves_content,
+    shows_history,
+)
 from flight_recorder_proto.tools.shell_syntax import UNKNOWN, Command, commands_in
 
 MAX_NAMED_FILES = 200
@@ -13,6 +19,7 @@ MAX_NAMED_FILES = 200
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh"})
 _OPEN_NOTHING = frozenset({"", "cd", "pushd", "popd", "echo", "printf", "true", "false", "pwd", "set", "ls"})
 _RUN_NOTHING = _OPEN_NOTHING | {"cat", "head", "tail", "grep", "rg", "wc", "sort", "mkdir", "cp", "mv", "rm"}
+_WRITE_NOTHING = _RUN_NOTHING - {"sort", "cp", "mv"}
 # `$(cat <<END` is how a commit message is given, and runs nothing else.
 _SUBSTITUTION = re.compile(r"(?<!\\)`|\$\((?!cat <<)")
 _LEAVES_RUNNING = re.compile(r"(?m)(?<![&>|<])&[ \t]*(?:$|[);]| \w)|\b(?:nohup|setsid|disown)\b")
@@ -55,6 +62,17 @@ class CommandLine:
     def shows_history(self) -> bool:
         return any(shows_history(each.words) for each in self._working)
 
+    def moves_content(self) -> bool:
+        return any(moves_content(each.words) for each in self._working)
+
+    def changes_files_only_with_git(self) -> bool:
+        are_known = all(
+            each.program in _WRITE_NOTHING or makes_no_content(each.words) for each in self._working
+        )
+        return (
+            are_known and not any(map(_has_output, self._commands)) and not _SUBSTITUTION.search(self._text)
+        )
+
     def may_run_more(self) -> bool:
         """Whether programs may be at work that it does not name."""
         are_known = all(each.program in _RUN_NOTHING or is_git(each.words) for each in self._working)
@@ -78,6 +96,13 @@ class CommandLine:
 
 def _is_wrapper(command: Command) -> bool:
     return command.program in _SHELLS and any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in command.words)
+
+
+def _has_output(command: Command) -> bool:
+    return any(
+        ">" in operator and word != "/dev/null" and not word.isdecimal()
+        for operator, word in command.redirects
+    )
 
 
 def _has_input(command: Command) -> bool:

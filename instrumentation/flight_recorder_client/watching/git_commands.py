@@ -11,6 +11,11 @@ _SHOWS_NO_CONTENT = _BOOKKEEPING | frozenset(
     | {"cherry-pick", "revert", "stash", "apply", "am", "mv", "rm", "worktree", "log", "reflog", "shortlog"}
     | {"symbolic-ref", "check-ignore", "update-index", "maintenance", "gc", "version"}
 )
+# Not `apply` and `am`: their patch is as likely the run's own text.
+_MOVES_CONTENT = frozenset(
+    {"checkout", "switch", "restore", "reset", "stash", "merge", "pull", "rebase", "cherry-pick", "revert"}
+    | {"clone", "worktree", "submodule", "sparse-checkout", "checkout-index", "read-tree", "bisect"}
+)
 _SHOWING_OPTIONS = ("-p", "-u", "-v", "-U", "-L", "--patch", "--unified", "--verbose", "--cc", "--word-diff")
 _OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 
@@ -34,6 +39,22 @@ def shows_history(words: Sequence[str]) -> bool:
     if command in _BOOKKEEPING:
         return bool({"-p", "--patch", "-v", "-vv", "--verbose"}.intersection(options))
     return bool(command) and command not in _SHOWS_NO_CONTENT
+
+
+def moves_content(words: Sequence[str]) -> bool:
+    """Whether it may fill files with what git already holds."""
+    command, options = _split(words) if is_git(words) else ("", [])
+    operands = [option for option in options if not option.startswith("-")]
+    only_branches = len(operands) == 1 and not {"-b", "-B", "-c", "-C"}.isdisjoint(options)
+    return command in _MOVES_CONTENT and not (command in ("checkout", "switch") and only_branches)
+
+
+def makes_no_content(words: Sequence[str]) -> bool:
+    """Whether it is git, and puts no new text in any file. `commit` runs hooks, which may."""
+    command, options = _split(words) if is_git(words) else ("", [])
+    runs_more = not {"-x", "--exec", "foreach", "run"}.isdisjoint(options)
+    is_known = command in _MOVES_CONTENT | _SHOWS_NO_CONTENT | {"diff", "show"}
+    return is_known and command not in ("apply", "am", "commit") and not runs_more
 
 
 def _split(words: Sequence[str]) -> tuple[str, list[str]]:

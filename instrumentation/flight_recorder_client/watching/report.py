@@ -23,8 +23,10 @@ from flight_recorder_client.resources.work_trees import repository_of
 from flight_recorder_client.resources.writes import entry_status, removal, set_renamed, written
 from flight_recorder_client.runs.run import Run
 from flight_recorder_client.watching.bytecode import source_of
+from flight_recorder_client.watching.command_lines import CommandLine
 from flight_recorder_client.watching.git_commands import is_bookkeeping, is_git, shows_history
 from flight_recorder_client.watching.noise import is_noise_folder, is_our_folder
+from flight_recorder_client.watching.process_lines import ProcessWrite, add_process_lines
 from flight_recorder_client.watching.shown import ShownText
 from flight_recorder_proto.record_pb2 import (
     ORIGIN_INFERRED,
@@ -45,6 +47,8 @@ class _Change(NamedTuple):
     origin: Origin
     kept: bytes
     renamed_from: str
+    earlier: FileHash | None
+    by: Words | None
 
 
 class WatchReport:
@@ -56,6 +60,9 @@ class WatchReport:
         self.run, self._trust, self._note = run, trust, note
         self._foretold: dict[tuple[str, bytes], Access] = {}
         self.programs: list[str] = []
+        self.commands: list[CommandLine] = []
+        """Those that were started for the call."""
+        self._collected_at = time.time_ns()
         self.before_end: list[Callable[[], object]] = []
         """A watcher adds the function that reports whatever it still holds."""
         self._reads: dict[tuple[str, bytes], tuple[Access, int]] = {}
@@ -121,14 +128,25 @@ class WatchReport:
         self.gap(GIT_HISTORY, scope, began)
 
     def changed(
-        self, path: str, *, kept: bytes = b"", renamed_from: str = "", by: Words | None = None
+        self,
+        path: str,
+        *,
+        kept: bytes = b"",
+        renamed_from: str = "",
+        by: Words | None = None,
+        earlier: FileHash | None = None,
     ) -> None:
-        """It was made, changed or removed: the call's end shows which. `kept` is its earlier hash."""
+        """It was made, changed or removed: the call's end shows which.
+
+        `earlier` is what it held before, if that is known, and `kept` the hash of that if it builds on it.
+        """
         if not _is_gits(path, by) and "/__pycache__/" not in path:
             # What git puts in place was written by someone else, and the recorder doubts inferred writes.
             origin = ORIGIN_INFERRED if by is None or is_git(by) else ORIGIN_OBSERVED
-            first = self._changes.get(path, _Change(origin, kept, ""))
-            self._changes[path] = _Change(origin, first.kept, renamed_from or first.renamed_from)
+            first = self._changes.get(path, _Change(origin, kept, "", earlier, by))
+            self._changes[path] = _Change(
+                origin, first.kept, renamed_from or first.renamed_from, first.earlier, by
+            )
 
     def ran(self, program: str) -> None:
         """Only its name is kept."""
@@ -163,10 +181,14 @@ class WatchReport:
             if self._reads:
                 self.send_reads(result)
             changes, self._changes = self._changes, {}
-            return list(self._writes(changes, skip)) if changes else []
+            since, self._collected_at = self._collected_at, time.time_ns()
+            return list(self._writes(changes, skip, since)) if changes else []
 
-    def _writes(self, changes: dict[str, _Change], skip: Callable[[str], bool]) -> Iterable[Access]:
+    def _writes(
+        self, changes: dict[str, _Change], skip: Callable[[str], bool], since: int
+    ) -> Iterable[Access]:
         folders: dict[str, Origin] = {}
+        files: list[ProcessWrite] = []
         for path, change in sorted(changes.copy().items()):
             if skip(path):
                 continue
@@ -178,7 +200,10 @@ class WatchReport:
                 write = _unless_secret(written(path, change.origin, change.kept))
                 if change.renamed_from and entry_status(change.renamed_from) is None:
                     set_renamed(write, change.renamed_from)
+                may_be_anothers = self.has_overlap and change.by is None
+                files.append(ProcessWrite(write, path, change.earlier, change.by, may_be_anothers))
                 yield write
+        add_process_lines(files, self.commands, since)
         for folder, origin in folders.items():
             if folder:
                 write = located_access(folder, origin)

@@ -14,6 +14,7 @@ from flight_recorder_client.resources.file_hashes import (
     remembered_file,
     signature,
 )
+from flight_recorder_client.resources.recent_contents import recent_contents
 from flight_recorder_client.resources.work_trees import GIT_TIMEOUT_SECONDS, own_git
 from flight_recorder_client.resources.writes import entry_status
 from flight_recorder_client.watching.folders import is_within
@@ -101,6 +102,7 @@ def from_index(repository: Repository, versions: dict[str, FileVersion]) -> dict
                         # Of another size, git converted it on its way in.
                         if content is not None and len(content) == size:
                             found[wanted[name]] = FileHash(size, sha256(content).digest(), blob.decode())
+                            recent_contents.add(found[wanted[name]].sha256, content)
     except GitError:
         pass
     return found

@@ -175,7 +175,8 @@ class TreeWindow:
                 self._report_later_read(path, activity, only_shown)
             if activity.writers and _is_write(path, activity):
                 kept = before.sha256 if before and before.size and activity.is_edited else b""
-                report.changed(path, kept=kept, renamed_from=activity.moved_from)
+                replaced = FileHash(0) if activity.is_new and not activity.moved_from else before
+                report.changed(path, kept=kept, renamed_from=activity.moved_from, earlier=replaced)
 
     def _report_later_read(self, path: str, activity: FileActivity, only_shown: bool) -> None:
         report = self._report

@@ -8,8 +8,10 @@ from itertools import islice
 from typing import Literal
 
 from flight_recorder_client.resources.file_hashes import hash_file, signature
+from flight_recorder_client.resources.recent_contents import recent_contents
 from flight_recorder_client.watching.bytecode import source_of
 from flight_recorder_client.watching.seccomp.messages import (
+    MAX_MESSAGE_BYTES,
     Event,
     FileChanging,
     FileOpened,
@@ -27,6 +29,7 @@ from flight_recorder_client.watching.seccomp.system_files import (
 MAX_FILES_IN_FOLDER = 10_000
 # How far a file's times may lag behind the clock.
 _COARSE_NANOSECONDS = 20_000_000
+_MAX_CONTENT_BYTES = MAX_MESSAGE_BYTES // 2
 
 
 class TreeFiles:
@@ -82,7 +85,10 @@ class TreeFiles:
             return []
         found = hash_file(path, status, has_locks=False) if status and is_worth_hashing(path) else None
         earlier = signature(status) if status else None
-        return [FileChanging(path, time.time_ns(), by, how, earlier, found.sha256 if found else b"", source)]
+        sha256 = found.sha256 if found else b""
+        is_short = found and found.size <= _MAX_CONTENT_BYTES and self.is_in_work_tree(path)
+        content = recent_contents.get(sha256) if is_short else None
+        return [FileChanging(path, time.time_ns(), by, how, earlier, sha256, source, content or b"")]
 
     def making(self, path: str, by: Words) -> list[FileChanging]:
         """A file that the tree makes holds nothing but what the tree has read, so reading it is no news."""

@@ -44,6 +44,8 @@ class FileChanging(NamedTuple):
     earlier_sha256: bytes
     source: str = ""
     """The earlier name, in a rename."""
+    earlier_content: bytes = b""
+    """Only if it is short. It shows which lines the change adds."""
 
 
 class ProgramStarted(NamedTuple):

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from flight_recorder_client.base.harmless import own_work, warn_once
 from flight_recorder_client.resources.accesses import entry_access
-from flight_recorder_client.resources.file_hashes import hash_file, signature
+from flight_recorder_client.resources.file_hashes import FileHash, hash_file, signature
+from flight_recorder_client.resources.recent_contents import recent_contents
 from flight_recorder_client.resources.writes import entry_status
 from flight_recorder_client.watching.report import WatchReport
 from flight_recorder_client.watching.seccomp import messages
@@ -57,6 +58,7 @@ class TreeReporter:
         """With `before`, later ones wait: the call that makes a change follows its event."""
         with self.lock, own_work:
             due = [each for each in self._pending.values() if not before or each.time < before]
+            moved = {each.source: self._pending.get(each.source) for each in due if each.source}
             still_open = _open_for_writing({each.path for each in due}) if is_running and due else set()
             for change in due:
                 path, status = change.path, entry_status(change.path)
@@ -68,11 +70,11 @@ class TreeReporter:
                 now = signature(status) if status else None, found.sha256 if found else b""
                 if _differs(change, status, now[1]):
                     for report in reports:
-                        _report_change(report, change)
+                        _report_change(report, change, moved.get(change.source) or change)
                 del self._pending[path]
                 if path in still_open:  # it can change again with no further event
                     self._pending[path] = change._replace(
-                        how="edit", earlier=now[0], earlier_sha256=now[1], source=""
+                        how="edit", earlier=now[0], earlier_sha256=now[1], source="", earlier_content=b""
                     )
 
     def _note(self, change: FileChanging) -> None:
@@ -121,11 +123,15 @@ def _differs(change: FileChanging, status: os.stat_result | None, sha256: bytes)
     return signature(status) != change.earlier
 
 
-def _report_change(report: WatchReport, change: FileChanging) -> None:
+def _report_change(report: WatchReport, change: FileChanging, origin: FileChanging) -> None:
+    """`origin` is the first change to the file under its earlier name."""
+    if origin.earlier_content:
+        recent_contents.add(origin.earlier_sha256, origin.earlier_content)
+    earlier = FileHash(origin.earlier[2] if origin.earlier else 0, origin.earlier_sha256)
     # An empty file's hash would tie together runs that share nothing.
     is_kept = change.how == "edit" and change.earlier is not None and change.earlier[2] > 0
     kept = change.earlier_sha256 if is_kept else b""
-    report.changed(change.path, kept=kept, renamed_from=change.source, by=change.by)
+    report.changed(change.path, kept=kept, renamed_from=change.source, by=change.by, earlier=earlier)
 
 
 def _open_for_writing(paths: set[str]) -> set[str]:
