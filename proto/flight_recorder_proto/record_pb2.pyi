@@ -288,7 +288,7 @@ class Call(_message.Message):
     def __init__(self, tool: _Optional[str] = ..., id: _Optional[str] = ..., effect: _Optional[_Union[Call.Effect, str]] = ..., effect_guessed: bool = ..., result: _Optional[_Union[Call.Result, str]] = ..., error_type: _Optional[str] = ..., arguments: _Optional[_Union[Digest, _Mapping]] = ..., has_facts: bool = ..., programs: _Optional[_Iterable[str]] = ..., mention: _Optional[_Union[Call.Mention, str]] = ..., occurrence: _Optional[int] = ...) -> None: ...
 
 class Access(_message.Message):
-    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest", "describes_tools", "lines", "moved_by_git")
+    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest", "describes_tools", "lines", "moved_by_git", "server", "naming")
     class WorkTree(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         WORK_TREE_UNKNOWN: _ClassVar[Access.WorkTree]
@@ -305,6 +305,18 @@ class Access(_message.Message):
     CHANGE_WRITE: Access.Change
     CHANGE_REMOVE: Access.Change
     CHANGE_RENAME: Access.Change
+    class Naming(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        NAMING_NONE: _ClassVar[Access.Naming]
+        NAMING_LOCATION: _ClassVar[Access.Naming]
+        NAMING_ID: _ClassVar[Access.Naming]
+        NAMING_KEY: _ClassVar[Access.Naming]
+        NAMING_ENTITY: _ClassVar[Access.Naming]
+    NAMING_NONE: Access.Naming
+    NAMING_LOCATION: Access.Naming
+    NAMING_ID: Access.Naming
+    NAMING_KEY: Access.Naming
+    NAMING_ENTITY: Access.Naming
     PATH_FIELD_NUMBER: _ClassVar[int]
     REPO_FIELD_NUMBER: _ClassVar[int]
     COMMIT_FIELD_NUMBER: _ClassVar[int]
@@ -328,6 +340,8 @@ class Access(_message.Message):
     DESCRIBES_TOOLS_FIELD_NUMBER: _ClassVar[int]
     LINES_FIELD_NUMBER: _ClassVar[int]
     MOVED_BY_GIT_FIELD_NUMBER: _ClassVar[int]
+    SERVER_FIELD_NUMBER: _ClassVar[int]
+    NAMING_FIELD_NUMBER: _ClassVar[int]
     path: str
     repo: str
     commit: str
@@ -351,7 +365,9 @@ class Access(_message.Message):
     describes_tools: bool
     lines: AddedLines
     moved_by_git: bool
-    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ..., result_digest: _Optional[_Union[Digest, _Mapping]] = ..., describes_tools: bool = ..., lines: _Optional[_Union[AddedLines, _Mapping]] = ..., moved_by_git: bool = ...) -> None: ...
+    server: str
+    naming: Access.Naming
+    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ..., result_digest: _Optional[_Union[Digest, _Mapping]] = ..., describes_tools: bool = ..., lines: _Optional[_Union[AddedLines, _Mapping]] = ..., moved_by_git: bool = ..., server: _Optional[str] = ..., naming: _Optional[_Union[Access.Naming, str]] = ...) -> None: ...
 
 class AddedLines(_message.Message):
     __slots__ = ("hunks", "maybe_older", "write", "maybe_more")
