@@ -25,7 +25,7 @@ LARGE = 10 * SMALL
 
 FILTERS = (
     *("taint=external", "taint=none", "taint=secret", "flag=incomplete", "flag=denied"),
-    *("user=usr_7", "user=nobody", "principal=nobody", "owner=nobody", "search=task", "search=nothing"),
+    *("user=usr_0", "user=nobody", "principal=nobody", "owner=nobody", "search=task", "search=nothing"),
 )
 GROWING = {
     f"`explain {MEMORY}`": f"/api/v1/explain?target={MEMORY}",

@@ -17,7 +17,7 @@ from tests.processor.provenance.influence_model import PAGES, Model, depth_of, r
 from tests.support.histories import History, names
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 11])
 def test_every_answer_is_the_models(any_config, tmp_path, seed):
     chance = random.Random(f"{seed} {bool(any_config.store)}")
     runs = random_history(chance, 160)

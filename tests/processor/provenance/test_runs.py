@@ -4,7 +4,7 @@ import pytest
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import format_time
-from flight_recorder_proto.record_pb2 import KIND_READS, SENSITIVITY_PRIVATE, Erasable
+from flight_recorder_proto.record_pb2 import KIND_READS, SENSITIVITY_PRIVATE, Call, Erasable
 from tests.support.histories import PAGE, names
 from tests.support.otlp import ingest, span
 
@@ -96,3 +96,22 @@ def test_taint_is_inherited_and_the_rule_of_two_needs_an_act_after_both(history)
 def test_a_bad_filter_is_named(history, fields, message):
     with pytest.raises(BadInput, match=message):
         history.runs(**fields)
+
+
+def test_taint_is_taken_back_when_an_announced_write_turns_out_not_to_have_happened(history):
+    """Even from two runs that feed each other, and would each vouch for the other's."""
+    fetcher = history.run("fetcher")
+    fetcher.read(PAGE)
+    intent = fetcher.intend("notes.md")
+    with history.run("parent") as parent:
+        parent.read("notes.md")
+        with history.run("child", parent_run="parent") as child:
+            child.write("out.md", "the result")
+    with history.run("reader") as run:
+        run.read("out.md", "the result")
+    history.summarise()
+    assert names(history.runs(taint="external").runs) == ["reader", "child", "parent", "fetcher"]
+    fetcher.conclude(intent, result=Call.RESULT_REFUSED)
+    for _ in ("in memory", "stored"):
+        assert names(history.runs(taint="external").runs) == names(history.impact(PAGE).runs) == ["fetcher"]
+        history.summarise()

@@ -2,7 +2,7 @@
 
     R run id                      the summary
     C channel                     the channel
-    O channel, position, run id   the run has an outlet there
+    O channel, position, run id   the run has an outlet there, and the channel has others
     I channel, until, run id      the run has an inlet there
     L label, start, run id, ...   the run is listed under that label (see `labels`)
     G kind of gap, ..., run id    the run has such a gap
@@ -88,7 +88,7 @@ class InfluenceGraph:
     ) -> Iterator[tuple[bytes, Summary, Outlet]]:
         """Those of a channel whose positions are from `low` to `high`, with their runs."""
         channel = self.channel(name)
-        if channel is None or channel.earliest > high or low > high:
+        if channel is None or not channel.count or channel.earliest > high or low > high:
             return
         keys: Iterable[bytes]
         if channel.count == 1:
@@ -129,17 +129,36 @@ class InfluenceGraph:
         """Its outlets and inlets can be found at once. The marks of its channels are left as they are."""
         self.touch(run)
         old, self._runs[run] = self._runs[run], summary
-        self.rows.change_keys(_port_keys(run, old), _port_keys(run, summary))
-        before, after = (set(each.outlets) if each else set() for each in (old, summary))
-        for outlet in before ^ after:
-            channel = self.touch_channel(outlet.channel)
-            channel.count += 1 if outlet in after else -1
-            channel.runs_xor = (int.from_bytes(channel.runs_xor) ^ int.from_bytes(run)).to_bytes(ID_BYTES)
-            channel.earliest = min(channel.earliest, outlet.position)
-        for outlet in before - after:
-            if (channel := self.touch_channel(outlet.channel)).earliest == outlet.position:
-                first = next(self.rows.scan(_OUTLETS + outlet.channel), None) if channel.count else None
-                channel.earliest = int.from_bytes(first[:8]) if first else LAST_ORDINAL
+        self.rows.change_keys(_inlet_keys(run, old), _inlet_keys(run, summary))
+        before, after = _places(old), _places(summary)
+        for name, position in before - after:
+            self._remove_outlet(name, position, run)
+        for name, position in after - before:
+            self._add_outlet(name, position, run)
+
+    def _add_outlet(self, name: bytes, position: int, run: bytes) -> None:
+        channel = self.touch_channel(name)
+        if channel.count:
+            keys = [
+                ordinal(position) + run,
+                *[ordinal(channel.earliest) + channel.runs_xor] * (channel.count == 1),
+            ]
+            self.rows.change_keys(set(), {(_OUTLETS + name, key) for key in keys})
+        channel.count, channel.earliest = channel.count + 1, min(channel.earliest, position)
+        channel.runs_xor = _xor(channel.runs_xor, run)
+
+    def _remove_outlet(self, name: bytes, position: int, run: bytes) -> None:
+        channel, group = self.touch_channel(name), _OUTLETS + name
+        channel.count, channel.runs_xor = channel.count - 1, _xor(channel.runs_xor, run)
+        channel.earliest = LAST_ORDINAL
+        if channel.count:
+            self.rows.change_keys({(group, ordinal(position) + run)}, set())
+            first = next(self.rows.scan(group), None)
+            if first is None:
+                raise _damaged()
+            channel.earliest = int.from_bytes(first[:8])
+            if channel.count == 1:
+                self.rows.change_keys({(group, first)}, set())
 
     def flush(self) -> dict[bytes, Summary | None]:
         """Turns the changes into rows. Returns the runs that were touched."""
@@ -159,11 +178,17 @@ class InfluenceGraph:
         return touched
 
 
-def _port_keys(run: bytes, summary: Summary | None) -> set[tuple[bytes, bytes]]:
-    if summary is None:
-        return set()
-    keys = {(_OUTLETS + outlet.channel, ordinal(outlet.position) + run) for outlet in summary.outlets}
-    return keys | {(_INLETS + inlet.channel, ordinal(inlet.until) + run) for _, inlet in summary.inlets()}
+def _inlet_keys(run: bytes, summary: Summary | None) -> set[tuple[bytes, bytes]]:
+    inlets = summary.inlets() if summary else ()
+    return {(_INLETS + inlet.channel, ordinal(inlet.until) + run) for _, inlet in inlets}
+
+
+def _places(summary: Summary | None) -> set[tuple[bytes, int]]:
+    return {(outlet.channel, outlet.position) for outlet in summary.outlets} if summary else set()
+
+
+def _xor(first: bytes, second: bytes) -> bytes:
+    return (int.from_bytes(first) ^ int.from_bytes(second)).to_bytes(ID_BYTES)
 
 
 def read_summary(value: bytes) -> Summary:

@@ -231,6 +231,7 @@ class Channel(Struct, array_like=True):
     """Enough to tell what an inlet takes in, however many outlets there are."""
 
     count: int = 0
+    """Of its outlets. Those of one run at one position count as one."""
     earliest: int = LAST_ORDINAL
     """The lowest position of an outlet."""
     runs_xor: bytes = bytes(ID_BYTES)
