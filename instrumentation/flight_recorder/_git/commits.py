@@ -1,16 +1,11 @@
 """What git says about a commit, before and after it is made. Git runs hooks at the top of the work tree."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from flight_recorder_client.base.text import identifier
-from flight_recorder_proto.git.diffs import ChangedFile, hash_files
 from flight_recorder_proto.git.repositories import Repository, find_repository
 from flight_recorder_proto.git.runner import Git
-from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
-
-_NOT_FILES = {"120000": "a symbolic link", "160000": "a submodule"}
 
 
 def hook_git() -> Git:
@@ -47,21 +42,6 @@ def replayed_commit(repository: Repository) -> list[str]:
 def comment_prefix() -> str:
     prefix = os.fsdecode(hook_git().run("config", "core.commentChar", allowed=(0, 1))).strip()
     return "#" if prefix in ("", "auto") else prefix
-
-
-def hashed_writes(files: list[ChangedFile], commit: str) -> Iterator[Access]:
-    contents = hash_files(hook_git(), (file.after for file in files))
-    for file in files:
-        write = Access(path=file.path, commit=commit, origin=ORIGIN_OBSERVED, renamed_from=file.renamed_from)
-        if file.renamed_from:
-            write.change = Access.CHANGE_RENAME
-        if not file.after.exists:
-            write.change = Access.CHANGE_REMOVE
-        elif content := contents.get(file.after):
-            write.sha256, write.size = content.sha256, content.size
-        else:
-            write.unhashed = _NOT_FILES.get(file.after.mode, "missing from this clone")
-        yield write
 
 
 def _text(path: Path) -> str:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from flight_recorder_client.runs.session_notes import GEMINI_VARIABLE, NOTES_FOLDER, SESSION_VARIABLES
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_proto.git.runner import Git, GitError
 
@@ -31,7 +32,8 @@ earlier="$(dirname "$0")"/../{kept}
 """
 _BEFORE_BODY = """\
 if [ -x "$earlier" ]; then "$earlier" "$@" || exit; fi
-[ -n "$FLIGHT_RECORDER_RUN" ] || exit 0
+in_session() {{ [ -n "{variables}" ] && [ -d "$(git rev-parse --git-dir)/{notes}" ]; }}
+[ -n "$FLIGHT_RECORDER_RUN" ] || in_session || exit 0
 """
 # Only an editor can have changed the message since prepare-commit-msg.
 _UNEDITED = """\
@@ -133,7 +135,15 @@ def _stub(name: str, kept_folder: str) -> str:
     )
     body = _AFTER_BODY if name in _AFTER else _BEFORE_BODY + _UNEDITED * (name == "commit-msg") + _START
     kept = shlex.quote(f"{kept_folder}/{name}")
-    return (_HEAD + body).format(mark=_MARK, kept=kept, python=shlex.quote(sys.executable), command=command)
+    variables = "".join(f"${name}" for name in (*SESSION_VARIABLES, GEMINI_VARIABLE))
+    return (_HEAD + body).format(
+        mark=_MARK,
+        kept=kept,
+        python=shlex.quote(sys.executable),
+        command=command,
+        variables=variables,
+        notes=NOTES_FOLDER,
+    )
 
 
 def _is_stub(path: Path) -> bool:

@@ -17,6 +17,7 @@ COMMANDS = {
     "demo": "demo:demo",
     "serve": "serve:serve",
     "run": "run:run",
+    "hooks": "hooks:app",
     "import": "import_files:import_files",
     "runs": "runs:runs",
     "manifest": "manifest:manifest",

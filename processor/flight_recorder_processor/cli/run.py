@@ -55,10 +55,10 @@ def run(
         os.environ["FLIGHT_RECORDER_WATCH"] = watch
     own_python = _python_of(command)
     python = own_python or sys.executable
-    url = os.environ.get("FLIGHT_RECORDER_URL", "").rstrip("/") or _local_recorder(config, data)
+    url = os.environ.get("FLIGHT_RECORDER_URL", "").rstrip("/") or local_recorder(config, data)
     token = os.environ.get("FLIGHT_RECORDER_TOKEN", "").strip()
     environment = {**os.environ, "FLIGHT_RECORDER_URL": url, **_span_variables(url, token)}
-    _check_recorder(url, token)
+    check_recorder(url, token)
     if _check_agent_side(python, environment):
         environment |= _process_run().to_environment()
     if own_python is None:
@@ -120,7 +120,7 @@ def _shebang(program: str) -> list[str]:
     return words
 
 
-def _local_recorder(config: Path | None, data: Path | None) -> str:
+def local_recorder(config: Path | None, data: Path | None) -> str:
     folder = load_config(config, data).data
     if server := running_server(folder):
         return str(server["http"])
@@ -172,7 +172,7 @@ def _check_agent_side(python: str, environment: dict[str, str]) -> bool:
     return bool(report.get("process_run"))
 
 
-def _check_recorder(url: str, token: str) -> None:
+def check_recorder(url: str, token: str) -> None:
     """An empty batch passes the same checks as facts do, and appends nothing."""
     headers = {"Content-Type": _PROTOBUF} | ({"Authorization": f"Bearer {token}"} if token else {})
     try:

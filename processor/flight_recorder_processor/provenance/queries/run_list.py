@@ -20,6 +20,7 @@ from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.people import spellings_of
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_proto.privacy.sessions import session_run_id
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITIES
 
 _CURSOR = b"a"
@@ -79,6 +80,7 @@ class _Listing:
     def __init__(self, index: RunIndex, wanted: RunFilter, digest_key: DigestKey | None) -> None:
         self._index, self._wanted = index, wanted
         self._texts = {text.casefold() for text in spellings_of(wanted.search, digest_key)}
+        self._texts |= {session_run_id(wanted.search.strip())} if wanted.search else set()
         choices: dict[str, list[str]] = {
             "flag": [wanted.flag] if wanted.flag else [],
             "user": spellings_of(wanted.user, digest_key),
