@@ -17,14 +17,13 @@ from flight_recorder_proto.privacy.sessions import session_run_id
 from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id, parse_manifest_id
 
 NOTES_FOLDER = "flight-recorder-sessions"
+# Gemini CLI has none, and turns git's hooks off in its shell.
 SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID")
-# Gemini CLI tells a command only that it is Gemini CLI's.
-GEMINI_VARIABLE = "GEMINI_CLI"
 
 
 def leave(repository: Repository, run: Run) -> Path:
     claims = run.provenance
-    note = Path(repository.git_dir, NOTES_FOLDER, f"{claims.agent}.{run.id}.{os.urandom(4).hex()}")
+    note = Path(repository.git_dir, NOTES_FOLDER, f"{run.id}.{os.urandom(4).hex()}")
     with suppress(OSError):
         note.parent.mkdir(exist_ok=True)
         note.write_text(
@@ -41,8 +40,7 @@ def remove(note: Path) -> None:
 
 def trailers_for(repository: Repository, environ: Mapping[str, str] = os.environ) -> Trailers | None:
     """None unless this process is part of exactly one session's command."""
-    patterns = [f"*.{session_run_id(environ[name])}.*" for name in SESSION_VARIABLES if environ.get(name)]
-    patterns += ["gemini.*"] if environ.get(GEMINI_VARIABLE) else []
+    patterns = [f"{session_run_id(environ[name])}.*" for name in SESSION_VARIABLES if environ.get(name)]
     found = set()
     for note in (note for each in patterns for note in Path(repository.git_dir, NOTES_FOLDER).glob(each)):
         with suppress(OSError, ValueError, TypeError):

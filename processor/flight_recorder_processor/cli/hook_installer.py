@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from flight_recorder_client.runs.session_notes import GEMINI_VARIABLE, NOTES_FOLDER, SESSION_VARIABLES
+from flight_recorder_client.runs.session_notes import NOTES_FOLDER, SESSION_VARIABLES
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_proto.git.runner import Git, GitError
 
@@ -135,7 +135,7 @@ def _stub(name: str, kept_folder: str) -> str:
     )
     body = _AFTER_BODY if name in _AFTER else _BEFORE_BODY + _UNEDITED * (name == "commit-msg") + _START
     kept = shlex.quote(f"{kept_folder}/{name}")
-    variables = "".join(f"${name}" for name in (*SESSION_VARIABLES, GEMINI_VARIABLE))
+    variables = "".join(f"${name}" for name in SESSION_VARIABLES)
     return (_HEAD + body).format(
         mark=_MARK,
         kept=kept,
