@@ -58,7 +58,9 @@ def follow(
     tracked.takes_input = takes_input
     if report:
         tracked.was_started_by_call = True
-        tracked.tree.when_many = partial(_report_early, tracked, report)
+        tracked.tree.when_many = partial(
+            reporter.report_events, [report], is_open=lambda: tracked.tree.when_many
+        )
         report.before_end.append(partial(_end_own, tracked, report))
     else:
         _keep(tracked)
@@ -73,12 +75,6 @@ def call_opened(
     }
     _open[report] = _OpenCall(time.time_ns(), counts, when_used, is_accounted_for)
     report.before_end.append(partial(_end_lasting, report))
-
-
-def _report_early(tracked: _Tracked, report: WatchReport) -> None:
-    with tracked.reporter.lock:
-        if tracked.tree.when_many:  # else its call has ended
-            tracked.reporter.report_events([report])
 
 
 def _end_own(tracked: _Tracked, report: WatchReport) -> None:

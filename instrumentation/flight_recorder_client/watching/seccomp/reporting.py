@@ -3,7 +3,7 @@
 import os
 import stat
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from flight_recorder_client.base.harmless import own_work, warn_once
@@ -27,26 +27,39 @@ class TreeReporter:
         self._pending: dict[str, FileChanging] = {}
         """By path: its state before the first change, and what has been done to it since."""
         self._connections: dict[tuple[str, int], messages.Connecting] = {}
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
 
     @property
     def has_changes(self) -> bool:
         return bool(self._pending)
 
-    def report_events(self, reports: Sequence[WatchReport], since: int = 0) -> None:
-        """What happened before `since` is passed over. Changes wait for `report_changes`."""
-        with self.lock, own_work:
-            while self.tree.events:
-                event = self.tree.events.popleft()
-                if isinstance(event, messages.Connecting) and len(self._connections) < MAX_CONNECTIONS:
-                    self._connections[event.address, event.port] = event
-                if getattr(event, "time", since) < since:
-                    continue
-                if isinstance(event, FileChanging):
-                    self._note(event)
-                else:
-                    for report in reports:
-                        _report(report, event)
+    def report_events(
+        self, reports: Sequence[WatchReport], since: int = 0, is_open: Callable[[], object] = lambda: True
+    ) -> None:
+        """What happened before `since` is passed over. Changes wait for `report_changes`.
+
+        A report takes its run's lock, which a call may hold as it ends, so ours is not held meanwhile. An
+        event stays queued until it is reported: two threads may both report it, but none can lose it.
+        """
+        events, event = self.tree.events, None
+        with own_work:
+            while True:
+                with self._lock:
+                    if not is_open():
+                        return
+                    if events and events[0] is event:
+                        events.popleft()
+                    if not events:
+                        return
+                    event = events[0]
+                    is_due = getattr(event, "time", since) >= since
+                    if isinstance(event, messages.Connecting) and len(self._connections) < MAX_CONNECTIONS:
+                        self._connections[event.address, event.port] = event
+                    elif isinstance(event, FileChanging) and is_due:
+                        self._note(event)
+                        events.popleft()
+                for report in reports if is_due else ():
+                    _report(report, event)
 
     def report_earlier_connections(self, report: WatchReport, began: int) -> None:
         """A long-lived process may still have them, and no event shows their use."""
@@ -56,7 +69,7 @@ class TreeReporter:
 
     def report_changes(self, reports: Sequence[WatchReport], *, is_running: bool, before: int = 0) -> None:
         """With `before`, later ones wait: the call that makes a change follows its event."""
-        with self.lock, own_work:
+        with self._lock, own_work:
             due = [each for each in self._pending.values() if not before or each.time < before]
             moved = {each.source: self._pending.get(each.source) for each in due if each.source}
             still_open = _open_for_writing({each.path for each in due}) if is_running and due else set()
