@@ -33,6 +33,9 @@ class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     KIND_ERASURE: _ClassVar[Kind]
     KIND_PRUNE: _ClassVar[Kind]
     KIND_ACCESS: _ClassVar[Kind]
+    KIND_SUSPECT: _ClassVar[Kind]
+    KIND_REVIEW: _ClassVar[Kind]
+    KIND_FINDING: _ClassVar[Kind]
 
 class Origin(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -73,6 +76,9 @@ KIND_MANIFEST: Kind
 KIND_ERASURE: Kind
 KIND_PRUNE: Kind
 KIND_ACCESS: Kind
+KIND_SUSPECT: Kind
+KIND_REVIEW: Kind
+KIND_FINDING: Kind
 ORIGIN_UNSPECIFIED: Origin
 ORIGIN_INFERRED: Origin
 ORIGIN_DECLARED: Origin
@@ -84,7 +90,7 @@ SENSITIVITY_PRIVATE: Sensitivity
 SENSITIVITY_SECRET: Sensitivity
 
 class Record(_message.Message):
-    __slots__ = ("seq", "time_unix_nano", "prev_hash", "owner", "source", "erasable_commitment", "conflict", "spooled", "kind", "run", "trace_id", "span_id", "parent_span_id", "start_time_unix_nano", "end_time_unix_nano", "fact_id", "provenance", "dialect", "call", "reads", "writes", "retrieval", "decision", "taint", "gaps", "read_manifest", "subject", "intent", "no_intent", "after_the_fact", "ends_run", "otlp", "commit", "lease", "status", "context", "preloads", "log_start", "day_seal", "key_rotation", "manifest", "erasure", "prune", "access")
+    __slots__ = ("seq", "time_unix_nano", "prev_hash", "owner", "source", "erasable_commitment", "conflict", "spooled", "kind", "run", "trace_id", "span_id", "parent_span_id", "start_time_unix_nano", "end_time_unix_nano", "fact_id", "provenance", "dialect", "call", "reads", "writes", "retrieval", "decision", "taint", "gaps", "read_manifest", "subject", "intent", "no_intent", "after_the_fact", "ends_run", "otlp", "commit", "lease", "status", "context", "preloads", "log_start", "day_seal", "key_rotation", "manifest", "erasure", "prune", "access", "suspect", "review", "finding")
     SEQ_FIELD_NUMBER: _ClassVar[int]
     TIME_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
     PREV_HASH_FIELD_NUMBER: _ClassVar[int]
@@ -129,6 +135,9 @@ class Record(_message.Message):
     ERASURE_FIELD_NUMBER: _ClassVar[int]
     PRUNE_FIELD_NUMBER: _ClassVar[int]
     ACCESS_FIELD_NUMBER: _ClassVar[int]
+    SUSPECT_FIELD_NUMBER: _ClassVar[int]
+    REVIEW_FIELD_NUMBER: _ClassVar[int]
+    FINDING_FIELD_NUMBER: _ClassVar[int]
     seq: int
     time_unix_nano: int
     prev_hash: bytes
@@ -173,7 +182,10 @@ class Record(_message.Message):
     erasure: Erasure
     prune: Prune
     access: AccessEvent
-    def __init__(self, seq: _Optional[int] = ..., time_unix_nano: _Optional[int] = ..., prev_hash: _Optional[bytes] = ..., owner: _Optional[str] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., erasable_commitment: _Optional[bytes] = ..., conflict: bool = ..., spooled: bool = ..., kind: _Optional[_Union[Kind, str]] = ..., run: _Optional[str] = ..., trace_id: _Optional[bytes] = ..., span_id: _Optional[bytes] = ..., parent_span_id: _Optional[bytes] = ..., start_time_unix_nano: _Optional[int] = ..., end_time_unix_nano: _Optional[int] = ..., fact_id: _Optional[_Union[FactId, _Mapping]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., dialect: _Optional[_Union[Dialect, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., reads: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., writes: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., retrieval: _Optional[_Union[Retrieval, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., taint: _Optional[_Union[Taint, _Mapping]] = ..., gaps: _Optional[_Iterable[_Union[Gap, _Mapping]]] = ..., read_manifest: _Optional[str] = ..., subject: _Optional[_Union[Access, _Mapping]] = ..., intent: _Optional[_Union[FactId, _Mapping]] = ..., no_intent: bool = ..., after_the_fact: bool = ..., ends_run: bool = ..., otlp: _Optional[_Union[Otlp, _Mapping]] = ..., commit: _Optional[_Union[Commit, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., context: _Optional[_Iterable[_Union[ContextItem, _Mapping]]] = ..., preloads: _Optional[_Iterable[_Union[Preload, _Mapping]]] = ..., log_start: _Optional[_Union[LogStart, _Mapping]] = ..., day_seal: _Optional[_Union[DaySeal, _Mapping]] = ..., key_rotation: _Optional[_Union[KeyRotation, _Mapping]] = ..., manifest: _Optional[_Union[ManifestSeal, _Mapping]] = ..., erasure: _Optional[_Union[Erasure, _Mapping]] = ..., prune: _Optional[_Union[Prune, _Mapping]] = ..., access: _Optional[_Union[AccessEvent, _Mapping]] = ...) -> None: ...
+    suspect: Suspect
+    review: Review
+    finding: Finding
+    def __init__(self, seq: _Optional[int] = ..., time_unix_nano: _Optional[int] = ..., prev_hash: _Optional[bytes] = ..., owner: _Optional[str] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., erasable_commitment: _Optional[bytes] = ..., conflict: bool = ..., spooled: bool = ..., kind: _Optional[_Union[Kind, str]] = ..., run: _Optional[str] = ..., trace_id: _Optional[bytes] = ..., span_id: _Optional[bytes] = ..., parent_span_id: _Optional[bytes] = ..., start_time_unix_nano: _Optional[int] = ..., end_time_unix_nano: _Optional[int] = ..., fact_id: _Optional[_Union[FactId, _Mapping]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., dialect: _Optional[_Union[Dialect, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., reads: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., writes: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., retrieval: _Optional[_Union[Retrieval, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., taint: _Optional[_Union[Taint, _Mapping]] = ..., gaps: _Optional[_Iterable[_Union[Gap, _Mapping]]] = ..., read_manifest: _Optional[str] = ..., subject: _Optional[_Union[Access, _Mapping]] = ..., intent: _Optional[_Union[FactId, _Mapping]] = ..., no_intent: bool = ..., after_the_fact: bool = ..., ends_run: bool = ..., otlp: _Optional[_Union[Otlp, _Mapping]] = ..., commit: _Optional[_Union[Commit, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., context: _Optional[_Iterable[_Union[ContextItem, _Mapping]]] = ..., preloads: _Optional[_Iterable[_Union[Preload, _Mapping]]] = ..., log_start: _Optional[_Union[LogStart, _Mapping]] = ..., day_seal: _Optional[_Union[DaySeal, _Mapping]] = ..., key_rotation: _Optional[_Union[KeyRotation, _Mapping]] = ..., manifest: _Optional[_Union[ManifestSeal, _Mapping]] = ..., erasure: _Optional[_Union[Erasure, _Mapping]] = ..., prune: _Optional[_Union[Prune, _Mapping]] = ..., access: _Optional[_Union[AccessEvent, _Mapping]] = ..., suspect: _Optional[_Union[Suspect, _Mapping]] = ..., review: _Optional[_Union[Review, _Mapping]] = ..., finding: _Optional[_Union[Finding, _Mapping]] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("token", "owner")
@@ -288,7 +300,7 @@ class Call(_message.Message):
     def __init__(self, tool: _Optional[str] = ..., id: _Optional[str] = ..., effect: _Optional[_Union[Call.Effect, str]] = ..., effect_guessed: bool = ..., result: _Optional[_Union[Call.Result, str]] = ..., error_type: _Optional[str] = ..., arguments: _Optional[_Union[Digest, _Mapping]] = ..., has_facts: bool = ..., programs: _Optional[_Iterable[str]] = ..., mention: _Optional[_Union[Call.Mention, str]] = ..., occurrence: _Optional[int] = ...) -> None: ...
 
 class Access(_message.Message):
-    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest", "describes_tools", "lines", "moved_by_git", "server", "naming")
+    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest", "describes_tools", "lines", "moved_by_git", "server", "naming", "named")
     class WorkTree(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         WORK_TREE_UNKNOWN: _ClassVar[Access.WorkTree]
@@ -342,6 +354,7 @@ class Access(_message.Message):
     MOVED_BY_GIT_FIELD_NUMBER: _ClassVar[int]
     SERVER_FIELD_NUMBER: _ClassVar[int]
     NAMING_FIELD_NUMBER: _ClassVar[int]
+    NAMED_FIELD_NUMBER: _ClassVar[int]
     path: str
     repo: str
     commit: str
@@ -367,7 +380,8 @@ class Access(_message.Message):
     moved_by_git: bool
     server: str
     naming: Access.Naming
-    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ..., result_digest: _Optional[_Union[Digest, _Mapping]] = ..., describes_tools: bool = ..., lines: _Optional[_Union[AddedLines, _Mapping]] = ..., moved_by_git: bool = ..., server: _Optional[str] = ..., naming: _Optional[_Union[Access.Naming, str]] = ...) -> None: ...
+    named: bool
+    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ..., result_digest: _Optional[_Union[Digest, _Mapping]] = ..., describes_tools: bool = ..., lines: _Optional[_Union[AddedLines, _Mapping]] = ..., moved_by_git: bool = ..., server: _Optional[str] = ..., naming: _Optional[_Union[Access.Naming, str]] = ..., named: bool = ...) -> None: ...
 
 class AddedLines(_message.Message):
     __slots__ = ("hunks", "maybe_older", "write", "maybe_more")
@@ -663,6 +677,84 @@ class AccessEvent(_message.Message):
     delegates: bool
     detail: str
     def __init__(self, action: _Optional[str] = ..., target: _Optional[str] = ..., role: _Optional[str] = ..., owner: _Optional[str] = ..., expires_unix_nano: _Optional[int] = ..., delegates: bool = ..., detail: _Optional[str] = ...) -> None: ...
+
+class Suspect(_message.Message):
+    __slots__ = ("marked_unix_nano", "target", "patterns", "removed")
+    MARKED_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    PATTERNS_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_FIELD_NUMBER: _ClassVar[int]
+    marked_unix_nano: int
+    target: str
+    patterns: _containers.RepeatedCompositeFieldContainer[SourcePattern]
+    removed: bool
+    def __init__(self, marked_unix_nano: _Optional[int] = ..., target: _Optional[str] = ..., patterns: _Optional[_Iterable[_Union[SourcePattern, _Mapping]]] = ..., removed: bool = ...) -> None: ...
+
+class SourcePattern(_message.Message):
+    __slots__ = ("fit", "name", "repos", "identities", "sha256")
+    class Fit(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        FIT_WHOLE: _ClassVar[SourcePattern.Fit]
+        FIT_START: _ClassVar[SourcePattern.Fit]
+        FIT_IDENTITY: _ClassVar[SourcePattern.Fit]
+        FIT_TRACKED: _ClassVar[SourcePattern.Fit]
+        FIT_CONTENT: _ClassVar[SourcePattern.Fit]
+    FIT_WHOLE: SourcePattern.Fit
+    FIT_START: SourcePattern.Fit
+    FIT_IDENTITY: SourcePattern.Fit
+    FIT_TRACKED: SourcePattern.Fit
+    FIT_CONTENT: SourcePattern.Fit
+    FIT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    REPOS_FIELD_NUMBER: _ClassVar[int]
+    IDENTITIES_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    fit: SourcePattern.Fit
+    name: str
+    repos: _containers.RepeatedScalarFieldContainer[str]
+    identities: _containers.RepeatedScalarFieldContainer[bytes]
+    sha256: bytes
+    def __init__(self, fit: _Optional[_Union[SourcePattern.Fit, str]] = ..., name: _Optional[str] = ..., repos: _Optional[_Iterable[str]] = ..., identities: _Optional[_Iterable[bytes]] = ..., sha256: _Optional[bytes] = ...) -> None: ...
+
+class Review(_message.Message):
+    __slots__ = ("made_unix_nano", "until_unix_nano", "sha256", "path", "withdrawn")
+    MADE_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
+    made_unix_nano: int
+    until_unix_nano: int
+    sha256: bytes
+    path: str
+    withdrawn: bool
+    def __init__(self, made_unix_nano: _Optional[int] = ..., until_unix_nano: _Optional[int] = ..., sha256: _Optional[bytes] = ..., path: _Optional[str] = ..., withdrawn: bool = ...) -> None: ...
+
+class Finding(_message.Message):
+    __slots__ = ("id", "rule", "severity", "sources", "secret", "action", "suspect_unix_nano", "rests_on_unix_nano", "link", "runs", "summed_up_in")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    SEVERITY_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    SECRET_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    SUSPECT_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
+    RESTS_ON_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
+    LINK_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    SUMMED_UP_IN_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    rule: str
+    severity: str
+    sources: _containers.RepeatedScalarFieldContainer[str]
+    secret: str
+    action: str
+    suspect_unix_nano: int
+    rests_on_unix_nano: int
+    link: str
+    runs: int
+    summed_up_in: str
+    def __init__(self, id: _Optional[str] = ..., rule: _Optional[str] = ..., severity: _Optional[str] = ..., sources: _Optional[_Iterable[str]] = ..., secret: _Optional[str] = ..., action: _Optional[str] = ..., suspect_unix_nano: _Optional[int] = ..., rests_on_unix_nano: _Optional[int] = ..., link: _Optional[str] = ..., runs: _Optional[int] = ..., summed_up_in: _Optional[str] = ...) -> None: ...
 
 class SeqRanges(_message.Message):
     __slots__ = ("log", "bounds")
