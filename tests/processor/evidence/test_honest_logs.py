@@ -39,8 +39,8 @@ from tests.support.evidence import (
 
 CRASH = """
 import os, sys, pathlib
-from flight_recorder_processor.config import load_config
-from flight_recorder_processor.recorder import open_recorder
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from tests.support.evidence import read_entry
 with open_recorder(load_config(data=pathlib.Path(sys.argv[1]))) as recorder:
     recorder.writer.append([read_entry("run_last", counter) for counter in range(7)])

@@ -27,6 +27,8 @@ PAGE = "https://example.com/poisoned"
 PLACEMENT = {"log", "seq", "record", "records", "hash", "seal", "recorded", "received", "next", "cursor"}
 # So does whether a span arrived after its run was sealed, which each store does on a timer of its own.
 PLACEMENT |= {"late"}
+# Each deployment has a digest key of its own.
+PLACEMENT |= {"result_digest"}
 
 
 @pytest.fixture(scope="module")
