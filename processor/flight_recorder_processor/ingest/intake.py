@@ -14,6 +14,7 @@ from flight_recorder_processor.base.errors import TooLarge
 from flight_recorder_processor.ingest import metrics
 from flight_recorder_processor.ingest.admission import Lane
 from flight_recorder_processor.ingest.filters.facts import FactFilter, fact_id_of, split_facts
+from flight_recorder_processor.ingest.filters.message_calls import MessageBatch
 from flight_recorder_processor.ingest.filters.telemetry import TelemetryFilter
 from flight_recorder_processor.ingest.otlp.from_json import parse_json, read_json
 from flight_recorder_processor.ingest.otlp.from_protobuf import count_points, read_protobuf
@@ -79,7 +80,8 @@ class Intake:
                 outcome.metric_points += points
                 metrics.METRIC_POINTS_DROPPED.inc(points)
             return
-        filtered = self._filter_groups(signal, caller, groups)
+        batch = MessageBatch(caller.owner)
+        filtered = self._filter_groups(signal, caller, groups, batch)
         while part := list(islice(filtered, _ITEMS_PER_APPEND)):
             receipts = self._append(signal, caller, [entry for entry, _, _ in part])
             for (entry, notable, outcome), receipt in zip(part, receipts, strict=True):
@@ -89,6 +91,7 @@ class Intake:
                 outcome.accepted += 1
                 if notable is not None:
                     self._tally.count(notable, entry.owner)
+            self._append_calls_in_messages(batch, caller)
 
     def accept_facts(self, caller: Caller, body: bytes, *, arrived: float) -> FactReceipts:
         """Every fact is either durable or refused for good. `arrived` is a `perf_counter` time."""
@@ -118,7 +121,7 @@ class Intake:
             )
 
     def _filter_groups(
-        self, signal: Signal, caller: Caller, groups: Iterable[tuple[Group, Outcome]]
+        self, signal: Signal, caller: Caller, groups: Iterable[tuple[Group, Outcome]], batch: MessageBatch
     ) -> Iterator[tuple[NewRecord, Record | None, Outcome]]:
         """Each item's entry, with its record if that could count as tainted or denied."""
         filter_item = self._telemetry.filter_span if signal == "traces" else self._telemetry.filter_log
@@ -133,12 +136,19 @@ class Intake:
                     _reject(signal, outcome, item)
                     continue
                 try:
-                    entry, record = filter_item(item, emitter, caller)
+                    entry, record = filter_item(item, emitter, caller, batch)
                 except Exception as error:
                     _reject(signal, outcome, error)
                 else:
                     notable = record.HasField("taint") or record.HasField("decision") or record.writes
                     yield entry, record if notable else None, outcome
+
+    def _append_calls_in_messages(self, batch: MessageBatch, caller: Caller) -> None:
+        """These are not the sender's items, so no count includes them."""
+        entries = self._telemetry.calls_in_messages(batch, caller)
+        while part := list(islice(entries, _ITEMS_PER_APPEND)):
+            self._recorder.writer.append(part, caller)
+        self._telemetry.remember(batch)
 
     def _append(self, signal: str, caller: Caller, entries: list[NewRecord]) -> list[Receipt]:
         receipts = self._recorder.writer.append(entries, caller)

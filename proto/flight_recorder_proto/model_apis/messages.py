@@ -43,7 +43,7 @@ def read_messages(given: object, role: Role = "user") -> Iterator[Message]:
     for message in listed(given):
         if not isinstance(message, dict):
             yield Message(role, (text_of(message),))
-        elif result := _result(message):
+        elif result := result_in(message):
             yield result
         elif message.get("type") == "item_reference":
             yield Message(role, held="item_reference")
@@ -90,7 +90,7 @@ def _spoken(message: Json, role: Role | None) -> Iterator[Message]:
     role = role or _ROLES.get(str(message.get("role")), "user")
     blocks = []
     for block in listed(field(message, "content", "parts")):
-        if isinstance(block, dict) and (result := _result(block)):
+        if isinstance(block, dict) and (result := result_in(block)):
             yield result
         else:
             blocks.append(block)
@@ -103,7 +103,7 @@ def _spoken(message: Json, role: Role | None) -> Iterator[Message]:
         yield _message(role, blocks)
 
 
-def _result(block: Json) -> Message | None:
+def result_in(block: Json) -> Message | None:
     kind = str(block.get("type"))
     if kind == "tool_result":
         content = listed(block.get("content"))

@@ -21,5 +21,6 @@ LOST_EVENTS = "more file events than could be followed"
 TOO_MANY_FOLDERS = "too many folders to watch"
 
 
+# The details of gaps that close once a tool span or a fact of the same run reports a call.
 CALLS_IN_MESSAGES = "only the model's messages show its tool calls"
-"""The detail of a gap that closes once a record of the same run reports a call."""
+NO_MESSAGES = "the model's messages were not sent, and no span shows a tool call"

@@ -21,6 +21,8 @@ class TelemetryItem:
     dropped: int = 0
     failed: bool = False
     events: Sequence[Event] = ()
+    body: Any = None
+    """A log record's."""
 
 
 @dataclass(slots=True)

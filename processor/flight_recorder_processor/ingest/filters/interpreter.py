@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from flight_recorder_processor.ingest.dialects import LOG_DIALECTS, SPAN_DIALECTS
 from flight_recorder_processor.ingest.dialects.failures import is_marked_failed
-from flight_recorder_processor.ingest.dialects.model_spans import shows_tool_use
+from flight_recorder_processor.ingest.dialects.model_spans import exchange_in_event, exchange_in_span
 from flight_recorder_processor.ingest.dialects.steps import (
     Dialect,
+    Event,
     Permission,
     ReportedCall,
     ReportedMemoryChange,
@@ -17,6 +18,7 @@ from flight_recorder_processor.ingest.dialects.steps import (
 )
 from flight_recorder_processor.ingest.filters.attributes import is_word
 from flight_recorder_processor.ingest.filters.declared import declared_accesses
+from flight_recorder_processor.ingest.filters.message_calls import MessageBatch, MessageCalls
 from flight_recorder_processor.ingest.filters.searches import record_search, store_uri
 from flight_recorder_processor.ingest.filters.tool_calls import CallReader, taint_by_reads
 from flight_recorder_processor.privacy.policy import Privacy, is_withheld
@@ -24,9 +26,9 @@ from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Call, Gap,
 from flight_recorder_proto.tools.arguments import query_in, read_arguments
 from flight_recorder_proto.tools.rules import ToolRule
 from flight_recorder_proto.tools.search_results import read_hits
-from flight_recorder_proto.tools.values import text_of
+from flight_recorder_proto.tools.values import structured, text_of
 from flight_recorder_proto.vocabulary import attributes, semconv
-from flight_recorder_proto.vocabulary.gap_scopes import CALLS_IN_MESSAGES
+from flight_recorder_proto.vocabulary.gap_scopes import NO_MESSAGES
 
 _EFFECTS = {
     "read": Call.EFFECT_READ,
@@ -44,8 +46,9 @@ class Interpreter:
     def __init__(self, privacy: Privacy, tools: Mapping[str, ToolRule]) -> None:
         self._privacy = privacy
         self._calls = CallReader(privacy, tools)
+        self.message_calls = MessageCalls(self._calls)
 
-    def read_span(self, item: TelemetryItem, record: Record) -> bytes:
+    def read_span(self, item: TelemetryItem, record: Record, batch: MessageBatch) -> bytes:
         step = _find_step(
             item, _KEYLESS_DIALECTS if _DIALECT_KEYS.isdisjoint(item.values) else SPAN_DIALECTS, record
         )
@@ -53,14 +56,23 @@ class Interpreter:
         if item.dropped and not has_facts:
             record.gaps.add(reason=Gap.REASON_DROPPED_ATTRIBUTES)
         # Our own instrumentation stamps the taint on every span of its runs, and records their calls.
-        if step is None and attributes.TAINT_EXTERNAL not in item.values and shows_tool_use(item):
-            record.gaps.add(reason=Gap.REASON_UNOBSERVED, detail=CALLS_IN_MESSAGES)
-            record.dialect.name, record.dialect.version = "model", 1
+        if (
+            step is None
+            and attributes.TAINT_EXTERNAL not in item.values
+            and (exchange := exchange_in_span(item))
+        ):
+            if exchange.request is None:
+                record.gaps.add(reason=Gap.REASON_UNOBSERVED, detail=NO_MESSAGES)
+                record.dialect.name, record.dialect.version = "model", 2
+            if exchange.request or exchange.reply:
+                batch.add(record, exchange)
+        elif type(step) is ReportedCall:
+            batch.tool_spans.append(record)
         if step is None and _OWN_KEYS.isdisjoint(item.values):
             return b""
         return self._apply(step, item, record, has_facts=has_facts)
 
-    def read_log(self, item: TelemetryItem, record: Record) -> bytes:
+    def read_log(self, item: TelemetryItem, record: Record, batch: MessageBatch) -> bytes:
         step = _find_step(item, LOG_DIALECTS, record)
         if step is not None:
             # A coding agent's events have no trace: their session is the run.
@@ -70,6 +82,8 @@ class Interpreter:
                 record.run = f"run_{session.hex()}"
             if item.dropped:
                 record.gaps.add(reason=Gap.REASON_DROPPED_ATTRIBUTES)
+        elif item.name.startswith("gen_ai."):
+            _note_messages(item, record, batch)
         return self._apply(step, item, record, has_facts=False)
 
     def _apply(self, step: Step | None, item: TelemetryItem, record: Record, *, has_facts: bool) -> bytes:
@@ -150,6 +164,14 @@ class Interpreter:
             write.external = False
         if not record.dialect.name:
             record.dialect.name, record.dialect.version = "declared", 1
+
+
+def _note_messages(log: TelemetryItem, record: Record, batch: MessageBatch) -> None:
+    values = log.values | body if isinstance(body := structured(log.body), dict) else log.values
+    if (exchange := exchange_in_event(Event(log.name, values))) and any(exchange):
+        batch.add(record, exchange)
+        if exchange.request is not None:
+            record.dialect.name, record.dialect.version = "model", 2
 
 
 def _find_step(item: TelemetryItem, dialects: Sequence[Dialect], record: Record) -> Step | None:

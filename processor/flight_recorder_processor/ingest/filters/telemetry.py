@@ -1,7 +1,7 @@
 """Turns one span or log record into a Record: interpreted from what was sent, stored as filtered."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
@@ -12,6 +12,7 @@ from flight_recorder_processor.ingest.dialects.steps import Event, TelemetryItem
 from flight_recorder_processor.ingest.filters.attributes import AttributeFilter, is_word
 from flight_recorder_processor.ingest.filters.claims import join_claims
 from flight_recorder_processor.ingest.filters.interpreter import Interpreter
+from flight_recorder_processor.ingest.filters.message_calls import MessageBatch
 from flight_recorder_processor.ingest.otlp.wire import (
     MESSAGES,
     Group,
@@ -68,7 +69,9 @@ class TelemetryFilter:
             key, self._emitter(group), 2 * sum(map(len, key))
         )
 
-    def filter_span(self, raw: bytes, emitter: Emitter, caller: Caller) -> tuple[NewRecord, Record]:
+    def filter_span(
+        self, raw: bytes, emitter: Emitter, caller: Caller, batch: MessageBatch
+    ) -> tuple[NewRecord, Record]:
         span = _Span.FromString(raw)
         trace_id, span_id, parent_id = _ids_of(span)
         name, span.name = self._names.get(span.name) or self._span_name(span.name)
@@ -95,10 +98,12 @@ class TelemetryFilter:
         record.start_time_unix_nano = start = span.start_time_unix_nano
         record.end_time_unix_nano = max(start, span.end_time_unix_nano)
         record.otlp.span = span.SerializeToString()
-        erasable += self._interpreter.read_span(item, record)
+        erasable += self._interpreter.read_span(item, record, batch)
         return _entry(record, emitter.erasable + erasable, caller), record
 
-    def filter_log(self, raw: bytes, emitter: Emitter, caller: Caller) -> tuple[NewRecord, Record]:
+    def filter_log(
+        self, raw: bytes, emitter: Emitter, caller: Caller, batch: MessageBatch
+    ) -> tuple[NewRecord, Record]:
         log = _LogRecord.FromString(raw)
         # OTLP says to treat a log record with invalid ids as having none.
         if not is_valid_id(log.trace_id, _TRACE_ID_BYTES):
@@ -127,9 +132,17 @@ class TelemetryFilter:
         record.start_time_unix_nano = log.time_unix_nano or log.observed_time_unix_nano
         record.otlp.log = log.SerializeToString()
         erasable += self._interpreter.read_log(
-            TelemetryItem(name, values, dropped=log.dropped_attributes_count), record
+            TelemetryItem(name, values, dropped=log.dropped_attributes_count, body=body), record, batch
         )
         return _entry(record, emitter.erasable + erasable, caller), record
+
+    def calls_in_messages(self, batch: MessageBatch, caller: Caller) -> Iterator[NewRecord]:
+        for record, erasable in self._interpreter.message_calls.records_of(batch):
+            yield _entry(record, erasable, caller)
+
+    def remember(self, batch: MessageBatch) -> None:
+        """Once the records of `calls_in_messages` are durable, so that they are not made again."""
+        self._interpreter.message_calls.remember(batch)
 
     def _refuse_own(self, values: Mapping[str, Any]) -> None:
         if values.get(attributes.LOG) == self._origin:

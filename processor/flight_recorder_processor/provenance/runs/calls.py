@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+from flight_recorder_processor.provenance.runs.mentions import counted_mentions, is_mention
 from flight_recorder_processor.records.index_terms import start_of
 from flight_recorder_processor.store.stored import Stored
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Record
@@ -29,10 +30,12 @@ def distinct_reports(records: Sequence[Stored]) -> list[ReportedStep]:
     """Takes one owner's records, in any order."""
     reports: list[ReportedStep] = []
     by_identity: dict[Hashable, ReportedStep] = {}
-    calls = []
+    calls, mentions = [], []
     for stored in records:
         record = stored.record
-        if record.kind <= KIND_LOG and (record.HasField("call") or record.HasField("retrieval")):
+        if is_mention(record):
+            mentions.append(stored)
+        elif record.kind <= KIND_LOG and (record.HasField("call") or record.HasField("retrieval")):
             calls.append(stored)
         elif first := by_identity.get(identity := _identity(stored)):
             first.copies.append(stored)
@@ -45,6 +48,9 @@ def distinct_reports(records: Sequence[Stored]) -> list[ReportedStep]:
         if len(group) > 1:
             group.sort(key=_richness, reverse=True)
         reports.append(ReportedStep(group[0], group[1:], is_covered))
+    if mentions:
+        others = [stored.record for stored in records if not is_mention(stored.record)]
+        reports += map(ReportedStep, counted_mentions(mentions, others))
     return reports
 
 

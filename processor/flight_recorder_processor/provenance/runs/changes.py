@@ -96,6 +96,8 @@ class Written(NamedTuple):
 def status_of(record: Record) -> Status | None:
     """Other people's spans, and agents of earlier releases, report a pause as a failure."""
     status = _STATUSES.get(record.call.result)
+    if record.call.mention == Call.MENTION_ASKED:
+        return "unknown"
     return "awaiting_approval" if status == "failed" and is_pause(record.call.error_type) else status
 
 

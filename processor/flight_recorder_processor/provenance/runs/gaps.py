@@ -11,7 +11,13 @@ from flight_recorder_processor.provenance.runs.changes import cutoff_after
 from flight_recorder_processor.provenance.runs.stream_order import StreamOrder
 from flight_recorder_processor.records.index_terms import start_of
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_RUN_END, KIND_RUN_START, Call, Gap, Record
-from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, CALLS_IN_MESSAGES, GIT_HISTORY, GapScope
+from flight_recorder_proto.vocabulary.gap_scopes import (
+    ANYTHING,
+    CALLS_IN_MESSAGES,
+    GIT_HISTORY,
+    NO_MESSAGES,
+    GapScope,
+)
 
 PRUNED = "pruned"
 LOST_FACTS = "lost_facts"
@@ -41,14 +47,18 @@ def find_gaps(reports: Sequence[ReportedStep], pruned_until: int, order: StreamO
     """Oldest first. `pruned_until` is the midnight before which records were dropped, or 0."""
     gaps: list[ManifestGap] = []
     streams: dict[bytes, list[Record]] = defaultdict(list)
+    logged = {each.stored.record.span_id for each in reports if _has_messages(each.stored.record)}
     for report in reports:
         record = report.stored.record
         if record.gaps:
-            gaps += (gap._replace(time=order.placed(record, gap.time)) for gap in _stated(report))
+            stated = (
+                gap for gap in _stated(report) if gap.detail != NO_MESSAGES or record.span_id not in logged
+            )
+            gaps += (gap._replace(time=order.placed(record, gap.time)) for gap in stated)
         if record.kind > KIND_LOG and record.fact_id.stream:
             streams[record.fact_id.stream].append(record)
-    if gaps and (streams or any(report.stored.record.call.tool for report in reports)):
-        gaps = [gap for gap in gaps if gap.detail != CALLS_IN_MESSAGES]
+    if gaps and (streams or any(_reports_a_call(report.stored.record) for report in reports)):
+        gaps = [gap for gap in gaps if gap.detail not in (CALLS_IN_MESSAGES, NO_MESSAGES)]
     near_prune = bool(pruned_until) and any(
         report.stored.record.time_unix_nano < pruned_until + DAY for report in reports
     )
@@ -57,6 +67,15 @@ def find_gaps(reports: Sequence[ReportedStep], pruned_until: int, order: StreamO
     if not streams:
         gaps += _missing_without_facts(reports, pruned_until if near_prune else 0)
     return sorted(set(gaps))
+
+
+def _reports_a_call(record: Record) -> bool:
+    return bool(record.call.tool) and not record.call.mention
+
+
+def _has_messages(record: Record) -> bool:
+    """Whether it is a log record with the messages that its model span left out."""
+    return record.kind == KIND_LOG and record.dialect.name == "model"
 
 
 def _stated(report: ReportedStep) -> Iterator[ManifestGap]:

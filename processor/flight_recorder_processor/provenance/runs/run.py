@@ -62,7 +62,7 @@ class RecordedRun:
         self.feeding: list[Stored] = []
         """The records with reads, context or gaps, which a seal covers."""
         self._work: list[Record] = []
-        self._has_facts = self._states_gaps = False
+        self._has_facts = self._states_gaps = self._has_mentions = False
         # One pass, because the sealer does this for every record that arrives.
         for stored in records:
             record = stored.record
@@ -73,6 +73,8 @@ class RecordedRun:
                 self._work.append(record)
                 if kind > KIND_LOG or record.call.has_facts:
                     self._has_facts = True
+                elif kind == KIND_LOG and record.call.mention:
+                    self._has_mentions = True
                 if record.gaps:
                     self._states_gaps = True
                     self.feeding.append(stored)
@@ -126,7 +128,7 @@ class RecordedRun:
         """Oldest first."""
         reads = [read for stored in self.feeding for read in _counted_reads(stored, is_covered=False)]
         # Merging calls is costly, and changes nothing unless a name repeats or facts stand in for spans.
-        if self._has_facts or len({read.access.path for read in reads}) < len(reads):
+        if self._has_facts or self._has_mentions or len({read.access.path for read in reads}) < len(reads):
             telling = (report for report in self.reports if report.copies or report.stored.record.reads)
             reads = [read for report in telling for read in reads_of(report)]
         if self._has_facts:
