@@ -1,5 +1,6 @@
 """Opens a log for writing."""
 
+import math
 import secrets
 import time
 from collections.abc import Iterator
@@ -22,11 +23,11 @@ from flight_recorder_processor.writing.writer import Clock, Writer, start_log
 
 @contextmanager
 def open_recorder(
-    config: Config, *, create: bool = True, clock: Clock = time.time_ns, summarises: bool = True
+    config: Config, *, create: bool = True, clock: Clock = time.time_ns, summarising_seconds: float = math.inf
 ) -> Iterator[Recorder]:
     """Becomes the log's writer, and signs and indexes the log on the way out. Raises LogInUse.
 
-    A server does not `summarise` then: it has a job for that, and must stop in good time.
+    What is not summarised in `summarising_seconds` is left to the next writer; queries cover it.
     """
     keyring = Keyring(config.data)
     with (
@@ -53,8 +54,7 @@ def open_recorder(
             with suppress(RecorderError):
                 writer.checkpoint()
                 writer.indexer.catch_up()
-                if summarises:
-                    Summariser(store).catch_up()
+                Summariser(store).catch_up(seconds=summarising_seconds)
 
 
 def _open_store_beside(keyring: Keyring, config: Config, *, create: bool) -> Store:

@@ -32,6 +32,8 @@ logger = logging.getLogger(__name__)
 # An intent waits this long for the interpreter each time a bulk batch holds it. The default is 5 ms.
 _SWITCH_SECONDS = 0.0005
 _OPEN_FILES = 16_384
+# At shutdown.
+_SUMMARISING_SECONDS = 3
 
 
 def all_jobs(recorder: Recorder) -> list[Job]:
@@ -57,7 +59,7 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
     _allow_many_connections()
     http, grpc = Address.parse(config.http), Address.parse(config.grpc)
     with ExitStack() as stack:
-        recorder = stack.enter_context(open_recorder(config, summarises=False))
+        recorder = stack.enter_context(open_recorder(config, summarising_seconds=_SUMMARISING_SECONDS))
         authenticator = Authenticator(recorder)
         web = WebServer(build_app(recorder, authenticator), config)
         web.stop_on_signals()

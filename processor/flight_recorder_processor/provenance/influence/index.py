@@ -1,6 +1,7 @@
 """The run index: kept up beside the log, and brought up to the moment, in memory, by whoever asks."""
 
 import logging
+import math
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from flight_recorder_processor.base.budgets import Budget
 from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.base.cpu_turns import in_turn
 from flight_recorder_processor.base.errors import TooLarge, Unavailable
@@ -131,8 +133,9 @@ class Summariser:
     def job(self) -> Job:
         return Job("summaries", self._step_when_rested, _INTERVAL_SECONDS)
 
-    def catch_up(self, sizes: Mapping[Log, int] | None = None) -> None:
-        snapshot = Snapshot(self._store)
+    def catch_up(self, sizes: Mapping[Log, int] | None = None, seconds: float = math.inf) -> None:
+        """Raises Unavailable after `seconds`. The steps that it finished are kept."""
+        snapshot = Snapshot(self._store, budget=Budget(seconds))
         sizes = sizes or snapshot.sizes
         while self._step(snapshot, sizes):
             pass
