@@ -1,11 +1,20 @@
 """What git says about a commit, before and after it is made. Git runs hooks at the top of the work tree."""
 
 import os
+import re
 from pathlib import Path
 
 from flight_recorder_client.base.text import identifier
 from flight_recorder_proto.git.repositories import Repository, find_repository
 from flight_recorder_proto.git.runner import Git
+
+# A step may be abbreviated, and `fixup` and `merge` may have an option before the commit.
+_REPLAYING_STEP = re.compile(
+    r"\s*(?:p|pick|r|reword|e|edit|s|squash|(?:f|fixup)(?:\s+-[Cc])?|(?:m|merge)\s+-[Cc])\s+([0-9a-f]{4,64})\b"
+)
+_SCISSORS = re.compile(r"(?m)^(\S.*?) -{24} >8 -{24}$")
+# With `auto`, git takes one of these that the message does not use. Its help has lines of only that.
+_AUTO_COMMENT = re.compile(r"(?m)^[#;@!$%^&|:]$")
 
 
 def hook_git() -> Git:
@@ -32,16 +41,25 @@ def merged_heads(repository: Repository) -> list[str]:
 
 def replayed_commit(repository: Repository) -> list[str]:
     """The commit that a cherry-pick or a rebase is making again, if any."""
-    for name in ("CHERRY_PICK_HEAD", "rebase-apply/original-commit"):
-        if found := _text(Path(repository.git_dir, name)).split():
-            return found
-    step = _text(Path(repository.git_dir, "rebase-merge/done")).rstrip().rpartition("\n")[2].split()
-    return resolve(step[1]) if len(step) > 1 and step[0] in ("pick", "reword", "squash", "fixup") else []
+    # It is a ref, and so no file where refs are kept in reftables.
+    if picked := resolve("CHERRY_PICK_HEAD"):
+        return picked
+    if applied := _text(Path(repository.git_dir, "rebase-apply/original-commit")).split():
+        return applied
+    last_step = _text(Path(repository.git_dir, "rebase-merge/done")).rstrip().rpartition("\n")[2]
+    step = _REPLAYING_STEP.match(last_step)
+    return resolve(step[1]) if step else []
 
 
-def comment_prefix() -> str:
-    prefix = os.fsdecode(hook_git().run("config", "core.commentChar", allowed=(0, 1))).strip()
-    return "#" if prefix in ("", "auto") else prefix
+def comment_prefix(message: str) -> str:
+    """What starts the lines that git will strip from this message."""
+    if scissors := _SCISSORS.search(message):
+        return scissors[1]
+    # Only git knows whether it is new enough to heed `core.commentString`.
+    prefix = os.fsdecode(hook_git().run("stripspace", "--comment-lines", stdin=b"x\n")).removesuffix(" x\n")
+    settings = hook_git().run("config", "--get-regexp", r"^core\.comment(char|string)$", allowed=(0, 1))
+    chosen = _AUTO_COMMENT.findall(message) if settings.lower().endswith(b" auto\n") else []
+    return chosen[-1] if chosen else prefix
 
 
 def _text(path: Path) -> str:

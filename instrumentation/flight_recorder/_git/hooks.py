@@ -93,7 +93,7 @@ def _read_announced(file: Path, run: str) -> AnnouncedCommit | None:
 
 def _add_trailers(file: Path, trailers: Trailers, *, is_final: bool) -> None:
     message = file.read_bytes().decode(errors="surrogateescape")
-    comment = None if is_final and "-- >8 --" not in message else commits.comment_prefix()
+    comment = None if is_final and "-- >8 --" not in message else commits.comment_prefix(message)
     file.write_bytes(add_trailers(message, trailers, comment).encode(errors="surrogateescape"))
 
 

@@ -7,7 +7,8 @@
     Purpose: Update the rollback runbook
     Read-Manifest: rm_18dd0c5f0e6a1c00_run_c04e
 
-A message holds one such group for each run that made or rewrote the commit.
+A message holds one such group for each run that made or rewrote the commit. A long value
+goes on in indented lines, as git allows.
 """
 
 import re
@@ -18,6 +19,8 @@ from urllib.parse import quote, unquote
 from flight_recorder_proto.privacy.masking import mask_text
 
 MAX_TEXT_LENGTH = 300
+# commitlint allows 100, and `git merge --squash` indents the messages that it quotes by 4.
+MAX_COLUMNS = 96
 
 
 class Trailers(NamedTuple):
@@ -36,6 +39,7 @@ _KEYS = dict(
         strict=True,
     )
 )
+_IDS = ("run", "read_manifest")
 _FIELDS = {key.lower(): field for field, key in _KEYS.items()}
 # `git merge --squash` indents the messages that it quotes.
 _OURS = re.compile(rf"[ \t]*({'|'.join(_FIELDS)})[ \t]*:(.*)", re.IGNORECASE | re.ASCII)
@@ -44,13 +48,13 @@ _SCISSORS = " ------------------------ >8 ------------------------"
 
 
 def format_trailers(trailers: Trailers) -> list[str]:
-    """One masked line for each field that has a value. No value can start another line."""
+    """The masked lines of each field that has a value. No value can start another trailer."""
     run = mask_text(trailers.run)
     values = {field: _one_line(value) for field, value in trailers._asdict().items()}
-    values["run"] = quote(run, safe=":/+=,[]", errors="replace")
+    values["run"] = _quoted(run)
     # A manifest id spells out its run, so it would give away what masking hid.
     values["read_manifest"] = "".join(trailers.read_manifest.split()) if run == trailers.run else ""
-    return [f"{_KEYS[field]}: {value}" for field, value in values.items() if value]
+    return [line for field, value in values.items() if value for line in _folded(_KEYS[field], value)]
 
 
 def parse_trailers(message: str) -> list[Trailers]:
@@ -69,17 +73,39 @@ def add_trailers(message: str, trailers: Trailers, comment: str | None = "#") ->
     if all(not line.strip() or line.startswith("Signed-off-by: ") for line in text):
         return message
     group = format_trailers(trailers)
-    run = unquote(group[0].removeprefix("Run: "))
+    run = unquote(_quoted(mask_text(trailers.run)))
     older = {
         number
         for found, numbers in _groups(text)
         for number in numbers
-        if found.run == run and numbers[0] > 0 and not text[number][0].isspace()
+        if found.run == run and numbers[0] > 0 and not text[numbers[0]][0].isspace()
     }
     text = [line for number, line in enumerate(text) if number not in older]
     while not text[-1].strip():
         text.pop()
     return "\n".join([*text, *([] if _ends_in_trailers(text) else [""]), *group, *rest]) + "\n"
+
+
+def _quoted(run: str) -> str:
+    return quote(run, safe=":/+=,[]", errors="replace")
+
+
+def _folded(key: str, value: str) -> Iterator[str]:
+    """Breaks between words where it can."""
+    start = f"{key}: "
+    while value:
+        end = len(value)
+        while _columns(start + value[:end]) > MAX_COLUMNS:
+            end = min(end - 1, MAX_COLUMNS)
+        if end < len(value) and " " in value[: end + 1]:
+            end = value.rindex(" ", 0, end + 1)
+        yield start + value[:end]
+        start, value = " ", value[end:].lstrip(" ")
+
+
+def _columns(text: str) -> int:
+    """As JavaScript counts them, in which an emoji is two."""
+    return len(text.encode("utf-16-le", errors="replace")) // 2
 
 
 def _one_line(text: str) -> str:
@@ -92,7 +118,14 @@ def _groups(lines: list[str]) -> Iterator[tuple[Trailers, list[int]]]:
     """Each group with the numbers of its lines. One ends at a blank line, or where a key repeats."""
     values: dict[str, str] = {}
     numbers: list[int] = []
+    field, margin = None, 0
     for number, line in enumerate([*lines, ""]):
+        indent = len(line) - len(line.lstrip(" "))
+        if field and indent == margin + 1 and line.strip():
+            values[field] += " " * (field not in _IDS) + line.strip()
+            numbers.append(number)
+            continue
+        margin = indent
         match = _OURS.fullmatch(line)
         field = _FIELDS[match[1].lower()] if match else None
         if not line.strip() or field in values:
