@@ -1,5 +1,6 @@
 """What is known about a git work tree, cached so that a read does not start git."""
 
+import hashlib
 import os
 import re
 import time
@@ -7,8 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from flight_recorder_client.base.occasions import Occasions
+from flight_recorder_client.resources.descriptors import descriptor_of
 from flight_recorder_client.resources.file_hashes import FileHash, Signature, is_fresh, signature, status_of
-from flight_recorder_proto.git.repositories import Repository, find_repository, head_commit
+from flight_recorder_proto.git.repositories import Repository, find_repository, head_commit, reftable_lists
 from flight_recorder_proto.git.runner import Git, GitError
 from flight_recorder_proto.record_pb2 import Access
 
@@ -18,6 +20,8 @@ FOLDER_SECONDS = 2.0
 MAX_FOLDERS = 20_000
 MAX_REPOSITORIES = 1000
 
+_SHA256_DIGITS = 64
+_CHUNK_BYTES = 1 << 20
 _CONVERTS = re.compile(rb"\b(?:filter=|ident\b|working-tree-encoding=)")
 
 _folders: dict[str, tuple[float, Repository | None]] = {}
@@ -28,12 +32,15 @@ class Head:
     """The commit at HEAD, and the means to tell cheaply that it still is."""
 
     def __init__(self, repository: Repository) -> None:
-        self.commit, consulted = head_commit(repository)
+        tables = reftable_lists(repository)
+        self.commit, consulted = ("", tables) if tables else head_commit(repository)
         statuses = [(path, status_of(path)) for path in consulted]
         self._signatures: list[tuple[str, Signature | None]] = [
             (path, signature(status) if status else None) for path, status in statuses
         ]
         self._is_stable = not any(status and is_fresh(status) for _, status in statuses)
+        if tables:
+            self.commit = (ask_git(repository, "rev-parse", "--verify", "HEAD") or b"").decode().strip()
 
     def is_current(self) -> bool:
         for path, known in self._signatures:
@@ -77,24 +84,48 @@ def compare_with_commit(repository: Repository, commit: str, path: str, found: F
     blob = blobs.get(os.fsencode(path))
     if blob is None:
         return Access.WORK_TREE_MODIFIED
-    if not found.blob_id:
+    blob_id = found.blob_id
+    if blob_id and len(blob) == _SHA256_DIGITS:
+        blob_id = _sha256_blob_id(os.path.join(repository.root, path), found)
+    if not blob_id:
         return Access.WORK_TREE_UNKNOWN
-    if blob == found.blob_id:
+    if blob == blob_id:
         return Access.WORK_TREE_CLEAN
     # Where git converts a file on its way in, the bytes on disk differ from the blob even when it is clean.
-    if len(blob) != len(found.blob_id) or found.has_crlf or _may_convert(repository, path):
+    if found.has_crlf or _may_convert(repository, path):
         return Access.WORK_TREE_UNKNOWN
     return Access.WORK_TREE_MODIFIED
 
 
 def list_with_git(repository: Repository, *arguments: str) -> list[bytes] | None:
     """The NUL-separated output of a git command, or None if git is missing or fails."""
+    output = ask_git(repository, *arguments)
+    return None if output is None else output.split(b"\0")[:-1]
+
+
+def ask_git(repository: Repository, *arguments: str) -> bytes | None:
+    """None if git is missing or fails."""
     git = Git(repository.root, timeout=GIT_TIMEOUT_SECONDS, offline=True)
     try:
         with own_git:
-            return git.run(*arguments).split(b"\0")[:-1]
+            return git.run(*arguments)
     except GitError:
         return None
+
+
+@lru_cache(maxsize=4096)
+def _sha256_blob_id(path: str, found: FileHash) -> str:
+    """Read again, so that other repositories need not pay for a third hash. Empty if it has changed."""
+    whole, blob, read = hashlib.sha256(), hashlib.sha256(b"blob %d\0" % found.size), 0
+    try:
+        with descriptor_of(path, os.stat(path)) as descriptor:
+            while chunk := os.pread(descriptor, min(found.size - read, _CHUNK_BYTES), read):
+                whole.update(chunk)
+                blob.update(chunk)
+                read += len(chunk)
+    except OSError:
+        return ""
+    return blob.hexdigest() if whole.digest() == found.sha256 else ""
 
 
 @lru_cache(maxsize=8)

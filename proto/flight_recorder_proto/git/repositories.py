@@ -60,8 +60,18 @@ def find_repository(real_path: str) -> Repository | None:
     return Repository(_identity(common_dir), folder, git_dir, common_dir)
 
 
+def reftable_lists(repository: Repository) -> list[str]:
+    """The files that change with every ref, where refs are kept in reftables. Only git can read those."""
+    folders = dict.fromkeys([repository.git_dir, repository.common_dir])
+    lists = [os.path.join(folder, "reftable", "tables.list") for folder in folders]
+    return lists if os.path.isfile(lists[-1]) else []
+
+
 def head_commit(repository: Repository) -> tuple[str, list[str]]:
-    """The commit at HEAD, or "" if there is none yet, and the files whose change could alter that."""
+    """The commit at HEAD, and the files whose change could alter that.
+
+    The commit is "" if there is none yet, and where refs are kept in reftables.
+    """
     consulted = [os.path.join(repository.git_dir, "HEAD")]
     value = _read(consulted[0]).strip()
     for _ in range(_MAX_SYMBOLIC_DEPTH):
