@@ -13,10 +13,12 @@ GIT |= {f"GIT_{who}_{what}": "tester" for who in ("AUTHOR", "COMMITTER") for wha
 
 
 class Agent:
-    def __init__(self, server):
+    def __init__(self, server, **variables):
         command = [sys.executable, "-I", ROOT / "tests/support/acting_agent.py"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.process = subprocess.Popen(command, env=server.agent_environment(**GIT), text=True, **pipes)
+        self.process = subprocess.Popen(
+            command, env=server.agent_environment(**GIT | variables), text=True, **pipes
+        )
 
     def run(self, folder, steps, claims):
         print(

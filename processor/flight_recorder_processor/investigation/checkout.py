@@ -3,15 +3,29 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import SECOND, parse_time
 from flight_recorder_processor.investigation.git import MAX_FILES, GitHistory, as_text, hash_and_triviality
+from flight_recorder_processor.investigation.missing_history import MissingHistory
+from flight_recorder_processor.investigation.other_names import OtherNames
 from flight_recorder_processor.investigation.rebasing import add_unrebased
-from flight_recorder_processor.provenance.answers import AffectedRun, Explanation, Impact, Write
+from flight_recorder_processor.investigation.submodules import (
+    FactsByRepository,
+    add_bumps,
+    checked_out_submodules,
+    facts_with_submodules,
+)
+from flight_recorder_processor.provenance.answers import (
+    AffectedRun,
+    Explanation,
+    Impact,
+    RecordedRepositories,
+    Write,
+)
 from flight_recorder_processor.provenance.queries.graph import add_carrying_commit
 from flight_recorder_processor.provenance.questions import CommitFacts, FileState, Place
 from flight_recorder_processor.provenance.targets.spelling import accent_forms
@@ -25,13 +39,16 @@ _MAX_CARRIED_PATHS = 500
 
 
 class Workplace:
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str] | None, ask_repositories: Callable[[], RecordedRepositories]
+    ) -> None:
         """Relative paths start from `folder`, or from the current one. Raises BadInput."""
         self._folder = os.path.abspath(os.path.expanduser(folder or "."))
         if not os.path.isdir(self._folder):
             raise BadInput(f"{self._folder} is not a folder.")
-        self._git = _git_at(self._folder)
-        self._explained_in: GitHistory | None = None
+        self._missing, self._other_names = MissingHistory(), OtherNames(ask_repositories)
+        self._git = self._git_at(self._folder)
+        self._explained: FactsByRepository = []
         self.notes: list[str] = []
         self.hint = ""
         """Worth saying only if nothing is found."""
@@ -68,7 +85,7 @@ class Workplace:
             raise BadInput("A path cannot hold a NUL character.")
         given, absolute = normalise_path(target), self._absolute(target)
         real = os.path.realpath(absolute)
-        git = _git_at(real)
+        git = self._git_at(real)
         absolutes = [as_text(path) for path in dict.fromkeys([real, absolute])]
         relative = [] if os.path.isabs(given) else [as_text(given)]
         if git:
@@ -84,22 +101,46 @@ class Workplace:
     def has_file(self, target: str) -> bool:
         return os.path.isfile(self._absolute(target))
 
-    def look_further(self, commits: list[CommitFacts], answer: Explanation) -> bool:
+    def look_further(self, answer: Explanation) -> bool:
         """Works out what unmatched files held before a rebase. Returns whether to ask again."""
         unmatched = {commit.id: set(commit.unmatched) for commit in answer.commits}
-        files = (
-            (commit.id, file)
-            for commit in commits
-            for file in commit.files
-            if file.place.path in unmatched.get(commit.id, ())
-        )
-        return self._explained_in is not None and add_unrebased(self._explained_in, files)
+        is_found = False
+        for git, commits in self._explained:
+            files = (
+                (commit.id, file)
+                for commit in commits
+                for file in commit.files
+                if file.place.path in unmatched.get(commit.id, ())
+            )
+            is_found |= add_unrebased(git, files)
+        return is_found
+
+    def add_findings(self, answer: Explanation | Impact) -> None:
+        """What looking things up here has shown, and the history that it lacked."""
+        answer.notes[:0] = self.notes
+        self._other_names.add_to(answer)
+        if self._git and not answer.runs and self._git.boundaries:
+            for name in self._other_names.with_same_file(answer):
+                self._missing.beyond_shallow_clone(self._git.repository, f"it may be a clone of {name}")
+        self._missing.add_to(answer)
 
     def add_carrying_commits(self, answer: Impact) -> None:
         """Adds the commits that hold affected content but are not in the log: squashes, and people's own."""
         if not self._git or not answer.runs:
             return
-        writes = list(_writes_in(self._git, answer))
+        try:
+            self._add_commits_within(self._git, answer)
+        except BadInput as error:
+            answer.notes.append(f"Only recorded commits are listed: {error}")
+
+    def _add_commits_within(self, git: GitHistory, answer: Impact) -> None:
+        self._add_commits_of(git, answer)
+        for path, inner in checked_out_submodules(git):
+            self._add_commits_within(inner, answer)
+            add_bumps(git, path, inner, answer)
+
+    def _add_commits_of(self, git: GitHistory, answer: Impact) -> None:
+        writes = list(_writes_in(git, answer))
         paths = sorted({each.path for each in writes})
         if not paths:
             return
@@ -109,15 +150,11 @@ class Workplace:
             )
             del paths[_MAX_CARRIED_PATHS:]
         reached = {run.since: parse_time(run.since, 0) // SECOND for run in answer.runs}
-        try:
-            times = self._git.commits_touching(paths, min(reached.values()))
-            changed = self._git.changed_files(times, paths)
-            files = [(commit, file) for commit in times for file in changed[commit] if not file.trivial]
-            known = {_hex(each.write) for each in writes}
-            add_unrebased(self._git, (item for item in files if item[1].sha256 not in known))
-        except BadInput as error:
-            answer.notes.append(f"Only recorded commits are listed: {error}")
-            return
+        times = git.commits_touching(paths, min(reached.values()))
+        changed = git.changed_files(times, paths)
+        files = [(commit, file) for commit in times for file in changed[commit] if not file.trivial]
+        known = {_hex(each.write) for each in writes}
+        add_unrebased(git, (item for item in files if item[1].sha256 not in known))
         holding: dict[tuple[str, str | None], list[tuple[str, list[str]]]] = defaultdict(list)
         for commit, file in files:
             if file.sha256 not in file.before:
@@ -133,6 +170,10 @@ class Workplace:
                     add_carrying_commit(answer.graph, run, write, commit)
         committed = {each.path for each in writes if (each.path, _hex(each.write)) in holding}
         answer.notes += _edited_commits([each for each in writes if each.path not in committed], files, times)
+
+    def _git_at(self, path: str) -> GitHistory | None:
+        repository = find_repository(os.path.realpath(path))
+        return GitHistory(repository, self._missing, self._other_names) if repository else None
 
     def _absolute(self, path: str) -> str:
         paths = [
@@ -156,22 +197,24 @@ class Workplace:
         if line < 1:
             raise BadInput("Lines count from 1.")
         real = os.path.realpath(self._absolute(target))
-        git = _git_at(real)
+        git = self._git_at(real)
         blamed = git.blame(os.path.relpath(real, git.repository.root), line) if git else None
         if not git or not blamed:
-            self.notes.append(f"Line {line} is in no commit, so the whole file is explained.")
+            untold = f"Line {line} has no history here" if self._missing else f"Line {line} is in no commit"
+            self.notes.append(f"{untold}, so the whole file is explained.")
             return self._file(target)
         commit, path = blamed
         self.notes.append(f"git blame gives line {line} to commit {commit[:10]}, in {path}.")
-        [facts] = self._commits(git, [commit])
+        [facts] = git.facts([commit])
+        self._explained = [(git, [facts])]
         facts.files = [file for file in facts.files if file.place.path == path]
         return [facts]
 
     def _commits(self, git: GitHistory, commits: list[str]) -> list[CommitFacts]:
-        facts, self._explained_in = git.facts(commits), git
-        if git.files_left < 0:
+        self._explained = facts_with_submodules(git, commits, self.notes)
+        if any(each.files_left < 0 for each, _ in self._explained):
             self.notes.append(f"Only the first {MAX_FILES:,} changed files were compared by content.")
-        return facts
+        return [commit for _, facts in self._explained for commit in facts]
 
 
 class _Carried(NamedTuple):
@@ -216,11 +259,6 @@ def _edited_commits(
 
 def _hex(write: Write) -> str:
     return (write.sha256 or "").removeprefix("sha256:")
-
-
-def _git_at(path: str) -> GitHistory | None:
-    repository = find_repository(os.path.realpath(path))
-    return GitHistory(repository) if repository else None
 
 
 def _is_inside(path: str) -> bool:

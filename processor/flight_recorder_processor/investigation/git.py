@@ -2,11 +2,16 @@
 
 import codecs
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.investigation.missing_history import MissingHistory
+from flight_recorder_processor.investigation.other_names import OtherNames
 from flight_recorder_processor.provenance.questions import MAX_COMMITS, CommitFacts, FileState, Place, Trailer
 from flight_recorder_processor.provenance.runs.identity import is_trivial
 from flight_recorder_proto.git import diffs
@@ -19,6 +24,8 @@ from flight_recorder_proto.resources import normalise_remote
 MAX_FILES = 20_000
 
 _COMMITS_LOOKED_BACK = 200
+_LOOKS_BACK = re.compile(r"[~^]\d*$|[^./]\.\.\.?[^./]|^[0-9a-f]{7,64}$|^(origin|refs)/")
+_WITH_PARENT = re.compile(rb"tree \w+\n(?:parent \w+\n)+author .*\ncommitter .* (\d+) \S+\n")
 
 
 def hash_and_triviality(content: diffs.HashedContent) -> tuple[str, bool]:
@@ -34,30 +41,64 @@ def as_text(name: str | bytes) -> str:
 class GitHistory(Git):
     """The commits of one repository. Its methods raise BadInput if git is missing or fails."""
 
-    def __init__(self, repository: Repository) -> None:
+    def __init__(self, repository: Repository, missing: MissingHistory, other_names: OtherNames) -> None:
+        """The repositories of one question share `missing` and `other_names`."""
         super().__init__(repository.root)
         self.repository = repository
+        self.missing = missing
+        self.other_names = other_names
         self.files_left = MAX_FILES
         """Below zero once some changed files were not hashed."""
 
     def identities(self) -> list[str]:
-        """The present one first, then those it had before a remote was added, or has in a fork."""
+        """The present one first, then its other remotes', then those under which its commits are recorded."""
         try:
             listed = self.run("config", "-z", "--get-regexp", r"^remote\..*\.url$", allowed=(0, 1))
         except BadInput:
             listed = b""
         remotes = [normalise_remote(as_text(entry).partition("\n")[2]) for entry in listed.split(b"\0")[:-1]]
         others = map(mask_identifier, [as_text(self.repository.common_dir), *remotes])
-        return list(dict.fromkeys([as_text(self.repository.identity), *others]))
+        own = list(dict.fromkeys([as_text(self.repository.identity), *others]))
+        return own + self.other_names.of(self.repository, own)
+
+    @cached_property
+    def boundaries(self) -> dict[str, int]:
+        """The commits whose parents a shallow clone lacks, with their times. To git, each adds every file."""
+        listed = Path(self.repository.common_dir, "shallow")
+        if not listed.is_file():
+            return {}
+        # A repository's true first commit is listed too, and only its own text tells it apart.
+        found = {}
+        with _as_bad_input(), self.batch("cat-file", "--batch") as (requests, answers):
+            for commit in listed.read_text().split():
+                requests.write(diffs.one_per_line([commit]))
+                header = answers.readline().split()
+                text = answers.read(int(header[2]) + 1) if len(header) == 3 else b""
+                if match := _WITH_PARENT.match(text):
+                    found[commit] = _seconds(match[1].decode())
+        return found
+
+    @cached_property
+    def promisor(self) -> str:
+        """The remote that a partial clone gets its missing objects from. Empty for any other clone."""
+        pattern = r"^(remote\..*\.promisor|extensions\.partialclone)$"
+        for line in as_text(self.run("config", "--get-regexp", pattern, allowed=(0, 1))).splitlines():
+            key, _, value = line.partition(" ")
+            if value != "false":
+                return key[len("remote.") : -len(".promisor")] if key.startswith("remote.") else value
+        return ""
 
     def commits_named(self, revision: str) -> list[str] | None:
         """One commit, a merge with all that it brings in, or a range. None if it is no revision."""
         if ".." in revision and self._is_range(revision):
+            self._check_ends_meet(*(end or "HEAD" for end in re.split(r"\.\.\.?", revision)))
             return self._commits_in(revision)
         found = self.run("rev-parse", "-q", "--verify", "--end-of-options", revision, allowed=(0, 1, 128))
         if not found or found.startswith(b"^"):
             # Git may have refused the whole repository, which must not pass for an unknown revision.
             self.run("rev-parse", "--git-dir")
+            if self.boundaries and _LOOKS_BACK.search(revision):
+                self.missing.beyond_shallow_clone(self.repository, f"{revision} is not in it")
             return None
         commit = self.run(
             "rev-parse", "-q", "--verify", f"{found.decode().strip()}^{{commit}}", allowed=(0, 1)
@@ -67,16 +108,22 @@ class GitHistory(Git):
         commit_id, *parents = (
             self.run("rev-list", "--parents", "-1", commit.decode().strip(), "--").decode().split()
         )
-        return self._commits_in(f"{parents[0]}..{commit_id}") if len(parents) > 1 else [commit_id]
+        if len(parents) < 2:
+            return [commit_id]
+        self._check_ends_meet(parents[0], parents[1])
+        return self._commits_in(f"{parents[0]}..{commit_id}")
 
     def blame(self, path: str, line: int) -> tuple[str, str] | None:
-        """The commit that last changed a line, and the file's name in it. None if there is none yet."""
+        """The commit that last changed a line, and the file's name in it. None if this clone has none."""
         if not self.run("ls-tree", "HEAD", "--", path, allowed=(0, 128)):
             return None
         lines = self.run("blame", "--porcelain", "--no-textconv", "-M", f"-L{line},{line}", "--", path).split(
             b"\n"
         )
         commit = lines[0].split()[0].decode()
+        if commit in self.boundaries:
+            self.missing.beyond_shallow_clone(self.repository, f"line {line} may be older than {commit[:10]}")
+            return None
         name = next(text for text in lines if text.startswith(b"filename ")).removeprefix(b"filename ")
         if name.startswith(b'"'):
             name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
@@ -84,8 +131,12 @@ class GitHistory(Git):
 
     def facts(self, commits: list[str]) -> list[CommitFacts]:
         repos = self.identities()
-        changed, patch_ids = self.changed_files(commits), diffs.patch_ids(self, commits)
-        self._date_previous_versions(commits, changed)
+        changed: dict[str, list[FileState]] = defaultdict(list)
+        patch_ids = {}
+        with self.tolerating_partial_clone():
+            changed = self.changed_files(commits)
+            self._date_previous_versions(commits, changed)
+            patch_ids = diffs.patch_ids(self, [each for each in commits if each not in self.boundaries])
         log = self.run(
             "log",
             "--stdin",
@@ -130,12 +181,20 @@ class GitHistory(Git):
             f"--max-count={MAX_COMMITS}",
             f"--max-age={since_seconds}",
         )
-        listed = self.run("rev-list", "--exclude=refs/stash", "--all", *options, "--", *paths)
-        return {commit: int(time) for time, commit in map(str.split, listed.decode().splitlines())}
+        if any(time >= since_seconds for time in self.boundaries.values()):
+            self.missing.beyond_shallow_clone(self.repository, "earlier commits may hold affected files")
+        listed = b""
+        with self.tolerating_partial_clone():
+            listed = self.run("rev-list", "--exclude=refs/stash", "--all", *options, "--", *paths)
+        times = {commit: int(time) for time, commit in map(str.split, listed.decode().splitlines())}
+        return {commit: time for commit, time in times.items() if commit not in self.boundaries}
 
     def changed_files(self, commits: Iterable[str], paths: Iterable[str] = ()) -> dict[str, list[FileState]]:
-        """Of a merge, only the files that differ from every parent."""
-        by_commit = diffs.changed_files(self, commits, paths)
+        """Of a merge, only the files that differ from every parent. Leaves out what this clone lacks."""
+        asked = list(commits)
+        for commit in self.boundaries.keys() & asked:
+            self.missing.beyond_shallow_clone(self.repository, f"what {commit[:10]} changed is unknown")
+        by_commit = diffs.changed_files(self, (each for each in asked if each not in self.boundaries), paths)
         changes = [(commit, change) for commit, changed in by_commit.items() for change in changed]
         kept = changes[: max(0, self.files_left)]
         self.files_left -= len(changes)
@@ -145,6 +204,9 @@ class GitHistory(Git):
             )
         files = defaultdict(list)
         for commit, change in kept:
+            if any(entry.is_file and entry not in contents for entry in (*change.before, change.after)):
+                self.missing.unfetched(self.repository, self.promisor)
+                continue
             content = contents.get(change.after)
             sha256, trivial = hash_and_triviality(content) if content else (None, False)
             before = [contents[entry].sha256.hex() for entry in change.before if entry in contents]
@@ -152,6 +214,21 @@ class GitHistory(Git):
                 FileState(place=Place(path=change.path), sha256=sha256, trivial=trivial, before=before)
             )
         return files
+
+    @contextmanager
+    def tolerating_partial_clone(self) -> Iterator[None]:
+        """Git fails when it cannot fetch an object. That is a gap, and the rest still counts."""
+        try:
+            yield
+        except BadInput:
+            if not self.promisor:
+                raise
+            self.missing.unfetched(self.repository, self.promisor)
+
+    def _check_ends_meet(self, first: str, second: str) -> None:
+        """If a shallow clone lacks the commit where they part, git takes all that it has for the range."""
+        if self.boundaries and not self.run("merge-base", "--end-of-options", first, second, allowed=(0, 1)):
+            self.missing.beyond_shallow_clone(self.repository, "it lacks the commit where the branch began")
 
     def _date_previous_versions(self, commits: list[str], changed: dict[str, list[FileState]]) -> None:
         """Sets each file's `since` to the time of the previous commit that changed it.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from flight_recorder_processor.base.callers import OPERATOR, Caller
-from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.errors import BadInput, NotFound
 from flight_recorder_processor.config.loading import Config, load_config
 from flight_recorder_processor.investigation.checkout import Workplace
 from flight_recorder_processor.investigation.git import as_text
@@ -16,6 +16,7 @@ from flight_recorder_processor.provenance.answers import (
     Explanation,
     Impact,
     Manifest,
+    RecordedRepositories,
     RunDetail,
     RunPage,
 )
@@ -28,6 +29,7 @@ from flight_recorder_processor.provenance.questions import (
     Flag,
     ImpactQuestion,
     Operation,
+    Question,
     QuestionType,
     RunFilter,
     RunQuestion,
@@ -111,14 +113,14 @@ class Investigator:
 
     def explain(self, target: str, *, repo: Folder | None = None, limit: int = 50) -> Explanation:
         """What could have influenced a revision, a range, a path, `path:line`, `sha256:HEX` or `seq:N`."""
-        workplace = Workplace(repo)
+        workplace = Workplace(repo, self._repositories)
         found = workplace.look_up(commit_in(target) or without_file_scheme(target))
         subject = {"commits" if isinstance(found, list) else "file": found}
         question = make_question(ExplainQuestion, target=as_text(target), limit=limit, **subject)
         answer = self._log.ask(registry.EXPLAIN, question)
-        if isinstance(found, list) and workplace.look_further(found, answer):
+        if isinstance(found, list) and workplace.look_further(answer):
             answer = self._log.ask(registry.EXPLAIN, msgspec.structs.replace(question, commits=found))
-        answer.notes[:0] = workplace.notes
+        workplace.add_findings(answer)
         if workplace.hint and not answer.runs:
             answer.notes.append(workplace.hint)
         return answer
@@ -138,7 +140,7 @@ class Investigator:
 
         Up to `limit` runs are listed. Pass the answer's `next` as `cursor` for more.
         """
-        workplace = Workplace(repo)
+        workplace = Workplace(repo, self._repositories)
         name = without_file_scheme(target)
         place = workplace.place(name) if name and not is_url(name) else None
         question = make_question(
@@ -158,6 +160,7 @@ class Investigator:
         answer.target = as_text(target) or answer.target
         recorded = {commit for run in answer.runs for commit in run.commits}
         workplace.add_carrying_commits(answer)
+        workplace.add_findings(answer)
         answer.totals.commits += len({commit for run in answer.runs for commit in run.commits} - recorded)
         return answer
 
@@ -184,6 +187,12 @@ class Investigator:
                 "A recorder shows an audit only to its owner's tokens, so --owner cannot go with --url."
             )
         return self._log.ask(registry.AUDIT, wanted, Caller("read", self._log.owner_named(as_text(owner))))
+
+    def _repositories(self) -> RecordedRepositories:
+        try:
+            return self._log.ask(registry.REPOSITORIES, Question())
+        except NotFound:  # a recorder of an earlier release
+            return RecordedRepositories(commits={})
 
     def close(self) -> None:
         self._log.close()

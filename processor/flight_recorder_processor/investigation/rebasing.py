@@ -27,7 +27,8 @@ def add_unrebased(git: GitHistory, files: Iterable[tuple[str, FileState]]) -> bo
     is_found = False
     with tempfile.TemporaryDirectory() as folder:
         for commit, file in islice(modified, MAX_FILES):
-            file.unrebased = _unrebased(git, commit, file.place.path, Path(folder))
+            with git.tolerating_partial_clone():
+                file.unrebased = _unrebased(git, commit, file.place.path, Path(folder))
             is_found |= bool(file.unrebased)
     return is_found
 

@@ -418,6 +418,12 @@ class Impact(Answer, kw_only=True):
     graph: Graph
 
 
+class RecordedRepositories(Answer, kw_only=True):
+    commits: dict[str, list[str]]
+    """For each identity, some of the commits that were checked out when a file was read or written."""
+    is_cut: bool = False
+
+
 class Hit(Struct, kw_only=True):
     id: str
     title: str | None

@@ -14,7 +14,7 @@ from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_SPAN, KIND_STATUS, Access, Record
 
 # Raise this when the terms of any record change: indexes made by other rules are then rebuilt.
-INDEX_VERSION = 8
+INDEX_VERSION = 9
 
 # PostgreSQL limits the size of an index key.
 MAX_TERM_BYTES = 512
@@ -30,6 +30,9 @@ WRITTEN_NAME = b"N"
 
 PRELOADED_FILE = b"P"
 """A term that a read of the file would have follows."""
+
+REPOSITORY_AT = b"G"
+"""A repository's identity follows, then a NUL, and a commit that was checked out there."""
 
 LAST_ORDINAL = (1 << 64) - 1
 
@@ -166,6 +169,10 @@ def commit_term(commit_id: str) -> bytes:
     return b"m" + commit_id.encode()[:64]
 
 
+def repository_term(access: Access) -> bytes:
+    return (REPOSITORY_AT + f"{access.repo}\0{access.commit}".encode())[:MAX_TERM_BYTES]
+
+
 def patch_term(patch_id: str) -> bytes:
     return b"M" + _short_hash(patch_id)
 
@@ -238,8 +245,12 @@ def _add_activity_terms(record: Record, terms: list[bytes]) -> None:
     # Slicing a repeated field is quicker than iterating over it, which ends in an exception.
     for access in record.reads[:]:
         terms += read_terms(access, record)
+        if access.commit:
+            terms.append(repository_term(access))
     for access in written_by(record)[:]:
         terms += (*write_terms(access, record), WRITTEN_NAME + name_text(access.path) + _NO_TIME)
+        if access.commit:
+            terms.append(repository_term(access))
     if record.erasable_commitment and record.HasField("retrieval"):
         terms.append(lookup_prefix(record.owner) + ordinal(start_of(record)) + tag(record.call.tool))
 

@@ -9,6 +9,7 @@ from flight_recorder_processor.provenance import answers, questions
 from flight_recorder_processor.provenance.queries.audit import audit
 from flight_recorder_processor.provenance.queries.explain import explain
 from flight_recorder_processor.provenance.queries.impact import impact
+from flight_recorder_processor.provenance.queries.repositories import recorded_repositories
 from flight_recorder_processor.provenance.queries.run_list import list_runs
 from flight_recorder_processor.provenance.queries.timeline import run_detail
 from flight_recorder_processor.provenance.questions import QuestionType
@@ -56,6 +57,12 @@ EXPLAIN = Query(
     takes_body=True,
 )
 IMPACT = Query("impact", questions.ImpactQuestion, answers.Impact, impact, takes_body=True)
+REPOSITORIES = Query(
+    "repositories",
+    questions.Question,
+    answers.RecordedRepositories,
+    lambda snapshot, *_: recorded_repositories(snapshot),
+)
 AUDIT = Query(
     "audit", questions.AuditFilter, answers.Audit, lambda snapshot, wanted, _: audit(snapshot, wanted)
 )

@@ -66,9 +66,14 @@ def near_matches(catalog: RunCatalog, text: str, *, written: bool = False) -> di
     return {path: _difference(text, repo, path) for _, (repo, path) in nearest[:_NEAR_MATCHES]}
 
 
+def in_repository(repo: str) -> str:
+    """What differs, for a file of the very same path."""
+    return f"in the repository {repo}"
+
+
 def _difference(wanted: str, repo: str, path: str) -> str:
     if path == wanted:
-        return f"in the repository {repo}" if repo else "at another time or place"
+        return in_repository(repo) if repo else "at another time or place"
     if path.casefold() == wanted.casefold():
         return "the letter case differs"
     ours, theirs = _parts(wanted), _parts(path)

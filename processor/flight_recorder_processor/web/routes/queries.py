@@ -54,6 +54,7 @@ def routes(recorder: Recorder) -> list[Route]:
         get(registry.EXPLAIN),
         get(registry.IMPACT),
         get(registry.AUDIT),
+        get(registry.REPOSITORIES),
         get(registry.MANIFEST, "/api/v1/runs/{run:path}/manifest"),
         get(registry.TIMELINE, "/api/v1/runs/{run:path}/timeline"),
         post(registry.EXPLAIN),
