@@ -22,7 +22,7 @@ from flight_recorder_proto.model_apis.replies import AskedCall
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Call
 
 
-class FileState(NamedTuple):
+class FileBeforeCall(NamedTuple):
     signature: Signature | None
     claimed_at: int | None
     """When a call was last seen to change it."""
@@ -40,7 +40,7 @@ class RequestedCall(ToolCall):
         effect = declared_effects.get(asked.name)
         super().__init__(asked.name, asked.arguments, call_id=asked.id, effect=effect, layer=REQUEST_LAYER)
         self.asked, self._turn = asked, turn
-        self._targets: dict[str, FileState] = {}
+        self._targets: dict[str, FileBeforeCall] = {}
         self._is_held = configuration().settings.holds_requested_calls
 
     @property
@@ -168,6 +168,6 @@ def _take_result(asked: AskedCall, results: list[Message]) -> Message | None:
     return None
 
 
-def _state_of(path: str) -> FileState:
+def _state_of(path: str) -> FileBeforeCall:
     status = status_of(path)
-    return FileState(signature(status) if status else None, claims.get(path))
+    return FileBeforeCall(signature(status) if status else None, claims.get(path))

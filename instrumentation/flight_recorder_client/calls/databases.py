@@ -26,7 +26,7 @@ def database_file(name: object) -> str:
     return "" if path == ":memory:" or "\0" in path else path
 
 
-class Database:
+class OpenedDatabase:
     def __init__(self, real_path: str) -> None:
         self.path = real_path
         status = status_of(real_path)

@@ -10,7 +10,7 @@ from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.loops import on_event_loop
 from flight_recorder_client.calls import open_connections
 from flight_recorder_client.calls.arguments import GivenArguments
-from flight_recorder_client.calls.databases import Database
+from flight_recorder_client.calls.databases import OpenedDatabase
 from flight_recorder_client.calls.fetches import Fetch
 from flight_recorder_client.calls.file_changes import TOO_MANY_CHANGES, Changes
 from flight_recorder_client.calls.profile import ToolProfile
@@ -72,7 +72,7 @@ class Observation:
     _changes: Changes | None = None
     _fetches: list[Fetch] | None = None
     _temporary: set[str] | None = None
-    _databases: dict[str, Database] | None = None
+    _databases: dict[str, OpenedDatabase] | None = None
 
     def __init__(self, call: ObservedCall) -> None:
         self.call = call
@@ -104,8 +104,8 @@ class Observation:
 
     def database_opened(self, path: str) -> None:
         began, real = time.time_ns(), os.path.realpath(path)
-        databases: dict[str, Database] = vars(self).setdefault("_databases", {})
-        database = databases.get(real) or databases.setdefault(real, Database(real))
+        databases: dict[str, OpenedDatabase] = vars(self).setdefault("_databases", {})
+        database = databases.get(real) or databases.setdefault(real, OpenedDatabase(real))
         self.has_read = True
         if read := observed_read(path, self.call.profile.trust):
             self.opened.add(path)

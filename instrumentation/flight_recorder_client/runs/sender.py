@@ -24,7 +24,7 @@ MAX_EXIT_SECONDS = 4.0
 MAX_UNSPOOLED_BYTES = 64 << 20
 
 
-class Source(Protocol):
+class FactSource(Protocol):
     """A run, which gathers reads until it is asked to turn them into facts."""
 
     def tick(self) -> None: ...
@@ -46,7 +46,7 @@ class Sender:
 
     def _reset(self) -> None:
         # After a fork, what is pending is the parent's to send.
-        self._streams: dict[FactStream, Source | None] = {}
+        self._streams: dict[FactStream, FactSource | None] = {}
         self._wake = threading.Event()
         self._thread: threading.Thread | None = None
         self._replay_at = 0.0
@@ -55,7 +55,7 @@ class Sender:
         self.is_exiting = False
         self.has_children = False
 
-    def adopt(self, stream: FactStream, source: Source) -> None:
+    def adopt(self, stream: FactStream, source: FactSource) -> None:
         if not self.is_foreground:
             self._streams[stream] = source
             self.start()

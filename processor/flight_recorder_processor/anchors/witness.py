@@ -36,14 +36,14 @@ _COSIGNED = "witness"
 _SUCCESSORS = "witness-keys"
 
 
-class Memory(Protocol):
+class WitnessState(Protocol):
     def get(self, namespace: str, key: str) -> bytes | None: ...
 
     def swap(self, namespace: str, key: str, expected: bytes | None, value: bytes) -> bool: ...
 
 
 class Witness:
-    def __init__(self, signer: Signer, memory: Memory, clock: Callable[[], int] = time.time_ns) -> None:
+    def __init__(self, signer: Signer, memory: WitnessState, clock: Callable[[], int] = time.time_ns) -> None:
         self.signer = signer
         self._memory = memory
         self._clock = clock

@@ -34,7 +34,7 @@ _NO_HITS = re.compile(
 )
 
 
-class Hit(NamedTuple):
+class SearchHit(NamedTuple):
     id: str = ""
     location: str = ""
     score: float | None = None
@@ -46,7 +46,7 @@ def says_no_hits(text: str) -> bool:
     return len(text) < _MAX_NOTICE_LENGTH and _NO_HITS.fullmatch(text.strip()) is not None
 
 
-def read_hits(value: Any, *, of_files: bool = False) -> list[Hit] | None:
+def read_hits(value: Any, *, of_files: bool = False) -> list[SearchHit] | None:
     """One for each result, though it may have no name. None if they cannot be told apart.
 
     `of_files` is for a search through files, where a link is only something that a matching line holds.
@@ -60,30 +60,36 @@ def read_hits(value: Any, *, of_files: bool = False) -> list[Hit] | None:
     return [_hit(element, of_files) for element in value] if isinstance(value, list) else None
 
 
-def _text_hits(text: str, of_files: bool) -> list[Hit]:
+def _text_hits(text: str, of_files: bool) -> list[SearchHit]:
     if files := listed_files(text):
-        return [Hit(location=path) for path in files]
-    return [] if of_files else [Hit(location=link, title=title) for link, title in listed_links(text).items()]
+        return [SearchHit(location=path) for path in files]
+    return (
+        []
+        if of_files
+        else [SearchHit(location=link, title=title) for link, title in listed_links(text).items()]
+    )
 
 
-def _hit(element: Any, of_files: bool) -> Hit:
+def _hit(element: Any, of_files: bool) -> SearchHit:
     match element:
         case [dict() as document, int() | float() as score]:
             element = document | {"score": score}
         case [document, *_]:
             element = document
     if isinstance(element, str):
-        found = [Hit(location=element)] if looks_like_resource(element) else _text_hits(element, of_files)
-        return found[0] if len(found) == 1 else Hit()
+        found = (
+            [SearchHit(location=element)] if looks_like_resource(element) else _text_hits(element, of_files)
+        )
+        return found[0] if len(found) == 1 else SearchHit()
     if not isinstance(element, dict):
-        return Hit()
+        return SearchHit()
     fields = element
     for key in INNER_KEYS:
         if isinstance(inner := fields.get(key), dict):
             fields = inner | {name: value for name, value in fields.items() if value is not None}
     hit_id = text_of(first(fields, *ID_KEYS))
     score = first(fields, *SCORE_KEYS)
-    return Hit(
+    return SearchHit(
         hit_id if len(hit_id) <= _MAX_ID_LENGTH and len(hit_id.split()) == 1 else "",
         next((fields[key] for key in LOCATION_KEYS if _is_location(key, fields.get(key))), ""),
         float(score) if type(score) in (int, float) and abs(score) < 1e300 and math.isfinite(score) else None,

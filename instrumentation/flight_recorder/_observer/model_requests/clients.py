@@ -12,7 +12,7 @@ from flight_recorder._observer.model_requests.exchange import (
     exchange_for,
     recent_conversations,
 )
-from flight_recorder._observer.model_requests.gate import Gate
+from flight_recorder._observer.model_requests.gate import ReplyGate
 from flight_recorder._observer.model_requests.responses import (
     gated,
     in_aiohttp,
@@ -26,7 +26,7 @@ from flight_recorder_client.base.harmless import harmless, own_work
 # From a send's arguments: the method, the URL and the body.
 Describe = Callable[..., tuple[object, object, object]]
 # From a response and its gate: what the application is given.
-PassOn = Callable[[Any, Gate], Any]
+PassOn = Callable[[Any, ReplyGate], Any]
 
 
 def install(patches: Patches) -> None:
@@ -85,13 +85,13 @@ def _exchange(describe: Describe, args: Any, kwargs: Any) -> Exchange | None:
 
 
 @harmless
-def _gate(exchange: Exchange, response: Any) -> Gate | None:
+def _gate(exchange: Exchange, response: Any) -> ReplyGate | None:
     if not isinstance(exchange, LoopExchange):
         return None
     if not 200 <= (getattr(response, "status_code", None) or response.status) < 300:
         exchange.failed()
         return None
-    return Gate(exchange, response.headers.get("Content-Type"))
+    return ReplyGate(exchange, response.headers.get("Content-Type"))
 
 
 def _prepared_request(request: Any, **_: object) -> tuple[object, object, object]:
@@ -119,28 +119,28 @@ def _aiohttp_request(method: object, str_or_url: object, **options: Any) -> tupl
     return method, str_or_url, body.getvalue() if hasattr(body, "getvalue") else body
 
 
-def _pass_httpx(response: Any, gate: Gate) -> Any:
+def _pass_httpx(response: Any, gate: ReplyGate) -> Any:
     if not hasattr(response, "_content"):
         return gated(in_httpx, response, gate)
     gate.pass_whole(response.content)
     return response
 
 
-async def _pass_httpx_async(response: Any, gate: Gate) -> Any:
+async def _pass_httpx_async(response: Any, gate: ReplyGate) -> Any:
     if not hasattr(response, "_content"):
         return gated(partial(in_httpx, is_async=True), response, gate)
     await gate.pass_whole_async(response.content)
     return response
 
 
-async def _pass_aiohttp(response: Any, gate: Gate) -> Any:
+async def _pass_aiohttp(response: Any, gate: ReplyGate) -> Any:
     if (body := getattr(response, "_body", None)) is None:
         return gated(in_aiohttp, response, gate)
     await gate.pass_whole_async(body)  # a middleware has read it
     return response
 
 
-def _pass_requests(response: Any, gate: Gate) -> Any:
+def _pass_requests(response: Any, gate: ReplyGate) -> Any:
     if isinstance(response._content, bytes):
         gate.pass_whole(response.content)
     else:
@@ -148,7 +148,7 @@ def _pass_requests(response: Any, gate: Gate) -> Any:
     return response
 
 
-def _pass_urllib3(response: Any, gate: Gate) -> Any:
+def _pass_urllib3(response: Any, gate: ReplyGate) -> Any:
     if not (body := getattr(response, "_body", None)):
         return gated(in_urllib3, response, gate)
     gate.pass_whole(body)

@@ -7,7 +7,7 @@ from flight_recorder_client.base.harmless import harmless
 from flight_recorder_proto.model_apis.framing import Framer
 
 
-class Gate:
+class ReplyGate:
     """Takes a body that is already decompressed. Use one of its methods, once."""
 
     def __init__(self, exchange: LoopExchange, content_type: object) -> None:

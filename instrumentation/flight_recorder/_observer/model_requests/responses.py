@@ -9,13 +9,13 @@ from typing import Any, cast
 
 import wrapt
 
-from flight_recorder._observer.model_requests.gate import Gate
+from flight_recorder._observer.model_requests.gate import ReplyGate
 from flight_recorder_client.base.harmless import harmless
 
 _CHUNK_BYTES = 1 << 16
 
 
-def gated(put_in: Callable[[Any, Gate], Any], response: Any, gate: Gate) -> Any:
+def gated(put_in: Callable[[Any, ReplyGate], Any], response: Any, gate: ReplyGate) -> Any:
     """A response that is not as expected, such as a test's stand-in, is passed on as it is."""
     if (changed := harmless(put_in)(response, gate)) is not None:
         return changed
@@ -23,7 +23,7 @@ def gated(put_in: Callable[[Any, Gate], Any], response: Any, gate: Gate) -> Any:
     return response
 
 
-def in_httpx(response: Any, gate: Gate, *, is_async: bool = False) -> Any:
+def in_httpx(response: Any, gate: ReplyGate, *, is_async: bool = False) -> Any:
     """httpx decompresses above its stream, so a second response does that below the gate."""
     module = sys.modules[type(response).__module__.partition(".")[0]]
     source = module.Response(
@@ -37,7 +37,7 @@ def in_httpx(response: Any, gate: Gate, *, is_async: bool = False) -> Any:
     return response
 
 
-def in_aiohttp(response: Any, gate: Gate) -> Any:
+def in_aiohttp(response: Any, gate: ReplyGate) -> Any:
     source = response.content
     if not hasattr(source, "_wait"):
         return None
@@ -47,11 +47,11 @@ def in_aiohttp(response: Any, gate: Gate) -> Any:
     return response
 
 
-def in_urllib3(response: Any, gate: Gate) -> Any:
+def in_urllib3(response: Any, gate: ReplyGate) -> Any:
     return _GatedFile(response, gate.stream(response.stream(_CHUNK_BYTES, decode_content=True)))
 
 
-def in_urllib(response: Any, gate: Gate) -> Any:
+def in_urllib(response: Any, gate: ReplyGate) -> Any:
     return _GatedFile(response, gate.stream(iter(partial(response.read1, _CHUNK_BYTES), b"")))
 
 

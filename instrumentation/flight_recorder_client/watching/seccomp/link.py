@@ -165,7 +165,7 @@ class SidecarLink:
                     os.close(tree.listener)
                 case messages.Held():
                     self._hold(self._trees[message.tree], message.change)
-                case messages.Memory():
+                case messages.MemoryRequest():
                     self._lend(message)
 
     def _replace(self) -> None:
@@ -186,7 +186,7 @@ class SidecarLink:
             for tree in self._trees.values():
                 self._send(tree.watch, tree.listener)
 
-    def _lend(self, request: messages.Memory) -> None:
+    def _lend(self, request: messages.MemoryRequest) -> None:
         try:
             opened = [os.open(f"/proc/{request.thread}/mem", os.O_RDONLY)]
         except OSError:

@@ -105,13 +105,13 @@ class Verdict(NamedTuple):
     is_allowed: bool
 
 
-class Memory(NamedTuple):
+class MemoryRequest(NamedTuple):
     """The sidecar asks for a thread's memory. The answer has a descriptor, if the agent may open it."""
 
     thread: int
 
 
-# From the sidecar, besides `Memory`.
+# From the sidecar, besides `MemoryRequest`.
 
 
 class Ready(NamedTuple):

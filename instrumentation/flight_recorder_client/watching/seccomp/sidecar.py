@@ -202,7 +202,7 @@ class Sidecar:
                     raise ProcessLookupError
             tree.has_started = True
         try:
-            messages.send(self._lender, messages.Memory(thread))
+            messages.send(self._lender, messages.MemoryRequest(thread))
             while received := messages.receive(self._lender):
                 answered, descriptors = received
                 if answered.thread == thread:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from flight_recorder_processor.ingest.dialects.model_spans import Exchange, FlatMessages
+from flight_recorder_processor.ingest.dialects.model_spans import FlatMessages, ModelMessages
 from flight_recorder_proto.model_apis.messages import result_in
 from flight_recorder_proto.model_apis.replies import Reply
 from flight_recorder_proto.tools.values import first, structured, text_of
@@ -53,7 +53,7 @@ class Mentions(NamedTuple):
     """False if some messages could not be read, or the provider ran a tool."""
 
 
-def read_mentions(exchange: Exchange) -> Mentions:
+def read_mentions(exchange: ModelMessages) -> Mentions:
     request, reply = _Walk(), _Walk()
     request.read(exchange.request)
     reply.read(exchange.reply)

@@ -40,7 +40,7 @@ _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _NUMBERED = re.compile(r"(llm\.(?:in|out)put_messages\.|gen_ai\.(?:prompt|completion)\.)(\d.{0,200})")
 
 
-class Exchange(NamedTuple):
+class ModelMessages(NamedTuple):
     """Messages as their emitter wrote them, often still JSON. None where it left them out."""
 
     request: Any
@@ -69,32 +69,34 @@ class FlatMessages(NamedTuple):
         return [messages[number] for number in sorted(messages)]
 
 
-def exchange_in_span(item: TelemetryItem) -> Exchange | None:
+def exchange_in_span(item: TelemetryItem) -> ModelMessages | None:
     """None unless it is the span of one request to a model."""
     values = item.values
     if _MODEL_KEYS.isdisjoint(values) or not _is_generation(item):
         return None
     request, reply = _first_kept(values, _REQUEST_KEYS), _first_kept(values, _REPLY_KEYS)
     if request is None and (in_events := [*filter(None, map(exchange_in_event, item.events))]):
-        return joined([*in_events, Exchange(None, reply)])
-    return Exchange(request, reply, _stopped_for_a_tool(values))
+        return joined([*in_events, ModelMessages(None, reply)])
+    return ModelMessages(request, reply, _stopped_for_a_tool(values))
 
 
-def exchange_in_event(event: Event) -> Exchange | None:
+def exchange_in_event(event: Event) -> ModelMessages | None:
     """For a span's event or a log record. Before the details event, each message had an event of its own."""
     name, values = event
     if name == _DETAILS:
-        return Exchange(_first_kept(values, _REQUEST_KEYS[:1]), _first_kept(values, _REPLY_KEYS[:1]))
+        return ModelMessages(_first_kept(values, _REQUEST_KEYS[:1]), _first_kept(values, _REPLY_KEYS[:1]))
     if name in ("gen_ai.content.prompt", "gen_ai.content.completion"):
-        return Exchange(_first_kept(values, ("gen_ai.prompt",)), _first_kept(values, ("gen_ai.completion",)))
+        return ModelMessages(
+            _first_kept(values, ("gen_ai.prompt",)), _first_kept(values, ("gen_ai.completion",))
+        )
     if not (spoken := _MESSAGE_EVENT.fullmatch(name)) and name != _CHOICE:
         return None
     if isinstance(body := structured(values.get("gen_ai.event.content")), dict):
         values = body
     if not spoken:
-        return Exchange(None, values)
+        return ModelMessages(None, values)
     has_content = "tool_calls" in values or "id" in values or _first_kept(values, ("content",)) is not None
-    return Exchange(values | {"role": spoken[1]} if has_content else None, None)
+    return ModelMessages(values | {"role": spoken[1]} if has_content else None, None)
 
 
 def continues(later: Any, earlier: Any) -> bool:
@@ -109,10 +111,10 @@ def continues(later: Any, earlier: Any) -> bool:
     return type(later) is list and later[: len(earlier)] == earlier
 
 
-def joined(parts: list[Exchange]) -> Exchange:
+def joined(parts: list[ModelMessages]) -> ModelMessages:
     requests = [part.request for part in parts if part.request is not None]
     replies = [part.reply for part in parts if part.reply is not None]
-    return Exchange(requests or None, replies or None)
+    return ModelMessages(requests or None, replies or None)
 
 
 def _stopped_for_a_tool(values: dict[str, Any]) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from flight_recorder_processor.ingest.dialects.model_messages import MentionedCall, read_mentions
-from flight_recorder_processor.ingest.dialects.model_spans import Exchange, continues, joined
+from flight_recorder_processor.ingest.dialects.model_spans import ModelMessages, continues, joined
 from flight_recorder_processor.ingest.dialects.steps import ReportedCall
 from flight_recorder_processor.ingest.filters.tool_calls import CallReader
 from flight_recorder_processor.ingest.otlp.wire import MESSAGES
@@ -35,7 +35,7 @@ class ModelItem(NamedTuple):
     """A model's span or log record, with the messages that its record leaves out."""
 
     record: Record
-    exchange: Exchange
+    exchange: ModelMessages
 
 
 class CallRecord(NamedTuple):
@@ -62,13 +62,13 @@ class MessageBatch:
         self.tool_spans: list[Record] = []
         self.notes: dict[_Trace, TraceNotes] = {}
 
-    def add(self, record: Record, exchange: Exchange) -> None:
+    def add(self, record: Record, exchange: ModelMessages) -> None:
         items = self.items.setdefault((self.owner, record.trace_id or record.run), [])
         # Log records may hold one message each. The reply comes last.
         if record.kind == KIND_LOG and items and items[-1].record.span_id == record.span_id:
             earlier = items[-1]
             if earlier.record.kind == KIND_LOG and earlier.exchange.reply is None:
-                parts = [Exchange(each, None) for each in _parts(earlier.exchange.request)]
+                parts = [ModelMessages(each, None) for each in _parts(earlier.exchange.request)]
                 items[-1] = ModelItem(record, joined([*parts, exchange]))
                 return
         items.append(ModelItem(record, exchange))

@@ -8,7 +8,7 @@ from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, 
 from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.tools.answers import answer_digest
 from flight_recorder_proto.tools.rules import ToolRule
-from flight_recorder_proto.tools.search_results import Hit, read_hits
+from flight_recorder_proto.tools.search_results import SearchHit, read_hits
 from flight_recorder_proto.vocabulary.sensitivity import sensitivity_named
 
 _TOP_HITS = 20
@@ -55,7 +55,7 @@ def record_search(
 
 
 def _record_reads(
-    record: Record, search: Search, hits: list[Hit] | None, privacy: Privacy, rule: ToolRule
+    record: Record, search: Search, hits: list[SearchHit] | None, privacy: Privacy, rule: ToolRule
 ) -> None:
     scheme = "memory" if search.operation == Retrieval.OPERATION_RECALL else "retrieval"
     source = record.retrieval.source

@@ -11,7 +11,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, LogInUse, Refused, Unavailable
 from flight_recorder_processor.store.postgres.watchdog import Connection, SilenceWatch, Silent
-from flight_recorder_processor.store.tables.database import Reader, Row
+from flight_recorder_processor.store.tables.database import DatabaseReader, Row
 from flight_recorder_processor.store.tables.records import Log
 
 SCHEMA = "flight_recorder"
@@ -140,10 +140,10 @@ class PooledDatabase:
             yield _PostgresTransaction(connection)
 
     @contextmanager
-    def reading(self) -> Iterator[Reader]:
+    def reading(self) -> Iterator[DatabaseReader]:
         with self.transaction() as transaction:
             transaction.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            yield Reader(transaction.query, self.contains)
+            yield DatabaseReader(transaction.query, self.contains)
 
     def contains(self, column: str) -> str:
         return f"position(? IN {column}) > 0"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, Unavailable
 from flight_recorder_processor.base.files import rename_durably
-from flight_recorder_processor.store.tables.database import Reader, Row
+from flight_recorder_processor.store.tables.database import DatabaseReader, Row
 from flight_recorder_processor.store.tables.schema import STORE_VERSION
 
 APPLICATION_ID = int.from_bytes(b"FlRc")
@@ -56,12 +56,14 @@ class SqliteDatabase:
                 self._return_reader(connection)
 
     @contextmanager
-    def reading(self) -> Iterator[Reader]:
+    def reading(self) -> Iterator[DatabaseReader]:
         with self._translated_errors():
             connection = self._take_reader()
             try:
                 connection.execute("BEGIN")
-                yield Reader(lambda sql, values: connection.execute(sql, values).fetchall(), self.contains)
+                yield DatabaseReader(
+                    lambda sql, values: connection.execute(sql, values).fetchall(), self.contains
+                )
             finally:
                 connection.rollback()
                 self._return_reader(connection)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from flight_recorder_processor.base.errors import Unavailable
-from flight_recorder_processor.store.tables.database import Reader, Row
+from flight_recorder_processor.store.tables.database import DatabaseReader, Row
 
 
 class ScratchDatabase:
@@ -27,8 +27,8 @@ class ScratchDatabase:
             yield self
 
     @contextmanager
-    def reading(self) -> Iterator[Reader]:
-        yield Reader(self.query, self.contains)
+    def reading(self) -> Iterator[DatabaseReader]:
+        yield DatabaseReader(self.query, self.contains)
 
     def contains(self, column: str) -> str:
         return f"instr({column}, ?) > 0"

@@ -23,7 +23,7 @@ class Transaction(Protocol):
         """Returns how many rows changed."""
 
 
-class Reader(NamedTuple):
+class DatabaseReader(NamedTuple):
     """The reading half of a database."""
 
     query: Callable[[str, Sequence[object]], list[Row]]
@@ -35,7 +35,7 @@ class Database(Protocol):
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]: ...
 
-    def reading(self) -> AbstractContextManager[Reader]:
+    def reading(self) -> AbstractContextManager[DatabaseReader]:
         """All of its queries see the database as the first one did. It holds up no writer."""
 
     def transaction(self) -> AbstractContextManager[Transaction]:

@@ -10,7 +10,7 @@ from itertools import chain
 
 from flight_recorder_processor.store.tables.database import (
     Database,
-    Reader,
+    DatabaseReader,
     chunks,
     insert_rows,
     placeholders,
@@ -29,7 +29,7 @@ _RANGES_PER_STATEMENT = 64
 
 
 class SummaryReader:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: DatabaseReader) -> None:
         self._reader = reader
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
@@ -66,7 +66,7 @@ class SummaryReader:
 
 class SummaryTable(SummaryReader):
     def __init__(self, database: Database) -> None:
-        super().__init__(Reader(database.query, database.contains))
+        super().__init__(DatabaseReader(database.query, database.contains))
         self._database = database
 
     @contextmanager

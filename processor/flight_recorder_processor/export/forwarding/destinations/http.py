@@ -32,7 +32,7 @@ _ADVICE = {
 }
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     media_type: str
     body: bytes
@@ -77,7 +77,7 @@ class Http:
         media_type: str,
         headers: Mapping[str, str] | None = None,
         method: str = "POST",
-    ) -> Reply:
+    ) -> HttpReply:
         """Raises Hold if there is no reply."""
         own = {"content-type": media_type, **(headers or {})}
         if body and self._settings.compression == "gzip":
@@ -98,9 +98,9 @@ class Http:
                 f"{self.address} cannot be reached: {reason.rstrip('.')}.{self._hint(error)}"
             ) from None
         media_type = reply.headers.get("content-type", "").partition(";")[0].strip().lower()
-        return Reply(reply.status_code, media_type, bytes(received), reply.headers.get("retry-after", ""))
+        return HttpReply(reply.status_code, media_type, bytes(received), reply.headers.get("retry-after", ""))
 
-    def check(self, reply: Reply, explain: Callable[[Reply], str] | None = None) -> None:
+    def check(self, reply: HttpReply, explain: Callable[[HttpReply], str] | None = None) -> None:
         """Raises TooBig, Rejected or Hold unless the reply is a success."""
         if 200 <= reply.status < 300:
             if reply.is_page:
@@ -113,12 +113,12 @@ class Http:
             raise Rejected(reason)
         raise Hold(reason, _seconds(reply.retry_after))
 
-    def describe(self, reply: Reply, explain: Callable[[Reply], str] | None = None) -> str:
+    def describe(self, reply: HttpReply, explain: Callable[[HttpReply], str] | None = None) -> str:
         text = "" if reply.is_page else (explain and explain(reply)) or reply.body.decode(errors="replace")
         said = f": {self.credentials.quote(text).rstrip('.')}" if text.strip() else ""
         return f"{self.address} answered {reply.status}{said}. {_ADVICE.get(reply.status, '')}".strip()
 
-    def not_understood(self, reply: Reply) -> Hold:
+    def not_understood(self, reply: HttpReply) -> Hold:
         what = "an HTML page" if reply.is_page else f"a reply that is not {self._settings.type}'s"
         return Hold(f"{self.address} answered {reply.status} with {what}: not a delivery. Check its address.")
 

@@ -9,7 +9,7 @@ from flight_recorder_processor.export.formats.jsonl_format import json_line
 from flight_recorder_processor.export.formats.ocsf import event_id, ocsf_json
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.formats.size_limit import fit
-from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http, Reply
+from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http, HttpReply
 from flight_recorder_processor.export.forwarding.interface import EncodedItem, Hold, PartialRefusal
 from flight_recorder_processor.records.json_form import Json
 
@@ -96,7 +96,7 @@ class OpenSearch:
         return {"authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
 
 
-def _is_the_operators(reply: Reply) -> bool:
+def _is_the_operators(reply: HttpReply) -> bool:
     """Whether the index exists, is an alias, or is not ours to create. A bulk request will show the rest."""
     return reply.status in (400, 403, 404, 405, 501)
 

@@ -7,7 +7,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from flight_recorder_processor.config.destinations import OtlpDestination
-from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http, Reply
+from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http, HttpReply
 from flight_recorder_processor.export.forwarding.destinations.otlp import NoSuchService, OtlpSender
 
 _PROTOBUF = "application/x-protobuf"
@@ -32,7 +32,7 @@ class OtlpHttp(OtlpSender):
     def close(self) -> None:
         self._http.close()
 
-    def _from_json(self, reply: Reply) -> bytes:
+    def _from_json(self, reply: HttpReply) -> bytes:
         """Some backends answer in JSON whatever they were sent."""
         response = ExportTraceServiceResponse()
         try:
@@ -47,7 +47,7 @@ class OtlpHttp(OtlpSender):
         return response.SerializeToString()
 
 
-def _explain(reply: Reply) -> str:
+def _explain(reply: HttpReply) -> str:
     with suppress(DecodeError):
         if reply.media_type == _PROTOBUF:
             return str(Status.FromString(reply.body).message)
