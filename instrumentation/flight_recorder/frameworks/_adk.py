@@ -71,7 +71,7 @@ def _tool_call(tool: Any, arguments: object, context: object) -> ToolCall | None
 
 
 def _note_own_request(call: Invocation) -> None:
-    """A tool that asks from inside. The kit's own asking is seen in `_note_confirmation`."""
+    """Records that a tool asked for confirmation itself. `_note_confirmation` covers ADK's requests."""
     if asking := current_tool_call():
         call_id = call.instance.function_call_id
         record_gate_request(asking.name, gate=call_id, call_id=call_id)

@@ -37,7 +37,7 @@ def _run(call: Invocation) -> RunScope | None:
 
 
 def _flow(call: Invocation) -> RunScope | None:
-    """CrewAI's own executor and memory are flows too."""
+    """Leaves out the flows that CrewAI itself uses for its executor and its memory."""
     kind = type(call.instance)
     is_own = kind.__module__.startswith("crewai.") and kind.__name__ != "Flow"
     if dig(call.instance, "stream") or (is_own and (in_run() or kind.__name__ != "AgentExecutor")):
@@ -130,7 +130,7 @@ _STORAGE_CHANGES = {
 
 
 def _hook_storage(call: Invocation) -> None:
-    """Only there do new memories have the ids under which they are recalled."""
+    """Hooks the storage, since a new memory gets its id there and a recall names it by that id."""
     kind = type(call.instance._storage)
     for method, changes in _STORAGE_CHANGES.items():
         if hasattr(kind, method):

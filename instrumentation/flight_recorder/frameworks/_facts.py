@@ -40,7 +40,7 @@ def current_tool_name() -> str:
 
 
 def is_top_level() -> bool:
-    """A task can outlive the run that created it."""
+    """Whether no run is in progress here. A task may still carry a run that has ended."""
     scope = scope_at_work()
     return scope is None or scope.run.is_over
 

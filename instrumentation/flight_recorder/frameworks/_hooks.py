@@ -17,6 +17,8 @@ _hooked_methods: set[tuple[type, str]] = set()
 
 @dataclass(frozen=True)
 class Hook:
+    """One function or method of a framework, and the wrapper to put around it."""
+
     module: str
     name: str
     """A function's, or `Class.method`."""
@@ -44,6 +46,8 @@ class Hook:
 
 @dataclass(frozen=True)
 class Adapter:
+    """All the hooks for one framework."""
+
     distribution: str
     package: str
     hooks: tuple[Hook, ...]

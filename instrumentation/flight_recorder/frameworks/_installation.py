@@ -76,7 +76,7 @@ def installed_version(adapter: Adapter) -> str | None:
 
 
 def expected_hooks(adapter: Adapter, version: str | None) -> list[Hook]:
-    """A version that we do not know is expected to be like the newest that we do."""
+    """The hooks for the installed version. An unknown version gets those of the newest known one."""
     majors = {hook.major_version for hook in adapter.hooks if hook.major_version is not None}
     given = (version or "").partition(".")[0]
     major = int(given) if given.isdecimal() and int(given) in majors else max(majors, default=None)

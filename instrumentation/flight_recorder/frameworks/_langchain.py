@@ -22,12 +22,12 @@ _USER_KEYS = ("user.id", "enduser.id", "user_id", "langgraph_auth_user_id")
 # With these, `AgentExecutor` tells the model that it could not make sense of its answer.
 _STEERING = ("ExceptionTool", "InvalidTool")
 
-# The `run` in progress, until its `_run` takes it.
+# The `BaseTool.run` in progress, kept for the hook on that tool's `_run`.
 _waiting: ContextVar[list[Invocation] | None] = ContextVar("flight_recorder_langchain_call", default=None)
 
 
 def configured_run(name: object, configs: Iterable[object], user: object = None) -> RunScope:
-    """The run that these `RunnableConfig`s describe. The first to say a thing wins."""
+    """The run that these `RunnableConfig`s describe. Each field comes from the first that sets it."""
     tables = [
         table
         for config in configs

@@ -70,7 +70,7 @@ def _tool_call(tool: Any, arguments: object) -> ToolCall:
 
 def _function_call(call: Invocation) -> ToolCall | None:
     tool = call.instance
-    if dig(tool, "real_fn.__module__") == _TEAM:  # its hand-off between agents
+    if dig(tool, "real_fn.__module__") == _TEAM:  # LlamaIndex's own tool for passing to another agent
         return None
     given = {name: value for name, value in call.kwargs.items() if name != tool.ctx_param_name}
     return _tool_call(tool, named_arguments(tool.real_fn, call.args, given))

@@ -69,7 +69,7 @@ def _returned_model(call: Invocation) -> list[type]:
 
 
 def _definitions(tools: Iterable[Any] | None) -> list[object]:
-    """Of tool objects, which also hold code and clients."""
+    """The definitions in tool objects, without the code and the clients that those also hold."""
     return [
         tool
         if isinstance(tool, Mapping)
@@ -224,7 +224,7 @@ _hook_smolagents = _hooking(
     lambda call: [type(call.instance.model)], generate=_ask_smolagents, generate_stream=_ask_smolagents
 )
 
-# By the package of the adapter that they join.
+# Keyed by the package of the adapter that each list of hooks is added to.
 MODEL_HOOKS: dict[str, tuple[Hook, ...]] = {
     "langchain_core": tuple(
         Hook("langchain_core.callbacks.manager", f"{manager}.{method}", _asking(_langchain))

@@ -76,7 +76,7 @@ def _action(tool_field: str, call: Invocation) -> ToolCall:
         return call.kwargs["context_wrapper"].is_tool_approved(name, call_id) is False and "rejected"
 
     if is_computer := tool_field == "computer_tool":
-        record_gap(name)  # A screen can show anything.
+        record_gap(name)  # What a computer tool saw on the screen cannot be known.
     given = {key: value for key, value in arguments.items() if value is not None}
     return ToolCall(
         name,

@@ -43,7 +43,7 @@ def _tool_call(call: Invocation) -> ToolCall | None:
     context = call.argument(0, "ctx")
     if context.tool is None or dig(context.tool, "tool_type") == "structured_output":
         return None
-    if dig(context.tool, "_tool_func.__module__") == "strands.multiagent.swarm":  # its hand-off
+    if dig(context.tool, "_tool_func.__module__") == "strands.multiagent.swarm":  # a swarm's hand-off
         return None
     return _StreamedCall(
         context.tool_use["name"],

@@ -53,7 +53,7 @@ def _chroma_records(call: Invocation) -> Lookups:
 
 
 def _points(result: Any) -> Iterator[Any]:
-    """From a response, groups, a page with its offset, or a plain list."""
+    """The points in a query's result: a response, groups, a page with its offset, or a plain list."""
     if groups := dig(result, "groups"):
         return (point for group in groups for point in group.hits)
     if isinstance(result, tuple | list):

@@ -110,7 +110,7 @@ def as_background_run(
 
 
 def noting(*, before: Note | None = None, after: Note | None = None) -> Wrapper:
-    """Only looks on, at a plain or an async function. `after` is given the result or the error."""
+    """A wrapper that records and changes nothing, plain or async. `after` gets the result or the error."""
 
     def tell(note: Note | None, call: Invocation) -> None:
         if note:

@@ -2,7 +2,7 @@
 
 
 class Occasions:
-    """Hold it around the work. Take a `mark`, and ask later with `has_run_since`."""
+    """Tracks one kind of work: hold it around the work, take a `mark`, and later ask `has_run_since`."""
 
     _started = _ended = 0
 

@@ -9,6 +9,8 @@ from flight_recorder_client.config.settings import Settings, load_settings
 
 
 class Configuration(NamedTuple):
+    """The settings from the environment, with the rules from the TOML file."""
+
     settings: Settings
     rules: Rules
 

@@ -16,6 +16,8 @@ from flight_recorder_proto.vocabulary.sensitivity import (
 
 
 class ResourceRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The trust and sensitivity of the files and URLs that match a pattern."""
+
     match: str
     external: bool | None = None
     sensitivity: SensitivityName | None = None

@@ -221,7 +221,7 @@ def _locate(
 
 
 def _set_trust(access: Access, *opinions: tuple[bool | None, SensitivityName | None]) -> None:
-    """The first opinion that says something wins."""
+    """Sets `external` and `sensitivity`, each from the first opinion that has a value for it."""
     access.external = next((external for external, _ in opinions if external is not None), False)
     if sensitivity := next((name for _, name in opinions if name), None):
         access.sensitivity = SENSITIVITIES[sensitivity]

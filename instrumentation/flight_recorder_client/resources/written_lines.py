@@ -38,7 +38,7 @@ def read_content(path: str) -> bytes | None:
 
 
 class LineHasher:
-    """For the writes of one call."""
+    """Hashes the added lines of one call's writes, within that call's time limit."""
 
     def __init__(self) -> None:
         self._deadline = time.thread_time() + CALL_SECONDS

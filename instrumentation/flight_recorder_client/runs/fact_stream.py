@@ -43,7 +43,7 @@ class FactStream:
 
     @property
     def is_settled(self) -> bool:
-        """Nothing of it is left in memory."""
+        """Whether none of its facts is still waiting in memory."""
         return not self._pending
 
     @property

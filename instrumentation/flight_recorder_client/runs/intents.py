@@ -73,7 +73,7 @@ class Action:
 
 
 class Intent(Action):
-    """Made, it follows every read so far in the run's stream. `confirm` then waits for its receipt."""
+    """An action's announcement, placed after every read so far. `confirm` waits for its receipt."""
 
     def __init__(self, run: Run, call: Record, subject: Access | None, expected: list[Access]) -> None:
         super().__init__(run, call)

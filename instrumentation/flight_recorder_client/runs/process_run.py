@@ -10,7 +10,7 @@ _RUN, _PROCESS_RUN = PREFIX + "RUN", PREFIX + "PROCESS_RUN"
 
 
 class ProcessRun(NamedTuple):
-    """It is no other run's parent, and nothing done in it waits for a receipt."""
+    """The run of a whole process. It is no other run's parent, and nothing in it waits for a receipt."""
 
     id: str
     """Empty where the person named a run, which then takes everything."""

@@ -20,7 +20,7 @@ _INHERITED = PREFIX + "INHERITED"
 
 
 class RunContext(NamedTuple):
-    """Every field is masked, and empty if unknown."""
+    """A run's identity, as it passes between processes. Every field is masked, and empty if unknown."""
 
     run: str = ""
     principal: str = ""

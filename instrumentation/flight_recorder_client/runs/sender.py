@@ -35,6 +35,8 @@ class FactSource(Protocol):
 
 
 class Sender:
+    """The process's one sender of facts, for all its runs."""
+
     def __init__(self) -> None:
         self.when_unreachable_at_exit: list[Callable[[str], object]] = []
         """Each is given the URL of a recorder that failed to take the last facts."""

@@ -13,7 +13,7 @@ from flight_recorder_client.transport.errors import DeliveryError
 
 @contextmanager
 def taking_part(context: RunContext) -> Iterator[Run]:
-    """This process's stream is always closed, or the run would look unfinished. The run itself goes on."""
+    """Joins a run, and closes this process's stream on the way out. The run itself goes on."""
     sender.is_foreground = True
     run = Run(context.run, context.provenance(), context.parsed_taint(), owned=False)
     run.trace_id = context.trace_ids()[0]

@@ -32,7 +32,7 @@ _SLOWED = Counter(
 
 
 class BadToken(Unauthenticated):
-    """Possibly a guess, unlike a token that is missing, expired or revoked."""
+    """A token that was never issued, and so may be a guess. Not one that is missing, expired or revoked."""
 
 
 class Authenticator:

@@ -18,7 +18,7 @@ Rule = Literal[
     "console",
 ]
 
-# The least of them first.
+# The role with the fewest rights comes first.
 ROLES: dict[Rule, tuple[Role, ...]] = {
     "ingest": ("ingest", "admin"),
     "ingest-token": ("ingest", "admin"),

@@ -17,6 +17,8 @@ MAX_PER_TOKEN = 100
 
 
 class Grant(NamedTuple):
+    """What a session or a sign-in link stands for."""
+
     token: str
     """Its name."""
     binding: bytes
@@ -25,6 +27,8 @@ class Grant(NamedTuple):
 
 
 class Grants:
+    """The sessions, or the sign-in links, in a store."""
+
     def __init__(self, store: Store, namespace: str) -> None:
         self._state = store.state
         self._namespace = namespace

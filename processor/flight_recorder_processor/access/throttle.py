@@ -13,6 +13,8 @@ MAX_PEERS = 10_000
 
 
 class Throttle:
+    """Counts recent bad tokens, to decide how long each refusal waits."""
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._lock = threading.Lock()

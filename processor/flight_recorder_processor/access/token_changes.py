@@ -122,7 +122,7 @@ def describe(token: Token, now: int) -> dict[str, Any]:
 def record_change(
     recorder: Recorder, action: str, token: Token, *, detail: str = "", owner_name: str = ""
 ) -> None:
-    """The record is the token's owner's, so no other reader learns of them."""
+    """Records the change under the token's owner, so that no other reader learns of that owner."""
     event = AccessEvent(
         action=action,
         target=token.name,

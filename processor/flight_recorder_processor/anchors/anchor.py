@@ -19,7 +19,7 @@ class Forked(DamagedLog):
 
 
 class Anchor(Protocol):
-    """Raises Unavailable when it is down, and Refused or Forked when it says no."""
+    """An outside keeper of checkpoints. Raises Unavailable when down, and Refused or Forked on a refusal."""
 
     def submit(self, store: Store, log: Log, claim: SignedCheckpoint, anchored_size: int) -> SignedCheckpoint:
         """Returns the checkpoint as the anchor now vouches for it."""
@@ -36,6 +36,8 @@ def require_extra(module: str, extra: str) -> None:
 
 
 class HttpPeer:
+    """The HTTP client of one witness or timestamp authority."""
+
     def __init__(self, what: str, timeout_seconds: float, ca_file: Path | None) -> None:
         # Imported here: every command that opens the log imports this module.
         import httpx

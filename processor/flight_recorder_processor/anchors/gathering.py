@@ -17,6 +17,8 @@ from flight_recorder_processor.store.store import Store
 
 @dataclass
 class Gathered:
+    """What the anchors hold, and which of them could not be asked."""
+
     claims: list[SignedCheckpoint] = field(default_factory=list)
     unreachable: list[str] = field(default_factory=list)
 

@@ -49,7 +49,7 @@ class LockedBucket:
     def fetch(
         self, store: Store | None, origins: Sequence[str], findings: Findings
     ) -> list[SignedCheckpoint]:
-        """Of every log under the prefix, so that one that has vanished from the store is noticed."""
+        """The checkpoints of every log under the prefix, so that a log missing from the store is noticed."""
         claims: dict[str, SignedCheckpoint] = {}
         marked: set[str] = set()
         strays = 0

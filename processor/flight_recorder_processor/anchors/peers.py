@@ -26,7 +26,7 @@ _PUBLISHED = "peer-cosignatures"
 
 
 class FolderMemory:
-    """For one thread of the process that holds the data folder's lock."""
+    """A witness's state, in the data folder. For one thread of the process that holds the folder's lock."""
 
     def __init__(self, data: Path) -> None:
         self._folder = data / PEERS_FOLDER
@@ -66,7 +66,7 @@ def witness_peer(witness: Witness, store: Store, log: Log) -> SignedCheckpoint |
 
 
 def peer_claims(data: Path, store: Store | None, findings: Findings) -> Iterator[SignedCheckpoint]:
-    """What this node keeps is outside proof. What is in the store is not, without its witness's key."""
+    """The checkpoints that peers cosigned. One from the store counts as proof only with its witness's key."""
     kept = [(path.read_bytes(), "this node's witness", True) for path in (data / PEERS_FOLDER).glob("[!.]*")]
     published = store.state.items(_PUBLISHED).values() if store else ()
     for note, source, outside in [*kept, *((note, "another node's witness", False) for note in published)]:

@@ -26,6 +26,8 @@ _GRACE_SECONDS = 60
 
 
 class Noted(msgspec.Struct, frozen=True):
+    """The stored outcome of the last submissions to one anchor."""
+
     type: str
     size: int = 0
     unix_nano: int = 0

@@ -32,11 +32,13 @@ logger = logging.getLogger(__name__)
 WITNESS_KEY_FILE = "witness.key"
 
 _COSIGNED = "witness"
-# From a key as it is configured to the one that it has handed its log to.
+# Maps a configured key to the key that has replaced it by rotation.
 _SUCCESSORS = "witness-keys"
 
 
 class WitnessState(Protocol):
+    """Where a witness keeps what it has cosigned."""
+
     def get(self, namespace: str, key: str) -> bytes | None: ...
 
     def swap(self, namespace: str, key: str, expected: bytes | None, value: bytes) -> bool: ...

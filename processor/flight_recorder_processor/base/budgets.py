@@ -9,7 +9,7 @@ _ADVICE = "Narrow the question, or run the command on the recorder's machine, wh
 
 
 class Budget:
-    """The default has no limits. Another thread may abandon it."""
+    """One query's limits on time and memory; none by default. Another thread may abandon the query."""
 
     def __init__(self, seconds: float = math.inf, megabytes: float = math.inf) -> None:
         self._seconds, self._megabytes = seconds, megabytes

@@ -17,7 +17,7 @@ _turn = threading.Lock()
 
 
 def in_turn(work: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Guards no data: behind work that is slow or stuck, this goes ahead after a short wait."""
+    """Makes the function wait its turn, but only briefly: this is no lock, and protects no data."""
 
     @wraps(work)
     def waiting(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:

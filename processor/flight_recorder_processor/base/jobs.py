@@ -17,6 +17,8 @@ _LONGEST_BACKOFF_SECONDS = 30
 
 @dataclass(frozen=True)
 class Job:
+    """One kind of background work, done in steps."""
+
     name: str
     step: Callable[[], object]
     """Does a bounded piece of work, and returns True if more is waiting. It is tried again if it raises."""

@@ -61,6 +61,8 @@ _JOINED = (
 
 
 class Operate(Protocol):
+    """Runs an operation, by name, in the log's writer."""
+
     def __call__(self, operation: str, /, **arguments: Any) -> Any: ...
 
 

@@ -14,7 +14,7 @@ from flight_recorder_proto.record_pb2 import KIND_ERASURE, KIND_PRUNE
 
 
 class Marks(NamedTuple):
-    """Tells whether a forget, a prune or a reindex ran while the store was being read."""
+    """Notes a store's state, to tell later whether a forget, a prune or a reindex ran meanwhile."""
 
     writers: dict[str, bytes]
     signed: dict[Log, int]

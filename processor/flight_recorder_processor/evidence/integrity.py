@@ -15,5 +15,5 @@ class Integrity:
 
 
 def integrity(config: Config, store: Store) -> Integrity:
-    """For the console. It counts every owner's records."""
+    """The console's summary of the log's integrity. It counts every owner's records."""
     return Integrity(anchor_statuses(config, store), last_verification(config.data))

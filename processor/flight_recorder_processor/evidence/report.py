@@ -38,6 +38,8 @@ class Request:
 
 @dataclass(frozen=True)
 class OutsideProof:
+    """A checkpoint that was kept outside the store, and that the log agrees with."""
+
     source: str
     size: int
     time: str | None

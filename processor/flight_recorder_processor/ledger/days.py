@@ -5,7 +5,7 @@ from flight_recorder_proto.record_pb2 import Record
 
 
 class Days:
-    """Each method that takes a record returns what is wrong with it, if anything."""
+    """Checks a log's day seals and prunes. Each method that takes a record returns its fault, if any."""
 
     def __init__(self) -> None:
         self.complete = True

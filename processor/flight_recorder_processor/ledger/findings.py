@@ -65,6 +65,8 @@ class SignedCheckpoint(NamedTuple):
 
 @dataclass
 class Findings:
+    """The problems and warnings that a verification has found so far."""
+
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """What could not be checked. These are not signs of tampering."""

@@ -17,6 +17,8 @@ from flight_recorder_proto.record_pb2 import KIND_KEY_ROTATION, KIND_LOG_START, 
 
 
 class Tenure(NamedTuple):
+    """One of a log's keys, and the record from which it is in force."""
+
     seq: int
     """The record that names the key. It signs the checkpoints that include that record."""
     key: VerifierKey

@@ -24,6 +24,8 @@ _NO_LEVEL = 64
 
 
 class LogWalk:
+    """The state of one pass over a log: its chain, its tree and its keys so far."""
+
     def __init__(
         self,
         origin: str,
@@ -121,16 +123,16 @@ class LogWalk:
         self._settle_claims()
 
     def lose(self, end: int, reason: str, fault: Fault = "unreadable") -> None:
-        """The records up to `end` cannot be had."""
+        """Notes that the records up to `end` are missing or unreadable."""
         self.report_break(self.size, reason, fault)
         self.size, self._last_hash = end, None
 
     def report_break(self, seq: int, reason: str, fault: Fault) -> Problem:
-        """After a break no root can match, so roots are no longer compared."""
+        """Reports a break in the chain. No root can match after one, so roots are no longer compared."""
         problem = Problem(seq, reason, fault, self.origin)
         if self._broken and self._findings.problems[-1:] == [problem]:
             return problem
-        # A checkpoint that failed just before only knew the stretch; this knows the record.
+        # This names the exact record, where a checkpoint that just failed could name only a range.
         self._mismatches = {source: item for source, item in self._mismatches.items() if item[0] <= seq}
         self._broken = True
         self._findings.add(problem)
@@ -159,7 +161,7 @@ class LogWalk:
             if claim.outside:
                 self.anchors[claim.source] = claim
         else:
-            # Whoever holds the key can sign again, so against outside proof our own signatures say nothing.
+            # The key's holder can sign a rewritten log, so our signatures cannot outweigh outside proof.
             agreed = self.anchored_size if claim.outside else self.signed_size
             self._mismatch(claim.source, agreed if agreed < claim.size else 0, claim.size)
 

@@ -14,7 +14,7 @@ SIZE_CONTENT_TYPE = "text/x.tlog.size"
 
 
 class WitnessRefusal(Exception):
-    """Its text is the body of the answer."""
+    """A witness's refusal to cosign. Its text is the body of the HTTP answer."""
 
     def __init__(self, http_status: int, body: str) -> None:
         super().__init__(body)
@@ -22,6 +22,8 @@ class WitnessRefusal(Exception):
 
 
 class AddCheckpoint(NamedTuple):
+    """The body of an `add-checkpoint` request."""
+
     old_size: int
     proof: Sequence[bytes]
     claim: SignedCheckpoint

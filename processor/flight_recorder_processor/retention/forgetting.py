@@ -32,6 +32,8 @@ _BOUNDS_PER_RECORD = 100_000
 
 @dataclass
 class _Selection:
+    """The erasable values that one `forget` is to erase."""
+
     value: str
     """As the chain may hold it."""
     bounds: dict[Log, list[int]] = field(default_factory=dict)

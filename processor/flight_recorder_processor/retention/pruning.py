@@ -32,7 +32,7 @@ from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_processor.writing.recorder import Recorder
 from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_PRUNE, Prune, Record
 
-# Few, since appends wait for each transaction.
+# Kept small, since appends wait for each transaction.
 _BLOCKS_PER_TRANSACTION = 64
 
 
@@ -130,7 +130,7 @@ def _kept_postings(store: Store, log: Log, start: int, end: int) -> Iterator[Pos
 
 @contextmanager
 def _deleting_store(recorder: Recorder, url: str | None) -> Iterator[Store]:
-    """On PostgreSQL, the recorder's own role cannot change records."""
+    """The store to delete through. On PostgreSQL, the recorder's own role cannot change records."""
     address = url or recorder.config.retention.prune_store
     if address is None:
         yield recorder.store

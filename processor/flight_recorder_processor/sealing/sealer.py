@@ -177,6 +177,6 @@ def _has_passed(since: int, duration: int, now: int) -> bool:
 
 
 def _last_arrival(run: RecordedRun) -> int:
-    """0 if the run shows no agent at work."""
+    """When the run's last record arrived, or 0 if the run shows no agent at work."""
     records = (stored.record for stored in reversed(run.records))
     return next((record.time_unix_nano for record in records if is_activity(record)), 0)

@@ -7,6 +7,6 @@ _IDENTITY_BYTES = 8
 
 
 def keyed_name(key: DigestKey, masked: str) -> str:
-    """`NAME~DIGEST` for one that masking altered, as in the names of spans and facts."""
+    """A name as the chain holds it: `NAME~DIGEST` if masking altered it, as for spans and facts."""
     name, identity = split_identity(masked)
     return name if identity is None else f"{name}~{key.keyed(identity).hmac[:_IDENTITY_BYTES].hex()}"

@@ -20,6 +20,8 @@ _ROWS_PER_INSERT = 100
 
 @dataclass(frozen=True)
 class Moved:
+    """What a move into a shared store copied."""
+
     log: str
     records: int
     store: str

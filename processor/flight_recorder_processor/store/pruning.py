@@ -11,6 +11,8 @@ from flight_recorder_processor.store.tables.records import Log
 
 
 class Pruning:
+    """The deletions that carry out a prune."""
+
     def __init__(self, store: Store, log: Log) -> None:
         self._store = store
         self._log = log
@@ -34,7 +36,7 @@ class Pruning:
             transaction.execute("DELETE FROM claims WHERE log = ? AND seq < ?", [self._log.id, end])
 
     def replace_postings(self, start: int, end: int, kept: Sequence[Posting]) -> None:
-        """In one step, since the log cannot be opened without the rows of its structural records."""
+        """Replaces them in one transaction: the log cannot be opened without its structural records' rows."""
         with self._store.index.database.transaction() as transaction:
             sql = "DELETE FROM postings WHERE log = ? AND first_seq >= ? AND first_seq < ?"
             transaction.execute(sql, [self._log.id, start, end])

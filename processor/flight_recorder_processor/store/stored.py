@@ -13,11 +13,15 @@ from flight_recorder_proto.record_pb2 import Record
 
 
 class Ref(NamedTuple):
+    """Where a record is: its log and its number."""
+
     log: Log
     seq: int
 
 
 class Stored(NamedTuple):
+    """A record with its place and its bytes."""
+
     log: Log
     seq: int
     raw: bytes

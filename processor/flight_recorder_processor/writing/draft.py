@@ -14,6 +14,8 @@ _SPOOLED = Record(spooled=True).SerializeToString()
 
 
 class Draft:
+    """The records of one append, while it is being put together."""
+
     def __init__(self, first_seq: int, prev_hash: bytes, time_unix_nano: int, caller: Caller) -> None:
         self.first_seq = first_seq
         self.raws: list[bytes] = []

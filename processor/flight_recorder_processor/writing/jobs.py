@@ -7,7 +7,7 @@ from flight_recorder_processor.base.jobs import Job
 from flight_recorder_processor.store.tables.index import MAX_SEGMENT_RECORDS
 from flight_recorder_processor.writing.recorder import Recorder
 
-# Large segments make a small index, so a short tail waits this long for company.
+# Large segments make a small index, so a short tail waits this long for more records.
 _INDEX_DELAY_SECONDS = 1.0
 
 

@@ -16,6 +16,8 @@ CHECKPOINT_FILE = "checkpoint"
 
 
 class Keyring:
+    """The signing key and the last checkpoint in a data folder."""
+
     def __init__(self, folder: Path) -> None:
         self.key_path = folder / SIGNING_KEY_FILE
         self._next_path = folder / f"{SIGNING_KEY_FILE}.next"
@@ -48,7 +50,7 @@ class Keyring:
         )
 
     def last_checkpoint(self) -> str | None:
-        """Kept outside the store, so that a store that was rolled back is noticed before it forks."""
+        """The last checkpoint signed here. It is kept outside the store, so that a rollback is noticed."""
         try:
             return self._checkpoint_path.read_bytes().decode(errors="replace")
         except FileNotFoundError:

@@ -10,6 +10,8 @@ from flight_recorder_processor.writing.writer import Writer
 
 @dataclass(frozen=True)
 class Recorder:
+    """An open log: its writer, store, keys and configuration."""
+
     config: Config
     store: Store
     writer: Writer

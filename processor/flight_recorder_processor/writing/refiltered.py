@@ -21,7 +21,7 @@ _OTLP_PARTS: dict[str, type[Message]] = {
     "resource": Resource,
     "scope": InstrumentationScope,
 }
-# The last of each in the first release. A recorder drops the fields and
+# The highest field number of each message in the first release. A recorder drops the fields and
 # the enum values of a fact that it does not know.
 _ALWAYS_KNOWN = {
     "Record": 35,
@@ -46,7 +46,7 @@ _WITHHELD = re.compile(r"\[withheld:(\d+):[0-9a-f:]+\]")
 
 
 def is_refiltered(stored: Record, resent: Record) -> bool:
-    """Neither has a stamp."""
+    """Whether `resent` can be `stored` sent again. Both are bodies, without the recorder's stamp."""
     if resent.kind not in (KIND_SPAN, KIND_LOG):
         return _same_message(stored, resent)
     try:
@@ -101,7 +101,7 @@ def _same_value(stored: Any, resent: Any) -> bool:
 
 
 def _same_text(one: str, other: str) -> bool:
-    """For two texts that differ."""
+    """Whether two texts that differ can be one text, masked or withheld in two ways."""
     if (digests := _KEYED.findall(one)) and (other_digests := _KEYED.findall(other)):
         return digests == other_digests and _same_outline(one, other)
     if _HIDDEN.findall(one) == _HIDDEN.findall(other):  # masked alike, so it is the text that differs

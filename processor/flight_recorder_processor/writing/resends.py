@@ -25,6 +25,8 @@ _MAX_COMPARED = 64
 
 @dataclass(slots=True)
 class ResendGroup:
+    """The fingerprints of the stored records that share one resend term."""
+
     seqs: dict[int, int] = field(default_factory=dict)
     """By fingerprint."""
     identities: set[int] = field(default_factory=set)
@@ -48,12 +50,12 @@ def fingerprints(owner: str, body: bytes, own_id: bytes | int | None) -> tuple[i
 
 
 def _place(owner: str, record: Record) -> int:
-    """What no filter changes. A log event has no id, so its time stands in."""
+    """A hash of the fields that no filter changes. A log event has no id, so its time stands in."""
     return hash((owner, record.span_id, record.fact_id.counter, record.start_time_unix_nano))
 
 
 class Resends:
-    """The log must be fully indexed when this is made."""
+    """Finds the earlier copy of a record. The log must be fully indexed when this is made."""
 
     def __init__(self, store: Store, log: Log, size: int) -> None:
         self._store = store
@@ -109,7 +111,7 @@ class Resends:
         return groups
 
     def _raw(self, seq: int) -> bytes | None:
-        """None if it was pruned."""
+        """The record's bytes, or None if it was pruned."""
         if seq not in self._block and (block := self._store.records.block_at(self._log, seq)):
             self._block = dict(enumerate(block.records(), block.first_seq))
         return self._block.get(seq)

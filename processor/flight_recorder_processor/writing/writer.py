@@ -43,7 +43,7 @@ def start_log(store: Store, key: VerifierKey, digest_key_id: str, clock: Clock) 
 
 
 class Writer:
-    """Safe to share between threads. After a failed write it starts again from what the store holds."""
+    """Appends to one log, from any thread. After a failed write it starts again from what the store holds."""
 
     _signer: Signer
 

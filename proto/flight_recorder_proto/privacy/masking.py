@@ -183,6 +183,8 @@ _HARMLESS = _compile(
 
 
 class _Masker:
+    """Applies one set of rules to a text."""
+
     def __init__(self, rules: tuple[_Rule, ...]) -> None:
         self._rules = rules
         self._compiled: list[tuple[_Rule, Any]] = []

@@ -4,5 +4,5 @@ from flight_recorder_proto.privacy.digests import unkeyed_digest
 
 
 def session_run_id(session: str) -> str:
-    """Agents choose their session ids at random, so this leads nobody back to one."""
+    """A session's run id. Session ids are random, so it reveals nothing of the session's."""
     return f"run_{unkeyed_digest('session', session).sha256[:12].hex()}"

@@ -139,6 +139,8 @@ class ExportCheck:
 
 
 class _Section:
+    """The lines of one log in an export, as far as they have been read."""
+
     def __init__(self, origin: str, stated: ExportRange | None, request: Request, findings: Findings) -> None:
         self._claims = request.claims_for(origin)
         self.walk = LogWalk(origin, findings, request.keys, self._claims)

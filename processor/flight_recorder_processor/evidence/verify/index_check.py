@@ -28,6 +28,8 @@ _MEND = "Run `flight-recorder reindex`"
 
 @dataclass(slots=True)
 class _Stretch:
+    """Consecutive records whose index terms are summed, and compared, together."""
+
     start: int
     end: int
     # Each is the records' sum less the rows'. The structural rows must outlive a prune.

@@ -149,7 +149,7 @@ def _verify_logs(store: Store, logs: list[Log], request: Request, findings: Find
 
 
 def _check_tails(store: Store, keyring: Keyring, logs: list[LogReport], findings: Findings) -> None:
-    """Only where the signing key is can records that are not yet signed be checked."""
+    """Checks the records that are not yet signed, which is possible only where the signing key is."""
     for log in logs:
         try:
             last_written(store, Log.named(log.origin), keyring, log.key or "", log.end_seq)
@@ -172,7 +172,7 @@ def _narrow_to_day(store: Store, checks: list[StoredLog], day: str) -> dict[Log,
 
 
 def _folder_claims(config: Config, findings: Findings) -> list[SignedCheckpoint]:
-    """The data folder's checkpoint is no outside proof, but a careless rollback forgets it."""
+    """The data folder's own checkpoint. It is no outside proof, but it exposes a careless rollback."""
     try:
         note = Keyring(config.data).last_checkpoint()
         return [] if note is None else [SignedCheckpoint.parse(note, _FOLDER)]

@@ -38,7 +38,7 @@ class Erasures:
 
 
 class StoredLog:
-    """Call `walk`, then subtract the stored rows from `index`, then call `finish`."""
+    """One log's verification. Call `walk`, subtract the stored rows from `index`, then call `finish`."""
 
     def __init__(self, store: Store, log: Log, request: Request, findings: Findings) -> None:
         self.log = log

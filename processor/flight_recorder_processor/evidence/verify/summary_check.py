@@ -18,7 +18,7 @@ from flight_recorder_processor.store.tables.summaries import HEAD, SummaryReader
 
 
 def check_summaries(store: Store, findings: Findings) -> None:
-    """For a store whose records and terms have been found sound."""
+    """Checks the run index. Call it only once the records and their terms have been found sound."""
     with store.summaries.frozen() as stored:
         head, snapshot = read_head(stored)[1], Snapshot(store)
         # Queries do without such an index.

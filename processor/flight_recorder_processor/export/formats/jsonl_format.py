@@ -62,7 +62,7 @@ class RecordLine(NamedTuple):
 
 
 class UnsignedLine(NamedTuple):
-    """Nothing can tell it from a forgery. So it is wrapped, and no reader takes it for a verified record."""
+    """A record that no checkpoint covers. It could be forged, so it is wrapped and never looks verified."""
 
     record: RecordLine
 

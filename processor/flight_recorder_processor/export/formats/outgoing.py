@@ -23,6 +23,8 @@ from flight_recorder_proto.record_pb2 import KIND_MANIFEST, KIND_SPAN
 
 
 class Outgoing(NamedTuple):
+    """A record, with its manifest and its erasable values where those are sent too."""
+
     stored: Stored
     manifest: Json
     """What a `manifest` record sealed."""

@@ -78,7 +78,7 @@ class Selected:
 
 
 def _records_of_run(snapshot: Snapshot, name: str) -> list[Stored]:
-    """Of each visible owner who has a run of that name."""
+    """The records of every run of that name whose owner is visible."""
     catalog = RunCatalog(snapshot)
     runs = catalog.runs_named(name) or [catalog.only_run(name)]
     return sorted((stored for run in runs for stored in run.records), key=lambda stored: stored.ref)

@@ -25,6 +25,8 @@ _REGROWTH = 1.01
 
 
 class Batches:
+    """Delivers a log to one destination in batches, halving one that is refused."""
+
     def __init__(
         self, store: Store, log: Log, settings: NetworkDestination, sender: DestinationSender
     ) -> None:

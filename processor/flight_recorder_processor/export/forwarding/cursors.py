@@ -32,6 +32,8 @@ class Failure(NamedTuple):
 
 
 class Cursor:
+    """One destination's place in one log."""
+
     def __init__(self, store: Store, log: Log, destination: str) -> None:
         self._state = store.state
         self._key = f"{log.origin} {destination}"

@@ -10,7 +10,7 @@ from flight_recorder_processor.export.formats.outgoing import Outgoing
 
 
 class Hold(Unavailable):
-    """No record is at fault: an outage, bad credentials, a wrong address. The cursor stays where it is."""
+    """A failure that is no record's fault, such as an outage or bad credentials. The cursor stays put."""
 
     def __init__(self, reason: str, retry_after_seconds: float = 0) -> None:
         super().__init__(reason)
@@ -54,11 +54,15 @@ class DestinationSender(Protocol):
 
 
 class Progress(NamedTuple):
+    """How far one piece of delivery got."""
+
     position: int
     refusals: Sequence[PartialRefusal] = ()
 
 
 class Delivery(Protocol):
+    """How the retry loop gets records to a destination, whether in batches or in files."""
+
     def advance(self, position: int, size: int) -> Progress:
         """Does a bounded piece of the work of delivering records [position, size). Raises Hold."""
 

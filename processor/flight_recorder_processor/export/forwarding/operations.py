@@ -63,7 +63,7 @@ def _deliver_all(config: Config, store: Store, log: Log) -> None:
     from flight_recorder_processor.export.forwarding.jobs import open_delivery
 
     def sign() -> None:
-        """Where the log's key survives, so that day files hold what a crash left unsigned."""
+        """Signs the log if its key survives, so that day files include what a crash left unsigned."""
         claim = current_checkpoint(store, log, config.data)
         if claim.size > stored_checkpoint(store, log).size:
             store.records.add_checkpoint(log, claim.size, str(claim.note))

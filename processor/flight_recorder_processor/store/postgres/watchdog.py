@@ -20,6 +20,8 @@ _POLL_EVENTS = {Wait.R: select.POLLIN, Wait.W: select.POLLOUT, Wait.RW: select.P
 
 
 class Silent(psycopg.OperationalError):
+    """The server accepts packets, but does not answer."""
+
     def __init__(self) -> None:
         super().__init__("it does not answer")
 
@@ -39,7 +41,7 @@ class Connection(psycopg.Connection[Row]):
 
 
 class SilenceWatch:
-    """Once the server is found silent, callers fail at once, or each in a queue would wait in its turn."""
+    """Probes a slow server. Once it is found silent, callers fail at once rather than each waiting."""
 
     def __init__(self, conninfo: str) -> None:
         self._conninfo = conninfo

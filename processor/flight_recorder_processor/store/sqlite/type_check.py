@@ -31,6 +31,8 @@ _FIRST_RECORD = {
 
 
 class Misfit(NamedTuple):
+    """A row with a value of a type that the recorder never writes there."""
+
     table: str
     seq: int | None
     """The first record that such a row concerns, if it says."""

@@ -18,12 +18,16 @@ _FIRST_PAGE, _LARGEST_PAGE = 64, 4096
 
 
 class Segment(NamedTuple):
+    """Consecutive records of one log that were indexed together."""
+
     first_seq: int
     end_seq: int
     version: int
 
 
 class Posting(NamedTuple):
+    """The records of one segment that have one term."""
+
     term: bytes
     log_id: int
     first_seq: int

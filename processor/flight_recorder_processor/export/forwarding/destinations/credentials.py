@@ -17,7 +17,10 @@ _PLAIN_WORD = re.compile(r"[a-z_]{0,15}")
 
 
 class Credentials:
-    """Secrets are read for each request, so that a rotated file needs no restart. Raises BadInput."""
+    """A destination's headers.
+
+    Secrets are read for each request, so rotation needs no restart. Raises BadInput.
+    """
 
     def __init__(self, settings: HttpDestination) -> None:
         self._configured = settings.headers

@@ -52,6 +52,8 @@ class HttpReply(NamedTuple):
 
 
 class Http:
+    """The HTTP client of one destination."""
+
     def __init__(self, settings: HttpDestination) -> None:
         self.credentials = Credentials(settings)
         self.address = settings.address

@@ -97,7 +97,7 @@ class OpenSearch:
 
 
 def _is_the_operators(reply: HttpReply) -> bool:
-    """Whether the index exists, is an alias, or is not ours to create. A bulk request will show the rest."""
+    """Whether creating the index is the operator's business: it exists, is an alias, or we may not."""
     return reply.status in (400, 403, 404, 405, 501)
 
 
