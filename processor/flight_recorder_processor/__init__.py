@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from flight_recorder_processor.investigation.investigator import Investigator
     from flight_recorder_processor.provenance.answers import (
         Audit,
+        Blame,
         Explanation,
         Impact,
         Manifest,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Audit",
+    "Blame",
     "Explanation",
     "Impact",
     "Investigator",

@@ -9,6 +9,7 @@ from tests.benchmarks import (
     context,
     ingest,
     intents,
+    lines,
     postgresql,
     process,
     queries,
@@ -25,6 +26,7 @@ PARTS = {
     "agent": agent,
     "context": context,
     "tree": tree,
+    "lines": lines,
     "process": process,
     "postgresql": postgresql,
 }

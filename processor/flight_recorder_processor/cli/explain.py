@@ -30,6 +30,7 @@ _EVIDENCE = {
     "commit": "its id is in the log",
     "patch": "a recorded commit or write made the same change",
     "content": "a recorded write has the same hash",
+    "lines": "it has lines that a recorded write added",
     "kept": "later changes built on what it wrote",
     "record": "the record is this run's",
     "intent": "it announced the write, and no outcome is recorded",
@@ -78,7 +79,7 @@ def _show(answer: Explanation, *, everything: bool) -> None:
     )
     if answer.sources:
         _add_sources(tree, answer.sources, everything)
-    appenders = [run for run in answer.runs if run.evidence == "kept"]
+    appenders = [run for run in answer.runs if run.evidence in ("kept", "lines")]
     hidden = set(map(id, appenders)) - set(map(id, _most_telling(appenders, answer, everything)))
     listed = [run for run in answer.runs if id(run) not in hidden]
     for run in listed:

@@ -20,11 +20,13 @@ from flight_recorder_processor.cli.query_options import (
     finish,
 )
 from flight_recorder_processor.cli.trees import ALERT, CAUTION, QUIET, STRONG, line
+from flight_recorder_processor.investigation.hashed_lines import line_ranges
 from flight_recorder_processor.investigation.investigator import Investigator
-from flight_recorder_processor.provenance.answers import AffectedRun, Impact, Version
+from flight_recorder_processor.provenance.answers import AffectedRun, Impact, PresentFile, Version
 from flight_recorder_processor.provenance.queries.impact import MAX_KEPT_IN
 
 _RUNS_SHOWN = 25
+_RANGES_SHOWN = 8
 _LINKS_SHOWN = 2
 # Deeper runs are drawn beside their source, so that a long chain stays on the screen.
 _DEEPEST_NESTING = 6
@@ -147,5 +149,14 @@ def _add_run(tree: Tree, run: AffectedRun, everything: bool) -> Tree:
     trees.add_some(
         branch, run.commits, lambda commit: line((f"commit {commit[:10]}", CAUTION)), everything=everything
     )
+    trees.add_some(branch, run.still_in, _present_line, everything=everything)
     trees.add_actions(branch, run.actions, everything=everything)
     return branch
+
+
+def _present_line(file: PresentFile) -> Text:
+    if file.lines is None:
+        return line((f"may still be in {file.path}", CAUTION), ("its lines cannot be compared", QUIET))
+    ranges = [f"{start}-{end}" if end > start else str(start) for start, end in line_ranges(file.lines)]
+    listed = ", ".join(ranges[:_RANGES_SHOWN]) + ", …" * (len(ranges) > _RANGES_SHOWN)
+    return line((f"still in {file.path}", ALERT), f"line{'s' * (len(file.lines) > 1)} {listed}")

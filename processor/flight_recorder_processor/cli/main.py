@@ -23,6 +23,7 @@ COMMANDS = {
     "manifest": "manifest:manifest",
     "explain": "explain:explain",
     "impact": "impact:impact",
+    "blame": "blame:blame",
     "audit": "audit:audit",
     "git": "git:app",
     "token": "token:token",

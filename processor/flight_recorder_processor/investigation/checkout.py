@@ -8,8 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.base.times import SECOND, parse_time
 from flight_recorder_processor.investigation.git import MAX_FILES, GitHistory, as_text, hash_and_triviality
+from flight_recorder_processor.investigation.line_history import (
+    add_commit_lines,
+    lines_of_file,
+    read_text_file,
+)
 from flight_recorder_processor.investigation.missing_history import MissingHistory
 from flight_recorder_processor.investigation.other_names import OtherNames
 from flight_recorder_processor.investigation.rebasing import add_unrebased
@@ -27,7 +33,7 @@ from flight_recorder_processor.provenance.answers import (
     Write,
 )
 from flight_recorder_processor.provenance.queries.graph import add_carrying_commit
-from flight_recorder_processor.provenance.questions import CommitFacts, FileState, Place
+from flight_recorder_processor.provenance.questions import MAX_LINES, CommitFacts, FileState, Place
 from flight_recorder_processor.provenance.targets.spelling import accent_forms
 from flight_recorder_proto.git.diffs import hash_content
 from flight_recorder_proto.git.repositories import find_repository
@@ -43,49 +49,49 @@ class Workplace:
         self, folder: str | os.PathLike[str] | None, ask_repositories: Callable[[], RecordedRepositories]
     ) -> None:
         """Relative paths start from `folder`, or from the current one. Raises BadInput."""
-        self._folder = os.path.abspath(os.path.expanduser(folder or "."))
-        if not os.path.isdir(self._folder):
-            raise BadInput(f"{self._folder} is not a folder.")
+        self.folder = os.path.abspath(os.path.expanduser(folder or "."))
+        if not os.path.isdir(self.folder):
+            raise BadInput(f"{self.folder} is not a folder.")
         self._missing, self._other_names = MissingHistory(), OtherNames(ask_repositories)
-        self._git = self._git_at(self._folder)
+        self.git = self.git_at(self.folder)
         self._explained: FactsByRepository = []
         self.notes: list[str] = []
         self.hint = ""
         """Worth saying only if nothing is found."""
+        self.line: FileState | None = None
+        """Set if the target is one line of a file."""
 
     def look_up(self, target: str) -> list[CommitFacts] | FileState | None:
         """A file that exists wins over a revision. None if the target needs no looking up."""
         if not target.strip() or "\0" in target:
             raise BadInput("Give a revision, a path, path:line or seq:N to explain.")
-        path = self._absolute(target)
+        path = self.absolute(target)
         if os.path.lexists(path) and not os.path.isdir(path):
-            return self._file(target)
+            return self._with_lines(self._file(target), path)
         if is_url(target) or target.lower().startswith(("seq:", "sha256:")):
             return None
-        if (line := _LINE.fullmatch(target)) and not os.path.isdir(self._absolute(line[1])):
-            if os.path.lexists(self._absolute(line[1])):
+        if (line := _LINE.fullmatch(target)) and not os.path.isdir(self.absolute(line[1])):
+            if os.path.lexists(self.absolute(line[1])):
                 return self._line(line[1], int(line[2]))
             self.notes.append(f"There is no file {line[1]} here, so its line cannot be looked up.")
             return self._file(line[1])
-        if self._git and (commits := self._git.commits_named(target)):
-            return self._commits(self._git, commits)
+        if self.git and (commits := self.git.commits_named(target)):
+            return self._commits(self.git, commits)
         if os.path.isdir(path):
             raise BadInput(f"{target} is a folder. Name a file in it, or a commit.")
         if _COMMIT_ID.fullmatch(target):
             self.notes.append("No repository here has that commit, so only its id was looked for.")
             return None
-        where = (
-            f"in {self._git.repository.root}" if self._git else f"({self._folder} is in no git repository)"
-        )
+        where = f"in {self.git.repository.root}" if self.git else f"({self.folder} is in no git repository)"
         self.hint = f"{target} is neither a file nor a revision {where}."
         return self._file(target)
 
     def place(self, target: str) -> Place:
         if "\0" in target:
             raise BadInput("A path cannot hold a NUL character.")
-        given, absolute = normalise_path(target), self._absolute(target)
+        given, absolute = normalise_path(target), self.absolute(target)
         real = os.path.realpath(absolute)
-        git = self._git_at(real)
+        git = self.git_at(real)
         absolutes = [as_text(path) for path in dict.fromkeys([real, absolute])]
         relative = [] if os.path.isabs(given) else [as_text(given)]
         if git:
@@ -99,18 +105,20 @@ class Workplace:
         return Place(path=absolutes[0], absolute=absolutes, relative=[*relative, *suffixes])
 
     def has_file(self, target: str) -> bool:
-        return os.path.isfile(self._absolute(target))
+        return os.path.isfile(self.absolute(target))
 
     def look_further(self, answer: Explanation) -> bool:
         """Works out what unmatched files held before a rebase. Returns whether to ask again."""
         unmatched = {commit.id: set(commit.unmatched) for commit in answer.commits}
+        # The same patch is better evidence than some of its lines.
+        by_lines = {write.path for run in answer.runs if run.evidence == "lines" for write in run.writes}
         is_found = False
         for git, commits in self._explained:
             files = (
                 (commit.id, file)
                 for commit in commits
                 for file in commit.files
-                if file.place.path in unmatched.get(commit.id, ())
+                if file.place.path in unmatched.get(commit.id, ()) or file.place.path in by_lines
             )
             is_found |= add_unrebased(git, files)
         return is_found
@@ -119,27 +127,30 @@ class Workplace:
         """What looking things up here has shown, and the history that it lacked."""
         answer.notes[:0] = self.notes
         self._other_names.add_to(answer)
-        if self._git and not answer.runs and self._git.boundaries:
+        if self.git and not answer.runs and self.git.boundaries:
             for name in self._other_names.with_same_file(answer):
-                self._missing.beyond_shallow_clone(self._git.repository, f"it may be a clone of {name}")
+                self._missing.beyond_shallow_clone(self.git.repository, f"it may be a clone of {name}")
         self._missing.add_to(answer)
 
-    def add_carrying_commits(self, answer: Impact) -> None:
-        """Adds the commits that hold affected content but are not in the log: squashes, and people's own."""
-        if not self._git or not answer.runs:
+    def add_carrying_commits(self, answer: Impact, traced: set[str]) -> None:
+        """Adds the commits that hold affected content but are not in the log: squashes, and people's own.
+
+        `traced` are the paths whose lines have been found in commits already.
+        """
+        if not self.git or not answer.runs:
             return
         try:
-            self._add_commits_within(self._git, answer)
+            self._add_commits_within(self.git, answer, traced)
         except BadInput as error:
             answer.notes.append(f"Only recorded commits are listed: {error}")
 
-    def _add_commits_within(self, git: GitHistory, answer: Impact) -> None:
-        self._add_commits_of(git, answer)
+    def _add_commits_within(self, git: GitHistory, answer: Impact, traced: set[str]) -> None:
+        self._add_commits_of(git, answer, traced)
         for path, inner in checked_out_submodules(git):
-            self._add_commits_within(inner, answer)
+            self._add_commits_within(inner, answer, set())
             add_bumps(git, path, inner, answer)
 
-    def _add_commits_of(self, git: GitHistory, answer: Impact) -> None:
+    def _add_commits_of(self, git: GitHistory, answer: Impact, traced: set[str]) -> None:
         writes = list(_writes_in(git, answer))
         paths = sorted({each.path for each in writes})
         if not paths:
@@ -168,22 +179,21 @@ class Workplace:
                 if is_new and commit not in run.commits and times[commit] >= reached[run.since]:
                     run.commits.append(commit)
                     add_carrying_commit(answer.graph, run, write, commit)
-        committed = {each.path for each in writes if (each.path, _hex(each.write)) in holding}
+        committed = traced | {each.path for each in writes if (each.path, _hex(each.write)) in holding}
         answer.notes += _edited_commits([each for each in writes if each.path not in committed], files, times)
 
-    def _git_at(self, path: str) -> GitHistory | None:
+    def git_at(self, path: str) -> GitHistory | None:
         repository = find_repository(os.path.realpath(path))
         return GitHistory(repository, self._missing, self._other_names) if repository else None
 
-    def _absolute(self, path: str) -> str:
+    def absolute(self, path: str) -> str:
         paths = [
-            normalise_path(os.path.join(self._folder, os.path.expanduser(form)))
-            for form in accent_forms(path)
+            normalise_path(os.path.join(self.folder, os.path.expanduser(form))) for form in accent_forms(path)
         ]
         return next(filter(os.path.lexists, paths), paths[0])
 
     def _file(self, target: str) -> FileState:
-        state, path = FileState(place=self.place(target)), self._absolute(target)
+        state, path = FileState(place=self.place(target)), self.absolute(target)
         if os.path.isfile(path):
             try:
                 with open(path, "rb") as file:
@@ -196,22 +206,38 @@ class Workplace:
     def _line(self, target: str, line: int) -> list[CommitFacts] | FileState:
         if line < 1:
             raise BadInput("Lines count from 1.")
-        real = os.path.realpath(self._absolute(target))
-        git = self._git_at(real)
+        real = os.path.realpath(self.absolute(target))
+        git = self.git_at(real)
         blamed = git.blame(os.path.relpath(real, git.repository.root), line) if git else None
+        self.line = self._with_lines(FileState(place=self.place(target)), real, line)
         if not git or not blamed:
             untold = f"Line {line} has no history here" if self._missing else f"Line {line} is in no commit"
-            self.notes.append(f"{untold}, so the whole file is explained.")
+            self.notes.append(f"{untold}.")
             return self._file(target)
         commit, path = blamed
         self.notes.append(f"git blame gives line {line} to commit {commit[:10]}, in {path}.")
         [facts] = git.facts([commit])
         self._explained = [(git, [facts])]
         facts.files = [file for file in facts.files if file.place.path == path]
+        self.line.since = min((file.since for file in facts.files), default=0)
         return [facts]
+
+    def _with_lines(self, file: FileState, path: str, line: int | None = None) -> FileState:
+        text = read_text_file(path)
+        if text and line and line > len(text.lines):
+            raise BadInput(f"{path} has only {counted(len(text.lines), 'line')}.")
+        if text and (line or len(text.lines) <= MAX_LINES):
+            file.lines = lines_of_file(
+                self.git_at(path), file.place, text, [line] if line else text.numbers()
+            )
+        return file
 
     def _commits(self, git: GitHistory, commits: list[str]) -> list[CommitFacts]:
         self._explained = facts_with_submodules(git, commits, self.notes)
+        for history, facts in self._explained:
+            files = [(commit.id, file) for commit in facts for file in commit.files if file.sha256]
+            if not add_commit_lines(history, files):
+                self.notes.append(f"Only the first {MAX_LINES:,} lines were compared one by one.")
         if any(each.files_left < 0 for each, _ in self._explained):
             self.notes.append(f"Only the first {MAX_FILES:,} changed files were compared by content.")
         return [commit for _, facts in self._explained for commit in facts]
@@ -235,7 +261,7 @@ def _writes_in(git: GitHistory, answer: Impact) -> Iterator[_Carried]:
         for writes, holding in ((run.writes, set()), (appends, versions)):
             for write in writes:
                 path = write.path if write.repo else write.path.removeprefix(root)
-                if write.sha256 and write.repo in (None, *repos) and _is_inside(path) and not is_url(path):
+                if write.sha256 and write.repo in (None, *repos) and is_inside(path) and not is_url(path):
                     yield _Carried(run, path, write, holding)
 
 
@@ -261,6 +287,6 @@ def _hex(write: Write) -> str:
     return (write.sha256 or "").removeprefix("sha256:")
 
 
-def _is_inside(path: str) -> bool:
+def is_inside(path: str) -> bool:
     """A recorded path is the sender's word, and git refuses one that leaves the work tree."""
     return bool(path) and "\0" not in path and normalise_path(path).split("/")[0] not in ("", "..")

@@ -1,6 +1,7 @@
 """The queries as a Python API, over a data folder or a remote recorder."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -9,10 +10,13 @@ import msgspec
 from flight_recorder_processor.base.callers import OPERATOR, Caller
 from flight_recorder_processor.base.errors import BadInput, NotFound
 from flight_recorder_processor.config.loading import Config, load_config
+from flight_recorder_processor.investigation.blamed_file import BlamedFile
 from flight_recorder_processor.investigation.checkout import Workplace
 from flight_recorder_processor.investigation.git import as_text
+from flight_recorder_processor.investigation.holdings import HoldingSearch
 from flight_recorder_processor.provenance.answers import (
     Audit,
+    Blame,
     Explanation,
     Impact,
     Manifest,
@@ -115,7 +119,7 @@ class Investigator:
         """What could have influenced a revision, a range, a path, `path:line`, `sha256:HEX` or `seq:N`."""
         workplace = Workplace(repo, self._repositories)
         found = workplace.look_up(commit_in(target) or without_file_scheme(target))
-        subject = {"commits" if isinstance(found, list) else "file": found}
+        subject = {"commits" if isinstance(found, list) else "file": found, "line": workplace.line}
         question = make_question(ExplainQuestion, target=as_text(target), limit=limit, **subject)
         answer = self._log.ask(registry.EXPLAIN, question)
         if isinstance(found, list) and workplace.look_further(answer):
@@ -124,6 +128,21 @@ class Investigator:
         if workplace.hint and not answer.runs:
             answer.notes.append(workplace.hint)
         return answer
+
+    def blame(
+        self,
+        path: Folder,
+        *,
+        lines: tuple[int, int | None] | None = None,
+        rev: str | None = None,
+        repo: Folder | None = None,
+    ) -> Blame:
+        """The run behind each line of a file, as the work tree or `rev` has it.
+
+        `lines` are the first and the last, counted from 1. Only hashes of them go to a recorder.
+        """
+        file = BlamedFile(Workplace(repo, self._repositories), os.fspath(path), rev)
+        return file.completed(self._log.ask(registry.BLAME, file.question(lines)))
 
     def impact(
         self,
@@ -159,7 +178,8 @@ class Investigator:
         answer = self._log.ask(registry.IMPACT, question)
         answer.target = as_text(target) or answer.target
         recorded = {commit for run in answer.runs for commit in run.commits}
-        workplace.add_carrying_commits(answer)
+        holdings = HoldingSearch(workplace, answer, partial(self._log.ask, registry.HOLDINGS))
+        workplace.add_carrying_commits(answer, holdings.add_to_answer())
         workplace.add_findings(answer)
         answer.totals.commits += len({commit for run in answer.runs for commit in run.commits} - recorded)
         return answer

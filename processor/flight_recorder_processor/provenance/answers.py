@@ -7,8 +7,11 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-Evidence = Literal["commit", "patch", "content", "record", "intent", "path", "kept", "trailer"]
+Evidence = Literal["commit", "patch", "content", "lines", "record", "intent", "path", "kept", "trailer"]
 """What ties a run to a change, strongest first."""
+LineEvidence = Literal["lines", "rewritten", "moved", "adjacent"]
+"""The write added the line; wrote it, though it may have been there before; added it to another file; or
+added the lines around one that has no hash."""
 Via = Literal["source", "content", "kept", "resource", "commit", "conversation", "parent", "child"]
 """How influence passed. `resource` is the weak one: the same name, with a hash missing."""
 Status = Literal["ok", "failed", "refused", "awaiting_approval", "unknown"]
@@ -367,6 +370,12 @@ class Version(Struct, kw_only=True):
     """`runs` names no more of them than the question's limit."""
 
 
+class PresentFile(Struct):
+    path: str
+    lines: list[int] | None
+    """The numbers of those that the run added. None if its lines cannot be compared, so any may be."""
+
+
 class AffectedRun(Actor, kw_only=True):
     depth: int
     """0 if it read the source itself."""
@@ -382,6 +391,8 @@ class AffectedRun(Actor, kw_only=True):
     actions: list[Action]
     kept_in: list[OtherWrite] = []
     """Other runs' appends that kept what it wrote. Appending alone does not make those runs affected."""
+    still_in: list[PresentFile] = []
+    """The files in the caller's work tree that hold its lines now."""
 
 
 class Totals(Struct, kw_only=True):
@@ -422,6 +433,53 @@ class RecordedRepositories(Answer, kw_only=True):
     commits: dict[str, list[str]]
     """For each identity, some of the commits that were checked out when a file was read or written."""
     is_cut: bool = False
+
+
+class BlamedLine(Struct, kw_only=True):
+    line: int
+    run: str | None = None
+    """None if no recorded write is known to have added it. That does not show that a person did."""
+    evidence: LineEvidence | None = None
+    seq: int | None = None
+    writer: int | None = None
+    """Which of the answer's `writers`, from 0."""
+    text: str | None = None
+    """Filled in on the caller's machine."""
+
+
+class LineWriter(Actor, kw_only=True):
+    """One write, and its run's taint and flags as of it."""
+
+    write: Write
+    taint: Taint
+    flags: list[str]
+
+
+class Blame(Answer, kw_only=True):
+    path: str
+    commit: str | None = None
+    """The commit that has the file as it was blamed, if one does."""
+    lines: list[BlamedLine]
+    writers: list[LineWriter]
+    complete: bool = True
+    unknown: list[Unknown] = []
+    notes: list[str] = []
+    cut: list[str] = []
+
+
+class HeldLines(Struct):
+    file: int
+    """Which of the question's files, from 0."""
+    record: RecordId
+    path: str
+    """Of the record's write that added them."""
+    lines: list[int]
+
+
+class Holdings(Answer, kw_only=True):
+    held: list[HeldLines]
+    compared: list[tuple[RecordId, str]]
+    """The record and path of each write whose lines were all looked for."""
 
 
 class Hit(Struct, kw_only=True):

@@ -1,11 +1,12 @@
 """What the queries take. Files and git are looked at on the caller's machine; these carry the results."""
 
-from typing import Annotated, Literal, TypeVar, get_args
+from typing import Annotated, Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_proto.lines.hashing import HASH_BYTES, MAX_JOINED_LINES
 
 Flag = Literal[
     "rule_of_two",
@@ -26,6 +27,7 @@ _CommitId = Annotated[str, Meta(pattern="^[0-9a-f]{7,64}\\Z")]
 
 MAX_COMMITS = 1000
 MAX_PAGE = 1000
+MAX_LINES = 40_000
 
 
 class Question(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -64,6 +66,26 @@ class Place(Question, kw_only=True):
     """Other paths by which a tool may have named it. They match only weakly."""
 
 
+class HashedLine(NamedTuple):
+    number: Annotated[int, Meta(ge=1)]
+    hashes: Annotated[bytes, Meta(max_length=HASH_BYTES * MAX_JOINED_LINES)]
+    """Unkeyed: its own, then of it joined with the next line, the next two, and so on. Empty if blank."""
+    length: Annotated[int, Meta(ge=0)]
+    """Of what was hashed. 0 for a secret or a blank line, and 1 for punctuation alone, which has no hash."""
+    is_unique: bool
+    is_asked: bool
+    """Otherwise it is only there to be matched together with those that are."""
+
+
+class FileLines(Question, kw_only=True):
+    lines: Annotated[list[HashedLine], Meta(max_length=MAX_LINES)] = []
+    """In order."""
+    earlier: list[Place] = []
+    """The names that the file had before."""
+    others: list[Place] = []
+    """Files from which a block may have been moved."""
+
+
 class FileState(Question, kw_only=True):
     place: Place
     sha256: _Sha256 | None = None
@@ -75,6 +97,8 @@ class FileState(Question, kw_only=True):
     """In a commit: what the same change makes of earlier versions of the file, each with that version."""
     since: Annotated[int, Meta(ge=0, le=1 << 33)] = 0
     """In a commit: when the file's previous commit was authored, in seconds since the Unix epoch."""
+    lines: FileLines | None = None
+    """In a commit, those that it added are asked about. None if the file is no text, or was not read."""
 
 
 class Trailer(Question, kw_only=True):
@@ -102,6 +126,22 @@ class ExplainQuestion(Question, kw_only=True):
     file: FileState | None = None
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 50
     """Of the upstream runs that are listed, and of a file's earlier writers."""
+    line: FileState | None = None
+    """The file with one line asked about. `commits` or `file` then serve only if no write has that line."""
+
+
+class BlameQuestion(Question, kw_only=True):
+    file: FileState
+    committed: Annotated[int, Meta(ge=0, le=1 << 33)] | None = None
+    """For a file as a commit has it: the commit's time, after which no write counts."""
+
+
+class HoldingQuestion(Question, kw_only=True):
+    """Which lines of these files were added by the writes in these records."""
+
+    files: list[FileState]
+    records: Annotated[list[tuple[str, int]], Meta(max_length=100_000)]
+    """The log and seq of each."""
 
 
 class ImpactQuestion(Question, kw_only=True):

@@ -7,10 +7,13 @@ import copy
 import heapq
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain, groupby, repeat
 from operator import itemgetter
+
+from google.protobuf.message import DecodeError
 
 from flight_recorder_processor.base.budgets import Budget
 from flight_recorder_processor.base.callers import OPERATOR, Caller
@@ -20,7 +23,7 @@ from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import Ref, Stored, make_ref, make_stored, parse_record
 from flight_recorder_processor.store.tables.index import Posting
 from flight_recorder_processor.store.tables.records import NO_END, Log
-from flight_recorder_proto.record_pb2 import KIND_ACCESS, KIND_ERASURE, Erasable, Record
+from flight_recorder_proto.record_pb2 import KIND_ACCESS, KIND_ERASURE, AddedLines, Erasable, Record
 
 _CACHED_RECORDS = 16_384
 
@@ -123,6 +126,20 @@ class Snapshot:
             for seq, data in self.store.erasable.get(log, list(expected)).items()
             if commit_to_erasable(data) == expected[seq]
         }
+
+    def line_hashes(self, refs: Iterable[Ref]) -> Iterator[tuple[Ref, Sequence[AddedLines], bytes]]:
+        """Only to match against, and like refs not scoped: a match counts once its record has been loaded.
+
+        Each comes with the commitment that its record must have.
+        """
+        self.budget.hold()
+        for log, in_log in groupby(refs, itemgetter(0)):
+            seqs = [ref.seq for ref in in_log]
+            values = self.store.erasable.get(log, seqs)
+            for seq in filter(values.__contains__, seqs):
+                with suppress(DecodeError):
+                    if lines := Erasable.FromString(values[seq]).lines:
+                        yield Ref(log, seq), lines, commit_to_erasable(values[seq])
 
     @cached_property
     def _tail(self) -> dict[bytes, list[Ref]]:

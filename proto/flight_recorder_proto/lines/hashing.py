@@ -14,6 +14,8 @@ HASH_BYTES = 6
 WITHHELD = bytes(HASH_BYTES)
 """In place of the hash of a line that holds a secret."""
 MAX_TEXT_BYTES = 4 << 20
+MAX_JOINED_LINES = 16
+"""A formatter splits one line into no more."""
 DISTINCTIVE_BYTES = 20
 """Less text than this is the same by chance too often."""
 

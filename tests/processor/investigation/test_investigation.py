@@ -176,8 +176,8 @@ def test_a_merge_a_range_and_a_line_name_their_own_runs(repo):
     repo.git("mv", 'a "quöted" name.md', "moved.md")
     repo.commit()
     assert (repo.evidence("moved.md:1"), repo.evidence("moved.md:2")) == (
-        {first: "commit"},
-        {second: "commit"},
+        {first: "lines"},
+        {second: "lines"},
     )
     beyond = repo.ask("explain", "moved.md:9")
     assert beyond.code == 2 and "only 2 lines" in beyond.stderr
@@ -199,7 +199,8 @@ def test_a_person_commits_the_agents_file_later_with_no_hook(unhooked):
         str(repo.path / "dócs/my notes.md"),
     ):
         [found] = repo.explain(target)["runs"]
-        assert (found["run"], found["evidence"], read_paths(found)) == (run, "content", ["README.md"])
+        evidence = "lines" if target.endswith(":1") else "content"
+        assert (found["run"], found["evidence"], read_paths(found)) == (run, evidence, ["README.md"])
     assert repo.evidence(f"seq:{found['writes'][0]['record']['seq']}") == {run: "record"}
     [affected] = repo.ask("impact", "README.md", "--json").json["runs"]
     assert (affected["run"], affected["commits"]) == (run, [commit])
@@ -258,7 +259,7 @@ def test_a_squash_onto_a_file_that_others_changed_meanwhile(unhooked, server):
     repo.git("merge", "-q", "--squash", "topic")
     squashed = repo.commit()
     repo.git("branch", "-qD", "topic")
-    assert repo.evidence() == repo.evidence("a.md:2") == {run: "patch"}
+    assert (repo.evidence(), repo.evidence("a.md:2")) == ({run: "patch"}, {run: "lines"})
     with Investigator(url=server.url, token=ADMIN_TOKEN) as remote:
         assert [found.run for found in remote.explain("HEAD", repo=repo.path).runs] == [run]
     repo.commit("a.md", with_lines(at_1="by the agent\n", at_28="by a person\n", at_15="by hand again\n"))
@@ -501,6 +502,6 @@ def test_impact_names_the_commit_of_a_file_that_a_person_edited_first(unhooked):
     first = unhooked.commit("a.md", poison + "A person's line.\n")
     unhooked.commit("a.md", poison + "Another.\n")
     unhooked.commit("b.md", "Edited after it was committed.\n")
-    assert unhooked.ask("impact", "README.md", "--json").json["notes"] == [
-        f"Commit {first[:10]} has another version of a.md, which may hold affected text."
-    ]
+    [run] = unhooked.ask("impact", "README.md", "--json").json["runs"]
+    assert first in run["commits"]
+    assert [file["path"] for file in run["still_in"]] == ["a.md"]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.answers import (
     ExplainedRun,
     Explanation,
@@ -35,6 +36,7 @@ from flight_recorder_processor.provenance.runs.manifests import manifest_of
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.find_origins import STRENGTH, OriginSearch, find_origins
+from flight_recorder_processor.provenance.targets.lines.origins import LineOrigins
 from flight_recorder_processor.provenance.targets.origins import Origin
 from flight_recorder_processor.store.snapshot import Snapshot
 
@@ -45,16 +47,16 @@ _WEB = ("http://", "https://")
 _NO_OUTCOME = "the call may not have acted, or may have read more first"
 
 
-def explain(snapshot: Snapshot, question: ExplainQuestion) -> Explanation:
+def explain(snapshot: Snapshot, question: ExplainQuestion, digest_key: DigestKey | None) -> Explanation:
     """Reads no file and starts no program. `runs` is empty if nothing was found.
 
     Raises BadInput, and NotFound for a `seq:N` that the caller cannot see.
     """
     with open_index(snapshot) as index:
-        return _explain(index, question)
+        return _explain(index, question, digest_key)
 
 
-def _explain(index: RunIndex, question: ExplainQuestion) -> Explanation:
+def _explain(index: RunIndex, question: ExplainQuestion, digest_key: DigestKey | None) -> Explanation:
     catalog = index.catalog
     answer = Explanation(
         scoped_to=catalog.scoped_to,
@@ -65,7 +67,7 @@ def _explain(index: RunIndex, question: ExplainQuestion) -> Explanation:
         unknown=[],
         graph=Graph(),
     )
-    search = OriginSearch(answer, question.limit)
+    search = OriginSearch(answer, question.limit, LineOrigins(catalog, digest_key))
     find_origins(catalog, question, search)
     walk = UpstreamWalk(index, _add_runs(index, search), _unlisted_writers(search))
     answer.sources = sources_behind(walk)

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance import answers, questions
 from flight_recorder_processor.provenance.queries.audit import audit
+from flight_recorder_processor.provenance.queries.blame import blame, find_holdings
 from flight_recorder_processor.provenance.queries.explain import explain
 from flight_recorder_processor.provenance.queries.impact import impact
 from flight_recorder_processor.provenance.queries.repositories import recorded_repositories
@@ -49,13 +50,7 @@ TIMELINE = Query(
     answers.RunDetail,
     lambda snapshot, asked, key: run_detail(snapshot, asked.run, recorded_owner(snapshot, asked.owner, key)),
 )
-EXPLAIN = Query(
-    "explain",
-    questions.ExplainQuestion,
-    answers.Explanation,
-    lambda snapshot, question, _: explain(snapshot, question),
-    takes_body=True,
-)
+EXPLAIN = Query("explain", questions.ExplainQuestion, answers.Explanation, explain, takes_body=True)
 IMPACT = Query("impact", questions.ImpactQuestion, answers.Impact, impact, takes_body=True)
 REPOSITORIES = Query(
     "repositories",
@@ -63,6 +58,9 @@ REPOSITORIES = Query(
     answers.RecordedRepositories,
     lambda snapshot, *_: recorded_repositories(snapshot),
 )
+
+BLAME = Query("blame", questions.BlameQuestion, answers.Blame, blame, takes_body=True)
+HOLDINGS = Query("holdings", questions.HoldingQuestion, answers.Holdings, find_holdings, takes_body=True)
 AUDIT = Query(
     "audit", questions.AuditFilter, answers.Audit, lambda snapshot, wanted, _: audit(snapshot, wanted)
 )

@@ -85,7 +85,7 @@ class Written(NamedTuple):
     def kept(self) -> bytes:
         """The hash of the content that it built on. A checkout builds on nothing."""
         is_checkout = self.is_unwatched and self.access.work_tree == Access.WORK_TREE_CLEAN
-        return b"" if is_checkout else self.access.kept_sha256
+        return b"" if is_checkout or self.access.moved_by_git else self.access.kept_sha256
 
     @property
     def is_carried(self) -> bool:

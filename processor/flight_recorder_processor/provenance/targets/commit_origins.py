@@ -13,6 +13,7 @@ from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Change
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRun
+from flight_recorder_processor.provenance.targets.lines.origins import LineOrigins
 from flight_recorder_processor.provenance.targets.origins import (
     Origin,
     best_matches,
@@ -43,13 +44,15 @@ class CommitOrigins:
     cut: bool = False
 
 
-def latest_possible_write(commit: CommitFacts) -> int:
-    return commit.committed * SECOND + _COMMIT_TIME_SLACK if commit.committed else index_terms.LAST_ORDINAL
+def latest_write_before(committed: int | None) -> int:
+    return committed * SECOND + _COMMIT_TIME_SLACK if committed else index_terms.LAST_ORDINAL
 
 
-def origins_of_commit(catalog: RunCatalog, commit: CommitFacts, max_writes: int) -> CommitOrigins:
+def origins_of_commit(
+    catalog: RunCatalog, commit: CommitFacts, max_writes: int, lines: LineOrigins
+) -> CommitOrigins:
     """Raises BadInput if an abbreviated id names several recorded commits."""
-    until = latest_possible_write(commit)
+    until = latest_write_before(commit.committed)
     recorded = _recorded_as(catalog, commit.id)
     found = CommitOrigins(recorded[0][1].commit if recorded else commit.id)
     paths = {file.place.path for file in commit.files}
@@ -73,6 +76,9 @@ def origins_of_commit(catalog: RunCatalog, commit: CommitFacts, max_writes: int)
         found.origins += [each for each in by_content + kept[:max_writes] if each.run.key not in tied_runs]
         if not matches and not tied_runs:
             _match_by_name(catalog, file, until - SECOND, max_writes, found)
+        # Where the appends alone are too many to list, their lines would only add more.
+        if file.sha256 and len(kept) <= max_writes:
+            _match_by_lines(lines, file, until, found, tied_runs, is_explained=bool(matches or tied_runs))
     found.origins += _named_by_trailers(catalog, commit, {origin.run.key.name for origin in found.origins})
     return found
 
@@ -89,6 +95,24 @@ def _match_by_content(
         if matches := [(run, written) for run, written in matches if matcher.fit(written.access)]:
             return "patch", matches, [base]
     return "content", [], []
+
+
+def _match_by_lines(
+    lines: LineOrigins,
+    file: FileState,
+    until: int,
+    found: CommitOrigins,
+    tied_runs: set[RunKey],
+    *,
+    is_explained: bool,
+) -> None:
+    origins = lines.of_file(file, found.origins, until, found.id, is_explained=is_explained)
+    found.origins += [origin for origin in origins if origin.run.key not in tied_runs]
+    if origins and file.place.path in found.unmatched:
+        used = {id(written) for origin in origins for written in origin.writes}
+        found.unmatched.remove(file.place.path)
+        found.others = [each for each in found.others if id(each[1]) not in used]
+        found.possible = [each for each in found.possible if id(each[1]) not in used]
 
 
 def _match_by_name(

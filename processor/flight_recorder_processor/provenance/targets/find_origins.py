@@ -6,6 +6,7 @@ from itertools import islice
 from typing import get_args
 
 from flight_recorder_processor.base.errors import BadInput, NotFound
+from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.provenance.answers import (
     Evidence,
     ExplainedCommit,
@@ -20,9 +21,12 @@ from flight_recorder_processor.provenance.runs.describe import describe_other_wr
 from flight_recorder_processor.provenance.runs.gap_scopes import Sought
 from flight_recorder_processor.provenance.runs.identity import is_trivial
 from flight_recorder_processor.provenance.targets.commit_origins import (
-    latest_possible_write,
+    latest_write_before,
     origins_of_commit,
 )
+from flight_recorder_processor.provenance.targets.lines.matching import is_distinctive
+from flight_recorder_processor.provenance.targets.lines.origins import LineOrigins, as_origin, lines_left
+from flight_recorder_processor.provenance.targets.lines.search import NO_KEY
 from flight_recorder_processor.provenance.targets.near_matches import near_matches, same_files
 from flight_recorder_processor.provenance.targets.origins import (
     Origin,
@@ -41,12 +45,18 @@ from flight_recorder_proto.vocabulary.kinds import kind_name
 COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 STRENGTH = {evidence: rank for rank, evidence in enumerate(get_args(Evidence))}
 _NOWHERE = "but no hash or folder shows that it was this file"
+_LINE_NOTES = {
+    "rewritten": "This is the first recorded write with the line. What the file held before it is not known.",
+    "moved": "The line was moved or copied here from {}.",
+    "adjacent": "The line is blank, punctuation or a secret, so it goes with the lines around it.",
+}
 
 
 @dataclass
 class OriginSearch:
     answer: Explanation
     max_writes: int
+    lines: LineOrigins
     origins: list[Origin] = field(default_factory=list)
     unexplained_until: int | None = None
     """Set if some of the target has no recorded origin: a gap before this time could hide it."""
@@ -55,6 +65,57 @@ class OriginSearch:
 
 
 def find_origins(catalog: RunCatalog, question: ExplainQuestion, search: OriginSearch) -> None:
+    answer = search.answer
+    if question.line:
+        _search_line(catalog, question, question.line, search)
+    else:
+        _search_target(catalog, question, search)
+    unknown, is_cut = search.lines.listed()
+    named = {(each.owner, each.run) for each in answer.unknown}
+    named |= {(origin.run.key.owner, origin.run.key.name) for origin in search.origins}
+    answer.unknown += [each for each in unknown if (each.owner, each.run) not in named]
+    answer.cut += ["unknown"] * is_cut
+    answer.notes += [NO_KEY] * bool(unknown and search.lines.key is None)
+
+
+def _search_line(
+    catalog: RunCatalog, question: ExplainQuestion, file: FileState, search: OriginSearch
+) -> None:
+    answer, commit = search.answer, next(iter(question.commits or ()), None)
+    lines = search.lines.search(file, latest_write_before(commit.committed if commit else None))
+    answer.looked_for.append("a write that added the line")
+    authors = lines.authors()
+    for author in authors.values():
+        search.origins.append(as_origin(author.write, commit.id if commit else ""))
+        search.lines.note_rivals([author])
+        answer.commits += [ExplainedCommit(commit.id, {author.write[0].key.name: "lines"})] if commit else []
+        if author.evidence in _LINE_NOTES:
+            answer.notes.append(_LINE_NOTES[author.evidence].format(author.write[1].access.path))
+    if authors:
+        return
+    left = lines_left(file, authors)
+    doubts = LineOrigins(catalog, search.lines.key)
+    doubts.note(lines.possible_writers(left, file.since * SECOND))
+    _search_target(catalog, question, search)
+    search.lines.unknown = doubts.unknown
+    if not (left and all(map(is_distinctive, left))):
+        return
+    # A write whose lines were all compared did not add this one, though the file as a whole is its work.
+    count = len(search.origins)
+    search.origins = [
+        each for each in search.origins if not (each.writes and all(map(lines.is_compared, each.writes)))
+    ]
+    names = {origin.run.key.name for origin in search.origins}
+    for each in answer.commits:
+        each.runs = {run: evidence for run, evidence in each.runs.items() if run in names}
+    if count and not search.origins:
+        answer.cut = [name for name in answer.cut if name != "runs"]
+        answer.notes.append("Runs wrote other lines of this file, but none is recorded as adding this one.")
+        search.unexplained_until = latest_write_before(commit.committed if commit else None)
+        search.unexplained.append(Sought.at(file.place))
+
+
+def _search_target(catalog: RunCatalog, question: ExplainQuestion, search: OriginSearch) -> None:
     target = commit_in(question.target) or question.target
     if question.commits is not None:
         _search_commits(catalog, question.commits, search)
@@ -112,11 +173,22 @@ def _search_file(catalog: RunCatalog, file: FileState, search: OriginSearch) -> 
     answer, place = search.answer, file.place
     search.origins, answer.content, others, is_cut = origins_of_file(catalog, file, search.max_writes)
     _add_kept(catalog, search)
+    if file.sha256 and "runs" not in answer.cut:
+        is_explained = answer.content == "matches"
+        search.origins += search.lines.of_file(file, search.origins, LAST_ORDINAL, is_explained=is_explained)
     used = set(map(id, _writes(search)))
     answer.other_writes = describe_other_writes(item for item in others if id(item[1]) not in used)
     # Edits that left no hash may have kept the last version that has one.
     if search.origins and not any(map(is_settled, _writes(search))):
         answer.unknown += [earlier_version(run, written) for run, written in others[:1] if written.is_hashed]
+    if any(
+        written.access.moved_by_git and written.access.sha256.hex() == file.sha256 for _, written in others
+    ):
+        answer.notes.append(
+            "A run put its present content in place with git, which does not make it the author."
+        )
+    elif answer.content == "differs":
+        answer.notes.append("Its present content matches no recorded write: something unrecorded changed it.")
     answer.cut += ["other_writes" if others else "runs"] * is_cut
     where = f" in {place.repos[0]}" if place.repos else ""
     answer.looked_for.append(
@@ -124,9 +196,7 @@ def _search_file(catalog: RunCatalog, file: FileState, search: OriginSearch) -> 
     )
     if file.sha256 and not file.trivial:
         answer.looked_for.append(f"writes of its present content, sha256:{file.sha256}")
-    if answer.content == "differs":
-        answer.notes.append("Its present content matches no recorded write: something unrecorded changed it.")
-    elif answer.content == "unchecked":
+    if answer.content == "unchecked":
         reason = "The write has no recorded hash" if file.sha256 else "The file was not at hand"
         answer.notes.append(f"{reason}, so only the name ties them. It may have changed since.")
     search.unexplained_until = None if search.origins else LAST_ORDINAL
@@ -160,7 +230,7 @@ def _add_kept(catalog: RunCatalog, search: OriginSearch) -> None:
 def _search_commits(catalog: RunCatalog, commits: list[CommitFacts], search: OriginSearch) -> None:
     answer = search.answer
     for commit in commits:
-        found = origins_of_commit(catalog, commit, search.max_writes)
+        found = origins_of_commit(catalog, commit, search.max_writes, search.lines)
         origins = found.origins
         search.origins += origins
         answer.cut += ["runs"] * found.cut
@@ -174,7 +244,9 @@ def _search_commits(catalog: RunCatalog, commits: list[CommitFacts], search: Ori
             runs = {origin.run.key.name: origin.evidence for origin in weakest_first}
             answer.commits.append(ExplainedCommit(found.id, runs, found.unmatched))
         if not commit.optional and all(origin.evidence == "trailer" for origin in origins):
-            search.unexplained_until = max(search.unexplained_until or 0, latest_possible_write(commit))
+            search.unexplained_until = max(
+                search.unexplained_until or 0, latest_write_before(commit.committed)
+            )
             anywhere = Sought(".", tuple(commit.repos)) if commit.repos else Sought()
             search.unexplained += [Sought.at(file.place) for file in commit.files] or [anywhere]
     answer.looked_for.append(
@@ -188,5 +260,7 @@ def _search_commits(catalog: RunCatalog, commits: list[CommitFacts], search: Ori
         answer.looked_for.append(
             f"earlier writes with the content of {files} changed file{'s' * (files > 1)}"
         )
+    if any(file.lines for commit in commits for file in commit.files):
+        answer.looked_for.append("earlier writes of the lines that it added")
     if any(commit.repos for commit in commits):
         answer.looked_for.append("Run: trailers")

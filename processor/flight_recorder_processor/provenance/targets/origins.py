@@ -87,6 +87,8 @@ def _unsettled(
             return
         if matching and written.is_unwatched and written.access.sha256 == present:
             continue
+        if written.access.moved_by_git:
+            return
         if not is_settled(written):
             yield run, written
         elif written.change.commit and (not present or written.access.sha256 == present):
@@ -138,7 +140,8 @@ def _writes_of_content(
     catalog: RunCatalog, digest: bytes, until: int
 ) -> Iterator[tuple[RecordedRun, Written]]:
     for run, written in catalog.writes_under([index_terms.write_hash_prefix(digest)], until=until):
-        if digest in telling_hashes(written.access) and written.access.change != Access.CHANGE_REMOVE:
+        is_own = written.access.change != Access.CHANGE_REMOVE and not written.access.moved_by_git
+        if is_own and digest in telling_hashes(written.access):
             yield run, written
 
 

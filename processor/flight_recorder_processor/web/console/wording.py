@@ -23,6 +23,7 @@ EVIDENCE = {
     "commit": ("recorded commit", "green", "The commit's id is in the log."),
     "patch": ("same patch", "green", "A recorded commit has the same patch id."),
     "content": ("same content", "green", "A file has the hash of a recorded write."),
+    "lines": ("same lines", "green", "It has lines that a recorded write added."),
     "kept": ("kept text", "green", "Later changes built on what this run wrote."),
     "record": ("this record", "green", "The record belongs to this run."),
     "intent": ("intent only", "amber", "The run announced this write, but no outcome is recorded."),

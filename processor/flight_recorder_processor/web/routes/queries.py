@@ -25,7 +25,7 @@ _MAX_QUESTION_BYTES = 16 << 20
 def routes(recorder: Recorder) -> list[Route]:
     def respond(request: Request, query: Query[Any, Any], question: Question) -> Response:
         form = request.query_params.get("format", "json")
-        if form != "json" and not (form == "mermaid" and query.takes_body):
+        if form != "json" and not (form == "mermaid" and query in (registry.EXPLAIN, registry.IMPACT)):
             raise BadInput("The format must be json; or mermaid, for explain and impact.")
         answer = query.answer(snapshot_for(request, recorder.store), question, recorder.digest_key)
         if form == "mermaid":
@@ -59,6 +59,8 @@ def routes(recorder: Recorder) -> list[Route]:
         get(registry.TIMELINE, "/api/v1/runs/{run:path}/timeline"),
         post(registry.EXPLAIN),
         post(registry.IMPACT),
+        post(registry.BLAME),
+        post(registry.HOLDINGS),
     ]
 
 

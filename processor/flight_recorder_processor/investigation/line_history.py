@@ -1,0 +1,98 @@
+"""What the caller's files and git show of lines: which a commit added, and where they have been."""
+
+import os
+from collections.abc import Collection, Iterable
+
+from flight_recorder_processor.investigation.git import GitHistory, as_text
+from flight_recorder_processor.investigation.hashed_lines import TextFile
+from flight_recorder_processor.provenance.questions import MAX_LINES, FileLines, FileState, Place
+from flight_recorder_proto.git import diffs
+from flight_recorder_proto.git.blobs import read_blobs
+from flight_recorder_proto.lines.hashing import MAX_TEXT_BYTES
+
+_MAX_BYTES_FROM_GIT = 64 << 20
+_MAX_OTHER_FILES = 200
+_COMMITS_OF_A_FILE = 200
+
+
+def read_text_file(path: str) -> TextFile | None:
+    try:
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return TextFile.of(path, file.read(MAX_TEXT_BYTES + 1))
+    except OSError:
+        pass
+    return None
+
+
+def contents_in_git(git: GitHistory, names: Iterable[str]) -> dict[str, bytes]:
+    return read_blobs(git, names, max_each=MAX_TEXT_BYTES, max_total=_MAX_BYTES_FROM_GIT)
+
+
+def lines_of_file(
+    git: GitHistory | None, place: Place, text: TextFile, asked: Collection[int], commit: str = ""
+) -> FileLines:
+    """Of the file as `commit` has it, or else as the work tree does."""
+    lines = FileLines(lines=text.hashed(asked))
+    if git is not None:
+        earlier, others = _related_paths(git, place.path, commit)
+        lines.earlier, lines.others = (_places(git, place.repos, paths) for paths in (earlier, others))
+    return lines
+
+
+def add_commit_lines(git: GitHistory, files: list[tuple[str, FileState]]) -> bool:
+    """Gives each commit's file the lines that the commit added. Returns False if there were too many."""
+    paths = {file.place.path for _, file in files}
+    commits = dict.fromkeys(commit for commit, _ in files)
+    changed = diffs.changed_files(git, commits, find_renames=True)
+    changes = {
+        (commit, each.path): each for commit in changed for each in changed[commit] if each.path in paths
+    }
+    entries = [entry for each in changes.values() for entry in (each.after, *each.before) if entry.is_file]
+    contents = contents_in_git(git, (entry.object_id for entry in entries))
+    repos, lines_left, is_whole = git.identities(), MAX_LINES, True
+    for commit, file in files:
+        path = file.place.path
+        change = changes.get((commit, path))
+        text = TextFile.of(path, contents.get(change.after.object_id)) if change and lines_left > 0 else None
+        is_whole &= lines_left > 0
+        if change is None or text is None:
+            continue
+        parents = (TextFile.of(path, contents.get(entry.object_id)) for entry in change.before)
+        lines = text.hashed(text.added_since(filter(None, parents)))
+        lines_left -= len(lines)
+        if lines_left >= 0:
+            # A block that a commit moves comes from a file that it changes too.
+            others = [each.path for each in changed[commit] if each.path != path and each.before[0].exists]
+            file.lines = FileLines(
+                lines=lines,
+                earlier=_places(git, repos, filter(None, [change.renamed_from])),
+                others=_places(git, repos, others[: _MAX_OTHER_FILES // len(files)]),
+            )
+    return is_whole and lines_left >= 0
+
+
+def changed_in_work_tree(git: GitHistory) -> list[diffs.ChangedFile]:
+    """Tracked files only. Nothing if there is no commit yet."""
+    output = git.run("diff-index", "-M", *diffs.RAW_FORMAT, "HEAD", "--", allowed=(0, 128))
+    return diffs.parse_raw_diff(b"\0" + output)[""]
+
+
+def _related_paths(git: GitHistory, path: str, commit: str) -> tuple[list[str], list[str]]:
+    """The file's earlier names; and the files that changed with it, from which a block may have come."""
+    changes = [] if commit else changed_in_work_tree(git)
+    earlier = [each.renamed_from for each in changes if each.path == path and each.renamed_from]
+    options = "--follow", "-M", f"--max-count={_COMMITS_OF_A_FILE}", "--format=%H", "--no-show-signature"
+    name = earlier[0] if earlier else path
+    log = git.run("log", *options, *diffs.RAW_FORMAT, commit or "HEAD", "--", name, allowed=(0, 128))
+    history = diffs.parse_raw_diff(log)
+    earlier += [each.renamed_from or each.path for files in history.values() for each in files]
+    changes += [each for files in diffs.changed_files(git, history).values() for each in files]
+    earlier = [name for name in dict.fromkeys(earlier) if name != path]
+    others = dict.fromkeys(each.path for each in changes if each.before[0].exists)
+    return earlier, [name for name in others if name != path and name not in earlier][:_MAX_OTHER_FILES]
+
+
+def _places(git: GitHistory, repos: list[str], paths: Iterable[str]) -> list[Place]:
+    root = as_text(git.repository.root)
+    return [Place(path=path, repos=repos, absolute=[f"{root}/{path}"]) for path in paths]

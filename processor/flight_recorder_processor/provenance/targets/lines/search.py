@@ -1,0 +1,188 @@
+"""Finds the write behind each asked line of one file."""
+
+from collections.abc import Iterable, Iterator
+
+from flight_recorder_processor.privacy.digest_key import DigestKey
+from flight_recorder_processor.provenance.answers import LineEvidence, Unknown
+from flight_recorder_processor.provenance.influence.appends import RunWrite
+from flight_recorder_processor.provenance.questions import FileLines, FileState, HashedLine, Place
+from flight_recorder_processor.provenance.runs.changes import Written
+from flight_recorder_processor.provenance.targets.lines.claims import Claimant, LineAuthor, LineClaims
+from flight_recorder_processor.provenance.targets.lines.matching import MOVED_BYTES, PresentLines
+from flight_recorder_processor.provenance.targets.lines.stored_hunks import StoredHunks, pages
+from flight_recorder_processor.provenance.targets.places import PlaceMatcher
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL, start_of
+from flight_recorder_processor.store.stored import Ref, Stored
+from flight_recorder_proto.lines.hashing import HASH_BYTES, WITHHELD, split_hashes
+from flight_recorder_proto.record_pb2 import KIND_COMMIT, KIND_INTENT, Access, AddedLines
+
+NO_KEY = "The digest key is not here, so no line could be compared."
+
+_MAX_RENAMES = 20
+_MEMORY_FOR_A_BYTE = 50
+
+
+class LineSearch:
+    def __init__(
+        self, hunks: StoredHunks, key: DigestKey | None, file: FileState, until: int = LAST_ORDINAL
+    ) -> None:
+        """Only writes that began by `until` count. Without the key, or the file's lines, nothing matches."""
+        self._hunks, self._catalog, self._file, self._until = hunks, hunks.catalog, file, until
+        self._text = file.lines or FileLines()
+        self._catalog.snapshot.budget.hold(
+            _MEMORY_FOR_A_BYTE * sum(len(line.hashes) for line in self._text.lines)
+        )
+        self._present = PresentLines(self._text.lines, key) if key and file.lines else None
+        self._places = [PlaceMatcher(place) for place in (file.place, *self._text.earlier)]
+        self._claims = LineClaims(self._text.lines, lambda by: hunks.write_of(by.stored, by.write))
+        self._tried: set[Ref] = set()
+
+    def authors(self) -> dict[int, LineAuthor]:
+        """By line number. A line that is left out has no recorded author."""
+        if self._present is None or not self._claims.wanted:
+            return {}
+        self._search_own_writes()
+        for _ in range(_MAX_RENAMES):
+            if not (self._claims.unclaimed() and self._follow_renames()):
+                break
+            self._search_own_writes()
+        left = self._claims.unclaimed()
+        if self._may_hold_block(left):
+            names = (name for place in self._text.others for name in PlaceMatcher(place).names)
+            recent = self._hunks.recently_holding(self._present.anchors)
+            for page in pages([*self._hunks.writing(names, 0, self._until), *recent]):
+                self._match([ref for ref in page if ref not in self._tried])
+        return self._claims.authors()
+
+    def is_compared(self, written: Written) -> bool:
+        """Whether every line that the write added was looked for."""
+        record = written.stored.record
+        lines = self._stored_lines([written.stored]).get(written.stored.ref, {})
+        return any(record.writes[n] == written.access and not each.maybe_more for n, each in lines.items())
+
+    def possible_writers(
+        self, left: list[HashedLine], since: int, *, any_write: bool = False
+    ) -> Iterator[tuple[RunWrite, str]]:
+        """The writes that may account for lines with no author, each with a key of `doubt_about`."""
+        own = {self._present.own_hashes.get(line.number) for line in left} if self._present else set()
+        concluded, intents = set(), []
+        for page in pages(self._own_records(since)):
+            records = self._catalog.load(page)
+            stored_lines = self._stored_lines(records)
+            for stored in records:
+                record = stored.record
+                concluded.add((record.intent.stream, record.intent.counter))
+                if record.kind == KIND_INTENT:
+                    intents.append(stored)
+                    continue
+                for number in self._own_writes(stored):
+                    lines = stored_lines.get(stored.ref, {}).get(number)
+                    reason = _doubt(lines, own) or ("edited" if any_write else "")
+                    if reason and (write := self._hunks.write_of(stored, number)):
+                        yield write, reason
+        for stored in intents:
+            if (stored.record.fact_id.stream, stored.record.fact_id.counter) not in concluded:
+                writes = (self._hunks.write_of(stored, number) for number in self._own_writes(stored))
+                yield from ((write, "no_lines") for write in writes if write)
+
+    def _may_hold_block(self, left: list[HashedLine]) -> bool:
+        """One asked line may be part of a block, whose other lines were only sent with it."""
+        is_all_asked = all(line.is_asked for line in self._text.lines)
+        return bool(left) and (not is_all_asked or sum(line.length for line in left) >= MOVED_BYTES)
+
+    def _search_own_writes(self) -> None:
+        is_last = False
+        for page in pages(self._own_records(0)):
+            has_matched = self._match(page)
+            if is_last:
+                return
+            # One page more has the calls that began earlier, and were still running.
+            is_last = has_matched and self._claims.are_settled()
+
+    def _own_records(self, since: int) -> Iterator[Ref]:
+        names = dict.fromkeys(name for place in self._places for name in place.names)
+        return self._hunks.writing(names, since, self._until)
+
+    def _own_writes(self, stored: Stored) -> list[int]:
+        return [
+            number
+            for number, access in enumerate(stored.record.writes if stored.record.kind != KIND_COMMIT else ())
+            if self._is_here(access)
+            and access.change != Access.CHANGE_REMOVE
+            and not access.moved_by_git
+            and access.sha256.hex() not in self._file.before
+        ]
+
+    def _is_here(self, access: Access) -> bool:
+        return any(place.fit(access) for place in self._places)
+
+    def _follow_renames(self) -> bool:
+        """Adds the names from which runs renamed it. Returns whether there were new ones."""
+        count = len(self._places)
+        for page in pages(self._own_records(0)):
+            for access in (each for stored in self._catalog.load(page) for each in stored.record.writes):
+                old = Access(path=access.renamed_from, repo=access.repo)
+                if old.path and self._is_here(access) and not self._is_here(old):
+                    self._places.append(PlaceMatcher(Place(path=old.path, repos=self._file.place.repos)))
+        return len(self._places) > count
+
+    def _match(self, refs: list[Ref]) -> bool:
+        assert self._present
+        self._tried.update(refs)
+        has_matched = False
+        for ref, added, commitment in self._catalog.snapshot.line_hashes(refs):
+            for lines in added:
+                matches = [
+                    match
+                    for hunk in lines.hunks
+                    for match in self._present.matches(hunk)
+                    if any(line.number in self._claims.wanted for line in match.added)
+                ]
+                for stored in self._catalog.load([ref]) if matches else ():
+                    if stored.record.erasable_commitment == commitment and (
+                        by := self._claimant(stored, lines)
+                    ):
+                        has_matched = True
+                        for match in matches:
+                            if by.evidence != "moved" or match.is_block:
+                                self._claims.add(by, match)
+        return has_matched
+
+    def _claimant(self, stored: Stored, lines: AddedLines) -> Claimant | None:
+        access, repos = stored.record.writes[lines.write], self._file.place.repos
+        if start_of(stored.record) > self._until or (access.repo and repos and access.repo not in repos):
+            return None
+        here: LineEvidence = "rewritten" if lines.maybe_older else "lines"
+        size = sum(map(len, lines.hunks))
+        return Claimant(stored, lines.write, here if self._is_here(access) else "moved", size)
+
+    def _stored_lines(self, records: Iterable[Stored]) -> dict[Ref, dict[int, AddedLines]]:
+        """Those that can be compared: they exist, are as the record committed to, and the key is here."""
+        expected = {each.ref: each.record.erasable_commitment for each in records if self._present}
+        return {
+            ref: {lines.write: lines for lines in added}
+            for ref, added, commitment in self._catalog.snapshot.line_hashes(list(expected))
+            if commitment == expected[ref]
+        }
+
+
+_DOUBTS = {
+    "no_lines": "it wrote {}, and not all of its lines can be compared",
+    "same_line": "it added the same text to {}, but nothing shows that it is this line",
+    "edited": "it wrote {}, which was then changed too much to tell what is left of that",
+    "same_time": "it wrote {} at the same time, and may have added the line",
+}
+
+
+def doubt_about(write: RunWrite, reason: str) -> Unknown:
+    run, written = write
+    return Unknown(run.key.name, reason, _DOUBTS[reason].format(written.access.path), run.key.owner)
+
+
+def _doubt(lines: AddedLines | None, hashes_left: set[bytes | None]) -> str:
+    if lines is None or lines.maybe_more:
+        return "no_lines"
+    same = hashes_left.intersection(
+        digest for hunk in lines.hunks for digest in split_hashes(hunk[HASH_BYTES:-HASH_BYTES])
+    )
+    return "" if not same else "no_lines" if same == {WITHHELD} else "same_line"
