@@ -10,7 +10,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.membership import trace_run_name
+from flight_recorder_processor.provenance.runs.mentions import counted_mentions, is_mention
 from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_proto.record_pb2 import KIND_OUTCOME, KIND_READS, Record
 from flight_recorder_proto.vocabulary.gap_scopes import CALLS_IN_MESSAGES
 from tests.support.cli import cli
 from tests.support.environment import shared_data
@@ -304,3 +306,40 @@ def test_a_tool_span_closes_the_gap_of_a_model_span_without_content(recorder):
     model = span("chat", {"gen_ai.operation.name": "chat"}, trace_id=TRACE)
     ingest(recorder, model, tool_span("fetch_url", FETCH, "page", trace_id=TRACE))
     assert summary(run_in(recorder)) == ([URL], [], [])
+
+
+def test_facts_cover_the_calls_that_they_record(recorder):
+    write = asks("write_file", WRITE)
+    stored = ingest(recorder, genai([TASK], [write]), genai([TASK, write, answers("done")]))
+    mentions = [each for each in stored if is_mention(each.record)]
+    assert len(counted_mentions(mentions, [])) == 1
+    assert not counted_mentions(mentions, [Record(kind=KIND_OUTCOME, call={"tool": "write_file"})])
+    assert not counted_mentions(mentions, [Record(kind=KIND_READS, context=[{"role": "user"}])])
+
+
+def test_messages_of_any_shape_are_read_without_a_fault(recorder, caplog):
+    keys = (
+        "role type content parts tool_calls function name id arguments response toolUse toolResult messages"
+    )
+    words = [
+        *keys.split(),
+        "tool",
+        "assistant",
+        "tool_call",
+        "tool-call",
+        "tool_result",
+        "function_call",
+        "read_file",
+    ]
+    chance = random.Random(15)
+
+    def value(depth):
+        shape = chance.random() if depth else 1
+        if shape < 0.5:
+            return {chance.choice(words): value(depth - 1) for _ in range(5)}
+        return (
+            [value(depth - 1), value(depth - 1)] if shape < 0.65 else chance.choice([*words, None, 1, True])
+        )
+
+    assert len(ingest(recorder, *(genai([value(3), value(3)], [value(3)]) for _ in range(500)))) > 500
+    assert not [each for each in caplog.records if each.levelname == "ERROR"]

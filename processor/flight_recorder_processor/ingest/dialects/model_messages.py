@@ -13,6 +13,8 @@ from flight_recorder_proto.model_apis.replies import Reply
 from flight_recorder_proto.tools.values import first, structured, text_of
 
 _MAX_DEPTH = 12
+_MAX_CALLS = 5000
+_MAX_UNANSWERED = 256
 _CALL_TYPES = frozenset({"tool_call", "tool-call", "tool_use"})
 _RESULT_TYPES = frozenset({"tool_call_response", "tool-result"})
 _CALL_KEYS = ("toolUse", "functionCall", "function_call")
@@ -55,8 +57,11 @@ class Mentions(NamedTuple):
 
 def read_mentions(exchange: ModelMessages) -> Mentions:
     request, reply = _Walk(), _Walk()
-    request.read(exchange.request)
-    reply.read(exchange.reply)
+    try:
+        request.read(exchange.request)
+        reply.read(exchange.reply)
+    except (TypeError, RecursionError):  # a value that JSON cannot hold, such as bytes
+        request.is_whole = False
     # The reply was left out, or is in a form that is not known here.
     misses_call = exchange.ends_in_call and exchange.request is not None and not reply.calls
     is_whole = request.is_whole and reply.is_whole and not misses_call
@@ -155,8 +160,17 @@ class _Walk:
         if call_id and any(each.id == call_id and each.tool == tool for each in self.unanswered):
             return
         self.turn += 1
-        self.calls.append(MentionedCall(tool, call_id, first(function, "arguments", "input", "args")))
-        self.unanswered.append(self.calls[-1])
+        self.unanswered.append(
+            self._add(MentionedCall(tool, call_id, first(function, "arguments", "input", "args")))
+        )
+        del self.unanswered[:-_MAX_UNANSWERED]
+
+    def _add(self, call: MentionedCall) -> MentionedCall:
+        if len(self.calls) < _MAX_CALLS:
+            self.calls.append(call)
+        else:
+            self.is_whole = False
+        return call
 
     def _answer(self, message: dict[Any, Any], result: Any) -> None:
         call_id = text_of(first(message, "tool_call_id", "toolCallId", "id"))
@@ -166,7 +180,7 @@ class _Walk:
                 del self.unanswered[place]
                 break
         else:
-            self.calls.append(call := MentionedCall(tool, call_id))
+            call = self._add(MentionedCall(tool, call_id))
         call.result, call.turn = result, self.turn
         call.failed = message.get("status") == "error" or message.get("is_error") is True
 

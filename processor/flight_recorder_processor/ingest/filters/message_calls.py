@@ -14,7 +14,7 @@ from flight_recorder_processor.ingest.dialects.model_messages import MentionedCa
 from flight_recorder_processor.ingest.dialects.model_spans import ModelMessages, continues, joined
 from flight_recorder_processor.ingest.dialects.steps import ReportedCall
 from flight_recorder_processor.ingest.filters.tool_calls import CallReader
-from flight_recorder_processor.ingest.otlp.wire import MESSAGES
+from flight_recorder_processor.ingest.otlp.wire import MAX_ITEM_BYTES, MESSAGES
 from flight_recorder_processor.privacy.cache import Cache
 from flight_recorder_proto.record_pb2 import KIND_LOG, Call, Gap, Record
 from flight_recorder_proto.tools.values import as_text, structured
@@ -233,4 +233,6 @@ def _placed(
     record.otlp.log = MESSAGES["LogRecord"](
         time_unix_nano=time, trace_id=source.trace_id, span_id=source.span_id, event_name=_EVENT_NAME
     ).SerializeToString()
+    if record.ByteSize() > MAX_ITEM_BYTES:
+        return _placed(_unknown_call(), Call.MENTION_ANSWERED, source, time)
     return CallRecord(record, erasable)

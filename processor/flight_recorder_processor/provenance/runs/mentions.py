@@ -14,6 +14,9 @@ def is_mention(record: Record) -> bool:
 
 def counted_mentions(mentions: Sequence[Stored], others: Sequence[Record]) -> list[Stored]:
     """`others` are the rest of the run's records."""
+    # Our own instrumentation saw the requests themselves.
+    if any(record.context for record in others):
+        return []
     reported = _ReportedCalls(others)
     same_calls: dict[Hashable, list[Stored]] = defaultdict(list)
     histories = []
@@ -24,7 +27,7 @@ def counted_mentions(mentions: Sequence[Stored], others: Sequence[Record]) -> li
         elif not reported.covers(call):
             same_calls[call.tool, call.id, call.arguments.hmac, call.occurrence].append(stored)
     counted = [stored for same in same_calls.values() for stored in _distinct(same)]
-    # Our own instrumentation accounts for each request itself.
+    # Facts name a file by its repository, so a path from a message could not be matched with theirs.
     if histories and not any(record.kind > KIND_LOG for record in others):
         counted += _news_in(histories, [*others, *(stored.record for stored in counted)])
     return counted
