@@ -32,6 +32,11 @@ class CodingAgent:
         assert finished.returncode == 0, finished.stdout + finished.stderr
         return finished
 
+    @staticmethod
+    def telemetry(url):
+        """The variables that make it send its events there, where its settings do not."""
+        return {}
+
     def _start(self, command, folder, variables):
         return subprocess.run(
             list(map(str, command)),
@@ -54,6 +59,12 @@ class ClaudeCode(CodingAgent):
         variables |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy"}
         allowed = ["--allowedTools", "Bash Read Write Edit", "--permission-mode", "acceptEdits"]
         return [program, *flags, *allowed, "--output-format", "json", "-p", task], variables
+
+    @staticmethod
+    def telemetry(url):
+        variables = {"CLAUDE_CODE_ENABLE_TELEMETRY": "1", "OTEL_LOG_TOOL_DETAILS": "1"}
+        variables |= {"OTEL_LOGS_EXPORTER": "otlp", "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf"}
+        return variables | {"OTEL_EXPORTER_OTLP_ENDPOINT": url}
 
     @staticmethod
     def shell(command):

@@ -24,6 +24,7 @@ from flight_recorder_client.resources.accesses import (
     located_access,
     named_access,
 )
+from flight_recorder_client.resources.mcp_servers import set_server
 from flight_recorder_client.runs.run import new_id, taint_of
 from flight_recorder_client.runs.sender import sender
 from flight_recorder_proto.record_pb2 import (
@@ -65,11 +66,13 @@ def record_read(
     ranges: Sequence[Range] = (),
     trust: Trust = DEFAULT_TRUST,
     external: bool = False,
+    server: str = "",
 ) -> None:
     """Declares a read. `content` is hashed and dropped.
 
     With `external=True` it came from another program, such as an MCP server: it is external unless
     configuration trusts it, and a path or a `file://` URI is not looked for on this machine.
+    `server` is then that server's address.
     """
     began, name = time.time_ns(), as_text(resource)
     path = None if external else local_path(name)
@@ -87,7 +90,7 @@ def record_read(
         access = located_access(path, ORIGIN_DECLARED, trust) if path else access
         access.sha256 = sha256
     access.ranges.extend(ranges)
-    read = Read.of(access)
+    read = Read.of(set_server(access, server) if server else access)
     if observation := current_observation():
         observation.has_read = True
         observation.add_source(read)

@@ -24,7 +24,9 @@ from flight_recorder.frameworks._facts import current_tool_name, effect_of
 from flight_recorder.frameworks._hooks import Adapter, Hook, patches
 from flight_recorder.frameworks._wrappers import Invocation, as_tool, dig, noting, text_of
 from flight_recorder_client.resources.accesses import Read
-from flight_recorder_client.resources.mcp_servers import definition_reads, instruction_reads, server_address
+from flight_recorder_client.resources.mcp_servers import definition_reads, instruction_reads
+from flight_recorder_proto.tools.server_items import server_address
+from flight_recorder_proto.vocabulary import attributes
 
 # By client session or by server.
 _annotations: WeakKeyDictionary[Any, dict[str, object]] = WeakKeyDictionary()
@@ -98,14 +100,16 @@ def _send_context(wrapped: Callable[..., Any], session: Any, args: Any, kwargs: 
 def _meta_argument(function: Callable[..., Any], kwargs: dict[str, Any]) -> dict[str, Any]:
     if not (context := export_context()) or "meta" not in inspect.signature(function).parameters:
         return {}
-    return {"meta": {**context, **(kwargs.get("meta") or {})}}
+    # It tells `flight-recorder mcp`, if that is in front of the server, that the call is recorded here.
+    return {"meta": {**context, attributes.FACTS: "client", **(kwargs.get("meta") or {})}}
 
 
 def _note_resource(call: Invocation) -> None:
     for content in dig(call.result, "contents") or ():
         blob = dig(content, "blob")
         data = dig(content, "text") if blob is None else base64.b64decode(blob)
-        record_read(str(content.uri), content=data, external=True)
+        server = server_address(_server_of(call.instance))
+        record_read(str(content.uri), content=data, external=True, server=server)
 
 
 async def _serve_call(params: Any, annotations: object, handle: Callable[[], Awaitable[Any]]) -> Any:

@@ -23,6 +23,7 @@ from flight_recorder_client.calls.inference import EndedCall, expected_writes
 from flight_recorder_client.calls.observation import Observation
 from flight_recorder_client.calls.plain_data import plain_or_none
 from flight_recorder_client.calls.profile import Effect, annotated_effect, tool_profile
+from flight_recorder_client.calls.server_calls import EndedServerCall, expected_on_server, whole_server
 from flight_recorder_client.context.accounting import chain_announced
 from flight_recorder_client.context.remembering import remember_result
 from flight_recorder_client.resources.accesses import Read
@@ -31,6 +32,7 @@ from flight_recorder_client.runs.intents import Action, Intent
 from flight_recorder_client.runs.run import Run, taint_of
 from flight_recorder_proto.privacy.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import KIND_READS, Access, Call, Commit, Erasable, Gap, Record
+from flight_recorder_proto.tools.server_items import SCHEME
 from flight_recorder_proto.vocabulary.pauses import is_pause
 
 
@@ -82,7 +84,8 @@ class RecordedCall:
         self.name = self.profile.name
         self.arguments = GivenArguments(arguments)
         self._call_id = identifier(call_id) if call_id else ""
-        self._is_external, self._source = external, as_text(source)
+        self._is_external, self._source = external, self.profile.rule.source or as_text(source)
+        self._is_on_server = external and self._source.startswith(SCHEME)
         self._lock = threading.RLock()
 
     @classmethod
@@ -153,7 +156,10 @@ class RecordedCall:
         """Adds a consequential call's intent, for the caller to `confirm`."""
         if self.profile.effect == "read":
             return None
-        return self._announce(self._expected_writes() or [])
+        expected = self._expected_writes() or []
+        if self._is_on_server and not (expected or self.subject):
+            self.subject = harmless(whole_server)(self._source)
+        return self._announce(expected)
 
     def require_intent(self, write: Access | None, subject: Access | None = None) -> None:
         """Raises IntentNotRecorded. The tool's other threads wait here for the same receipt."""
@@ -203,6 +209,8 @@ class RecordedCall:
 
     @harmless
     def _expected_writes(self) -> list[Access]:
+        if self._is_on_server:
+            return expected_on_server(self._source, self.arguments.plan(self.profile), self.arguments)
         plans = (item.plan(self.profile) for item in self._items())
         return [write for plan in plans for write in expected_writes(plan, is_local=not self._is_external)]
 
@@ -300,7 +308,7 @@ class RecordedCall:
         ):
             return []
         value = None if failed else self._value(result)
-        ended = EndedCall(
+        ended = (EndedServerCall if self._is_on_server else EndedCall)(
             profile,
             self.arguments,
             observation,

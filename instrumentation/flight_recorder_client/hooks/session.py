@@ -16,6 +16,7 @@ from flight_recorder_client.hooks.events import CodingAgent, Event, Payload, Too
 from flight_recorder_client.hooks.hooked_call import HookedCall
 from flight_recorder_client.hooks.link import missed_file
 from flight_recorder_client.hooks.loading import LoadedFiles, Transcripts
+from flight_recorder_client.runs import announced_calls
 from flight_recorder_client.runs.run import Run
 from flight_recorder_client.runs.run_context import RunContext
 from flight_recorder_client.transport.errors import DeliveryError
@@ -41,6 +42,7 @@ class Session:
         self.open_calls: list[HookedCall] = []
         self.past_calls: deque[tuple[HookedCall, float]] = deque(maxlen=REMEMBERED_CALLS)
         """The latest, each with the monotonic time at which it ended or was given up."""
+        self._notes: dict[HookedCall, Path] = {}
         self._given_up: dict[str, HookedCall] = {}
         self._loaded, self._transcripts = LoadedFiles(self.run), Transcripts(state / "sessions" / self.run.id)
         self._missed, self._heard_at = missed_file(str(state), session_id), time.time_ns()
@@ -103,6 +105,10 @@ class Session:
             self._loaded.note(events.Loaded(f"mcp://{use.server}", describes_tools=True), self._heard_at)
         call.start(self.run)
         self.open_calls.append(call)
+        if use.server:
+            announcement = announced_calls.Announcement(self.run.id, call.has_intent)
+            tool = use.name.rpartition("__")[2]
+            self._notes[call] = announced_calls.leave(use.id, tool, use.arguments, announcement)
 
     def _finish(self, ended: events.ToolEnded) -> None:
         use = ended.use
@@ -133,6 +139,8 @@ class Session:
         return (same or alike)[-1] if alike else None
 
     def _set_aside(self, call: HookedCall) -> None:
+        if note := self._notes.pop(call, None):
+            announced_calls.remove(note)
         self.past_calls.append((call, time.monotonic()))
         self.open_calls = [each for each in self.open_calls if each is not call]
 

@@ -1,4 +1,4 @@
-"""What an MCP server says about itself: its instructions and its tools' definitions. A model obeys both.
+"""What an MCP server gives without a call: instructions, tools' definitions and resources. A model obeys all.
 
 Everything here takes the protocol's own JSON, so a client and a proxy give one version one hash.
 """
@@ -6,12 +6,18 @@ Everything here takes the protocol's own JSON, so a client and a proxy give one 
 import hashlib
 import json
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from flight_recorder_client.resources.accesses import Read, named_access
+from flight_recorder_client.base.text import identifier
+from flight_recorder_client.resources.accesses import WEB_SCHEMES, Read, named_access
+from flight_recorder_proto.privacy.digests import encode_text
 from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, ORIGIN_INFERRED, Access
+from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.tools.server_items import SCHEME, server_address
 
 MAX_KNOWN = 4096
 # Some frameworks cut a description short.
@@ -30,8 +36,26 @@ class _Description(NamedTuple):
 _known: dict[Read, _Description] = {}
 
 
-def server_address(name: object) -> str:
-    return f"mcp://{quote(str(name or 'unnamed'), safe='')}"
+def set_server(access: Access, address: str) -> Access:
+    """Says that it went through that server. Of a URI in a scheme of the server's own, nothing is known."""
+    access.server = identifier(unquote(address.removeprefix(SCHEME)))
+    is_location = not is_url(access.path) or access.path.startswith((*WEB_SCHEMES, "file:"))
+    access.naming = Access.NAMING_LOCATION if is_location else Access.NAMING_NONE
+    return access
+
+
+def resource_reads(server: object, contents: Iterable[Mapping[str, Any]]) -> list[Read]:
+    """For the `contents` in an answer to `resources/read`."""
+    reads = []
+    for content in contents:
+        access = named_access(str(content.get("uri")), ORIGIN_DECLARED, external=True)
+        blob, text = content.get("blob"), content.get("text")
+        with suppress(ValueError, TypeError):
+            access.sha256 = hashlib.sha256(
+                encode_text(str(text)) if blob is None else b64decode(blob)
+            ).digest()
+        reads.append(Read.of(set_server(access, server_address(server))))
+    return reads
 
 
 def instruction_reads(server: object, instructions: object) -> list[Read]:
@@ -51,6 +75,12 @@ def definition_reads(server: object, tools: Iterable[Mapping[str, Any]]) -> list
         address = f"{server_address(server)}/tools/{quote(name, safe='')}"
         reads.append(_learn(address, content, name, str(tool.get("description") or "")))
     return reads
+
+
+def offer_read(server: object, method: str, listed: object) -> Read:
+    """For one page of a list of prompts or resources, whose descriptions a model may be shown too."""
+    content = json.dumps(listed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return _learn(f"{server_address(server)}/{method}", content, "", "")
 
 
 def offered_in(texts: Iterable[str], *, is_definition: bool) -> list[Read]:

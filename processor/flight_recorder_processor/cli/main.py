@@ -18,6 +18,7 @@ COMMANDS = {
     "serve": "serve:serve",
     "run": "run:run",
     "hooks": "hooks:app",
+    "mcp": "mcp:mcp",
     "import": "import_files:import_files",
     "runs": "runs:runs",
     "manifest": "manifest:manifest",
@@ -44,7 +45,7 @@ COMMANDS = {
 }
 
 # Such a command passes everything after its first argument on.
-_WRAPPERS = {"run": {"allow_interspersed_args": False}}
+_WRAPPERS = {name: {"allow_interspersed_args": False} for name in ("run", "mcp")}
 
 
 class _LazyGroup(TyperGroup):

@@ -119,10 +119,12 @@ def flag_parts(flags: Sequence[str]) -> list[Part]:
 
 
 def link_text(link: Link) -> str:
+    is_served = (link.path or "").startswith("mcp://")
     reasons = {
         "content": f"{link.path} (same content)",
         "kept": f"{link.path} (kept through later changes)",
-        "resource": f"{link.path} (same name only: weaker)",
+        "item": f"{link.path} (same item)",
+        "resource": f"{link.path} (same {'server' if is_served else 'name'} only: weaker)",
         "commit": f"{link.path} (committed)",
         "conversation": "an earlier turn of the conversation",
         "parent": "one run starting the other",

@@ -12,7 +12,7 @@ Evidence = Literal["commit", "patch", "content", "lines", "record", "intent", "p
 LineEvidence = Literal["lines", "rewritten", "moved", "adjacent"]
 """The write added the line; wrote it, though it may have been there before; added it to another file; or
 added the lines around one that has no hash."""
-Via = Literal["source", "content", "kept", "resource", "commit", "conversation", "parent", "child"]
+Via = Literal["source", "content", "kept", "item", "resource", "commit", "conversation", "parent", "child"]
 """How influence passed. `resource` is the weak one: the same name, with a hash missing."""
 Status = Literal["ok", "failed", "refused", "awaiting_approval", "unknown"]
 

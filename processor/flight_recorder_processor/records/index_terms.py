@@ -4,6 +4,7 @@ A term only narrows a search. Readers check the records that it leads to, so a t
 or shared by accident.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
@@ -33,6 +34,10 @@ PRELOADED_FILE = b"P"
 
 REPOSITORY_AT = b"G"
 """A repository's identity follows, then a NUL, and a commit that was checked out there."""
+
+
+ANY_SERVER = bytes(4)
+"""In place of a `server_tag`."""
 
 LAST_ORDINAL = (1 << 64) - 1
 
@@ -127,6 +132,17 @@ def read_hash_term(sha256: bytes) -> bytes:
     return b"h" + sha256[:8]
 
 
+def server_tag(name: str) -> bytes:
+    """What a person calls `memory` may call itself `memory-server` or `mcp-server-memory`."""
+    words = [word for word in re.findall(r"[^\W_]+", name.lower()) if word not in ("mcp", "server")]
+    return tag(" ".join(words) or name)
+
+
+def server_reads_since(server: bytes, time: int) -> tuple[bytes, bytes]:
+    """The range of terms that holds the reads from the server with this tag, from `time` on."""
+    return b"S" + server + (time >> _READ_TIME_SHIFT).to_bytes(_READ_TIME_BYTES), b"S" + server + b"\xff"
+
+
 def read_terms(access: Access, record: Record) -> list[bytes]:
     latest = max(access.time_unix_nano, record.end_time_unix_nano, start_of(record))
     sha256, result_sha256 = access.sha256, access.result_sha256
@@ -136,6 +152,9 @@ def read_terms(access: Access, record: Record) -> list[bytes]:
         terms.append(read_hash_term(sha256))
     if result_sha256:
         terms.append(read_hash_term(result_sha256))
+    if access.server:
+        tags = [server_tag(access.server), *[ANY_SERVER] * (access.naming == Access.NAMING_ENTITY)]
+        terms += (server_reads_since(each, latest)[0] for each in tags)
     return terms
 
 
@@ -231,7 +250,7 @@ def _kind_terms(record: Record) -> Iterator[bytes]:
     for preload in record.preloads[:]:
         yield preload_term(preload.id)
         yield from (PRELOADED_FILE + term for file in preload.files for term in read_terms(file, record))
-    if kind == record_pb2.KIND_COMMIT:
+    if kind == record_pb2.KIND_COMMIT or (kind == KIND_LOG and record.commit.id):
         yield commit_term(record.commit.id)
         if record.commit.patch_id:
             yield patch_term(record.commit.patch_id)

@@ -11,6 +11,7 @@ _HEADER = re.compile(
 # Not the header of the next file in a diff.
 _REMOVED = re.compile(r"^-(?!-- (?:a/|/dev/null))(.*)", re.MULTILINE)
 _ADDED = re.compile(r"^\+(?!\+\+ /dev/null)(.*)", re.MULTILINE)
+_END = "\n*** End Patch"
 # Codex runs `apply_patch` as a command too, with the patch as its argument or in a here-document.
 _AS_COMMAND = re.compile(r"\bapply_?patch\s[^\n]{0,40}\n?\*\*\* Begin Patch")
 
@@ -26,6 +27,10 @@ def patched_files(patch: str) -> list[PlannedWrite]:
                 PlannedWrite(path, Access.CHANGE_REMOVE if verb == "Delete File" else Access.CHANGE_WRITE)
             )
         files[-1].edits = edits_of_hunks(hunks)
+        # A patch that was cut short has no line after the file's last.
+        is_whole = hunks is not parts[-1] or _END in hunks
+        if verb == "Add File" and files[-1].edits and is_whole:
+            files[-1].content, files[-1].is_whole = files[-1].edits[0].new, True
     return files
 
 
@@ -37,4 +42,4 @@ def edits_of_hunks(hunks: str) -> list[Edit]:
 
 def patch_in_command(line: str) -> str | None:
     match = _AS_COMMAND.search(line)
-    return match and line[match.end() :].partition("\n*** End Patch")[0]
+    return match and "".join(line[match.end() :].partition(_END)[:2])

@@ -23,6 +23,7 @@ _FILE_LINE = re.compile(r"(?:[-*] )?([^\s:]{1,4096})(?::.*)?")
 # grep's `a.py-3-text` is a line near a match, but `notes/2026-01-02.md` is a file.
 _BESIDE_MATCH = re.compile(r"\S{1,4096}?\.\w{1,9}-\d{1,9}-")
 _FILLER = re.compile(r"\S{1,4096}?-\d{1,9}-.*|--|Found \d+ \w+.{0,80}|")
+_URL_IN_PROSE = re.compile(r"https?://[^\s<>\"'`]*[^\s<>\"'`.,;:!?)]")
 
 
 def listed_files(text: str) -> list[str]:
@@ -45,3 +46,7 @@ def listed_links(text: str) -> dict[str, str]:
         if looks_like_resource(link := match["markdown"] or bare.rstrip(".,;:*")):
             links.setdefault(link, match["title"] or "")
     return links
+
+
+def urls_in(prose: str) -> list[str]:
+    return _URL_IN_PROSE.findall(prose)

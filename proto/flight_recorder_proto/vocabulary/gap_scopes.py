@@ -24,3 +24,6 @@ TOO_MANY_FOLDERS = "too many folders to watch"
 # The details of gaps that close once a tool span or a fact of the same run reports a call.
 CALLS_IN_MESSAGES = "only the model's messages show its tool calls"
 NO_MESSAGES = "the model's messages were not sent, and no span shows a tool call"
+
+BESIDES_THE_SERVER = "what the MCP client did besides using this server"
+"""The detail of a gap that closes once the client's hooks report on the same run."""

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flight_recorder_proto.privacy.sessions import session_run_id
 from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, Access, Call, Gap, Retrieval
 from tests.support import otlp
 from tests.support.otlp import erasable_of, ingest, key_values, span, tool_span
@@ -453,7 +454,7 @@ def test_claude_codes_events_make_one_run_recorded_after_the_fact(log):
     )
     _, read, cut, failed, blind, denied = records = [stored.record for stored in events]
     assert {(record.run, record.after_the_fact) for record in records} == {
-        (f"run_{log.digest_key.digest('session', 'session-1').hmac.hex()}", True)
+        (session_run_id("session-1"), True)
     }
     assert not any(b"session-1" in stored.raw or b"private words" in stored.raw for stored in events)
     assert paths(read.reads) == ["/srv/a.py"] and not failed.writes and reasons(blind) == ["no_arguments"]

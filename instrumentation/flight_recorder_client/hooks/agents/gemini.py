@@ -7,6 +7,7 @@ from pathlib import Path
 
 from flight_recorder_client.hooks import events
 from flight_recorder_client.hooks.events import Event, Loaded, Payload, field, list_at, text_at
+from flight_recorder_proto.tools.text_hits import urls_in
 
 _READING = {"read_file", "read_many_files", "list_directory", "glob", "grep_search", "search_file_content"}
 _READING |= {"web_fetch", "google_web_search", "list_background_processes", "read_background_output"}
@@ -21,7 +22,6 @@ _IMPORT = re.compile(r"(?<!\S)@(\S+)")
 _MENTIONED = re.compile(r"^Content from @(.+):$", re.MULTILINE)
 _FILE_HEADING = re.compile(r"^(?:File: (.+)|--- (.+) ---|(/.+))$", re.MULTILINE)
 _SKILL_FOLDER = re.compile(r"Resources loaded from `(.+?)`")
-_URL = re.compile(r"https?://[^\s<>\"'`]*[^\s<>\"'`.,;:!?)]")
 
 
 def read_payload(payload: Payload) -> Iterator[Event]:
@@ -56,7 +56,7 @@ def _use(payload: Payload) -> events.ToolUse:
     if server:  # its own spelling, mcp_SERVER_TOOL, does not say where the tool's name begins
         name = f"mcp__{server}__{text_at(payload, 'mcp_context', 'tool_name')}"
     elif name == "web_fetch" and "url" not in arguments:
-        arguments = {"urls": _URL.findall(text_at(arguments, "prompt"))}
+        arguments = {"urls": urls_in(text_at(arguments, "prompt"))}
     return events.ToolUse(
         name,
         arguments,

@@ -4,6 +4,7 @@ from flight_recorder_processor.ingest.dialects import (
     adk,
     claude_code,
     codex,
+    gemini,
     genai,
     langfuse,
     langsmith,
@@ -28,4 +29,4 @@ SPAN_DIALECTS = (
     mlflow.DIALECT,
     genai.DIALECT,
 )
-LOG_DIALECTS = (claude_code.DIALECT, codex.DIALECT)
+LOG_DIALECTS = (claude_code.DIALECT, codex.DIALECT, gemini.DIALECT)

@@ -21,19 +21,27 @@ def _read(item: TelemetryItem) -> Step | None:
     if not (item.name.startswith(_PREFIX) or bare):
         return None
     event = item.name.removeprefix(_PREFIX)
+    parameters = structured(values.get("tool_parameters"))
+    parameters = parameters if isinstance(parameters, dict) else {}
     tool, call_id = text_of(values.get("tool_name")), text_of(values.get("tool_use_id"))
+    remote = tool.startswith("mcp_")
+    tool = (remote and text_of(parameters.get("mcp_tool_name"))) or tool
     if event == "tool_decision":
         return Permission(tool, call_id, values.get("decision") != "reject", text_of(values.get("source")))
     if event != "tool_result":
         return Other()
-    remote = tool.startswith("mcp_")
-    if remote and isinstance(parameters := structured(values.get("tool_parameters")), dict):
-        tool = text_of(parameters.get("mcp_tool_name")) or tool
     failed = (
         values.get("success") in ("false", False) or first(values, "decision_type", "decision") == "reject"
     )
-    arguments = first(values, "tool_input", "tool_parameters")
-    return ReportedCall(tool, call_id, arguments, failed=failed, remote=remote, cut_at=_CUT_AT)
+    call = ReportedCall(
+        tool, call_id, first(values, "tool_input", "tool_parameters"), failed=failed, remote=remote
+    )
+    call.server, call.cut_at = text_of(parameters.get("mcp_server_name")), _CUT_AT
+    if command := text_of(parameters.get("full_command")):
+        call.arguments, call.cut_at = {"command": command}, None
+    if not failed and "commit" in command:
+        call.commit = text_of(values.get("vcs.ref.head.revision")) or text_of(parameters.get("git_commit_id"))
+    return call
 
 
-DIALECT = Dialect("claude-code", 2, _read)
+DIALECT = Dialect("claude-code", 3, _read)

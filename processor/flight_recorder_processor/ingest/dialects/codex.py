@@ -24,8 +24,10 @@ def _read(item: TelemetryItem) -> Step | None:
     if event != "codex.tool_result":
         return Other()
     failed = values.get("success") in ("false", False)
-    remote = tool.startswith("mcp_") or bool(values.get("mcp_server"))
-    return ReportedCall(tool, call_id, values.get("arguments"), values.get("output"), failed, remote)
+    server = text_of(values.get("mcp_server"))
+    remote = tool.startswith("mcp_") or bool(server)
+    arguments, output = values.get("arguments"), values.get("output")
+    return ReportedCall(tool, call_id, arguments, output, failed, remote, server=server)
 
 
-DIALECT = Dialect("codex", 2, _read)
+DIALECT = Dialect("codex", 3, _read)

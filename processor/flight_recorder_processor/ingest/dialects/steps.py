@@ -37,6 +37,13 @@ class ReportedCall:
     """An MCP server's tool, whose content is external."""
     cut_at: int | None = None
     """The length at which this emitter cuts an argument."""
+    server: str = ""
+    """The MCP server's name, where the emitter gives it."""
+    commit: str = ""
+    """The id of the commit that it made, perhaps abbreviated."""
+    permission: "Permission | None" = None
+    milliseconds: int = 0
+    """How long before its event it began, if that event is all that tells of its approval."""
 
 
 @dataclass(slots=True)

@@ -79,6 +79,7 @@ ai.response.finishReason role llm.{input_messages.N.message.role,output_messages
 llm.output_messages.N.message.tool_calls.N.tool_call.{id,function.name} retrieval.documents.N.document.id
 gen_ai.{prompt.N.role,completion.N.role,completion.N.finish_reason}
 tool_name tool_use_id call_id model success decision decision_source decision_type terminal.type app.version
+function_name
 duration_ms input_tokens output_tokens cache_read_tokens cache_creation_tokens cost_usd prompt_length
 """
 _LABELS = """

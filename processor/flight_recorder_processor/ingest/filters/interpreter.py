@@ -1,5 +1,6 @@
 """Fills a Record's reads, writes, retrieval, decision and gaps from whichever dialect knows the item."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from flight_recorder_processor.ingest.dialects import LOG_DIALECTS, SPAN_DIALECTS
@@ -22,11 +23,15 @@ from flight_recorder_processor.ingest.filters.message_calls import MessageBatch,
 from flight_recorder_processor.ingest.filters.searches import record_search, store_uri
 from flight_recorder_processor.ingest.filters.tool_calls import CallReader, taint_by_reads
 from flight_recorder_processor.privacy.policy import Privacy, is_withheld
+from flight_recorder_proto.privacy.sessions import session_run_id
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Call, Gap, Record
+from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.tools.arguments import query_in, read_arguments
+from flight_recorder_proto.tools.planning import WEB_SCHEMES
 from flight_recorder_proto.tools.rules import ToolRule
 from flight_recorder_proto.tools.search_results import read_hits
-from flight_recorder_proto.tools.values import structured, text_of
+from flight_recorder_proto.tools.server_items import server_address
+from flight_recorder_proto.tools.values import first, structured, text_of
 from flight_recorder_proto.vocabulary import attributes, semconv
 from flight_recorder_proto.vocabulary.gap_scopes import NO_MESSAGES
 
@@ -35,6 +40,7 @@ _EFFECTS = {
     "consequential": Call.EFFECT_CONSEQUENTIAL,
     "write": Call.EFFECT_CONSEQUENTIAL,
 }
+_COMMIT_ID = re.compile("[0-9a-f]{7,64}")
 _OWN_KEYS = frozenset({attributes.FACTS, attributes.READS, attributes.WRITES, attributes.EFFECT})
 _DIALECT_KEYS = frozenset(dialect.key for dialect in SPAN_DIALECTS if dialect.key)
 _KEYLESS_DIALECTS = tuple(dialect for dialect in SPAN_DIALECTS if not dialect.key)
@@ -75,16 +81,36 @@ class Interpreter:
     def read_log(self, item: TelemetryItem, record: Record, batch: MessageBatch) -> bytes:
         step = _find_step(item, LOG_DIALECTS, record)
         if step is not None:
-            # A coding agent's events have no trace: their session is the run.
+            # A coding agent's events have no trace: their session is the run, as it is for its hooks.
             record.after_the_fact = True
             record.provenance.agent = record.provenance.agent or record.dialect.name
             if not record.run and (session := record.provenance.conversation.hmac):
-                record.run = f"run_{session.hex()}"
+                given = text_of(first(item.values, "conversation.id", "session.id"))
+                is_plain = given and not is_withheld(given)
+                record.run = session_run_id(given) if is_plain else f"run_{session.hex()}"
             if item.dropped:
                 record.gaps.add(reason=Gap.REASON_DROPPED_ATTRIBUTES)
         elif item.name.startswith("gen_ai."):
             _note_messages(item, record, batch)
-        return self._apply(step, item, record, has_facts=False)
+        erasable = self._apply(step, item, record, has_facts=False)
+        if isinstance(step, ReportedCall):
+            self._add_particulars(step, record)
+        return erasable
+
+    def _add_particulars(self, call: ReportedCall, record: Record) -> None:
+        if call.permission:
+            self._add_permission(call.permission, record)
+        if 0 < (duration := call.milliseconds * 1_000_000) < record.start_time_unix_nano:
+            record.end_time_unix_nano = record.start_time_unix_nano
+            record.start_time_unix_nano -= duration
+        if _COMMIT_ID.fullmatch(call.commit):
+            record.commit.id = call.commit
+        if call.server and not call.failed and not any(map(_is_located, (*record.reads, *record.writes))):
+            # No result is reported, so nothing tells the server's items apart.
+            only_reads = record.call.effect == Call.EFFECT_READ
+            whole = record.reads.add(external=record.taint.external) if only_reads else record.subject
+            whole.origin, whole.server = ORIGIN_INFERRED, self._privacy.name(call.server)
+            self._privacy.name_resource(whole, server_address(call.server))
 
     def _apply(self, step: Step | None, item: TelemetryItem, record: Record, *, has_facts: bool) -> bytes:
         values, erasable = item.values, b""
@@ -172,6 +198,10 @@ def _note_messages(log: TelemetryItem, record: Record, batch: MessageBatch) -> N
         batch.add(record, exchange)
         if exchange.request is not None:
             record.dialect.name, record.dialect.version = "model", 2
+
+
+def _is_located(access: Access) -> bool:
+    return not is_url(access.path) or access.path.startswith(WEB_SCHEMES)
 
 
 def _find_step(item: TelemetryItem, dialects: Sequence[Dialect], record: Record) -> Step | None:

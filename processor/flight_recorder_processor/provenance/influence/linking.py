@@ -1,7 +1,8 @@
 """A run's outlets and inlets, from its records. This is where the edges between runs are defined.
 
 Run B is downstream of run A when B read or committed what A wrote, when B read a later version that kept
-it, when B is the next turn of A's conversation, or when one started the other.
+it, when B read from an MCP server what A may have put there, when B is the next turn of A's conversation,
+or when one started the other.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from itertools import islice
 
 from flight_recorder_processor.provenance.answers import Via
 from flight_recorder_processor.provenance.influence.graph import InfluenceGraph
+from flight_recorder_processor.provenance.influence.server_links import server_inlets, server_outlets
 from flight_recorder_processor.provenance.influence.summaries import (
     APPENDS,
     CHILDREN,
@@ -46,6 +48,7 @@ def content_channel(digest: bytes) -> bytes:
 
 def outlets_of(run: RecordedRun) -> list[Outlet]:
     outlets = [outlet for position, each in enumerate(run.writes) for outlet in _written(position, each)]
+    outlets += _unnamed_server_writes(run)
     started = min(run.started, LATEST)
     if turns := _turns(run):
         outlets.append(Outlet(turns, started))
@@ -66,6 +69,11 @@ class Linker:
         self._run, self._id = run, run_id(run.key)
         self._reads = [(read, *_channels_read(read.access)) for read in run.reads]
         self._others = [*self._of_writes(), (WHOLE_RUN, Inlet(_children(run.key), "child", 0, LATEST))]
+        self._others += (
+            (WHOLE_RUN, Inlet(channel, via, min(read.time, LATEST), min(read.until, LATEST)))
+            for read in run.reads
+            for channel, via in server_inlets(read.access)
+        )
 
     def channels(self) -> set[bytes]:
         names = {name for _, contents, by_name in self._reads for name in (*contents, *by_name)}
@@ -179,6 +187,7 @@ def _written(position: int, written: Written) -> Iterator[Outlet]:
         channels.append(_trivial_content(access))
     if written.kept:
         channels.append(APPENDS + name)
+    channels += server_outlets(access)
     began, replaced = min(written.began, LATEST), 0 if written.kept else _tag(access.path)
     for channel in dict.fromkeys(channels):
         is_content = channel[:1] == CONTENT
@@ -191,6 +200,13 @@ def _written(position: int, written: Written) -> Iterator[Outlet]:
             written.is_carried,
             replaced * is_content,
         )
+
+
+def _unnamed_server_writes(run: RecordedRun) -> Iterator[Outlet]:
+    for change in run.changes:
+        if not change.writes and change.status in ("ok", "unknown"):
+            for channel in server_outlets((change.intent or change.stored).record.subject):
+                yield Outlet(channel, min(change.began, LATEST), change.cutoff)
 
 
 def _channels_read(access: Access) -> tuple[list[bytes], list[bytes]]:

@@ -8,6 +8,7 @@ from flight_recorder_processor.provenance.influence.summaries import WHOLE_RUN
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.records.index_terms import server_tag
 from flight_recorder_proto.record_pb2 import Access
 
 MAX_LINKS = 10
@@ -28,7 +29,7 @@ def links_of(catalog: RunCatalog, feeds: Iterable[Feed], *, naming_source: bool)
     for feed in sorted(feeds, key=lambda feed: feed.via == "resource"):
         writes = () if feed.write == WHOLE_RUN else catalog.run(feed.source).writes[feed.write :]
         # A prune that is under way has taken records that the index still knows.
-        access = writes[0].access if writes else Access()
+        access = writes[0].access if writes else _shared_server(catalog, feed)
         other = feed.source if naming_source else feed.target
         link = Link(
             run=other.name,
@@ -38,6 +39,15 @@ def links_of(catalog: RunCatalog, feeds: Iterable[Feed], *, naming_source: bool)
             repo=access.repo or None,
             sha256=format_hash(access.sha256),
         )
-        via = "content" if feed.via == "resource" else feed.via
+        via = "content" if feed.via in ("resource", "item") else feed.via
         links.setdefault((other, via, access.repo, access.path), link)
     return list(links.values())
+
+
+def _shared_server(catalog: RunCatalog, feed: Feed) -> Access:
+    """For a weak link from a call that did not say what it wrote."""
+    if feed.via != "resource":
+        return Access()
+    read = {server_tag(each.access.server) for each in catalog.run(feed.target).reads if each.access.server}
+    subjects = ((each.intent or each.stored).record.subject for each in catalog.run(feed.source).changes)
+    return next((each for each in subjects if each.server and server_tag(each.server) in read), Access())

@@ -13,6 +13,7 @@ from flight_recorder_processor.provenance.influence.linking import (
     outlets_of,
     parent_of,
 )
+from flight_recorder_processor.provenance.influence.server_links import SERVED, server_tag_in
 from flight_recorder_processor.provenance.influence.spreading import spread
 from flight_recorder_processor.provenance.influence.summaries import (
     APPENDS,
@@ -140,6 +141,8 @@ class Update:
                     index_terms.write_hash_prefix,
                 )
             ]
+        elif kind == SERVED:
+            scans = [snapshot.terms(*index_terms.server_reads_since(server_tag_in(outlet.channel), began))]
         else:
             path = run.writes[outlet.write].access.path
             prefixes = [index_terms.UNHASHED_READ] if kind == HASHED_NAME else index_terms.READ_PREFIXES

@@ -205,7 +205,7 @@ class _Drawing:
     def add_link(self, source: _Key, target: _Key, link: Link) -> None:
         if _run_id(source) in self.nodes and _run_id(target) in self.nodes:
             start = self._add_write(source, link.repo, link.path, "write") if link.path else _run_id(source)
-            label = "read" if link.via in ("content", "kept", "resource") else link.via
+            label = "read" if link.via in ("content", "kept", "item", "resource") else link.via
             self.add_edge(start, _run_id(target), label, weak=link.via == "resource")
 
     def finish(self) -> Graph:

@@ -81,6 +81,8 @@ class _Listing:
         self._index, self._wanted = index, wanted
         self._texts = {text.casefold() for text in spellings_of(wanted.search, digest_key)}
         self._texts |= {session_run_id(wanted.search.strip())} if wanted.search else set()
+        if wanted.search and digest_key:  # the first release's name for a session's run
+            self._texts.add(f"run_{digest_key.digest('session', wanted.search.strip()).hmac.hex()}")
         choices: dict[str, list[str]] = {
             "flag": [wanted.flag] if wanted.flag else [],
             "user": spellings_of(wanted.user, digest_key),

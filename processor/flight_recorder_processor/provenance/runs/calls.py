@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from flight_recorder_processor.provenance.runs.mentions import counted_mentions, is_mention
+from flight_recorder_processor.provenance.runs.sessions import HookedTurns, is_from_telemetry
 from flight_recorder_processor.records.index_terms import start_of
 from flight_recorder_processor.store.stored import Stored
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Record
@@ -42,7 +43,7 @@ def distinct_reports(records: Sequence[Stored]) -> list[ReportedStep]:
         else:
             by_identity[identity] = ReportedStep(stored)
             reports.append(by_identity[identity])
-    coverage = _Coverage(stored.record for stored in records if calls)
+    coverage = _Coverage([stored.record for stored in records] if calls else [])
     for group in _same_calls(calls):
         is_covered = coverage.has_any and any(coverage.covers(stored.record) for stored in group)
         if len(group) > 1:
@@ -144,7 +145,8 @@ def _is_repeat(earlier: Record, later: Record, *, by_id: bool) -> bool:
 class _Coverage:
     """When each tool was running under our own instrumentation."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._turns = HookedTurns(records if any(map(is_from_telemetry, records)) else ())
         intervals = defaultdict(list)
         self._calls: set[tuple[str, bytes | str]] = set()
         self.has_any = False
@@ -165,7 +167,7 @@ class _Coverage:
 
     def covers(self, record: Record) -> bool:
         tool = record.call.tool
-        if record.call.has_facts:
+        if record.call.has_facts or (is_from_telemetry(record) and self._turns.cover(record)):
             return True
         keys = record.span_id, record.parent_span_id, record.call.id if record.kind == KIND_LOG else ""
         if any((tool, key) in self._calls for key in keys):

@@ -167,15 +167,20 @@ def _concluded(report: ReportedStep, intent: ReportedStep | None) -> Change:
 def _unconcluded(intents: list[ReportedStep], reports: Sequence[ReportedStep]) -> Iterator[Change]:
     # With no outcome, a call is known to have lasted until its last fact, or the end of its span.
     last_seen: dict[bytes, int] = {}
+    denied = set()
     for report in reports:
         record = report.stored.record
+        # No hook hears the person say no, but the agent's telemetry does.
+        if record.kind == KIND_LOG and record.call.result == Call.RESULT_REFUSED and record.call.id:
+            denied.add(record.call.id)
         if record.call.tool and record.span_id:
             last_seen[record.span_id] = max(last_seen.get(record.span_id, 0), cutoff_after(record))
     for report in intents:
         record = report.stored.record
         cutoff = max(cutoff_after(record), last_seen.get(record.span_id, 0))
-        change = Change(report.stored, "unknown", cutoff, report.stored)
-        change.writes = list(_writes(report, change))
+        is_denied = record.call.id in denied
+        change = Change(report.stored, "refused" if is_denied else "unknown", cutoff, report.stored)
+        change.writes = [] if is_denied else list(_writes(report, change))
         yield change
 
 

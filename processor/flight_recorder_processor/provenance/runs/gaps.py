@@ -8,11 +8,13 @@ from typing import NamedTuple
 from flight_recorder_processor.base.times import DAY
 from flight_recorder_processor.provenance.runs.calls import ReportedStep
 from flight_recorder_processor.provenance.runs.changes import cutoff_after
+from flight_recorder_processor.provenance.runs.sessions import ONLY_TELEMETRY, HookedTurns, is_from_telemetry
 from flight_recorder_processor.provenance.runs.stream_order import StreamOrder
 from flight_recorder_processor.records.index_terms import start_of
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_RUN_END, KIND_RUN_START, Call, Gap, Record
 from flight_recorder_proto.vocabulary.gap_scopes import (
     ANYTHING,
+    BESIDES_THE_SERVER,
     CALLS_IN_MESSAGES,
     GIT_HISTORY,
     NO_MESSAGES,
@@ -59,6 +61,14 @@ def find_gaps(reports: Sequence[ReportedStep], pruned_until: int, order: StreamO
             streams[record.fact_id.stream].append(record)
     if gaps and (streams or any(_reports_a_call(report.stored.record) for report in reports)):
         gaps = [gap for gap in gaps if gap.detail not in (CALLS_IN_MESSAGES, NO_MESSAGES)]
+    if (events := _events_of_work(reports)) or any(gap.detail == BESIDES_THE_SERVER for gap in gaps):
+        turns = HookedTurns(fact for facts in streams.values() for fact in facts)
+        gaps = [gap for gap in gaps if not (turns and gap.detail == BESIDES_THE_SERVER)]
+        if unhooked := [time for time in map(start_of, events) if not turns.include(time)]:
+            since = min(unhooked) if turns else 0
+            gaps.append(
+                ManifestGap(since, _REASONS[Gap.REASON_UNOBSERVED], ONLY_TELEMETRY, hides_writes=False)
+            )
     near_prune = bool(pruned_until) and any(
         report.stored.record.time_unix_nano < pruned_until + DAY for report in reports
     )
@@ -76,6 +86,12 @@ def _reports_a_call(record: Record) -> bool:
 def _has_messages(record: Record) -> bool:
     """Whether it is a log record with the messages that its model span left out."""
     return record.kind == KIND_LOG and record.dialect.name == "model"
+
+
+def _events_of_work(reports: Sequence[ReportedStep]) -> list[Record]:
+    """A coding agent's other events, such as those of its start, come before any hook."""
+    records = (report.stored.record for report in reports)
+    return [record for record in records if is_from_telemetry(record) and record.HasField("call")]
 
 
 def _stated(report: ReportedStep) -> Iterator[ManifestGap]:

@@ -75,6 +75,7 @@ class RecordedRun:
                     self._has_facts = True
                 elif kind == KIND_LOG and record.call.mention:
                     self._has_mentions = True
+                self._states_gaps |= record.after_the_fact
                 if record.gaps:
                     self._states_gaps = True
                     self.feeding.append(stored)
