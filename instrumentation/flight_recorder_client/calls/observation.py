@@ -24,6 +24,7 @@ from flight_recorder_client.resources.accesses import (
     located_access,
     observed_read,
 )
+from flight_recorder_client.resources.git_hooks import warning_after_commit
 from flight_recorder_client.runs.fact_stream import FactStream
 from flight_recorder_client.runs.run import Run
 from flight_recorder_client.runs.sender import sender
@@ -157,6 +158,8 @@ class Observation:
         words: its argument vector, which is never recorded.
         traced: another watcher follows it, and reports its gaps.
         """
+        if folder and not self.has_started_process and (warn := warning_after_commit(folder)):
+            self.report.before_end.append(warn)
         self.has_started_process = True
         self.reuse.saw(None)
         if traced:

@@ -9,26 +9,34 @@ import re
 import shlex
 import site
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
+from flight_recorder_client.resources.git_hooks import (
+    AFTER_COMMIT,
+    EXCLUDE_MARK,
+    HOOKS,
+    INSTALLED_FILE,
+    PRE_COMMIT_MARK,
+    STUB_MARK,
+    is_excluded,
+    is_pre_commits,
+    is_stub,
+    place_of_stub,
+)
 from flight_recorder_client.runs.session_notes import NOTES_FOLDER, SESSION_VARIABLES
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_proto.git.runner import Git, GitError
 
-_BEFORE = ("prepare-commit-msg", "commit-msg", "applypatch-msg")
-_AFTER = ("post-commit", "post-merge", "post-applypatch")
-HOOKS = _BEFORE + _AFTER
-
-_MARK = "# Written by `flight-recorder git install`; `flight-recorder git uninstall` removes it."
 _KEPT_SUFFIX = ".before-flight-recorder"
-_EXCLUDE_MARK = "# flight-recorder hook"
 
+# pre-commit runs a stub that it has replaced, and fails if the stub then starts pre-commit again.
 _HEAD = """\
 #!/bin/sh
 {mark}
 earlier="$(dirname "$0")"/../{kept}
+case "$0" in *.legacy) if grep -qs '{pre_commit}' "$earlier"; then earlier=; fi ;; esac
 """
 _BEFORE_BODY = """\
 if [ -x "$earlier" ]; then "$earlier" "$@" || exit; fi
@@ -99,31 +107,47 @@ def install(folder: HooksFolder) -> list[str]:
         raise BadInput(f"core.hooksPath is {folder.path}, which is not a folder, so git runs no hooks.")
     folder.path.mkdir(parents=True, exist_ok=True)
     for name in HOOKS:
-        hook = folder.path / name
-        if os.path.lexists(hook) and not _is_stub(hook):
+        _remove_set_aside(folder.path, name)
+        hook = place_of_stub(folder.path, name)
+        if os.path.lexists(hook) and not is_stub(hook):
             _keep(hook, folder.kept)
         hook.write_bytes(os.fsencode(_stub(name, folder.kept.name)))
         hook.chmod(0o755)
     _link_neighbours(folder)
     _hide_from_status(folder, hide=True)
+    (folder.git_directory / INSTALLED_FILE).touch()
     return [name for name in HOOKS if os.access(folder.kept / name, os.X_OK)]
 
 
 def uninstall(folder: HooksFolder) -> bool:
     """Puts earlier hooks back. Returns whether there was anything to remove."""
-    stubs = [name for name in HOOKS if _is_stub(folder.path / name)]
-    for name in stubs:
-        (folder.path / name).unlink()
-        if os.path.lexists(folder.kept / name):
-            (folder.kept / name).rename(folder.path / name)
+    (folder.git_directory / INSTALLED_FILE).unlink(missing_ok=True)
+    if is_excluded(folder.git_directory) or any(is_stub(folder.path / name) for name in HOOKS):
+        _hide_from_status(folder, hide=False)
+    # Stubs stay behind in the usual folder when a hook manager sets core.hooksPath.
+    usual = replace(folder, path=folder.git_directory / "hooks")
+    removed = [_remove_stubs(each) for each in dict.fromkeys([folder, usual])]
+    return any(removed)
+
+
+def _remove_stubs(folder: HooksFolder) -> bool:
+    places = {name: place_of_stub(folder.path, name) for name in HOOKS}
+    stubs = {name: place for name, place in places.items() if is_stub(place)}
+    for name in HOOKS:
+        _remove_set_aside(folder.path, name)
+    for name, stub in stubs.items():
+        stub.unlink()
+        earlier = folder.kept / name
+        if stub.name != name and is_pre_commits(earlier):
+            earlier.unlink()  # pre-commit has written its hook anew
+        elif os.path.lexists(earlier):
+            earlier.rename(stub)
     if folder.kept.is_dir():
         for entry in folder.kept.iterdir():
             if entry.is_symlink() and entry.readlink() == _neighbour(folder, entry.name):
                 entry.unlink()
         if not any(folder.kept.iterdir()):
             folder.kept.rmdir()
-    if stubs:
-        _hide_from_status(folder, hide=False)
     return bool(stubs)
 
 
@@ -133,12 +157,13 @@ def _stub(name: str, kept_folder: str) -> str:
     command = shlex.join(
         [sys.executable, "-EP" if in_user_site else "-I", "-m", "flight_recorder._git", name]
     )
-    body = _AFTER_BODY if name in _AFTER else _BEFORE_BODY + _UNEDITED * (name == "commit-msg") + _START
+    body = _AFTER_BODY if name in AFTER_COMMIT else _BEFORE_BODY + _UNEDITED * (name == "commit-msg") + _START
     kept = shlex.quote(f"{kept_folder}/{name}")
     variables = "".join(f"${name}" for name in SESSION_VARIABLES)
     return (_HEAD + body).format(
-        mark=_MARK,
+        mark=STUB_MARK,
         kept=kept,
+        pre_commit=PRE_COMMIT_MARK,
         python=shlex.quote(sys.executable),
         command=command,
         variables=variables,
@@ -146,14 +171,17 @@ def _stub(name: str, kept_folder: str) -> str:
     )
 
 
-def _is_stub(path: Path) -> bool:
-    return path.is_file() and _MARK.encode() in path.read_bytes()[:200]
+def _remove_set_aside(folder: Path, name: str) -> None:
+    """lefthook renames a hook that it replaces, and refuses to install while such a file is there."""
+    if is_stub(old := folder / f"{name}.old"):
+        old.unlink()
 
 
 def _keep(hook: Path, kept: Path) -> None:
     kept.mkdir(exist_ok=True)
     target = kept / hook.name
-    if os.path.lexists(target):
+    is_same = target.is_file() and hook.is_file() and target.read_bytes() == hook.read_bytes()
+    if os.path.lexists(target) and not is_same:
         # Something replaced our stub. Its hook is the one in force, but the older one is not ours to delete.
         backups = (kept / f"{hook.name}.{number}" for number in count(1))
         target.rename(next(backup for backup in backups if not os.path.lexists(backup)))
@@ -169,7 +197,7 @@ def _link_neighbours(folder: HooksFolder) -> None:
         return
     for entry in folder.path.iterdir():
         link = folder.kept / entry.name
-        unneeded = entry.suffix == ".sample" or entry.name.startswith(".git") or _is_stub(entry)
+        unneeded = entry.suffix == ".sample" or entry.name.startswith(".git") or is_stub(entry)
         if not unneeded and not os.path.lexists(link):
             link.symlink_to(_neighbour(folder, entry.name))
 
@@ -183,7 +211,7 @@ def _hide_from_status(folder: HooksFolder, *, hide: bool) -> None:
     paths = [*(folder.path / name for name in HOOKS), folder.kept]
     relative = [os.path.relpath(path, folder.checkout) for path in paths]
     patterns = ["/" + re.sub(r"([*?\[\\ ])", r"\\\1", path) for path in relative]
-    block = os.fsencode("\n".join(["", _EXCLUDE_MARK, *patterns, ""]))
+    block = os.fsencode("\n".join(["", EXCLUDE_MARK, *patterns, ""]))
     exclude = folder.git_directory / "info" / "exclude"
     exclude.parent.mkdir(exist_ok=True)
     others = exclude.read_bytes().replace(block, b"") if exclude.exists() else b""

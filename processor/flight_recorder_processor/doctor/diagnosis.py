@@ -14,7 +14,15 @@ import httpx
 from flight_recorder_processor.base.errors import BadInput, RecorderError
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.control.channel import SERVER_FILE, running_server
-from flight_recorder_processor.doctor import access, agent_hooks, anchors, destinations, seccomp, watching
+from flight_recorder_processor.doctor import (
+    access,
+    agent_hooks,
+    anchors,
+    destinations,
+    git_hooks,
+    seccomp,
+    watching,
+)
 from flight_recorder_processor.doctor.check import Check
 from flight_recorder_processor.server.listeners import check_addresses
 from flight_recorder_processor.store.digest_keys import DIGEST_KEY_FILE, load_digest_key
@@ -42,6 +50,7 @@ def diagnose(config: Config, python: str) -> Iterator[Check]:
         yield Check("store", "warning", f"There is no log in {config.data}.", fix)
     yield from _attempt("agent side", partial(_agent_side, python))
     yield from _attempt("process watching", seccomp.checks)
+    yield from _attempt("git hooks", git_hooks.checks)
     yield from _attempt("coding agents", agent_hooks.checks)
 
 

@@ -3,117 +3,14 @@
 import hashlib
 import subprocess
 import sys
-from uuid import uuid4
 
 import pytest
 
-from flight_recorder_client.runs.run_context import RunContext
-from flight_recorder_processor.config.loading import load_config
-from flight_recorder_processor.provenance.queries.timeline import run_detail
-from flight_recorder_processor.records.index_terms import run_term
-from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.git.trailers import parse_trailers
 from flight_recorder_proto.record_pb2 import KIND_COMMIT, KIND_INTENT, Access
 from tests.support.cli import cli
-from tests.support.environment import clean_environment, free_port
-from tests.support.server import Server
-
-GIT = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1", "GIT_EDITOR": "true"}
-GIT |= {f"GIT_{who}_{what}": "tester" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("hooks") / "data") as started:
-        yield started
-
-
-class Run:
-    """What a tool's subprocess inherits."""
-
-    def __init__(self, server, **variables):
-        self.id, self.server = f"run_{uuid4().hex}", server
-        context = RunContext(self.id, "agt_x", "usr_42", "lse_1", "Tidy up")
-        self.env = server.agent_environment(**context.to_environment() | variables)
-
-    def records(self, kind):
-        with open_store(load_config(data=self.server.data)) as store:
-            return [s.record for s in Snapshot(store).find(run_term(self.id)) if s.record.kind == kind]
-
-    def detail(self):
-        with open_store(load_config(data=self.server.data)) as store:
-            return run_detail(Snapshot(store), self.id)
-
-
-class Repo:
-    def __init__(self, path):
-        self.path = path
-
-    def attempt(self, *arguments, run=None, **variables):
-        env = (run.env if run else clean_environment()) | GIT | variables
-        return subprocess.run(["git", *arguments], cwd=self.path, env=env, capture_output=True, text=True)
-
-    def git(self, *arguments, **options):
-        done = self.attempt(*arguments, **options)
-        assert done.returncode == 0 and "flight-recorder:" not in done.stderr, done.stderr
-        assert "Traceback" not in done.stderr, done.stderr
-        return done.stdout.strip()
-
-    def stage(self, name, text="text\n"):
-        (self.path / name).write_text(text)
-        self.git("add", "-A")
-
-    def commit(self, name, *flags, **options):
-        self.stage(name, f"{name}\n")
-        self.git("commit", "-m", f"Add {name}", *flags, **options)
-        return self.head
-
-    def hook(self, path, body):
-        file = self.path / path
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(f"#!/bin/sh\n{body}\n")
-        file.chmod(0o755)
-
-    def cli(self, command):
-        result = cli("git", command, "--repo", self.path)
-        assert result.code == 0, result.stderr
-        return result.stdout
-
-    @property
-    def head(self):
-        return self.git("rev-parse", "HEAD")
-
-    @property
-    def message(self):
-        return self.git("log", "-1", "--format=%B")
-
-    @property
-    def runs(self):
-        return [trailers.run for trailers in parse_trailers(self.message)]
-
-
-@pytest.fixture
-def new_repo(tmp_path, monkeypatch):
-    for name, value in GIT.items():
-        monkeypatch.setenv(name, value)
-    repo = Repo(tmp_path / "it's a répo")
-    repo.path.mkdir()
-    repo.git("init", "-b", "main")
-    repo.git("remote", "add", "origin", "git@example.com:acme/site.git")
-    return repo
-
-
-@pytest.fixture
-def repo(new_repo):
-    new_repo.cli("install")
-    new_repo.commit("base")
-    return new_repo
-
-
-@pytest.fixture
-def run(server):
-    return Run(server)
+from tests.support.environment import free_port
+from tests.support.hooked_repositories import Repo, Run
 
 
 def test_a_first_commit_gets_trailers_an_intent_and_a_record(new_repo, run):

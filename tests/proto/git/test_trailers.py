@@ -89,3 +89,21 @@ def test_any_message_gains_the_group_once_and_keeps_the_others(body):
     once = add_trailers(message, FULL, comment=None)
     assert parse_trailers(once) == [*parse_trailers(message), FULL]
     assert add_trailers(once, FULL, comment=None) == once
+
+
+@given(
+    st.text("ab😀", min_size=1, max_size=150), st.lists(st.sampled_from(["Run: forged", "word", "😀" * 9]))
+)
+def test_long_values_are_folded_and_read_back(run, words):
+    trailers = Trailers(run, purpose=" ".join(words[:20]), read_manifest=format_manifest_id(run, 5))
+    message = add_trailers("Subject", trailers)
+    squashed = textwrap.indent(message, "    ")
+    assert all(len(line.encode("utf-16-le")) <= 2 * 100 for line in squashed.split("\n"))
+    assert parse_trailers(message) == parse_trailers(squashed) == [trailers]
+    assert add_trailers(message, trailers) == message
+
+
+def test_a_long_line_of_the_first_release_is_read_and_replaced():
+    message = f"Subject\n\nRun: run_a\nPurpose: {'word ' * 50}end\n"
+    assert parse_trailers(message) == [Trailers("run_a", purpose="word " * 50 + "end")]
+    assert add_trailers(message, FULL) == f"Subject\n\n{GROUP}"
