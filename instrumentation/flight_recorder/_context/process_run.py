@@ -29,7 +29,7 @@ class _State:
     def reset(self) -> None:
         self.run: Run | None = None
         self.began = time.time_ns()
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
 
 
 _state = _State()

@@ -16,6 +16,8 @@ from flight_recorder._context.observing import ensure_observing
 from flight_recorder._context.scope import Scope, current_scope, scope_at_work
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.text import as_text, identifier, person
+from flight_recorder_client.context.accounting import use_answers
+from flight_recorder_client.runs import unused_answers
 from flight_recorder_client.runs.process_run import ProcessRun
 from flight_recorder_client.runs.run import Attributes, Run, new_id
 from flight_recorder_client.runs.run_context import RunContext
@@ -224,6 +226,11 @@ def scope_or_ambient() -> Scope:
     return current_scope() or Scope(_ambient_run())
 
 
+def acting_unasked(run: Run) -> None:
+    """The program is about to change something, outside any call that a model asked for."""
+    use_answers(run, spans.span_ids(trace.get_current_span())[0])
+
+
 def error_type(error: BaseException | None) -> str:
     """A generator that its consumer closed has not failed."""
     return "" if error is None or isinstance(error, GeneratorExit) else identifier(type(error).__qualname__)
@@ -260,6 +267,7 @@ def forget_ambient_runs() -> None:
         runs = [*_ambient.values(), *_recognised]
         _ambient.clear()
         _recognised.clear()
+    unused_answers.for_ambient.clear()
     for run in runs:
         run.is_over |= run.is_recognised
         run.close()
@@ -273,6 +281,8 @@ def new_run(context: RunContext, given: Provenance) -> Run:
     provenance.MergeFrom(given)
     run = Run(context.run or new_id("run"), provenance, context.parsed_taint(), owned=not context.inherited)
     run.has_own_user = bool(given.on_behalf_of or request_user)
+    if (before := current_scope()) and before.run.is_recognised:
+        run.unused_answers = before.run.unused_answers
     run.has_own_principal |= bool(given.agent)
     provenance.principal = provenance.principal or provenance.agent or provenance.service
     return run

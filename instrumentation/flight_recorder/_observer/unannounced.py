@@ -8,6 +8,7 @@ from typing import Any
 
 from flight_recorder._context.observing import is_observing
 from flight_recorder._context.process_run import has_process_run, process_run
+from flight_recorder._context.run_scope import acting_unasked
 from flight_recorder._context.scope import SCOPE, Scope, current_scope, set_for_block
 from flight_recorder._observer.noise import is_ignored_path, is_runtime_at_work
 from flight_recorder._observer.outside_calls import is_source_in_work_tree
@@ -49,6 +50,7 @@ def call_for_change(paths: list[str], *, is_temporary: bool) -> OwnWrites | None
         ours = [path for path in paths if not is_ignored_path(path, True) and is_source_in_work_tree(path)]
         if not ours or not (scope := _scope_with_no_call(by_any_code=is_temporary)):
             return None
+        acting_unasked(scope.run)
         return [OwnWrites.of(scope.run, scope.agent, path) for path in ours][-1]
 
 
@@ -58,6 +60,7 @@ def call_for_process() -> OwnProcess | None:
         return None
     with own_work:
         scope.run.seal()  # its earlier work ends first, and is not taken for this process's
+        acting_unasked(scope.run)
         return OwnProcess(scope.run, scope.agent)
 
 

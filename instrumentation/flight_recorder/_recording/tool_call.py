@@ -8,7 +8,7 @@ from opentelemetry import trace
 from flight_recorder._context import spans
 from flight_recorder._context.activity import Activity
 from flight_recorder._context.observing import is_observing
-from flight_recorder._context.run_scope import error_type, scope_or_ambient
+from flight_recorder._context.run_scope import acting_unasked, error_type, scope_or_ambient
 from flight_recorder._context.scope import Scope
 from flight_recorder._recording import waiting_calls
 from flight_recorder_client.base.harmless import harmless, own_work, report_fault
@@ -145,6 +145,8 @@ class ToolCall(Activity, RecordedCall):
             outer._is_external |= self._is_external
             outer._source = outer._source or self._source
             return
+        if not outer and self.profile.effect != "read" and self._layer != REQUEST_LAYER:
+            acting_unasked(run)
         self.open(run, scope.agent)
         self._scope = Scope(run, self, scope.agent, scope.borrowed)
         self._stamp = run.span_attributes()

@@ -12,6 +12,7 @@ from flight_recorder_client.context.preloads import preloads
 from flight_recorder_client.context.run_account import Announced, RunAccount, account_of, add_keys
 from flight_recorder_client.resources.accesses import WEB_SCHEMES, Read, named_access
 from flight_recorder_client.resources.mcp_servers import offered_in
+from flight_recorder_client.runs import unused_answers
 from flight_recorder_client.runs.run import Run
 from flight_recorder_proto.model_apis.messages import Message
 from flight_recorder_proto.privacy.digests import unkeyed_digest
@@ -30,6 +31,7 @@ MAX_NAMED_SOURCES = 50
 MAX_ANNOUNCED = 64
 # Of a prompt that only grows, this much of the old end is probed again, for a text that spans the join.
 _OVERLAP = 256
+OTHER_ANSWERS = "another run's answer"
 
 
 def account_for(run: Run, items: Iterable[Message]) -> None:
@@ -71,6 +73,40 @@ def chain_announced(run: Run) -> None:
         _chain(run, account, account.announced.pop(0))
 
 
+def note_answer(run: Run) -> None:
+    """The run is asking a model."""
+    run.inputs.user, run.inputs.trace_id = run.provenance.on_behalf_of, run.trace_id
+    for answers in (run.unused_answers, unused_answers.for_process, unused_answers.for_ambient):
+        answers.add(run.inputs)
+
+
+@harmless
+def use_answers(run: Run, trace_id: bytes) -> None:
+    """Call it as the program acts with no call asking for that. `trace_id` is the current span's, if any."""
+    if run.is_process_run:
+        answers = unused_answers.for_process
+    elif run.is_ambient:
+        answers = unused_answers.for_ambient
+    elif run.is_recognised:
+        answers = run.unused_answers
+    else:  # the program said where it begins and ends
+        return
+    if run.has_own_user and not run.is_recognised and not trace_id:
+        return
+    now = time.time_ns()
+    for inputs in answers.take(trace_id):
+        if inputs is run.inputs:
+            continue
+        is_same_user = inputs.user == run.provenance.on_behalf_of
+        if is_same_user:
+            for read in inputs.reads.copy():
+                _as_entry(run, account_of(run), read, now)
+            for gap in inputs.gaps.copy():
+                run.note_encoded_gap(gap, now)
+        if not (is_same_user and inputs.is_whole):
+            run.note_gap(Gap.REASON_UNOBSERVED, OTHER_ANSWERS)
+
+
 def note_unaccounted(run: Run, error: Exception) -> None:
     report_fault("reading a request to a model", error)
     run.note_gap(Gap.REASON_UNOBSERVED, "a request to a model")
@@ -100,6 +136,7 @@ def _describe(run: Run, account: RunAccount, items: list[Message], now: int) -> 
         if (ruled.external or ruled.sensitivity) and account.add_entry(read := Read.of(ruled)):
             run.note_read(read, now)
     preloads.note_request()
+    note_answer(run)
     return described
 
 

@@ -14,6 +14,7 @@ from flight_recorder_client.resources.accesses import Read
 from flight_recorder_client.runs.fact_stream import FactStream
 from flight_recorder_client.runs.run_context import RunContext, format_taint
 from flight_recorder_client.runs.sender import is_worker_process, sender
+from flight_recorder_client.runs.unused_answers import RunInputs, UnusedAnswers
 from flight_recorder_proto.privacy.digests import format_unkeyed, unkeyed_digest
 from flight_recorder_proto.privacy.masking import is_email
 from flight_recorder_proto.record_pb2 import (
@@ -73,6 +74,9 @@ class Run:
         self.agents_at_work: set[object] = set()
         """The invocations of a framework's agents that are in progress. Their adapters see their calls."""
         self.lasts_until_exit = False
+        self.inputs = RunInputs()
+        self.unused_answers = UnusedAnswers()
+        """Shared with the recognised runs that were current before it, in its thread or task."""
         self._owned = owned
         self._attributes: Attributes | None = None
         self._reset()
@@ -123,6 +127,7 @@ class Run:
                 return
             self._open()
             self._reads[read.encoded] = [began, 1]
+            self.inputs.add(self.inputs.reads, read)
             self.add_taint(read)
 
     def note_gap(
@@ -131,9 +136,12 @@ class Run:
         """`began` is when it opened, if that was earlier than now."""
         gap = Gap(reason=reason, detail=identifier(detail), scope=scope.kind)
         gap.within, gap.folder = identifier(scope.within), identifier(scope.folder)
-        encoded, began = gap.SerializeToString(), began or time.time_ns()
+        self.note_encoded_gap(gap.SerializeToString(), began or time.time_ns())
+
+    def note_encoded_gap(self, encoded: bytes, began: int) -> None:
         with self._lock:
             self._open()
+            self.inputs.add(self.inputs.gaps, encoded)
             self._gaps[encoded] = min(began, self._gaps.get(encoded, began))
 
     def add_taint(self, source: Read | Access | Taint) -> None:
@@ -149,6 +157,7 @@ class Run:
             stream = self.seal()
             for access in record.reads:
                 self.add_taint(access)
+                self.inputs.add(self.inputs.reads, Read.of(access))
             self._used_at = time.monotonic()
             return stream, stream.add(record, erasable)
 
@@ -170,9 +179,10 @@ class Run:
                 self._stream.common = self._common()
 
     def tick(self) -> None:
-        for look in self.on_tick.copy():
-            look()
+        # Under the lock, or the run's next fact, or its end, could overtake work that is being ended here.
         with self._lock:
+            for look in self.on_tick.copy():
+                look()
             if self.idle_seconds > IDLE_SECONDS and not self.lasts_until_exit:
                 self.close()
             elif self._stream:
