@@ -19,6 +19,7 @@ _QUEUES = ("Queue", "SimpleQueue", "JoinableQueue", "PriorityQueue", "LifoQueue"
 _CLASSES = {
     "queue": (*_QUEUES, "_PySimpleQueue"),
     "asyncio.queues": ("Queue",),
+    "gevent.queue": (*_QUEUES, "Channel"),
     "eventlet.queue": ("LightQueue",),
     "multiprocessing.queues": _QUEUES,
     "multiprocessing.connection": ("_ConnectionBase",),
@@ -44,8 +45,6 @@ def install(patches: Patches) -> None:
                 _watch(patches, kind, list(vars(kind)))
 
     def follow_gevent(events: ModuleType) -> None:
-        """Its own module's classes are left alone, because its compiled code checks them."""
-
         def on_event(event: object) -> None:
             if isinstance(event, events.GeventDidPatchModuleEvent) and event.module_name == "queue":
                 patch_module(event.target, _QUEUES, again=True)

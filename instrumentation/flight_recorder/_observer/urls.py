@@ -2,7 +2,8 @@
 
 import time
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import AsyncGenerator, Callable, Generator, Hashable
+from contextlib import aclosing, closing
 from types import ModuleType
 from typing import Any
 
@@ -41,15 +42,19 @@ def install(patches: Patches) -> None:
     def patch_httpx(module: ModuleType) -> None:
         patches.wrap(module, "Client.send", _sending(_describe_response))
         patches.wrap(module, "AsyncClient.send", _sending_async(_describe_response))
+        patches.wrap(module, "Response.iter_bytes", _streaming(_passing))
+        patches.wrap(module, "Response.aiter_bytes", _streaming(_passing_async))
+
+    def patch_requests(module: ModuleType) -> None:
+        patches.wrap(module, "Session.send", _sending(_describe_response))
+        patches.wrap(module, "Response.iter_content", _streaming(_passing))
 
     def patch_aiohttp(module: ModuleType) -> None:
         patches.wrap(module, "ClientSession._request", _sending_async(_describe_aiohttp))
         patches.wrap(module, "ClientResponse.read", _reading_aiohttp)
 
     patches.when_imported("urllib.request", patch_urllib)
-    patches.when_imported(
-        "requests", lambda module: patches.wrap(module, "Session.send", _sending(_describe_response))
-    )
+    patches.when_imported("requests", patch_requests)
     # On a hit, it answers without the `send` beneath it.
     patches.when_imported(
         "requests_cache", lambda module: patches.wrap(module, "CacheMixin.send", _sending(_describe_cached))
@@ -203,6 +208,36 @@ def _reading_urllib(wrapped: Callable[..., Any], response: Any, args: Any, kwarg
             fetch.add(chunk, is_last=response.isclosed() and not response.length)
             _unread[response] = fetch
     return result
+
+
+def _streaming(pass_on: Callable[[Any, Fetch], object]) -> Wrapper:
+    def stream(wrapped: Callable[..., Any], response: Any, args: Any, kwargs: Any) -> Any:
+        chunks = wrapped(*args, **kwargs)
+        fetch = _unread.pop(response, None) if _unread and isinstance(response, Hashable) else None
+        # After a read of the raw body, this is only the rest.
+        is_whole = fetch and not getattr(getattr(response, "raw", None), "_fp_bytes_read", 0)
+        return pass_on(chunks, fetch) if fetch and is_whole else chunks
+
+    return stream
+
+
+def _passing(chunks: Generator[Any, None, None], fetch: Fetch) -> Generator[Any, None, None]:
+    is_bytes = True  # requests may decode them, and then the page's own bytes are not known
+    with closing(chunks):
+        for chunk in chunks:
+            if is_bytes := is_bytes and isinstance(chunk, bytes):
+                fetch.add(chunk, is_last=False)
+            yield chunk
+    if is_bytes:
+        harmless(fetch.add)(b"", is_last=True)
+
+
+async def _passing_async(chunks: AsyncGenerator[bytes, None], fetch: Fetch) -> AsyncGenerator[bytes, None]:
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            fetch.add(chunk, is_last=False)
+            yield chunk
+    harmless(fetch.add)(b"", is_last=True)
 
 
 async def _reading_aiohttp(wrapped: Callable[..., Any], response: Any, args: Any, kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What a POST's path says about whether it goes to a model."""
+"""What a request's path says about whether it goes to a model."""
 
 import re
 from enum import Enum
@@ -21,6 +21,20 @@ _PATHS = {
     r"|/agentAliases/\w+/sessions/[^/]+/text|/retrieveAndGenerate(?:Stream)?",
 }
 _PATTERNS = [(endpoint, re.compile(f"(?:{paths})/?$")) for endpoint, paths in _PATHS.items()]
+# Gemini and Vertex, xAI, and servers that speak Triton's or vLLM's protocol.
+_GRPC_METHOD = re.compile(
+    r"/google\.(?:ai\.generativelanguage|cloud\.aiplatform)\.[\w.]+/\w*Generate(?:Content|Text|Message|Answer)$"
+    r"|/xai_api\.(?:Chat|Sample)/|/inference\.GRPCInferenceService/ModelStreamInfer$|/vllm\.[\w.]+/Generate$"
+)
+_WEBSOCKET_PATH = re.compile(r"(?:/(?:v1|openai)/(?:realtime|responses)|[./]BidiGenerateContent\w*)/?$")
+
+
+def is_model_method(grpc_method: str) -> bool:
+    return _GRPC_METHOD.match(grpc_method) is not None
+
+
+def is_model_socket(path: str) -> bool:
+    return _WEBSOCKET_PATH.search(path) is not None
 
 
 def endpoint_of(path: str) -> Endpoint | None:

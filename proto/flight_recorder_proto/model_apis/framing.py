@@ -11,18 +11,23 @@ from contextlib import suppress
 from flight_recorder_proto.model_apis.fields import field
 
 _BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
+_EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":", codecs.BOM_UTF8)
 # AWS's event stream: the lengths of the frame and of its headers, and a checksum of those.
 _AWS_PRELUDE = struct.Struct(">III")
 _AWS_CHECKSUM_BYTES = 4
 
 
 class Framer:
-    """Takes server-sent events, JSON lines, AWS's event stream, and plain JSON, which is one event."""
+    """Takes server-sent events, JSON lines, AWS's event stream, and plain JSON, which is one event.
+
+    Any other text is given back as it comes, so that a stream of bare words is not held up.
+    """
 
     def __init__(self, content_type: str) -> None:
         self._is_aws = "amazon.eventstream" in content_type
         self._is_lines = "ndjson" in content_type
         self._buffer = bytearray()
+        self._is_text = False
 
     def feed(self, chunk: bytes) -> Iterator[tuple[bytes, object]]:
         """Each event that is now whole: its bytes, and its JSON value or None."""
@@ -45,7 +50,15 @@ class Framer:
             return length if length <= len(buffer) else 0
         if self._is_lines:
             return buffer.find(b"\n") + 1
-        end = None if _is_json(buffer) else _BLANK_LINE.search(buffer)
+        if not self._is_text and _is_json(buffer):
+            # JSON lines, under any other label.
+            line = buffer[: buffer.find(b"\n") + 1]
+            return len(line) if line.rstrip().endswith(b"}") and self._value(bytes(line)) else 0
+        start = _start_of(buffer)
+        if not any(start.startswith(known) or known.startswith(start) for known in _EVENT_STARTS):
+            self._is_text = True
+            return buffer.find(b"\n") + 1 or len(buffer)
+        end = _BLANK_LINE.search(buffer)
         return end.end() if end else 0
 
     def _value(self, frame: bytes) -> object:
@@ -64,4 +77,8 @@ class Framer:
 
 def _is_json(body: bytes | bytearray) -> bool:
     """By its start, since servers label streams carelessly."""
-    return body[:256].removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"["))
+    return _start_of(body).startswith((b"{", b"["))
+
+
+def _start_of(body: bytes | bytearray) -> bytes:
+    return bytes(body[:256]).removeprefix(codecs.BOM_UTF8).lstrip()

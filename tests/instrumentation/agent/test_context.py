@@ -1,5 +1,6 @@
 """What a model was sent, by each route that text can take into a prompt."""
 
+import asyncio
 import base64
 import hashlib
 import importlib
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+import requests
 
 import flight_recorder as fr
 from flight_recorder._context.scope import current_scope
@@ -91,6 +93,23 @@ def test_pages_fetched_before_the_run_are_external_reads_once_sent(recording, pa
         (f"{pages}/page.html", True),
         (f"{pages}/search", True),
     }
+
+
+def test_streamed_pages_and_the_output_of_an_async_subprocess_are_found(recording, pages):
+    async def gather():
+        async with httpx.AsyncClient() as client, client.stream("GET", f"{pages}/async") as response:
+            lines = [line async for line in response.aiter_lines()]
+        process = await asyncio.create_subprocess_exec("echo", RULES, stdout=subprocess.PIPE)
+        return "".join(lines), (await process.communicate())[0].decode()
+
+    with httpx.stream("GET", f"{pages}/httpx") as response:
+        texts = ["".join(response.iter_text()), *asyncio.run(gather())]
+    texts.append(b"".join(requests.get(f"{pages}/requests", stream=True).iter_content(64)).decode())
+    with fr.run():
+        send(*texts)
+    hashes = {entry.path: entry.sha256 for entry in recording.reads}
+    streamed = {f"{pages}/{name}": sha256(prose(f"/{name}", 80)) for name in ("async", "httpx", "requests")}
+    assert hashes == streamed | {"process://echo": ""}
 
 
 def test_a_runs_own_code_reads_the_work_tree_and_the_web(recording, pages, tmp_path):

@@ -24,7 +24,8 @@ def test_a_program_that_monkey_patches_runs_quietly_and_is_recorded(agents, site
     in_thread = {"later.md"} if library == "gevent" else set()
     assert agents.paths(f"{prefix}_fan_out") == {f"{site}/page", "docs/plan.md", *in_thread}
     assert agents.ask("manifest", f"{prefix}_fan_out")["complete"] == bool(in_thread)
-    assert [gap["detail"] for gap in agents.ask("manifest", f"{prefix}_worker")["gaps"]] == ["read_by_worker"]
+    for run in (f"{prefix}_worker", f"{prefix}_green_worker"):
+        assert [gap["detail"] for gap in agents.ask("manifest", run)["gaps"]] == ["read_by_worker"]
     assert agents.paths(f"{prefix}_reader") == {f"many/{number}.md" for number in range(int(count))}
     assert not any(path.startswith("many/") for path in agents.paths(f"{prefix}_publish"))
 

@@ -75,12 +75,13 @@ def test_another_users_answer_is_a_gap_and_never_a_path(recording, work):
 def test_the_process_run_that_saves_an_agents_answer_is_reached_by_its_sources(agents):
     providers = ScriptedProviders()
     page = providers.page("saved-answer", prose("a page whose summary is saved", 80))
+    model = providers.script("A summary.").url
     source = f"""
 import json, flight_recorder as fr
 from urllib.request import urlopen
 with fr.run():
     body = {{"model": "m", "messages": [{{"role": "user", "content": urlopen({page!r}).read().decode()}}]}}
-    answer = urlopen("{providers.script("A summary.").url}/chat/completions", json.dumps(body).encode()).read()
+    answer = urlopen("{model}/chat/completions", json.dumps(body).encode()).read()
 open("saved.md", "wb").write(answer)
 """
     try:

@@ -38,11 +38,22 @@ def test_a_replys_calls_are_found_however_it_is_cut(path, stream, size):
     assert reply.is_understood
 
 
+def test_bare_words_and_mislabelled_json_lines_are_not_held_up():
+    framer = Framer("text/event-stream")
+    for word in (b"Once", b" upon", b" [a]", b" time"):
+        assert [frame for frame, _ in framer.feed(word)] == [word]
+
+    body, _ = encode_reply("/api/chat", {"stream": True}, CALLS, "1")
+    assert [frame for frame, _ in Framer("application/json").feed(body)] == body.splitlines(keepends=True)
+    assert len(read(body, "application/json", 7).calls) == len(CALLS)
+
+
 @pytest.mark.parametrize(
     "change",
     [
         lambda body: b"\xef\xbb\xbf" + body,
         lambda body: body.replace(b"\n", b"\r"),
+        lambda body: body.replace(b"data: ", b"unknown: field\ndata: "),
         lambda body: b": keep-alive\n\n" + body.replace(b"data: ", b"data:"),
         lambda body: body.replace(b', "choices"', b',\ndata: "choices"'),
         lambda body: body.replace(b'"index": 1', b'"index": 0'),

@@ -14,6 +14,7 @@ from flight_recorder._observer.model_requests.exchange import (
 )
 from flight_recorder._observer.model_requests.gate import ReplyGate
 from flight_recorder._observer.model_requests.responses import (
+    drop_compression,
     gated,
     in_aiohttp,
     in_httpx,
@@ -145,6 +146,8 @@ def _pass_requests(response: Any, gate: ReplyGate) -> Any:
         gate.pass_whole(response.content)
     else:
         response.raw = _pass_urllib3(response.raw, gate)
+        if "content-encoding" not in getattr(response.raw, "headers", response.headers):
+            drop_compression(response.headers)  # requests has a copy of its own
     return response
 
 

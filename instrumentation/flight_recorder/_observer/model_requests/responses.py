@@ -23,14 +23,19 @@ def gated(put_in: Callable[[Any, ReplyGate], Any], response: Any, gate: ReplyGat
     return response
 
 
+def drop_compression(headers: Any) -> None:
+    """The body comes out of the gate decompressed, which a proxy that passes the headers on has to know."""
+    if headers.pop("content-encoding", None):
+        headers.pop("content-length", None)
+
+
 def in_httpx(response: Any, gate: ReplyGate, *, is_async: bool = False) -> Any:
     """httpx decompresses above its stream, so a second response does that below the gate."""
     module = sys.modules[type(response).__module__.partition(".")[0]]
     source = module.Response(
         response.status_code, headers=response.headers, stream=response.stream, request=response.request
     )
-    if response.headers.pop("content-encoding", None):
-        response.headers.pop("content-length", None)
+    drop_compression(response.headers)
     chunks = gate.stream_async(source.aiter_bytes()) if is_async else gate.stream(source.iter_bytes())
     base = module.AsyncByteStream if is_async else module.SyncByteStream
     response.stream = _mixed(_HttpxStream, base)(source, chunks)
@@ -48,6 +53,10 @@ def in_aiohttp(response: Any, gate: ReplyGate) -> Any:
 
 
 def in_urllib3(response: Any, gate: ReplyGate) -> Any:
+    if response.headers.get("content-encoding"):
+        response._init_decoder()  # while the header is there
+        if response._decoder:
+            drop_compression(response.headers)
     return _GatedFile(response, gate.stream(response.stream(_CHUNK_BYTES, decode_content=True)))
 
 

@@ -26,6 +26,10 @@ import flight_recorder as fr
 
 if sys.argv[1] == "gevent":
     from gevent import get_hub, spawn
+    from gevent.pool import Pool
+    from gevent.queue import Queue
+
+    assert list(Pool(2).imap(abs, [-1, -2])) == [1, 2]
 
     def wait(job):
         return job.get()
@@ -34,13 +38,14 @@ if sys.argv[1] == "gevent":
         return get_hub().threadpool.spawn(function).get()
 else:
     from eventlet import spawn
+    from eventlet.queue import Queue
     from eventlet.tpool import execute as in_thread
 
     def wait(job):
         return job.wait()
 
 
-def serve():
+def serve(questions, answers):
     while True:
         answers.put(Path(questions.get()).read_text())
 
@@ -52,7 +57,7 @@ def read_sources():
 
 
 @fr.tool
-def read_by_worker():
+def read_by_worker(questions, answers):
     questions.put("later.md")
     return answers.get()
 
@@ -76,16 +81,17 @@ def read_while_others_wait():
     return len(names)
 
 
-def in_run(name, tool):
+def in_run(name, tool, *arguments):
     with fr.run(id=f"{sys.argv[3]}_{name}"):
-        return tool()
+        return tool(*arguments)
 
 
 urllib3.util.ssl_.create_urllib3_context()
-questions, answers, publishing = queue.Queue(), queue.Queue(), []
-spawn(serve)
+publishing = []
 in_run("fan_out", read_sources)
-in_run("worker", read_by_worker)
+for name, kind in (("worker", queue.Queue), ("green_worker", Queue)):
+    spawn(serve, *(queues := (kind(), kind())))
+    in_run(name, read_by_worker, *queues)
 Path("many").mkdir()
 for number in range(300):
     Path(f"many/{number}.md").write_text("text")

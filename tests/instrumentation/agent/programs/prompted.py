@@ -11,7 +11,8 @@ name, *models = sys.argv[1:]
 fr.instrument()
 rules, tone, _ = (Path(f"{name}-{file}").read_text() for file in ("rules.md", "tone.txt", "settings.ini"))
 Path(f"{name}-manual.pdf").read_bytes()
-messages = [{"role": "system", "content": rules + tone}, {"role": "user", "content": sys.stdin.read()}]
+piped = "".join(sys.stdin) if models else sys.stdin.read()
+messages = [{"role": "system", "content": rules + tone}, {"role": "user", "content": piped}]
 messages.append({"role": "user", "content": "CANARY-typed"})
 
 
