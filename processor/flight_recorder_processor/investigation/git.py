@@ -11,6 +11,7 @@ from pathlib import Path
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.investigation.missing_history import MissingHistory
+from flight_recorder_processor.investigation.other_branches import date_other_branches
 from flight_recorder_processor.investigation.other_names import OtherNames
 from flight_recorder_processor.provenance.questions import MAX_COMMITS, CommitFacts, FileState, Place, Trailer
 from flight_recorder_processor.provenance.runs.identity import is_trivial
@@ -170,6 +171,8 @@ class GitHistory(Git):
                     optional=len(parents) > 1 and not files,
                 )
             )
+        with self.tolerating_partial_clone():
+            date_other_branches(self, facts)
         return facts
 
     def commits_touching(self, paths: list[str], since_seconds: int) -> dict[str, int]:

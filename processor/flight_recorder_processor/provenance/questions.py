@@ -97,6 +97,8 @@ class FileState(Question, kw_only=True):
     """In a commit: what the same change makes of earlier versions of the file, each with that version."""
     since: Annotated[int, Meta(ge=0, le=1 << 33)] = 0
     """In a commit: when the file's previous commit was authored, in seconds since the Unix epoch."""
+    elsewhere: Annotated[int, Meta(ge=0, le=1 << 33)] = 0
+    """In a commit: when another branch last changed the file before it, in the same unit. 0 for never."""
     lines: FileLines | None = None
     """In a commit, those that it added are asked about. None if the file is no text, or was not read."""
 

@@ -17,7 +17,7 @@ from flight_recorder_processor.provenance.influence.links import links_of
 from flight_recorder_processor.provenance.influence.summaries import run_id
 from flight_recorder_processor.provenance.queries.graph import impact_graph
 from flight_recorder_processor.provenance.queries.run_list import parse_cursor
-from flight_recorder_processor.provenance.questions import ImpactQuestion
+from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.describe import (
     actor_fields,
@@ -29,9 +29,9 @@ from flight_recorder_processor.provenance.runs.describe import (
 from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.manifests import group_versions, version_of
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.provenance.runs.run import RecordedRead
+from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
 from flight_recorder_processor.provenance.targets.near_matches import near_matches, same_files
-from flight_recorder_processor.provenance.targets.places import place_named
+from flight_recorder_processor.provenance.targets.places import PlaceMatcher, place_named
 from flight_recorder_processor.provenance.targets.preloaded import runs_that_preloaded
 from flight_recorder_processor.provenance.targets.sources import (
     SourceSelector,
@@ -82,6 +82,9 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
     rest = positions[bisect_right(positions, after) :]
     page = [by_position[position] for position in rest[: question.limit]]
     runs = [_affected_run(catalog, each) for each in page]
+    for run in runs if is_name and (place.repos or place.absolute) else ():
+        if run.depth == 0:
+            run.weak = _read_in_unknown_folder(catalog.run(RunKey(run.owner, run.run)), sources, place)
     totals = _totals(index, walk)
     cuts = {"depth": walk.goes_deeper, "runs": len(page) < len(positions)}
     doubtful = [] if any(cuts.values()) else _later_readers(catalog, page)
@@ -170,6 +173,12 @@ def _readers(
                 catalog.snapshot.budget.hold(_BYTES_A_VERSION * _note(versions, run.key.name, same))
             catalog.release_if_full()
     return readers, sorted(versions.values(), key=lambda each: min(each.reads))
+
+
+def _read_in_unknown_folder(run: RecordedRun, sources: list[SourceSelector], place: Place) -> bool:
+    matcher = PlaceMatcher(place, folder=True)
+    reads = [read.access for read in run.reads if any(source.matches(read.access) for source in sources)]
+    return all(not read.repo and matcher.fit(read) and not matcher.is_sure_of(read, run) for read in reads)
 
 
 def _note(versions: dict[Hashable, _SeenVersion], run: str, same: list[RecordedRead]) -> bool:

@@ -30,6 +30,7 @@ from flight_recorder_proto.vocabulary.manifest_ids import parse_manifest_id
 
 # Git keeps whole seconds, and the committer's clock need not be the agent's.
 _COMMIT_TIME_SLACK = 2 * SECOND
+_SHORTEST_ID = 7
 
 
 @dataclass
@@ -40,7 +41,7 @@ class CommitOrigins:
     others: list[RunWrite] = field(default_factory=list)
     """Writes of its unmatched files, since their last commit, that had other content."""
     possible: list[RunWrite] = field(default_factory=list)
-    """Writes that would account for a file, if they were made in this repository."""
+    """Writes that would account for a file, if they were made in this repository and on this branch."""
     cut: bool = False
 
 
@@ -54,7 +55,7 @@ def origins_of_commit(
     """Raises BadInput if an abbreviated id names several recorded commits."""
     until = latest_write_before(commit.committed)
     recorded = _recorded_as(catalog, commit.id)
-    found = CommitOrigins(recorded[0][1].commit if recorded else commit.id)
+    found = CommitOrigins(max([commit.id, *(change.commit for _, change in recorded)], key=len))
     paths = {file.place.path for file in commit.files}
     for evidence, run, change in _commit_records(catalog, commit, recorded, until):
         writes = [written for written in change.writes if not paths or written.access.path in paths]
@@ -133,8 +134,11 @@ def _match_by_name(
     else:
         unsettled = [] if file.trivial else list(takewhile(lambda item: not is_settled(item[1]), history))
     found.cut |= is_cut and len(unsettled) == len(writes)
-    exact = [(run, written) for run, written in unsettled if matcher.fit(written.access) == "exact"]
+    here = [(run, written) for run, written in unsettled if matcher.is_sure_of(written.access, run)]
+    # What another branch has committed since may be that very write.
+    exact = [(run, written) for run, written in here if written.began // SECOND > file.elsewhere]
     found.origins += [origin_of(run, written, "path", found.id) for run, written in exact]
+    found.possible += here[len(exact) :] if exact else ()
     if not exact:
         found.unmatched.append(file.place.path)
         found.possible += unsettled
@@ -148,7 +152,12 @@ def _recorded_as(catalog: RunCatalog, commit_id: str) -> list[tuple[RecordedRun,
     ]
     if len({change.commit for _, change in found}) > 1:
         raise BadInput(f"Several recorded commits start with {commit_id}. Give more of the id.")
-    return found
+    if found:
+        return found
+    # Claude Code's telemetry may give the id as git printed it.
+    short = [commit_id[:length] for length in range(_SHORTEST_ID, len(commit_id))]
+    refs = catalog.snapshot.refs(*map(index_terms.commit_term, short)) if short else []
+    return [(run, change) for run, change in _commits_at(catalog, refs) if change.commit in short]
 
 
 def _commits_at(catalog: RunCatalog, refs: list[Ref]) -> Iterator[tuple[RecordedRun, Change]]:

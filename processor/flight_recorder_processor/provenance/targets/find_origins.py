@@ -44,7 +44,7 @@ from flight_recorder_proto.vocabulary.kinds import kind_name
 
 COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 STRENGTH = {evidence: rank for rank, evidence in enumerate(get_args(Evidence))}
-_NOWHERE = "but no hash or folder shows that it was this file"
+_NOWHERE = "but no hash shows that it was this file, in this folder and on this branch"
 _LINE_NOTES = {
     "rewritten": "This is the first recorded write with the line. What the file held before it is not known.",
     "moved": "The line was moved or copied here from {}.",

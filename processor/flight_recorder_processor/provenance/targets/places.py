@@ -3,6 +3,7 @@
 from typing import Literal
 
 from flight_recorder_processor.provenance.questions import Place
+from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.spelling import accent_forms
 from flight_recorder_proto.privacy.masking import mask_as_first_release, mask_identifier
 from flight_recorder_proto.record_pb2 import Access
@@ -51,6 +52,16 @@ class PlaceMatcher:
         if any(self._covers(name, access.path) for name in self._absolute):
             return "exact"
         return "weak" if any(self._covers(name, access.path) for name in self.names if name != ".") else None
+
+    def is_sure_of(self, access: Access, run: RecordedRun) -> bool:
+        """A relative path with no repository will do, if the run also named something in this work tree."""
+        if (fit := self.fit(access)) != "weak" or access.repo:
+            return fit == "exact"
+        ending = "/" + self._paths[0]
+        roots = tuple(name.removesuffix(ending) + "/" for name in self._absolute if name.endswith(ending))
+        named = (each.access.path for accesses in (run.reads, run.writes) for each in accesses)
+        is_at_path = any(self._covers(name, access.path) for name in self._paths)
+        return bool(self._repos) and is_at_path and any(path.startswith(roots) for path in named)
 
     def is_in_repository(self, repo: str) -> bool:
         return self._anywhere or repo in self._repos
