@@ -17,6 +17,7 @@ from flight_recorder_processor.provenance.influence.summaries import (
     Summary,
     arrival,
     departure,
+    is_covered,
     run_id,
 )
 from flight_recorder_processor.provenance.runs.membership import RunKey
@@ -58,7 +59,11 @@ class _Offer(NamedTuple):
 class DownstreamWalk:
     """Breadth first. A run is followed again only when influence reached it earlier, so cycles end."""
 
-    def __init__(self, index: RunIndex, readers: dict[RunKey, int], max_depth: int | None) -> None:
+    def __init__(
+        self, index: RunIndex, readers: dict[RunKey, int], max_depth: int | None, mark: str | None = None
+    ) -> None:
+        """With a `mark`, it stops at the reviews that cover that mark."""
+        self._mark = mark
         self._index, self._graph, self._max_depth = index, index.graph, max_depth
         self.affected: dict[bytes, Affected] = {}
         self.goes_deeper = False
@@ -103,6 +108,8 @@ class DownstreamWalk:
             departed = departure(outlet, offer.since)
             if departed is None or outlet.channel[:1] in (APPENDS, TURNS):
                 continue
+            if self._mark and summary.stops(self._mark, outlet.cutoff, offer.part):
+                continue
             alike = outlet.channel, outlet.repo, outlet.identity, outlet.is_carried, offer.part == WHOLE_RUN
             count, earliest = self._alike.get(alike, (0, LAST_ORDINAL))
             if count < _FEW_OUTLETS or departed < earliest:
@@ -114,6 +121,8 @@ class DownstreamWalk:
     def _pass(self, offer: _Offer, run: bytes, summary: Summary, part: int, inlet: Inlet) -> None:
         outlet, is_kept = offer.outlet or inlet.outlet, offer.part != WHOLE_RUN
         if outlet is None or not inlet.takes(outlet, offer.part) or (is_kept and outlet.write != offer.part):
+            return
+        if self._mark and self._is_stopped(self._mark, inlet, offer.part):
             return
         departed = offer.since if offer.outlet else departure(outlet, offer.since)
         if departed is None or (time := arrival(inlet, departed)) is None:
@@ -130,6 +139,12 @@ class DownstreamWalk:
                 self._note_append(origin, write, summary, part)
             self._appends[run, part] = time
             self._offer(run, summary, _Offer(origin, write, part, time, None))
+
+    def _is_stopped(self, mark: str, inlet: Inlet, part: int) -> bool:
+        named = self._graph.feeding(inlet) if inlet.outlet else ()
+        return is_covered(mark, inlet.vouched_at) or any(
+            source.stops(mark, outlet.cutoff, part) for _, source, outlet in named
+        )
 
     def _note_append(self, origin: Affected, write: int, appender: Summary, part: int) -> None:
         if appender.key != origin.key:

@@ -19,6 +19,7 @@ from flight_recorder_processor.base.times import DAY, SECOND
 from flight_recorder_processor.provenance.influence.graph import RUNS, InfluenceGraph, read_summary
 from flight_recorder_processor.provenance.influence.rows import PAST_EVERY_KEY, Rows
 from flight_recorder_processor.provenance.influence.summaries import Summary, run_id
+from flight_recorder_processor.provenance.influence.suspicion import runs_responded_to
 from flight_recorder_processor.provenance.influence.updating import Update, runs_sharing, runs_touched_by
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.membership import RunKey
@@ -26,13 +27,14 @@ from flight_recorder_processor.store.own_records import finished_until
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import Ref
+from flight_recorder_processor.store.tables.database import chunks
 from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_processor.store.tables.summaries import HEAD, SummaryReader, SummaryTable
 
 logger = logging.getLogger(__name__)
 
 # Raise this when a summary of the same records would differ: an index made by other rules is then rebuilt.
-SUMMARY_VERSION = 4
+SUMMARY_VERSION = 5
 
 _RECORDS_PER_STEP = 2048
 _INTERVAL_SECONDS = 0.25
@@ -117,7 +119,13 @@ def advance(
     log, start = min(waiting, key=lambda ref: _arrival(snapshot, ref))
     end = head.covered[log.origin] = min(sizes[log], start + _RECORDS_PER_STEP)
     catalog = _covered_catalog(snapshot, head)
-    _apply(graph, head, catalog, runs_touched_by(catalog, catalog.load_range(log, start, end)))
+    records = catalog.load_range(log, start, end)
+    touched = runs_touched_by(catalog, records)
+    _apply(graph, head, catalog, touched)
+    # One suspect may have been read by any number of runs, whose records must not all be held at once.
+    for keys in chunks(sorted(runs_responded_to(catalog, records) - touched)):
+        _apply(graph, head, catalog, set(keys))
+        catalog.release()
     catalog.release()
     return catalog
 

@@ -8,6 +8,7 @@ from flight_recorder_processor.provenance.influence.summaries import (
     AMONG_OWN,
     EXTERNAL,
     ID_BYTES,
+    SUSPECT,
     WHOLE_RUN,
     Marks,
     Summary,
@@ -33,6 +34,11 @@ def held(summary: Summary, cutoff: int = LAST_ORDINAL, *, scoped: bool) -> Marks
     }
 
 
+def suspects_held(summary: Summary, cutoff: int = LAST_ORDINAL) -> Marks:
+    marks = summary.parts[WHOLE_RUN].marks.items()
+    return {mark: time for mark, time in marks if time < cutoff and mark.startswith(SUSPECT)}
+
+
 def sensitivity_in(marks: Marks) -> str | None:
     return max(marks.keys() & SENSITIVITIES.keys(), key=SENSITIVITIES.__getitem__, default=None)
 
@@ -44,13 +50,17 @@ def breaks_rule_of_two(summary: Summary, last_act: int, *, scoped: bool) -> bool
 
 
 def labels_of(summary: Summary, *, scoped: bool) -> Iterator[str]:
-    """Each is a filter of `runs` that the run passes."""
+    """Each is a filter of `runs` that the run passes, or the mark of a suspect that reached it."""
     yield from (ALL, f"owner {summary.owner}")
     yield from [f"principal {summary.principal}"] * bool(summary.principal)
     yield from [f"user {summary.user}"] * bool(summary.user)
     yield from (f"flag {flag}" for flag in summary.flags)
     if breaks_rule_of_two(summary, summary.last_act, scoped=scoped):
         yield "flag rule_of_two"
+    if suspects := suspects_held(summary):
+        yield from ("flag suspect", *suspects)
+    if summary.stops(EXTERNAL, LAST_ORDINAL):
+        yield "flag reviewed"
     marks = held(summary, scoped=scoped)
     taints = [EXTERNAL] * (EXTERNAL in marks)
     if (sensitivity := sensitivity_in(marks)) not in (None, "public"):

@@ -10,6 +10,8 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 
+from msgspec.structs import replace
+
 from flight_recorder_processor.provenance.answers import Via
 from flight_recorder_processor.provenance.influence.graph import InfluenceGraph
 from flight_recorder_processor.provenance.influence.server_links import server_inlets, server_outlets
@@ -31,6 +33,7 @@ from flight_recorder_processor.provenance.influence.summaries import (
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.identity import is_trivial, telling_hashes
 from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.provenance.runs.responses import Responses
 from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL, tag
 from flight_recorder_proto.record_pb2 import Access
@@ -65,8 +68,8 @@ def parent_of(run: RecordedRun) -> RunKey | None:
 class Linker:
     """Finds a run's inlets, once every outlet is in the graph. One that takes in nothing is left out."""
 
-    def __init__(self, run: RecordedRun) -> None:
-        self._run, self._id = run, run_id(run.key)
+    def __init__(self, run: RecordedRun, responses: Responses) -> None:
+        self._run, self._id, self._responses = run, run_id(run.key), responses
         self._reads = [(read, *_channels_read(read.access)) for read in run.reads]
         self._others = [*self._of_writes(), (WHOLE_RUN, Inlet(_children(run.key), "child", 0, LATEST))]
         self._others += (
@@ -109,9 +112,10 @@ class Linker:
         self, graph: InfluenceGraph, read: RecordedRead, contents: list[bytes], by_name: list[bytes]
     ) -> Iterator[Inlet]:
         time, until, place = min(read.time, LATEST), min(read.until, LATEST), _place(read.access)
-        inlets = [Inlet(name, "content", time, until) for name in contents]
+        vouched_at = self._responses.version_vouched_at(read.access)
+        inlets = [Inlet(name, "content", time, until, vouched_at=vouched_at) for name in contents]
         yield from (inlet for inlet in inlets if _is_fed(graph, inlet))
-        weak = [Inlet(name, "resource", time, until, *place) for name in by_name]
+        weak = [Inlet(name, "resource", time, until, *place, vouched_at=vouched_at) for name in by_name]
         if not (weak := [inlet for inlet in weak if _is_fed(graph, inlet)]):
             return
         # Writes of unknown content matter only if they came after the last one that is known to match.
@@ -139,13 +143,12 @@ class Linker:
             began = min(written.began, last)
             if written.is_carried and access.sha256 not in self._run.hashes_written:
                 via: Via = "commit" if written.change.commit else "content"
-                for digest in sorted(telling_hashes(access)):
-                    yield (
-                        WHOLE_RUN,
-                        Inlet(content_channel(digest), via, last, last, _tag(access.repo), 0, True),
-                    )
+                repo, vouched_at = _tag(access.repo), self._responses.version_vouched_at(access)
+                for name in map(content_channel, sorted(telling_hashes(access))):
+                    yield WHOLE_RUN, Inlet(name, via, last, last, repo, moves=True, vouched_at=vouched_at)
             if written.kept and not is_trivial(written.kept):
-                yield position, Inlet(content_channel(written.kept), "kept", began, last)
+                name, vouched_at = content_channel(written.kept), self._responses.vouched_at(written.kept)
+                yield position, Inlet(name, "kept", began, last, vouched_at=vouched_at)
 
     def _of_overlaps(self, graph: InfluenceGraph, own: Outlet) -> Iterator[Inlet]:
         """Appends that overlap in time each miss the other's hash, and the file keeps both."""
@@ -158,7 +161,7 @@ class Linker:
     def _direct(self, outlets: Iterable[tuple[bytes, object, Outlet]], inlet: Inlet) -> Iterator[Inlet]:
         for run, _, outlet in outlets:
             if run != self._id and inlet.takes(outlet, WHOLE_RUN):
-                yield Inlet(DIRECT + run, inlet.via, inlet.time, inlet.until, outlet=outlet)
+                yield replace(inlet, channel=DIRECT + run, repo=0, identity=0, outlet=outlet)
 
 
 def nearest(outlets: Iterable[tuple[bytes, object, Outlet]]) -> Iterator[bytes]:

@@ -12,6 +12,7 @@ from flight_recorder_processor.provenance.influence.summaries import (
     AMONG_OWN,
     APPENDS,
     DIRECT,
+    SUSPECT,
     TURNS,
     WHOLE_RUN,
     Front,
@@ -20,6 +21,7 @@ from flight_recorder_processor.provenance.influence.summaries import (
     Outlet,
     Summary,
     arrival,
+    is_covered,
 )
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL
 
@@ -62,7 +64,11 @@ class _Clearing:
                 new
                 and successor
                 and set(part.inlets) <= set(successor.inlets)
-                and all(new.own.get(mark, LAST_ORDINAL) <= time for mark, time in old.own.items())
+                and new.review == old.review
+                and all(
+                    new.own_marks(number).get(mark, LAST_ORDINAL) <= time
+                    for mark, time in old.own_marks(number).items()
+                )
             ):
                 successor.marks = part.marks
                 self._withdraw(
@@ -135,9 +141,9 @@ def _gains(
 def _marks_of(graph: InfluenceGraph, summary: Summary, number: int) -> Marks:
     part = summary.parts[number]
     marks = dict(part.marks)
-    if number == WHOLE_RUN:
-        _lower(marks, summary.own.items())
-        _lower(marks, ((AMONG_OWN + mark, time) for mark, time in summary.own.items()))
+    own = summary.own_marks(number).items()
+    _lower(marks, own)
+    _lower(marks, ((AMONG_OWN + mark, time) for mark, time in own if not mark.startswith(SUSPECT)))
     for inlet in part.inlets:
         for owner, departures in _on_offer(graph, inlet):
             _lower(
@@ -146,6 +152,7 @@ def _marks_of(graph: InfluenceGraph, summary: Summary, number: int) -> Marks:
                     (mark, time)
                     for mark, departed in departures.items()
                     if (owner == summary.owner or not mark.startswith(AMONG_OWN))
+                    and not (inlet.vouched_at and is_covered(mark, inlet.vouched_at))
                     and (time := arrival(inlet, departed)) is not None
                 ),
             )

@@ -23,11 +23,13 @@ _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 
 Marks = dict[str, int]
-"""Each with the time from which it is held. The names are EXTERNAL and those of the sensitivities."""
+"""Each with the time from which it is held. They are EXTERNAL, the sensitivities, and suspects."""
 
 EXTERNAL = "external"
 AMONG_OWN = "."
 """Before a mark's name: it came through the runs of one owner alone, so that owner may be told of it."""
+SUSPECT = "!"
+"""Before the time at which a suspect was marked. Whoever's runs it came through, the run's owner is told."""
 
 ID_BYTES = 10
 WHOLE_RUN = -1
@@ -42,6 +44,20 @@ DIRECT = b"r"
 
 def run_id(key: RunKey) -> bytes:
     return blake2b(f"{len(key.owner)}:{key.owner}{key.name}".encode(), digest_size=ID_BYTES).digest()
+
+
+def suspect_mark(marked_at: int) -> str:
+    return f"{SUSPECT}{marked_at:x}"
+
+
+def suspect_of(mark: str) -> int:
+    """0 for a mark of taint."""
+    return int(mark[len(SUSPECT) :], 16) if mark.startswith(SUSPECT) else 0
+
+
+def is_covered(mark: str, reviewed_at: int) -> bool:
+    """A review covers all taint, and the suspects that were marked before it."""
+    return reviewed_at > 0 and suspect_of(mark) < reviewed_at
 
 
 class Outlet(Struct, array_like=True, frozen=True):
@@ -80,6 +96,8 @@ class Inlet(Struct, array_like=True, frozen=True):
     """A commit or a rename takes in the write that it moves, and not what that kept."""
     outlet: Outlet | None = None
     """For a DIRECT channel."""
+    vouched_at: int = 0
+    """When the version that comes in was reviewed."""
 
     def fits(self, repo: int, identity: int, *, is_carried: bool, is_kept: bool) -> bool:
         return (
@@ -118,6 +136,15 @@ class SourceRead(Struct, array_like=True, frozen=True):
     path: str
     repo: str
     external: bool
+    suspects: tuple[str, ...] = ()
+    """Their marks."""
+
+
+class RunReview(Struct, array_like=True, frozen=True):
+    made: int
+    until: int
+    is_whole: bool
+    """Whether the run has read and done nothing since."""
 
 
 class Act(Struct, array_like=True):
@@ -125,6 +152,8 @@ class Act(Struct, array_like=True):
     commit: str
     files: list[int]
     """A number for each."""
+    vouched_at: int = 0
+    """When all that it wrote had been reviewed."""
 
 
 class GapKind(Struct, array_like=True, frozen=True, order=True):
@@ -165,6 +194,9 @@ class Summary(Struct, array_like=True, dict=True):
     outlets: list[Outlet]
     parts: dict[int, Part]
     """By WHOLE_RUN, and by the position of each append."""
+    kept: dict[int, Marks] = {}
+    """As `own`, for the appends."""
+    review: RunReview | None = None
 
     @property
     def key(self) -> RunKey:
@@ -192,9 +224,22 @@ class Summary(Struct, array_like=True, dict=True):
                 return act.commit
         return ""
 
+    def own_marks(self, part: int) -> Marks:
+        return self.own if part == WHOLE_RUN else self.kept.get(part, {})
+
+    def stops(self, mark: str, cutoff: int, part: int = WHOLE_RUN) -> bool:
+        """Whether the run's review covers the mark that far. Text that it only kept is not its own."""
+        review = self.review
+        if review is None or part != WHOLE_RUN:
+            return False
+        return is_covered(mark, review.made) and (review.is_whole or cutoff <= review.until)
+
     def departures(self, outlet: Outlet, part: int) -> Marks:
         marks = self.parts[part].marks.items()
-        return {mark: time for mark, since in marks if (time := departure(outlet, since)) is not None}
+        gone = {mark: time for mark, since in marks if (time := departure(outlet, since)) is not None}
+        if self.review is None:
+            return gone
+        return {mark: time for mark, time in gone.items() if not self.stops(mark, outlet.cutoff, part)}
 
     @cached_property
     def _by_place(self) -> dict[tuple[bytes, int], list[Outlet]]:

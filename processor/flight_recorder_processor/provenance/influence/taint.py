@@ -5,7 +5,12 @@ from itertools import islice
 
 from flight_recorder_processor.provenance.answers import Taint
 from flight_recorder_processor.provenance.influence.index import RunIndex
-from flight_recorder_processor.provenance.influence.labels import breaks_rule_of_two, held, sensitivity_in
+from flight_recorder_processor.provenance.influence.labels import (
+    breaks_rule_of_two,
+    held,
+    sensitivity_in,
+    suspects_held,
+)
 from flight_recorder_processor.provenance.influence.summaries import (
     AMONG_OWN,
     EXTERNAL,
@@ -37,6 +42,10 @@ def taint_and_flags(index: RunIndex, run: RecordedRun, cutoff: int) -> tuple[Tai
         return own_taint(run, cutoff), sorted(flags)
     if breaks_rule_of_two(summary, last_act(run, cutoff), scoped=index.scoped):
         flags.add("rule_of_two")
+    if suspects_held(summary, cutoff):
+        flags.add("suspect")
+    if summary.stops(EXTERNAL, cutoff):
+        flags.add("reviewed")
     marks = held(summary, cutoff, scoped=index.scoped)
     own: Marks = {mark: time for mark, time in summary.own.items() if time < cutoff}
     taint = Taint(external=EXTERNAL in marks, sensitivity=sensitivity_in(marks))
@@ -75,7 +84,7 @@ def _bringing(
 ) -> Iterator[tuple[int, bytes, Summary, int, int]]:
     """For each part of a run that passes the mark on: since when it has held it, it, and its cut-off."""
     mark = AMONG_OWN + mark if index.scoped else mark
-    inlets = [inlet for inlet in summary.parts[part].inlets if inlet.time < cutoff]
+    inlets = [inlet for inlet in summary.parts[part].inlets if inlet.time < cutoff and not inlet.vouched_at]
     index.graph.fetch_feeding(inlets)
     for inlet in inlets[:_OUTLETS_PER_STEP]:
         visible = (each for each in index.graph.feeding(inlet) if index.sees(each[1]))
@@ -83,5 +92,6 @@ def _bringing(
             until = min(outlet.cutoff, inlet.until + 1, cutoff)
             for its_part in other.parts_behind(outlet):
                 since = other.parts[its_part].marks.get(mark, until)
-                if max(since, outlet.began) < until and inlet.takes(outlet, its_part):
+                is_passed = inlet.takes(outlet, its_part) and not other.stops(mark, outlet.cutoff, its_part)
+                if max(since, outlet.began) < until and is_passed:
                     yield since, run, other, its_part, until

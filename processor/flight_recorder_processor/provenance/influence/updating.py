@@ -26,6 +26,7 @@ from flight_recorder_processor.provenance.influence.summaries import (
     WHOLE_RUN,
     Act,
     GapKind,
+    Inlet,
     Marks,
     Outlet,
     Part,
@@ -33,10 +34,17 @@ from flight_recorder_processor.provenance.influence.summaries import (
     Summary,
     run_id,
 )
+from flight_recorder_processor.provenance.influence.suspicion import (
+    change_vouched_at,
+    kept_suspects,
+    review_of,
+    suspect_reads,
+)
 from flight_recorder_processor.provenance.runs.calls import end_of
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.flags import last_act, recorded_flags
 from flight_recorder_processor.provenance.runs.membership import RunKey, trace_run_name
+from flight_recorder_processor.provenance.runs.responses import Responses
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL, run_term, trace_term
@@ -83,19 +91,20 @@ class Update:
     def apply(self, keys: set[RunKey]) -> None:
         while keys := {key for key in keys if run_id(key) not in self._replaced}:
             keys = self._put_outlets(keys)
-        graph, linkers = self._graph, {run: Linker(each) for run, each in self._runs.items()}
+        graph = self._graph
+        linkers = {run: Linker(each, self._catalog.responses) for run, each in self._runs.items()}
         graph.fetch_channels(name for linker in linkers.values() for name in linker.channels())
         for run, linker in linkers.items():
             if summary := graph.run(run):
-                inlets = linker.inlets(graph, summary.outlets)
+                inlets: dict[int, list[Inlet]] = {part: [] for part in summary.kept} | linker.inlets(graph, summary.outlets)
                 graph.put(run, replace(summary, parts={part: Part(inlets[part]) for part in sorted(inlets)}))
         spread(graph, self._replaced)
 
     def _put_outlets(self, keys: set[RunKey]) -> set[RunKey]:
         """Returns the runs whose inlets this may change."""
-        graph = self._graph
+        graph, responses = self._graph, self._catalog.responses
         runs = {run_id(key): self._catalog.run(key) for key in keys}
-        new = {run: _summary_of(each) if each.has_activity else None for run, each in runs.items()}
+        new = {run: _summary_of(each, responses) if each.has_activity else None for run, each in runs.items()}
         graph.fetch_runs(runs)
         graph.fetch_channels(outlet.channel for each in new.values() if each for outlet in each.outlets)
         changed: list[tuple[bytes, Outlet, bool]] = []
@@ -174,9 +183,9 @@ def _may_take_in(stored: Stored, began: int) -> bool:
     return bool(index_terms.written_by(record)) or max(times) >= began
 
 
-def _summary_of(run: RecordedRun) -> Summary:
+def _summary_of(run: RecordedRun, responses: Responses) -> Summary:
     """With no inlets, and no marks but its own."""
-    claims = run.claims
+    claims, sources = run.claims, _sources(run, responses)
     return Summary(
         owner=run.key.owner,
         name=run.key.name,
@@ -191,15 +200,22 @@ def _summary_of(run: RecordedRun) -> Summary:
         searchable=[claims.agent, claims.purpose],
         flags=sorted(recorded_flags(run, run.cutoff)),
         gaps=_gaps(run),
-        own=_own_marks(run),
-        sources=_sources(run),
+        own=_own_marks(run, sources),
+        sources=sources,
         acts=[
-            Act(change.cutoff, change.commit, [_file_number(written.access) for written in change.writes])
+            Act(
+                change.cutoff,
+                change.commit,
+                [_file_number(written.access) for written in change.writes],
+                change_vouched_at(change, responses),
+            )
             for change in run.changes
         ],
         last_act=last_act(run, run.cutoff),
         outlets=outlets_of(run),
         parts={WHOLE_RUN: Part()},
+        kept=kept_suspects(run, responses),
+        review=review_of(run, responses),
     )
 
 
@@ -211,20 +227,23 @@ def _gaps(run: RecordedRun) -> list[tuple[GapKind, int]]:
     return sorted(first.items())
 
 
-def _own_marks(run: RecordedRun) -> Marks:
-    marks: Marks = {}
+def _own_marks(run: RecordedRun, sources: list[SourceRead]) -> Marks:
+    marks = {mark: read.time for read in reversed(sources) for mark in read.suspects}
     for (external, level), time in run.taint_times.items():
         for mark in filter(None, (EXTERNAL if external else None, SENSITIVITY_NAMES.get(level))):
             marks[mark] = min(time, marks.get(mark, LATEST))
     return dict(sorted(marks.items()))
 
 
-def _sources(run: RecordedRun) -> list[SourceRead]:
+def _sources(run: RecordedRun, responses: Responses) -> list[SourceRead]:
     first: dict[tuple[str, str, bool], int] = {}
     for time, access, *_ in run.reads:
         if access.external or (access.path.startswith(_TOOL_ANSWER) and not access.sensitivity):
             first.setdefault((access.path, access.repo, access.external), min(time, LATEST))
-    return [SourceRead(time, *source) for source, time in first.items()]
+    suspect: dict[object, SourceRead] = {}
+    for read in suspect_reads(run, responses):
+        suspect.setdefault((read.path, read.repo, read.suspects), read)
+    return [*(SourceRead(time, *source) for source, time in first.items()), *suspect.values()]
 
 
 def _file_number(access: Access) -> int:

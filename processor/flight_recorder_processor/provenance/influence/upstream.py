@@ -168,7 +168,7 @@ class UpstreamWalk:
             for read in summary.sources:
                 if read.time < cutoff:
                     other = self.sources.get((read.path, read.repo))
-                    if other is None or read.external > other[0].external:
+                    if other is None or _standing(read) > _standing(other[0]):
                         self.sources[read.path, read.repo] = read, path
         return known
 
@@ -187,3 +187,7 @@ class UpstreamWalk:
             times += (self._horizons[turn] for turn in turns)
             self._horizons[pending.pop()] = max([summary.cutoff if summary else 0, *times])
         return self._horizons[first]
+
+
+def _standing(read: SourceRead) -> tuple[int, bool]:
+    return len(read.suspects), read.external

@@ -11,6 +11,7 @@ from flight_recorder_processor.base.times import parse_time
 from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.membership import RunKey, Trace, trace_named_by
+from flight_recorder_processor.provenance.runs.responses import Responses, responses_in
 from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
 from flight_recorder_processor.records.index_terms import (
     LAST_ORDINAL,
@@ -22,7 +23,7 @@ from flight_recorder_processor.records.index_terms import (
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Ref, Stored, make_ref
 from flight_recorder_processor.store.tables.records import Log
-from flight_recorder_proto.record_pb2 import KIND_PRUNE
+from flight_recorder_proto.record_pb2 import KIND_FINDING, KIND_PRUNE, KIND_REVIEW
 
 Postings = Iterable[tuple[bytes, list[Ref]]]
 
@@ -51,6 +52,11 @@ class RunCatalog:
         """The midnight before which records were dropped, or 0. A prune concerns every owner."""
         prunes = self.snapshot.view(OPERATOR).load(self.snapshot.refs(kind_term(KIND_PRUNE)))
         return max((parse_time(stored.record.prune.before_day, 0) for stored in prunes), default=0)
+
+    @cached_property
+    def responses(self) -> Responses:
+        """Everyone's: show a scoped caller only those that concern its runs."""
+        return responses_in(self.snapshot)
 
     def load(self, refs: list[Ref]) -> list[Stored]:
         if wanted := [ref for ref in refs if ref not in self._records]:
@@ -97,7 +103,10 @@ class RunCatalog:
             records = [
                 stored
                 for stored in self.find(run_term(key.name))
-                if stored.record.run == key.name and stored.record.owner == key.owner
+                if stored.record.run == key.name
+                and stored.record.owner == key.owner
+                # These are about the run, and may outlive it.
+                and stored.record.kind not in (KIND_REVIEW, KIND_FINDING)
             ]
             for trace_id in {stored.record.trace_id for stored in records} | {trace_named_by(key.name)}:
                 if trace_id:

@@ -30,9 +30,7 @@ def _stored_forms(paths: list[str]) -> list[str]:
 
 
 class PlaceMatcher:
-    def __init__(self, place: Place, *, folder: bool = False) -> None:
-        """With `folder`, whatever is inside the place matches too."""
-        self._folder = folder
+    def __init__(self, place: Place) -> None:
         self._repos = place.repos
         self._anywhere = not place.repos and not place.absolute
         self._paths = _stored_forms([place.path if is_url(place.path) else normalise_path(place.path)])
@@ -44,14 +42,18 @@ class PlaceMatcher:
 
     def fit(self, access: Access) -> Fit | None:
         if access.repo:
-            if not self.is_in_repository(access.repo) or not any(
-                self._covers(name, access.path) for name in self._paths
-            ):
+            if not self.is_in_repository(access.repo) or access.path not in self._paths:
                 return None
             return "weak" if self._anywhere else "exact"
-        if any(self._covers(name, access.path) for name in self._absolute):
+        if access.path in self._absolute:
             return "exact"
-        return "weak" if any(self._covers(name, access.path) for name in self.names if name != ".") else None
+        return "weak" if access.path in self.names and access.path != "." else None
+
+    def repositories_of(self, name: str) -> list[str]:
+        """Where one of its `names` counts, as a `SourcePattern` says it."""
+        if name not in self._paths:
+            return [""]
+        return [] if self._anywhere else [*self._repos, ""]
 
     def is_sure_of(self, access: Access, run: RecordedRun) -> bool:
         """A relative path with no repository will do, if the run also named something in this work tree."""
@@ -65,6 +67,3 @@ class PlaceMatcher:
 
     def is_in_repository(self, repo: str) -> bool:
         return self._anywhere or repo in self._repos
-
-    def _covers(self, name: str, path: str) -> bool:
-        return path == name or (self._folder and (name == "." or path.startswith(name.rstrip("/") + "/")))

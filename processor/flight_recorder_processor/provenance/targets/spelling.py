@@ -6,14 +6,12 @@ from urllib.parse import quote, unquote
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
+from flight_recorder_processor.provenance.runs.patterns import without_tracking
 from flight_recorder_processor.records import index_terms
 
 _FORGE_COMMIT = re.compile(r"(?i)https?://[^?#]+/commits?/([0-9a-f]{7,64})(?:\.diff|\.patch|/)?(?:[?#].*)?")
 _HASH = re.compile(r"(?i)(?:sha256:)?([0-9a-f]{8,64})(?:…|\.\.\.)?")
 _ESCAPED_LETTERS = re.compile(r"(?i)(?:%[89a-f][0-9a-f])+")
-_TRACKING = re.compile(
-    r"(?i)(?:utm_\w+|(?:fb|g|d|ms|tt|tw|y)clid|[gw]braid|mc_[ce]id|igshid|mkt_tok|_ga|_gl|_hsenc|_hsmi|ref_src)(?:=|$)"
-)
 _TERM_HEX_DIGITS = 16
 
 
@@ -26,12 +24,6 @@ def url_forms(url: str) -> list[str]:
     plain = _ESCAPED_LETTERS.sub(lambda found: _unescaped(found[0]), url)
     forms = [url, *accent_forms(plain)]
     return list(dict.fromkeys([*forms, *map(without_tracking, forms)]))
-
-
-def without_tracking(url: str) -> str:
-    base, _, query = url.partition("#")[0].partition("?")
-    kept = [pair for pair in query.split("&") if not _TRACKING.match(pair)]
-    return f"{base}?{'&'.join(kept)}" if any(kept) else base
 
 
 def commit_in(address: str) -> str | None:

@@ -1,0 +1,1 @@
+"""The rules that judge a run, for findings and for `check`."""
