@@ -18,6 +18,7 @@ from flight_recorder_processor.config.anchors import AnchorSettings, WitnessSett
 from flight_recorder_processor.config.base import Address, ConfigTable, Secret
 from flight_recorder_processor.config.console import ConsoleSettings
 from flight_recorder_processor.config.destinations import DestinationSettings, check_names
+from flight_recorder_processor.config.findings import FindingSettings
 from flight_recorder_processor.config.ingest import LimitSettings, PrivacySettings
 from flight_recorder_processor.config.manifests import ManifestSettings
 from flight_recorder_processor.config.retention import RetentionSettings
@@ -51,6 +52,7 @@ class Config(ConfigTable, frozen=True):
     witness: WitnessSettings | None = None
     retention: RetentionSettings = RetentionSettings()
     console: ConsoleSettings = ConsoleSettings()
+    findings: FindingSettings = FindingSettings()
 
     def __post_init__(self) -> None:
         Address.parse(self.grpc)

@@ -17,6 +17,8 @@ Flag = Literal[
     "conflict",
     "incomplete",
     "after_the_fact",
+    "suspect",
+    "reviewed",
 ]
 TaintFilter = Literal["external", "none", "internal", "private", "secret"]
 Operation = Literal["search", "recall", "open"]

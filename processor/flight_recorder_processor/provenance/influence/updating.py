@@ -96,7 +96,9 @@ class Update:
         graph.fetch_channels(name for linker in linkers.values() for name in linker.channels())
         for run, linker in linkers.items():
             if summary := graph.run(run):
-                inlets: dict[int, list[Inlet]] = {part: [] for part in summary.kept} | linker.inlets(graph, summary.outlets)
+                inlets: dict[int, list[Inlet]] = {part: [] for part in summary.kept} | linker.inlets(
+                    graph, summary.outlets
+                )
                 graph.put(run, replace(summary, parts={part: Part(inlets[part]) for part in sorted(inlets)}))
         spread(graph, self._replaced)
 

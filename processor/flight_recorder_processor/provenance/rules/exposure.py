@@ -35,7 +35,9 @@ def exposed_secrets(run: RecordedRun, cutoff: int) -> Iterator[RecordedRead]:
 def is_file_event(run: RecordedRun, read: RecordedRead) -> bool:
     """Whether only the tree watcher saw it, which cannot tell an editor's open from the run's."""
     access = read.access
-    is_watched = access.origin == ORIGIN_INFERRED and bool(read.stored.record.fact_id.stream and access.sha256)
+    is_watched = access.origin == ORIGIN_INFERRED and bool(
+        read.stored.record.fact_id.stream and access.sha256
+    )
     return is_watched and not _is_meant(run, read)
 
 

@@ -42,7 +42,8 @@ def is_reviewed(summary: Summary, mark: str, since: int) -> bool:
     """Whether reviews cover the run, or else everything that it has done since the mark reached it."""
     acts = [act for act in summary.acts if act.cutoff > since]
     return summary.stops(mark, LAST_ORDINAL) or (
-        bool(acts) and all(is_covered(mark, act.vouched_at) or summary.stops(mark, act.cutoff) for act in acts)
+        bool(acts)
+        and all(is_covered(mark, act.vouched_at) or summary.stops(mark, act.cutoff) for act in acts)
     )
 
 
