@@ -9,7 +9,6 @@ import os
 import re
 import shlex
 import subprocess
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -24,19 +23,16 @@ from flight_recorder._observer.unannounced import starting_process
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.loops import off_loop
+from flight_recorder_client.calls.commands import note_named_reads
 from flight_recorder_client.calls.filtered_processes import is_filtered, will_filter
 from flight_recorder_client.calls.observation import WHEN_OPENING, Observation
 from flight_recorder_client.calls.unannounced import OwnWrites
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.config.settings import PREFIX
-from flight_recorder_client.resources.accesses import Read, file_access, named_access
 from flight_recorder_client.runs.fact_stream import is_hanging
 from flight_recorder_client.runs.sender import MAX_EXIT_SECONDS, sender
 from flight_recorder_client.transport.errors import DeliveryError
 from flight_recorder_client.watching import servers
-from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED
-from flight_recorder_proto.resources import is_url
-from flight_recorder_proto.tools.shell import shell_reads
 
 # All that a read-only tool waits for its run's reads to be recorded before it starts a process.
 BRIEF_WAIT_SECONDS = 0.25
@@ -258,22 +254,7 @@ def _observe(
     observation.process_starting(
         _program_name(words[0]) if words else "", folder if is_watched else None, words, traced=traced
     )
-    trust, began = observation.call.profile.trust, time.time_ns()
-    for read in shell_reads(words):
-        path = os.path.join(folder, read.target)
-        if is_url(read.target):
-            access = named_access(read.target, ORIGIN_INFERRED, trust)
-        elif traced or (os.path.isdir(path) and observation.trees.covers(os.path.realpath(path))):
-            continue
-        elif os.path.exists(path) and not is_ignored_path(path, False) and not observation.is_temporary(path):
-            access = file_access(path, ORIGIN_INFERRED, trust)
-            access.ranges.extend(read.ranges)
-            observation.opened.add(path)
-            observation.report.foretold(os.path.realpath(path), access)
-        else:
-            continue
-        observation.has_read = True
-        observation.note(Read.of(access), began)
+    note_named_reads(observation, words, folder, lambda path: traced or is_ignored_path(path, False))
 
 
 def _program_name(word: str) -> str:

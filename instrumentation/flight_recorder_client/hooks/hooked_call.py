@@ -96,7 +96,7 @@ class HookedCall(RecordedCall):
 
     def answers_for(self, real_path: str) -> bool:
         """Whether a change to this file, while the call is in progress, is recorded as its write."""
-        if self._commits:
+        if self.is_command:
             return is_within(real_path, tree_root(os.path.realpath(self.use.folder)))
         # Agents write a file under a longer name, and then rename it.
         return any(real_path.startswith(path) for path in self._hashes_before)

@@ -1,6 +1,7 @@
 """The sessions that one process is told of: a host, a watcher, or an application with an agent's SDK."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from platformdirs import user_state_path
@@ -18,8 +19,10 @@ def state_folder() -> Path:
 
 
 class Sessions:
-    def __init__(self, state: Path | None = None) -> None:
-        self._state = state or state_folder()
+    def __init__(
+        self, state: Path | None = None, when_heard: Callable[[Session], object] | None = None
+    ) -> None:
+        self._state, self._when_heard = state or state_folder(), when_heard
         self._sessions: dict[str, Session] = {}
         self._lock = threading.Lock()
 
@@ -47,6 +50,8 @@ class Sessions:
             self._sessions = {key: each for key, each in self._sessions.items() if not each.is_over}
             if session_id not in self._sessions:
                 self._sessions[session_id] = Session(AGENTS[agent], session_id, folder, self._state)
+                if self._when_heard:
+                    self._when_heard(self._sessions[session_id])
             return self._sessions[session_id]
 
 

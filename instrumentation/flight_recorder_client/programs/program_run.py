@@ -26,14 +26,16 @@ class ProgramRun:
         provenance.principal = provenance.principal or provenance.service
         self.run = Run(run_id, provenance, context.parsed_taint(), owned=not context.inherited)
         self.run.trace_id = context.trace_ids()[0] or self.run.trace_id
-        self.run.hold(self)
-        self.report = WatchReport(self.run, DEFAULT_TRUST, self.run.note_read)
+        self.report = WatchReport(self.run, DEFAULT_TRUST, lambda read, at: self.run.note_read(read, at))
         self._intents: dict[tuple[str, str], Intent] = {}
         """By the repository and path of the file that each announced."""
         self._unconcluded: dict[Intent, None] = {}
         self._since = time.time_ns()
-        detail = f"what {self.name} was told, and what it sent to a model"
-        self.run.note_gap(Gap.REASON_UNOBSERVED, detail, GapScope(Gap.SCOPE_NETWORK))
+        self._begin()
+
+    def is_anothers(self, real_path: str) -> bool:
+        """Whether a change to this file is recorded as the work of a call that the program announced."""
+        return False
 
     def announce(self, expected: list[Access]) -> None:
         """Returns once these changes have a receipt. Raises IntentNotRecorded."""
@@ -49,7 +51,7 @@ class ProgramRun:
     def record(self) -> None:
         """Records what is new in its report. A write is an outcome of the intent for its file, if any."""
         by_intent: dict[Intent | None, list[Access]] = {}
-        for write in self.report.collect(None, skip=lambda path: False):
+        for write in self.report.collect(None, skip=self.is_anothers):
             by_intent.setdefault(self._intents.get((write.repo, write.path)), []).append(write)
         for intent, writes in by_intent.items():
             self._conclude(intent, writes)
@@ -69,6 +71,11 @@ class ProgramRun:
         self.run.is_over = True
         self.run.release(self)
         sender.finish()
+
+    def _begin(self) -> None:
+        self.run.hold(self)
+        detail = f"what {self.name} was told, and what it sent to a model"
+        self.run.note_gap(Gap.REASON_UNOBSERVED, detail, GapScope(Gap.SCOPE_NETWORK))
 
     def _conclude(self, intent: Intent | None, writes: list[Access]) -> None:
         if intent:

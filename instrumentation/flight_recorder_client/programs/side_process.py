@@ -4,7 +4,7 @@ import os
 import select
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from glob import iglob
 from pathlib import Path
@@ -19,7 +19,7 @@ from flight_recorder_client.programs.program_run import RECORD_SECONDS, ProgramR
 _REST_FACTOR = 10
 
 
-def watch_beside(run_id: str, command: Sequence[str], marker: str) -> bool:
+def watch_beside(begin: Callable[[], ProgramRun], command: Sequence[str], marker: str) -> bool:
     """Returns once the watcher is ready, or has failed. It ends the run when this process ends.
 
     `marker` is in the environment of all that the program starts. No thread may have been started yet.
@@ -31,7 +31,7 @@ def watch_beside(run_id: str, command: Sequence[str], marker: str) -> bool:
             os.setsid()
             if os.fork() == 0:
                 with own_work:
-                    harmless(_watch)(program, ready, run_id, command, marker)
+                    harmless(_watch)(program, ready, begin, command, marker)
         finally:
             os._exit(0)
     os.close(ready)
@@ -41,13 +41,15 @@ def watch_beside(run_id: str, command: Sequence[str], marker: str) -> bool:
         return bool(answer.read(1))
 
 
-def _watch(pid: int, ready: int, run_id: str, command: Sequence[str], marker: str) -> None:
+def _watch(
+    pid: int, ready: int, begin: Callable[[], ProgramRun], command: Sequence[str], marker: str
+) -> None:
     # What stops a whole service must leave us the moment that it takes to record the program's end.
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     let_go_of_inherited()
     ending = _Ending(pid)
-    program, arguments = ProgramRun(run_id, command[0]), GivenArguments(None)
+    program, arguments = begin(), GivenArguments(None)
     trees = TreeWatch(program.report, may_write=True)
     trees.process_starting(program.name, command, os.getcwd())
     os.write(ready, b"!")

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
@@ -33,11 +33,13 @@ _SETTLE_NANOSECONDS = 200_000_000
 class Supervisor:
     """Stands in for the program: it passes signals on, stops when the program does, and ends as it did."""
 
-    def __init__(self, run_id: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, begin: Callable[[], ProgramRun], command: Sequence[str], environment: Mapping[str, str]
+    ) -> None:
         """Make it before any thread is started, so that all of them leave signals to this one."""
         self._command, self._environment = command, environment
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
-        self._run_id, self._main_thread = run_id, threading.get_ident()
+        self._begin, self._main_thread = begin, threading.get_ident()
         self._status: int | None = None
         self._has_ended = threading.Event()
         self._recording = threading.Lock()
@@ -48,7 +50,7 @@ class Supervisor:
             signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
             return
         kernel.set_process_option(_ADOPT_ORPHANS, 1)
-        self._program = ProgramRun(self._run_id, self._command[0])
+        self._program = self._begin()
         spawn = FilteredSpawn(self._start, lambda child: child.pid, ".", self._may_change, self._reap)
         child = spawn.run()
         child.returncode = 0  # or `Popen` would try to reap it too
@@ -90,8 +92,10 @@ class Supervisor:
         with self._recording:
             reporter.report_events([self._program.report])
             self._program.record()
+            expected = [expected_write(each) for each in changes if not self._program.is_anothers(each.path)]
             try:
-                self._program.announce([expected_write(change) for change in changes])
+                if expected:
+                    self._program.announce(expected)
             except IntentNotRecorded as refusal:
                 warn_once(f"{self._program.name} may not change files: {refusal}")
                 return False

@@ -1,0 +1,45 @@
+"""`flight-recorder run -- claude`: what the watcher sees joins the session's run, and nothing counts twice."""
+
+import pytest
+
+from tests.support.cli import cli
+from tests.support.coding_agents import ClaudeCode
+from tests.support.environment import BIN, wait_for
+from tests.support.scripted_providers import ScriptedProviders
+from tests.support.work_tree import git, make_work_tree, sha256_of
+
+
+@pytest.mark.parametrize("mode", ["tree", "process"])
+def test_the_watcher_joins_the_session(mode, server, tmp_path):
+    agent, work = ClaudeCode(tmp_path / "home"), make_work_tree(tmp_path / "work")
+    (work / ".claude").mkdir()
+    (work / ".claude/settings.json").write_text("{}")  # read by the agent itself, which no hook tells of
+    (tmp_path / "outside.md").write_text("outside\n")
+    (work / "opaque.sh").write_text("cat ../outside.md > built.txt\n")
+    cli("git", "install", "--repo", work)
+    agent.flight_recorder("hooks", "install", agent.name, "--url", server.url)
+    calls = [
+        ("Write", {"file_path": f"{work}/new.md", "content": "new\n"}),
+        agent.shell("sh opaque.sh && git add new.md built.txt && git commit -qm Build"),
+    ]
+    with ScriptedProviders() as models:
+        script = models.script(*([call] for call in calls), "Done.")
+        before = [BIN / "flight-recorder", "run", "--watch", mode, "--data", server.data, "--"]
+        session = agent.session_of(agent.run(script, work, before=before, FLIGHT_RECORDER_INTENT_TIMEOUT=20))
+
+    def ask(*arguments):
+        return cli(*arguments, "--data", server.data, "--json", cwd=work).json
+
+    wait_for(lambda: not any(agent.home.rglob("*.socket")), "the watcher to end")
+    (run,) = ask("runs", "--search", session)["runs"]
+    paths = {each["path"] for each in ask("manifest", run["run"])["entries"]}
+    assert {".claude/settings.json", "opaque.sh"} <= paths
+    assert (str(tmp_path / "outside.md") in paths) == (mode == "process")
+    assert "docs/plan.md" not in paths
+    assert git(work, "log", "-1", "--format=%(trailers:key=Run,valueonly)") == run["run"]
+    for target in ("HEAD", sha256_of("new\n"), "built.txt"):
+        assert [each["run"] for each in ask("explain", target)["runs"]] == [run["run"]]
+    print(ask("runs"), paths)
+    if mode == "tree":
+        assert "no_intent" not in run["flags"]
+        assert len(ask("runs")["runs"]) == 1
