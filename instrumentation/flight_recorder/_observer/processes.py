@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 import subprocess
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -23,7 +24,7 @@ from flight_recorder._observer.unannounced import starting_process
 from flight_recorder._patches import Patches, Wrapper
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.loops import off_loop
-from flight_recorder_client.calls.commands import note_named_reads
+from flight_recorder_client.calls.commands import named_reads
 from flight_recorder_client.calls.filtered_processes import is_filtered, will_filter
 from flight_recorder_client.calls.observation import WHEN_OPENING, Observation
 from flight_recorder_client.calls.unannounced import OwnWrites
@@ -254,7 +255,9 @@ def _observe(
     observation.process_starting(
         _program_name(words[0]) if words else "", folder if is_watched else None, words, traced=traced
     )
-    note_named_reads(observation, words, folder, lambda path: traced or is_ignored_path(path, False))
+    began = time.time_ns()
+    for read in named_reads(observation, words, folder, lambda path: traced or is_ignored_path(path, False)):
+        observation.note(read, began)
 
 
 def _program_name(word: str) -> str:

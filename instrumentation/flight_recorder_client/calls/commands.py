@@ -1,8 +1,7 @@
 """The files and pages that a command's words say it will read."""
 
 import os
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from flight_recorder_client.calls.observation import Observation
 from flight_recorder_client.resources.accesses import Read, file_access, named_access
@@ -15,14 +14,14 @@ def _is_device(path: str) -> bool:
     return os.path.normpath(path).startswith(("/dev/", "/proc/", "/sys/"))
 
 
-def note_named_reads(
+def named_reads(
     observation: Observation,
     words: Sequence[str],
     folder: str,
     is_ignored: Callable[[str], bool] = _is_device,
-) -> None:
-    """Call it before the command starts, which may change what it reads."""
-    trust, began = observation.call.profile.trust, time.time_ns()
+) -> Iterator[Read]:
+    """For the caller to note. Take them before the command starts, which may change what it reads."""
+    trust = observation.call.profile.trust
     for read in shell_reads(list(words)):
         path = os.path.join(folder, read.target)
         if is_url(read.target):
@@ -37,4 +36,4 @@ def note_named_reads(
         else:
             continue
         observation.has_read = True
-        observation.note(Read.of(access), began)
+        yield Read.of(access)

@@ -11,7 +11,7 @@ import sys
 from flight_recorder_client.hooks import link
 
 # Agents go ahead when a hook times out, so ours gives up first.
-GATE_SECONDS, OTHER_SECONDS = 25, 10
+GATE_SECONDS, OTHER_SECONDS, LAST_SECONDS = 22, 10, 5
 REFUSED = 2
 
 
@@ -24,9 +24,9 @@ def main(agent: str, settings_file: str, *options: str) -> int:
         payload = sys.stdin.buffer.read()
         refusal = link.ask_host(agent, settings_file, payload)
     except Exception as fault:
-        signal.alarm(0)
-        link.note_missed(os.path.dirname(settings_file), payload)
+        signal.alarm(LAST_SECONDS)
         if not is_gate or _only_reads(agent, payload):
+            link.note_missed(os.path.dirname(settings_file), payload)
             print(f"flight-recorder: the hook failed ({fault}); the record has a gap.", file=sys.stderr)
             return 0
         refusal = f"The call did not run, because it could not be recorded ({fault}). {link.ways_on(agent)}"

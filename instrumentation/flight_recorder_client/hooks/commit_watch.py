@@ -5,9 +5,11 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from itertools import zip_longest
+from typing import NamedTuple
 
 from flight_recorder_client.resources.commits import MAX_FILES, TOO_MANY_FILES, TOOL, describe_commit
+from flight_recorder_client.resources.file_hashes import signature, status_of
 from flight_recorder_client.resources.work_trees import forget_repositories, own_git, repository_of
 from flight_recorder_client.runs import session_notes
 from flight_recorder_client.runs.intents import Action
@@ -23,20 +25,42 @@ MAX_COMMITS = 100
 
 _COMMITTING = frozenset({"commit", "merge", "pull", "rebase", "cherry-pick", "revert", "am"})
 # Not a checkout, a reset or a fast-forward, which only move HEAD.
-_MADE = re.compile(
-    r"^(?P<old>\w+) (?P<new>\w+) [^\t\n]* (?P<time>\d+) \S+\t(?![^:\n]*: [Ff]ast-forward)"
-    r"(?P<how>commit[^:\n]*|cherry-pick|revert|am|[^:\n]*\((?:pick|reword|squash|fixup|continue)\)"
-    r"|[^:\n]*(?=: Merge made)):",
-    re.MULTILINE,
+_MAKES_COMMIT = re.compile(
+    r"(?![^:]*: [Ff]ast-forward)"
+    r"(?:commit[^:]*|cherry-pick|revert|am|[^:]*\((?:pick|reword|squash|fixup|continue)\)"
+    r"|[^:]*(?=: Merge made)):"
 )
+# One more than can be recorded, and one before those.
+_LATEST = (
+    "log",
+    "--walk-reflogs",
+    f"-{MAX_COMMITS + 2}",
+    "--date=unix",
+    "--no-show-signature",
+    "--format=%H %gd %gs",
+    "HEAD",
+    "--",
+)
+_ENTRY = re.compile(r"^(\w+) HEAD@\{(\d+)\} (.*)$", re.MULTILINE)
+
+
+class _Move(NamedTuple):
+    """One entry of HEAD's reflog."""
+
+    commit: str
+    time: int
+    reason: str
 
 
 class CommitWatch:
     def __init__(self, run: Run, command: str, folder: str) -> None:
         self._run, self._folder, self._began = run, folder, int(time.time())
         self._commands = list(commands_in(command))
-        self._sizes = {repository: len(_reflog(repository)) for repository in self._repositories()}
-        self._notes = [session_notes.leave(repository, run) for repository in self._sizes]
+        self._before = {repository: _reflog_state(repository) for repository in self._repositories()}
+        self._notes = [session_notes.leave(repository, run) for repository in self._before]
+        self._earlier = {
+            repository: _moves(repository) for repository, state in self._before.items() if state
+        }
 
     def stop(self) -> None:
         while self._notes:
@@ -47,35 +71,40 @@ class CommitWatch:
         self.stop()
         forget_repositories()
         for repository in self._repositories():
-            added = _reflog(repository)[self._sizes.get(repository, 0) :].decode(errors="replace")
-            entries = [
-                each for each in _MADE.finditer(added) if repository in self._sizes or self._is_new(each)
-            ]
-            if len(entries) > MAX_COMMITS:
-                self._run.note_gap(Gap.REASON_TRUNCATED, f"over {MAX_COMMITS} commits by one command")
-            for entry in entries[-MAX_COMMITS:]:
-                try:
-                    with own_git:
-                        self._record_if_ours(repository, entry, intent, output)
-                except GitError:
-                    self._run.note_gap(Gap.REASON_UNOBSERVED, TOOL)
+            before, now = self._before.get(repository), _reflog_state(repository)
+            if now and (before is None or signature(before) != signature(now)):
+                self._record_in(repository, intent, output)
 
-    def _is_new(self, entry: re.Match[str]) -> bool:
-        return int(entry["time"]) >= self._began
+    def _record_in(self, repository: Repository, intent: FactId | None, output: str) -> None:
+        moves, earlier = _moves(repository), self._earlier.get(repository)
+        new = [
+            (move, previous)
+            for move, previous in zip_longest(moves, moves[1:])
+            if (move.time >= self._began if earlier is None else move not in earlier)
+        ]
+        if len(new) > MAX_COMMITS:
+            self._run.note_gap(Gap.REASON_TRUNCATED, f"over {MAX_COMMITS} commits by one command")
+        for move, previous in reversed(new):
+            amended = [previous.commit] if previous and move.reason.startswith("commit (amend)") else []
+            try:
+                if _MAKES_COMMIT.match(move.reason):
+                    with own_git:
+                        self._record_if_ours(repository, move.commit, amended, intent, output)
+            except GitError:
+                self._run.note_gap(Gap.REASON_UNOBSERVED, TOOL)
 
     def _record_if_ours(
-        self, repository: Repository, entry: re.Match[str], intent: FactId | None, output: str
+        self, repository: Repository, commit: str, amended: list[str], intent: FactId | None, output: str
     ) -> None:
         """A person may commit while a long command runs, so something must show that this one did."""
-        git, commit = Git(repository.root, offline=True), entry["new"]
+        git = Git(repository.root, offline=True)
         head, _, message = git.run("cat-file", "commit", commit).decode(errors="replace").partition("\n\n")
         ours = [group for group in parse_trailers(message) if group.run == self._run.id]
         names_it = any(is_git(each.words) and _COMMITTING.intersection(each.words) for each in self._commands)
         if not (ours or names_it or f" {commit[:7]}" in output):
             return
         made, files = describe_commit(git, repository, commit, re.findall(r"(?m)^parent (\w+)$", head))
-        if entry["how"] == "commit (amend)":
-            made.rewrites.append(entry["old"])
+        made.rewrites.extend(amended)
         if len(files) > MAX_FILES:
             self._run.note_gap(Gap.REASON_TRUNCATED, TOO_MANY_FILES)
         call = Record(call=Call(tool=TOOL, effect=Call.EFFECT_CONSEQUENTIAL))
@@ -96,7 +125,16 @@ class CommitWatch:
                 yield os.path.join(folder, *command.words[2:3])
 
 
-def _reflog(repository: Repository) -> bytes:
-    with suppress(OSError):
-        return Path(repository.git_dir, "logs", "HEAD").read_bytes()
-    return b""
+def _reflog_state(repository: Repository) -> os.stat_result | None:
+    """Of the file that changes with it."""
+    return status_of(f"{repository.git_dir}/logs/HEAD") or status_of(
+        f"{repository.git_dir}/reftable/tables.list"
+    )
+
+
+def _moves(repository: Repository) -> list[_Move]:
+    """The latest, newest first."""
+    with suppress(GitError), own_git:
+        listed = Git(repository.root, offline=True).run(*_LATEST).decode(errors="replace")
+        return [_Move(commit, int(at), reason) for commit, at, reason in _ENTRY.findall(listed)]
+    return []

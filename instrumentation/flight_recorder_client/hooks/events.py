@@ -86,11 +86,14 @@ class Transcript:
 
 
 @dataclass(frozen=True)
-class EarlierResult:
-    """In a transcript: some tool has answered."""
+class Answered:
+    """In a transcript: the model was given a call's result."""
+
+    call_id: str = ""
+    was_denied: bool = False
 
 
-Event = ToolStarting | ToolEnded | Began | Prompted | Stopped | Loaded | Unseen | Transcript | EarlierResult
+Event = ToolStarting | ToolEnded | Began | Prompted | Stopped | Loaded | Unseen | Transcript | Answered
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,7 @@ class CodingAgent:
     """What each hook's definition has besides its command."""
     gate_handler: Mapping[str, object]
     read_row: Callable[[Payload], Iterable[Event]] = lambda row: ()
+    session_end_handler: Mapping[str, object] | None = None
     ends_every_command: bool = True
     """A command that ran always gets its second hook."""
     allows_comments: bool = False

@@ -6,7 +6,7 @@ import time
 from flight_recorder_client.base.harmless import report_fault
 from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.calls.call import RecordedCall
-from flight_recorder_client.calls.commands import note_named_reads
+from flight_recorder_client.calls.commands import named_reads
 from flight_recorder_client.calls.observation import Observation
 from flight_recorder_client.calls.tree_watch import COMMAND_KEYS, LEFT_RUNNING
 from flight_recorder_client.hooks.commit_watch import CommitWatch
@@ -17,7 +17,7 @@ from flight_recorder_client.resources.writes import content_hash
 from flight_recorder_client.runs.run import Run
 from flight_recorder_client.watching.folders import is_within
 from flight_recorder_client.watching.trees import tree_root
-from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Gap
+from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Call, Gap
 from flight_recorder_proto.tools.plans import Plan
 
 
@@ -32,6 +32,8 @@ class HookedCall(RecordedCall):
         )
         self.use, self._agent = use, agent
         self._hashes_before: dict[str, bytes] = {}
+        self._guesses: list[Read] = []
+        """What its command names. They are reads only if it runs, which the person may yet forbid."""
 
     @property
     def is_command(self) -> bool:
@@ -59,7 +61,8 @@ class HookedCall(RecordedCall):
             if not self._is_prepared:
                 observation.process_starting(self.name, None)
             if not self._is_prepared or self._command() != announced:
-                note_named_reads(observation, self._words(), self.use.folder)
+                self._guesses = list(named_reads(observation, self._words(), self.use.folder))
+            self.note_guesses()
         if ended.is_still_running:
             observation.report.gap(LEFT_RUNNING)
         if not ended.failure:
@@ -69,6 +72,15 @@ class HookedCall(RecordedCall):
         self.end(ended.result, failure=ended.failure)
         self._record_commits(ended.result)
 
+    def note_guesses(self) -> None:
+        while self.observation and self._guesses:
+            self.observation.note(self._guesses.pop(0), self._began)
+
+    def deny(self) -> None:
+        """The person, or a rule of theirs, kept it from running."""
+        if self._stop_watching() and self._action:
+            self._action.conclude(Call.RESULT_REFUSED, "denied", [], wait=False)
+
     def give_up(self, *, may_have_run: bool) -> None:
         """Its second hook never came. The person may have said no, and then changed the files themselves."""
         observation = self.observation
@@ -77,20 +89,16 @@ class HookedCall(RecordedCall):
         if self.use.server:
             self._note_server(observation)
         if self.is_command:
+            self.note_guesses()
             observation.report.gap("a command whose end was not reported")
         if self.is_command and may_have_run:
-            self.end()
-            self._record_commits(None)
+            self.end_quietly()
         else:  # its intent stays without an outcome, and so names the writes that may have happened
-            self._take_observation()
-            observation.trees.collect(self.arguments, is_last=True)
-            self.run.release(self)
-            if self._commits:
-                self._commits.stop()
+            self._stop_watching()
         self._is_prepared, self._commits, self._hashes_before = False, None, {}
 
-    def end_unused(self) -> None:
-        """Another call does its work."""
+    def end_quietly(self) -> None:
+        """With no word of its result."""
         self.end()
         self._record_commits(None)
 
@@ -100,6 +108,15 @@ class HookedCall(RecordedCall):
             return is_within(real_path, tree_root(os.path.realpath(self.use.folder)))
         # Agents write a file under a longer name, and then rename it.
         return any(real_path.startswith(path) for path in self._hashes_before)
+
+    def _stop_watching(self) -> bool:
+        """Drops what was seen. False if it had ended already."""
+        if observation := self._take_observation():
+            observation.trees.collect(self.arguments, is_last=True)
+            self.run.release(self)
+        if self._commits:
+            self._commits.stop()
+        return observation is not None
 
     def _plan(self) -> Plan:
         return self.arguments.plan(self.profile)
@@ -114,7 +131,7 @@ class HookedCall(RecordedCall):
         if self.is_command:
             self._commits = CommitWatch(self.run, self._command(), self.use.folder)
             observation.process_starting(self.name, self.use.folder, self._words())
-            note_named_reads(observation, self._words(), self.use.folder)
+            self._guesses = list(named_reads(observation, self._words(), self.use.folder))
         elif not self.use.server:
             self._expect_changes(observation)
         self._is_prepared = True

@@ -66,9 +66,9 @@ class Installation:
         gate = hooks(_OR_REFUSE.format(agent=agent.name), **agent.gate_handler)
         before = [{"matcher": agent.gated_tools, "hooks": gate}]
         before.append({"matcher": agent.other_tools, "hooks": hooks(_OR_GO_ON)})
-        return {agent.gate_event: before} | {
-            each: [{"hooks": hooks(" || true")}] for each in agent.other_events
-        }
+        groups = {each: [{"hooks": hooks(" || true")}] for each in agent.other_events}
+        groups["SessionEnd"] = [{"hooks": hooks(" || true", **(agent.session_end_handler or {}))}]
+        return {agent.gate_event: before} | groups
 
     def settings(self) -> dict[str, Any]:
         return dict(self._read().value)

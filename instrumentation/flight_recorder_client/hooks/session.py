@@ -85,9 +85,13 @@ class Session:
                 self.run.note_gap(Gap.REASON_UNOBSERVED, detail, scope, at)
             case events.Transcript():
                 self._read_transcript(event)
-            case events.Began(has_history=True) | events.EarlierResult() if self._is_new:
+            case events.Began(has_history=True) | events.Answered() if self._is_new:
                 self.run.note_gap(Gap.REASON_UNOBSERVED, EARLIER_WORK)
+            case events.Answered(call_id, was_denied=True):
+                for call in self._take_open(call_id):
+                    call.deny()
             case events.Prompted(text):
+                self._give_up("")  # a turn that was interrupted has no end of its own
                 account_for(self.run, [Message("user", (text,))])
             case events.Stopped(sub_agent, is_last):
                 self._give_up(None if is_last else sub_agent)
@@ -97,9 +101,8 @@ class Session:
         use = event.use
         if use.id and self._open_call(use):  # the hooks are installed for both the user and the project
             return
-        for outer in [call for call in self.open_calls if event.replaces and call.use.id == event.replaces]:
-            self._set_aside(outer)
-            outer.end_unused()
+        for outer in self._take_open(event.replaces):
+            outer.end_quietly()
         call = HookedCall(use, self._agent.name)
         if use.server:
             self._loaded.note(events.Loaded(f"mcp://{use.server}", describes_tools=True), self._heard_at)
@@ -109,6 +112,8 @@ class Session:
             announcement = announced_calls.Announcement(self.run.id, call.has_intent)
             tool = use.name.rpartition("__")[2]
             self._notes[call] = announced_calls.leave(use.id, tool, use.arguments, announcement)
+        if not self._agent.ends_every_command:  # its model may act on a command's early output
+            call.note_guesses()
 
     def _finish(self, ended: events.ToolEnded) -> None:
         use = ended.use
@@ -137,6 +142,12 @@ class Session:
         alike = [call for call in self.open_calls if (call.use.id, call.use.name) == (use.id, use.name)]
         same = [call for call in alike if call.use.arguments == use.arguments]
         return (same or alike)[-1] if alike else None
+
+    def _take_open(self, call_id: str) -> list[HookedCall]:
+        calls = [call for call in self.open_calls if call_id and call.use.id == call_id]
+        for call in calls:
+            self._set_aside(call)
+        return calls
 
     def _set_aside(self, call: HookedCall) -> None:
         if note := self._notes.pop(call, None):

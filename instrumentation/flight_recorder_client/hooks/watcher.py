@@ -42,6 +42,7 @@ class HostingProgramRun(ProgramRun):
         self._own_run = self.run
         self._waiting: _WaitingRun | None = _WaitingRun(self.run)
         self.run = self.report.run = self._waiting
+        self.report.is_around_calls = True
         if not any(agent.name.startswith(self.name) for agent in AGENTS.values()):
             self._move_to(self._own_run)
         with chdir(self._socket.parent):

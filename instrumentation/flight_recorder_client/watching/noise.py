@@ -12,6 +12,7 @@ _NOISE_NAMES = frozenset(
 )
 _NOISE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _RECORDER_FILES = ("records.db", "erasable.db")
+_HOOKS_FOLDER = "/flight-recorder/hooks"
 MARKERS = frozenset({*_NOISE_MARKERS, *_RECORDER_FILES})
 """The names of the files by which a folder is known to be either."""
 
@@ -25,9 +26,10 @@ def is_noise_folder(folder: str) -> bool:
 
 
 def is_our_folder(folder: str) -> bool:
-    """The spool, or a recorder's data."""
+    """The spool, the hooks' state, or a recorder's data."""
     is_spool = folder == _real(str(configuration().settings.spool))
-    return is_spool or all(os.access(f"{folder}/{each}", os.F_OK) for each in _RECORDER_FILES)
+    is_state = folder.endswith(_HOOKS_FOLDER)
+    return is_spool or is_state or all(os.access(f"{folder}/{each}", os.F_OK) for each in _RECORDER_FILES)
 
 
 @lru_cache(maxsize=4)

@@ -52,6 +52,8 @@ class _Change(NamedTuple):
 
 
 class WatchReport:
+    is_around_calls = False
+    """It is of a whole program, and leaves each of that program's calls its own writes."""
     has_overlap = False
     """Another call was in progress in the same work tree, so an inferred write may be that one's."""
 

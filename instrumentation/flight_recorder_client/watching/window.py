@@ -71,7 +71,7 @@ class TreeWindow:
     def hear(self, batch: EventBatch) -> None:
         files = self._files
         self._has_lost_events |= batch.has_lost_events or len(files) >= MAX_FILES
-        self._has_overlap |= len(batch.listeners) > 1
+        self._has_overlap |= any(map(self._is_another_call, batch.listeners))
         self.has_read_objects |= batch.has_read_objects and self.hears_others
         for event in batch.events if self.hears_others else batch.own_events:
             activity = files.get(event.path)
@@ -107,6 +107,11 @@ class TreeWindow:
         if files := {path: each for path, each in files.items() if each.readers or each.writers}:
             self._report_files(self._own(files, ShownText(arguments()), may_write=may_write), only_shown)
         self._began = time.time_ns()
+
+    def _is_another_call(self, listener: object) -> bool:
+        return listener is not self and not (
+            isinstance(listener, TreeWindow) and listener._report.is_around_calls
+        )
 
     def _has_process(self) -> bool:
         return self.hears_others and self._had_process()

@@ -1,4 +1,6 @@
-"""`flight-recorder run -- claude`: what the watcher sees joins the session's run, and nothing counts twice."""
+"""`flight-recorder run -- claude`: what the watcher sees joins the session's run, once."""
+
+import os
 
 import pytest
 
@@ -12,6 +14,8 @@ from tests.support.work_tree import git, make_work_tree, sha256_of
 @pytest.mark.parametrize("mode", ["tree", "process"])
 def test_the_watcher_joins_the_session(mode, server, tmp_path):
     agent, work = ClaudeCode(tmp_path / "home"), make_work_tree(tmp_path / "work")
+    os.utime(work / "docs/plan.md", (0, 0))  # or git would open it, to be sure that it has not changed
+    git(work, "status")
     (work / ".claude").mkdir()
     (work / ".claude/settings.json").write_text("{}")  # read by the agent itself, which no hook tells of
     (tmp_path / "outside.md").write_text("outside\n")
@@ -32,14 +36,15 @@ def test_the_watcher_joins_the_session(mode, server, tmp_path):
 
     wait_for(lambda: not any(agent.home.rglob("*.socket")), "the watcher to end")
     (run,) = ask("runs", "--search", session)["runs"]
-    paths = {each["path"] for each in ask("manifest", run["run"])["entries"]}
+    manifest = ask("manifest", "--all", run["run"])
+    paths = {each["path"] for each in manifest["entries"]}
+    assert "flight-recorder/hooks" not in str(manifest)
     assert {".claude/settings.json", "opaque.sh"} <= paths
     assert (str(tmp_path / "outside.md") in paths) == (mode == "process")
     assert "docs/plan.md" not in paths
     assert git(work, "log", "-1", "--format=%(trailers:key=Run,valueonly)") == run["run"]
     for target in ("HEAD", sha256_of("new\n"), "built.txt"):
         assert [each["run"] for each in ask("explain", target)["runs"]] == [run["run"]]
-    print(ask("runs"), paths)
     if mode == "tree":
         assert "no_intent" not in run["flags"]
         assert len(ask("runs")["runs"]) == 1

@@ -41,7 +41,7 @@ def read_payload(payload: Payload) -> Iterator[Event]:
         yield from _skill(text_at(payload, "cwd"), text_at(payload, "command_name"))
     elif event == "InstructionsLoaded":
         yield Loaded(text_at(payload, "file_path"))
-    elif event in ("Stop", "SubagentStop", "SessionEnd"):
+    elif event in ("Stop", "SessionEnd") or (event == "SubagentStop" and sub_agent):
         yield events.Stopped(sub_agent, is_last=event == "SessionEnd")
 
 
@@ -115,9 +115,11 @@ def read_row(row: Payload) -> Iterator[Event]:
 
 def _read_message(row: Payload) -> Iterator[Event]:
     content = field(row, "message", "content")
-    text = content if isinstance(content, str) else text_at(next(iter(content or ()), None), "text")
+    first = content[0] if isinstance(content, list) and content else None
+    text = content if isinstance(content, str) else text_at(first, "text")
     if "toolUseResult" in row:
-        yield events.EarlierResult()
+        was_denied = text_at(row, "permissionDecision", "decision") == "reject"
+        yield events.Answered(text_at(first, "tool_use_id"), was_denied)
     elif row.get("isMeta") and (skill := _SKILL_FOLDER.match(text)):
         yield Loaded(f"{skill[1]}/SKILL.md", text)
     elif text.startswith("<bash-input>"):

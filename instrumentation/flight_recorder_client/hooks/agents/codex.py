@@ -36,7 +36,7 @@ def read_payload(payload: Payload) -> Iterator[Event]:
             yield events.ToolEnded(use, payload.get("tool_response"))
     elif event == "UserPromptSubmit":
         yield events.Prompted(text_at(payload, "prompt"))
-    elif event in ("Stop", "SubagentStop", "SessionEnd"):
+    elif event in ("Stop", "SessionEnd") or (event == "SubagentStop" and sub_agent):
         yield events.Stopped(sub_agent, is_last=event == "SessionEnd")
 
 
@@ -62,7 +62,7 @@ def read_row(row: Payload) -> Iterator[Event]:
     if kind == "web_search_call":
         yield events.Unseen("hosted web search", GapScope(Gap.SCOPE_NETWORK))
     elif kind.endswith("_call_output"):
-        yield events.EarlierResult()
+        yield events.Answered()
     for part in list_at(item, "content") if text_at(item, "role") in ("user", "developer") else ():
         text = text_at(part, "text")
         if rules := _RULES.match(text):
@@ -110,6 +110,7 @@ AGENT = events.CodingAgent(
     other_events=("SessionStart", "UserPromptSubmit", "PostToolUse", "SubagentStop", "Stop", "SessionEnd"),
     handler={"timeout": 30},
     gate_handler={"onFailure": "block"},
+    session_end_handler={"timeout": 3},  # it warns of a longer one at every start
     ends_every_command=False,
     next_step="Start `codex` and trust the hooks when it asks, or with /hooks. Until then it skips them.",
 )

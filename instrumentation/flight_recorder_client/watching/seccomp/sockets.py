@@ -19,6 +19,7 @@ _MAX_ADDRESS_BYTES, _MAX_QUERY_BYTES = 128, 512
 # These look up users and hosts, or take log lines.
 _SYSTEM_SERVICES = re.compile(
     r"/(?:var/)?run/(?:nscd|systemd/(?:journal|userdb|resolve))/|/var/lib/sss/|/dev/log$"
+    r"|.*/flight-recorder/hooks/\w+\.socket$"  # our own, for a coding agent's hooks
 )
 _HOST_NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*", re.ASCII)
 
