@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.benchmarks import (
     agent,
     context,
+    hooks,
     ingest,
     intents,
     lines,
@@ -28,6 +29,7 @@ PARTS = {
     "tree": tree,
     "lines": lines,
     "process": process,
+    "hooks": hooks,
     "postgresql": postgresql,
 }
 

@@ -7,7 +7,11 @@ import uuid
 
 from tests.support.environment import clean_environment
 
-FILES = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
+FILES = {
+    "claude-code": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "gemini": ".gemini/settings.json",
+}
 CALL_EVENTS = {"gemini": ("BeforeTool", "AfterTool")}
 
 
@@ -34,7 +38,13 @@ class HookedSession:
 
     def run(self, command, payload):
         return subprocess.run(
-            command, shell=True, cwd=self.work, env=self.environment, input=payload, capture_output=True, text=True
+            command,
+            shell=True,
+            cwd=self.work,
+            env=self.environment,
+            input=payload,
+            capture_output=True,
+            text=True,
         )
 
     def announce(self, tool, arguments, **fields):

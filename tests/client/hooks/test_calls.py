@@ -23,7 +23,9 @@ def test_a_session_with_only_file_tools_is_complete(session):
     claude.call("Read", {"file_path": str(plan)}, cut, agent_id="a1")
     claude.call("Grep", {"pattern": "write"}, {"filenames": [], "content": "later.md:1:read after the write"})
     claude.call("TodoWrite", {"todos": []})
-    claude.call("Write", {"file_path": str(new), "content": "new\n"}, {}, lambda: new.write_text("new text\n"))
+    claude.call(
+        "Write", {"file_path": str(new), "content": "new\n"}, {}, lambda: new.write_text("new text\n")
+    )
     summary = claude.end()
     assert (summary["on_behalf_of"], summary["writes"], summary["flags"]) == ("usr_42", 1, [])
     assert set(claude.entries) == {"docs/plan.md", "later.md"}
@@ -136,7 +138,9 @@ def test_commits_are_the_sessions_only_if_its_command_made_them(session, watch):
     }.items():
         codex.shell(command)
         heads[name] = git(codex.work, "rev-parse", "HEAD")
-    codex.call("Bash", {"command": "make test"}, "", lambda: git(codex.work, "commit", "--allow-empty", "-m", "Mine"))
+    codex.call(
+        "Bash", {"command": "make test"}, "", lambda: git(codex.work, "commit", "--allow-empty", "-m", "Mine")
+    )
     persons = git(codex.work, "rev-parse", "HEAD")
     codex.shell(f"git reset -q --hard HEAD~ && git merge -q --ff-only {persons}")
     codex.shell("git init -q other && cd other && git commit -q --allow-empty -m Other")

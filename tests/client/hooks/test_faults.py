@@ -46,13 +46,17 @@ def alone(home, hooks_server, tmp_path):
 def gaps_of(session, server):
     session.send("SessionEnd")
     (run,) = cli("runs", "--search", session.id, "--data", server.data, "--json").json["runs"]
-    return {gap["reason"] for gap in cli("manifest", run["run"], "--data", server.data, "--json").json["gaps"]}
+    return {
+        gap["reason"] for gap in cli("manifest", run["run"], "--data", server.data, "--json").json["gaps"]
+    }
 
 
 def test_a_recorder_that_never_answers(session):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        assert "no answer in time" in try_both(session(FLIGHT_RECORDER_URL=url, FLIGHT_RECORDER_INTENT_TIMEOUT="0.2"))
+        assert "no answer in time" in try_both(
+            session(FLIGHT_RECORDER_URL=url, FLIGHT_RECORDER_INTENT_TIMEOUT="0.2")
+        )
 
 
 def test_the_environment_can_let_a_session_go_on_without_the_recorder(session, tmp_path):
@@ -102,7 +106,9 @@ def test_a_host_that_hangs_or_dies(alone, home, hooks_server):
     host = host_of(home)
     host.suspend()
     command = alone.command("PreToolUse", "Write").partition(" ||")[0]
-    hook = subprocess.Popen(f"exec {command}", shell=True, env=alone.environment, stdin=-1, stderr=-1, text=True)
+    hook = subprocess.Popen(
+        f"exec {command}", shell=True, env=alone.environment, stdin=-1, stderr=-1, text=True
+    )
     hook.stdin.write(alone.payload("PreToolUse", tool_name="Write"))
     hook.stdin.close()
     wait_for(lambda: psutil.Process(hook.pid).net_connections("unix"), "the hook to connect")

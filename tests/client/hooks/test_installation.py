@@ -18,12 +18,14 @@ from tests.support.work_tree import make_work_tree
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo // é"}]}
 SETTINGS = {"model": "x", "hooks": {"PreToolUse": [THEIRS], "Notification": [THEIRS]}, "z": [1.50]}
 CLEAN = json.dumps(SETTINGS, indent=2, ensure_ascii=False) + "\n"
-COMMENTED = '// mine\n{\n\t"a": 1, /* why */\n\t"hooks": {\n\t\t"AfterTool": [{"hooks": []} // soon\n\t\t]\n\t} // end\n}\n'
+COMMENTED = '// a\n{\n\t"a": 1, /* why */\n\t"hooks": {\n\t\t"AfterTool": [{} // b\n\t\t]\n\t} // c\n}'
 
 
 @pytest.fixture
 def install(home, hooks_server):
-    return lambda *arguments, **options: cli("hooks", "install", "--url", hooks_server.url, *arguments, **options)
+    return lambda *arguments, **options: cli(
+        "hooks", "install", "--url", hooks_server.url, *arguments, **options
+    )
 
 
 def saved(home, agent, content):
@@ -49,7 +51,11 @@ def test_it_keeps_the_rest_can_be_repeated_and_is_undone(install, home, content)
     file = saved(home, "claude-code", content)
     assert install("claude-code", "--json").json["changed"]
     merged = json.loads(file.read_text())
-    assert (merged["model"], merged["hooks"]["PreToolUse"][0], len(merged["hooks"]["PreToolUse"])) == ("x", THEIRS, 3)
+    assert (merged["model"], merged["hooks"]["PreToolUse"][0], len(merged["hooks"]["PreToolUse"])) == (
+        "x",
+        THEIRS,
+        3,
+    )
     assert not install("claude-code", "--intent", "spool", "--json").json["changed"]
     assert cli("hooks", "uninstall", "claude-code", "--json").json["removed"]
     assert file.read_bytes() == content.decode(json.detect_encoding(content)).encode()
@@ -63,7 +69,11 @@ def test_comments_stay_where_the_agent_allows_them(install, home):
     assert file.read_text() == COMMENTED
 
 
-@given(st.dictionaries(st.text(), st.lists(st.text() | st.none()), min_size=1), st.sampled_from([None, 2]), st.data())
+@given(
+    st.dictionaries(st.text(), st.lists(st.text() | st.none()), min_size=1),
+    st.sampled_from([None, 2]),
+    st.data(),
+)
 def test_any_member_can_be_removed(document, indent, data):
     text, key = JsonText(json.dumps(document, indent=indent)), data.draw(st.sampled_from(list(document)))
     text.add([key], "new")
