@@ -26,7 +26,9 @@ def measure(folder):
 
         first = hook("SessionStart")
         for number in range(ROUNDS):
-            times["bare"].append(timed(subprocess.run, [sys.executable, "-c", "pass"], env=session.environment))
+            times["bare"].append(
+                timed(subprocess.run, [sys.executable, "-c", "pass"], env=session.environment)
+            )
             file = work / f"{number}.md"
             for tool, arguments in (
                 ("Write", {"file_path": str(file), "content": "text\n" * 800}),
