@@ -16,7 +16,7 @@ from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.calls.fetches import Fetch
 from flight_recorder_client.context.memory import memory
 from flight_recorder_client.context.preloads import preloads
-from flight_recorder_client.context.remembering import Reader, remember_file
+from flight_recorder_client.context.remembering import ReadBy, remember_file
 from flight_recorder_client.resources.accesses import DEFAULT_TRUST, Read, located_access, observed_read
 from flight_recorder_client.resources.file_hashes import status_of
 from flight_recorder_client.resources.work_trees import repository_of
@@ -28,15 +28,15 @@ from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED
 MAX_UNRECORDED_BYTES = 16 << 20
 
 
-def current_reader(*, may_record: bool = False) -> Reader:
+def current_reader(*, may_record: bool = False) -> ReadBy:
     scope = scope_at_work()
     if scope is None or scope.run.is_over:
-        return Reader(request_user() or None)
+        return ReadBy(request_user() or None)
     run = scope.run
     # After its last reply, a recognised run's thread is more likely reading its next task.
     records = may_record and not scope.call and not run.is_recognised
     records = records and not is_runtime_at_work(None, or_housekeeping=True)
-    return Reader(run.provenance.on_behalf_of, run if records else None)
+    return ReadBy(run.provenance.on_behalf_of, run if records else None)
 
 
 @harmless

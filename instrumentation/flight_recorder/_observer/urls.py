@@ -18,7 +18,7 @@ from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.base.loops import off_loop
 from flight_recorder_client.calls.fetches import Fetch
 from flight_recorder_client.calls.observation import Observation
-from flight_recorder_client.context.remembering import Reader
+from flight_recorder_client.context.remembering import ReadBy
 from flight_recorder_client.resources.accesses import DEFAULT_TRUST, WEB_SCHEMES, named_access
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
 
@@ -150,7 +150,7 @@ def _note(observation: Observation | None, describe: Describe, args: Any, respon
         redirected.urls |= names
         return
     if observation:
-        trust, reader = observation.call.profile.trust, Reader.recording(observation.call.run)
+        trust, reader = observation.call.profile.trust, ReadBy.recording(observation.call.run)
     else:
         # A POST may be a search, but is more often telemetry.
         trust, reader = DEFAULT_TRUST, outside_calls.current_reader(may_record=_method_of(response) == "GET")

@@ -12,9 +12,15 @@ from flight_recorder._context.run_scope import scope_or_ambient
 from flight_recorder._context.scope import current_observation
 from flight_recorder_client.base.harmless import harmless, report_fault
 from flight_recorder_client.base.text import as_text, content_bytes, identifier, person, prose
-from flight_recorder_client.calls.retrievals import Hit, Operation, as_hit, remember_hits, retrieval_fact
+from flight_recorder_client.calls.retrievals import (
+    Operation,
+    ReportedHit,
+    as_hit,
+    remember_hits,
+    retrieval_fact,
+)
 from flight_recorder_client.config.current import configuration
-from flight_recorder_client.context.remembering import Reader, remember
+from flight_recorder_client.context.remembering import ReadBy, remember
 from flight_recorder_client.resources.accesses import (
     DEFAULT_TRUST,
     Read,
@@ -99,7 +105,7 @@ def record_read(
     run.note_read(read, began)
     run.release(held)
     if data:
-        remember(data, [read], Reader.recording(run))
+        remember(data, [read], ReadBy.recording(run))
 
 
 @harmless
@@ -117,13 +123,13 @@ def record_retrieval(
 ) -> None:
     """One search, recall or open. Inside a search tool, it stands in for that tool's own retrieval fact.
 
-    hits: ids, `Hit`s, dictionaries or document objects, best first; None if the call failed.
+    hits: ids, `ReportedHit`s, dictionaries or document objects, best first; None if the call failed.
     began: `time.time_ns()` from before the call.
     """
     observation = current_observation()
     name = as_text(tool) or (observation.call.name if observation else "") or as_text(source) or operation
     rule = configuration().rules.tool(name)
-    found: list[Hit] | None = None if hits is None else [as_hit(hit) for hit in hits]
+    found: list[ReportedHit] | None = None if hits is None else [as_hit(hit) for hit in hits]
     record, erasable = retrieval_fact(
         operation,
         source=as_text(source) or rule.source or as_text(scope) or name,

@@ -43,14 +43,14 @@ from flight_recorder._recording.decorator import declared_effect
 from flight_recorder._recording.tool_call import ToolCall
 from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.base.harmless import harmless, own_work, warn_once
-from flight_recorder_client.calls.retrievals import Hit, escape_name
+from flight_recorder_client.calls.retrievals import ReportedHit, escape_name
 from flight_recorder_proto.record_pb2 import Gap
 
 __all__ = [
     "Activity",
-    "Hit",
     "IntentNotRecorded",
     "Patches",
+    "ReportedHit",
     "RunScope",
     "ToolCall",
     "agent_run",

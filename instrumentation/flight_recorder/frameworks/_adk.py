@@ -3,7 +3,7 @@
 from typing import Any
 
 from flight_recorder.frameworks._adapter_api import (
-    Hit,
+    ReportedHit,
     RunScope,
     ToolCall,
     agent_run,
@@ -123,7 +123,7 @@ _recall = as_retrieval(
     "recall",
     source=_memory_service,
     query=lambda call: call.argument(0, "query"),
-    hits=lambda response: [Hit(memory.id) for memory in response.memories],
+    hits=lambda response: [ReportedHit(memory.id) for memory in response.memories],
 )
 
 ADAPTER = Adapter(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from flight_recorder.frameworks._adapter_api import (
-    Hit,
+    ReportedHit,
     RunScope,
     ToolCall,
     agent_run,
@@ -156,7 +156,8 @@ _recall = as_retrieval(
     source=lambda call: "crewai",
     query=lambda call: call.argument(0, "query"),
     hits=lambda matches: [
-        Hit(match.record.id, score=match.score, text=dig(match.record, "content")) for match in matches
+        ReportedHit(match.record.id, score=match.score, text=dig(match.record, "content"))
+        for match in matches
     ],
 )
 

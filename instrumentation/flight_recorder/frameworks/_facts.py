@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 from flight_recorder._context.scope import scope_at_work, set_for_block
 from flight_recorder._patches import Wrapper
-from flight_recorder.frameworks._adapter_api import Hit, current_tool_call, record_retrieval
+from flight_recorder.frameworks._adapter_api import ReportedHit, current_tool_call, record_retrieval
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
 from flight_recorder_client.calls.retrievals import Operation
 from flight_recorder_client.calls.reuse import is_from_another_run, note_stored
@@ -87,7 +87,7 @@ def record_history(messages: int, began: int = 0) -> None:
     if messages > 0 and scope and scope.run not in _runs_with_history:
         _runs_with_history.add(scope.run)
         source = "conversation-history"
-        record_retrieval("recall", source=source, tool=source, hits=[Hit()] * messages, began=began)
+        record_retrieval("recall", source=source, tool=source, hits=[ReportedHit()] * messages, began=began)
 
 
 def class_name(call: Invocation) -> str:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from flight_recorder._context.scope import set_for_block
 from flight_recorder._patches import Wrapper
-from flight_recorder.frameworks._adapter_api import Hit, record_retrieval
+from flight_recorder.frameworks._adapter_api import ReportedHit, record_retrieval
 from flight_recorder.frameworks._hooks import Hook, hook_class
 from flight_recorder.frameworks._memories import Changes, MemoryChange, changing_memory, changing_memory_async
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
@@ -29,8 +29,8 @@ def _address(*labels: object) -> str:
     return "/".join([_STORE, *(quote(str(label), safe="@") for label in labels)])
 
 
-def _hit(item: Any) -> Hit:
-    return Hit(_address(*item.namespace, item.key), score=dig(item, "score"))
+def _hit(item: Any) -> ReportedHit:
+    return ReportedHit(_address(*item.namespace, item.key), score=dig(item, "score"))
 
 
 def _opened(call: Invocation, key: object, item: object) -> None:

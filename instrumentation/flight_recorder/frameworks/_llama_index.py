@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from flight_recorder.frameworks._adapter_api import (
-    Hit,
+    ReportedHit,
     RunScope,
     ToolCall,
     agent_run,
@@ -88,9 +88,9 @@ def _query(call: Invocation) -> object:
     return wrapped[1] if (wrapped := _TOOL_QUERY.fullmatch(given)) else given
 
 
-def _hit(scored: Any) -> Hit:
+def _hit(scored: Any) -> ReportedHit:
     name = dig(scored.node, "metadata.url", "metadata.file_path", "node_id")
-    return Hit(name, dig(scored.node, "metadata.title"), scored.score, text=dig(scored.node, "text"))
+    return ReportedHit(name, dig(scored.node, "metadata.title"), scored.score, text=dig(scored.node, "text"))
 
 
 def _note_history(call: Invocation) -> None:
@@ -103,7 +103,7 @@ def _note_history(call: Invocation) -> None:
 
 def _note_memory_block(call: Invocation) -> None:
     if call.result:
-        record_retrieval("recall", source=call.instance.name, hits=[Hit()], began=call.began)
+        record_retrieval("recall", source=call.instance.name, hits=[ReportedHit()], began=call.began)
 
 
 def _block_changes(call: Invocation) -> list[MemoryChange]:

@@ -1,7 +1,7 @@
 """Strands Agents. It makes its own agent and tool spans."""
 
 from flight_recorder.frameworks._adapter_api import (
-    Hit,
+    ReportedHit,
     RunScope,
     ToolCall,
     agent_run,
@@ -78,7 +78,9 @@ _recall = as_retrieval(
     "recall",
     source=lambda call: "strands",
     query=lambda call: call.argument(0, "query"),
-    hits=lambda entries: [Hit(dig(entry, "metadata.id"), class_name=entry.store_name) for entry in entries],
+    hits=lambda entries: [
+        ReportedHit(dig(entry, "metadata.id"), class_name=entry.store_name) for entry in entries
+    ],
 )
 _CHANGES = [MemoryChange("memory://strands")]
 _remember = changing_memory_async(lambda call: _CHANGES)

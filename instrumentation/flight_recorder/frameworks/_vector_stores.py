@@ -5,12 +5,12 @@ from itertools import zip_longest
 from typing import Any
 
 from flight_recorder._patches import Wrapper
-from flight_recorder.frameworks._adapter_api import Hit, escape_name, in_run, record_retrieval
+from flight_recorder.frameworks._adapter_api import ReportedHit, escape_name, in_run, record_retrieval
 from flight_recorder.frameworks._facts import is_retrieving, retrieving
 from flight_recorder.frameworks._hooks import Adapter, Hook
 from flight_recorder.frameworks._wrappers import Invocation, dig, noting
 
-Lookups = Iterable[tuple[object, list[Hit]]]
+Lookups = Iterable[tuple[object, list[ReportedHit]]]
 """Each query's text, if it was given as text, and its hits."""
 
 
@@ -32,9 +32,9 @@ def _as_retrievals(
     return wrapper
 
 
-def _chroma_hits(ids: list[str], metadatas: Any, scores: Any) -> list[Hit]:
+def _chroma_hits(ids: list[str], metadatas: Any, scores: Any) -> list[ReportedHit]:
     rows = zip_longest(ids, metadatas or (), scores or ())
-    return [Hit(name, dig(metadata, "title"), score) for name, metadata, score in rows]
+    return [ReportedHit(name, dig(metadata, "title"), score) for name, metadata, score in rows]
 
 
 def _chroma_batches(call: Invocation) -> Lookups:
@@ -61,9 +61,9 @@ def _points(result: Any) -> Iterator[Any]:
     return iter(dig(result, "points") or ())
 
 
-def _qdrant_hits(result: Any) -> list[Hit]:
+def _qdrant_hits(result: Any) -> list[ReportedHit]:
     return [
-        Hit(str(point.id), dig(point, "payload.title", "metadata.title"), dig(point, "score"))
+        ReportedHit(str(point.id), dig(point, "payload.title", "metadata.title"), dig(point, "score"))
         for point in _points(result)
     ]
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 
 from flight_recorder_client.context.memory import MAX_TEXT_BYTES
-from flight_recorder_client.context.remembering import Reader, remember
+from flight_recorder_client.context.remembering import ReadBy, remember
 from flight_recorder_client.resources.accesses import Read, Trust, named_access
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED
 
@@ -12,7 +12,7 @@ from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED
 class Fetch:
     when_complete: Callable[[], None] | None = None
 
-    def __init__(self, urls: set[str], status: int | None, began: int, trust: Trust, reader: Reader) -> None:
+    def __init__(self, urls: set[str], status: int | None, began: int, trust: Trust, reader: ReadBy) -> None:
         """`urls` are the one asked for and the one that answered. They share the answer's hash."""
         self.began = began
         self.is_complete = False

@@ -11,7 +11,7 @@ from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.calls.observation import Observation
 from flight_recorder_client.calls.plain_data import plain_hits, plain_or_none
 from flight_recorder_client.calls.profile import ToolProfile
-from flight_recorder_client.calls.retrievals import Hit, Operation, retrieval_fact, source_access
+from flight_recorder_client.calls.retrievals import Operation, ReportedHit, retrieval_fact, source_access
 from flight_recorder_client.resources.accesses import (
     declared_access,
     file_access,
@@ -83,7 +83,9 @@ class EndedCall:
         if not (plan.searches or opened) or self._observation.has_retrieved:
             return None
         query = self._named(plan.reads[0]).path if opened else plan.query
-        hits = None if self.failed else ([Hit(query)] if self._value else []) if opened else self._hits()
+        hits = (
+            None if self.failed else ([ReportedHit(query)] if self._value else []) if opened else self._hits()
+        )
         trust = profile.trust
         if trust.external is None and profile.shared.searches_files and not self._is_external:
             trust = trust._replace(external=False)
@@ -177,7 +179,7 @@ class EndedCall:
         only_reads = profile.effect == "read" or any(read.is_answer for read in self._plan.reads)
         return only_reads and profile.action != "none" and not has_source
 
-    def _hits(self) -> list[Hit] | None:
+    def _hits(self) -> list[ReportedHit] | None:
         if self._value is None:
             return []
         value = plain_hits(self._value) if self._result.value is None else self._result.value
@@ -185,7 +187,7 @@ class EndedCall:
         if hits is None:
             return None
         return [
-            Hit(hit.location or hit.id, hit.title, hit.score, hit.class_name, bool(hit.location))
+            ReportedHit(hit.location or hit.id, hit.title, hit.score, hit.class_name, bool(hit.location))
             for hit in hits
         ]
 

@@ -16,7 +16,7 @@ from flight_recorder_client.calls.file_changes import TOO_MANY_CHANGES, Changes
 from flight_recorder_client.calls.profile import ToolProfile
 from flight_recorder_client.calls.reuse import Reuse
 from flight_recorder_client.calls.tree_watch import TreeWatch
-from flight_recorder_client.context.remembering import MAX_SOURCES, Reader, remember_file
+from flight_recorder_client.context.remembering import MAX_SOURCES, ReadBy, remember_file
 from flight_recorder_client.resources.accesses import (
     Read,
     entry_access,
@@ -101,7 +101,7 @@ class Observation:
         if read := observed_read(path, call.profile.trust, ranges):
             self.opened.add(path)
             self.note(read, began)
-            remember_file(path, read, Reader.recording(call.run))
+            remember_file(path, read, ReadBy.recording(call.run))
 
     def database_opened(self, path: str) -> None:
         began, real = time.time_ns(), os.path.realpath(path)

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from flight_recorder_client.base.text import as_text, identifier, prose
 from flight_recorder_client.calls.plain_data import field_of
-from flight_recorder_client.context.remembering import Reader, remember
+from flight_recorder_client.context.remembering import ReadBy, remember
 from flight_recorder_client.resources.accesses import Read, Trust, named_access
 from flight_recorder_client.runs.run import Run
 from flight_recorder_proto.record_pb2 import KIND_RETRIEVAL, Access, Erasable, Origin, Record, Retrieval
@@ -33,7 +33,7 @@ _IDS = ("url", "uri", "link", "href", "path", "file_path", "id", "source", *ID_K
 _TEXTS = ("page_content", "text", "content", "document")
 
 
-class Hit(NamedTuple):
+class ReportedHit(NamedTuple):
     id: object = ""
     title: object = ""
     score: object = None
@@ -44,12 +44,12 @@ class Hit(NamedTuple):
     """Only to know it again in a request to a model."""
 
 
-def as_hit(item: object) -> Hit:
-    """From a Hit, an id, a dictionary, a document object or a `(document, score)` pair."""
-    if isinstance(item, Hit):
+def as_hit(item: object) -> ReportedHit:
+    """From a ReportedHit, an id, a dictionary, a document object or a `(document, score)` pair."""
+    if isinstance(item, ReportedHit):
         return item
     if text := as_text(item):
-        return Hit(text)
+        return ReportedHit(text)
     if isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], float | int):
         return as_hit(item[0])._replace(score=item[1])
     holders = [item]
@@ -63,7 +63,7 @@ def as_hit(item: object) -> Hit:
     score = next((score for score in scores if score is not None), None)
     # `source` and `key` can as well hold the document itself.
     name = next((name for name in map(first, _IDS) if name and _could_be_id(name)), "")
-    return Hit(name, first("title"), score, first("class", "class_name"), text=first(*_TEXTS))
+    return ReportedHit(name, first("title"), score, first("class", "class_name"), text=first(*_TEXTS))
 
 
 def retrieval_fact(
@@ -71,7 +71,7 @@ def retrieval_fact(
     *,
     source: object,
     query: object,
-    hits: Sequence[Hit] | None,
+    hits: Sequence[ReportedHit] | None,
     origin: Origin,
     trust: Trust,
     scope: object = "",
@@ -97,14 +97,14 @@ def retrieval_fact(
     return record, erasable
 
 
-def remember_hits(record: Record, hits: Sequence[Hit], run: Run) -> None:
+def remember_hits(record: Record, hits: Sequence[ReportedHit], run: Run) -> None:
     """`record` is the fact of these hits."""
     reads = [Read.of(access) for access in record.reads]
     named = iter(reads)
     for hit in hits:
         read = next(named) if as_text(hit.id) else reads[-1]
         if isinstance(hit.text, str) and hit.text:
-            remember(hit.text, [read], Reader.recording(run))
+            remember(hit.text, [read], ReadBy.recording(run))
 
 
 def source_access(retrieval: Retrieval, origin: Origin, trust: Trust) -> Access:
@@ -119,7 +119,7 @@ def escape_name(name: str) -> str:
     return quote(name, safe="/:@")
 
 
-def _hit_access(retrieval: Retrieval, hit: Hit, origin: Origin, trust: Trust) -> Access:
+def _hit_access(retrieval: Retrieval, hit: ReportedHit, origin: Origin, trust: Trust) -> Access:
     name = as_text(hit.id)
     if not (hit.is_location or _is_resource(name)):
         name = f"{_source_uri(retrieval)}/{escape_name(identifier(name))}"

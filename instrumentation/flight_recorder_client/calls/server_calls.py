@@ -8,7 +8,7 @@ from typing import Any
 from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.calls.inference import EndedCall, expected_writes
 from flight_recorder_client.calls.plain_data import plain_or_none
-from flight_recorder_client.calls.retrievals import Hit
+from flight_recorder_client.calls.retrievals import ReportedHit
 from flight_recorder_client.resources.accesses import DEFAULT_TRUST, Trust, named_access
 from flight_recorder_client.resources.mcp_servers import set_server
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Record
@@ -55,10 +55,10 @@ class EndedServerCall(EndedCall):
         planned = [set_server(write, self._source) for write in super().writes(plan, observed, began)]
         return planned + _item_writes(self._source, plan, self._items_written)
 
-    def _hits(self) -> list[Hit] | None:
+    def _hits(self) -> list[ReportedHit] | None:
         hits = super()._hits()
         if hits is None and self._items_read is not None:
-            return [Hit(read.path, is_location=True) for read in self._item_reads()]
+            return [ReportedHit(read.path, is_location=True) for read in self._item_reads()]
         return hits
 
     @cached_property

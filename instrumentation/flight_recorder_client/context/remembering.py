@@ -24,7 +24,7 @@ _PAGE = re.compile(r"(?i)<(?:!doctype html|html|body|div|p)[\s>]")
 _TAG = re.compile(r"<[^<>]*>")
 
 
-class Reader(NamedTuple):
+class ReadBy(NamedTuple):
     """Who read something."""
 
     user: str | None = None
@@ -33,13 +33,13 @@ class Reader(NamedTuple):
     """The run that has the read as an entry already."""
 
     @classmethod
-    def recording(cls, run: Run) -> "Reader":
+    def recording(cls, run: Run) -> "ReadBy":
         is_nobodys = run.is_ambient and not run.has_own_user
         return cls(None if is_nobodys else run.provenance.on_behalf_of, run)
 
 
 @harmless
-def remember(content: str | bytes, reads: Collection[Read], reader: Reader) -> None:
+def remember(content: str | bytes, reads: Collection[Read], reader: ReadBy) -> None:
     """If this text turns up in a request to a model, `reads` become entries of that request's run."""
     reads = tuple(reads)
     key = hash(content), *(read.encoded for read in reads)
@@ -48,7 +48,7 @@ def remember(content: str | bytes, reads: Collection[Read], reader: Reader) -> N
 
 
 @harmless
-def remember_file(path: str, read: Read, reader: Reader, *, in_work_tree: bool = False) -> None:
+def remember_file(path: str, read: Read, reader: ReadBy, *, in_work_tree: bool = False) -> None:
     """Call it as the file is opened, since the agent may change it before it sends what it read."""
     if _is_remembered(read.encoded, (read,), reader) or _is_own_source(path):
         return
@@ -75,11 +75,11 @@ def remember_result(run: Run, call_id: str, text: str, reads: Collection[Read]) 
     for read in sources:
         account.add_entry(read)
     if sources and 0 < len(text) <= MAX_TEXT_BYTES:
-        entry = Remembered(text, sources, Reader.recording(run).user, is_result=True)
+        entry = Remembered(text, sources, ReadBy.recording(run).user, is_result=True)
         memory.add(hash((text, sources)), entry, "recorded")
 
 
-def _is_remembered(key: Hashable, reads: tuple[Read, ...], reader: Reader) -> bool:
+def _is_remembered(key: Hashable, reads: tuple[Read, ...], reader: ReadBy) -> bool:
     if reader.entry_of:
         account = account_of(reader.entry_of)
         for read in reads:
@@ -87,13 +87,13 @@ def _is_remembered(key: Hashable, reads: tuple[Read, ...], reader: Reader) -> bo
     return memory.refresh(key, reader.user)
 
 
-def _pool_for(reader: Reader) -> Pool:
+def _pool_for(reader: ReadBy) -> Pool:
     if reader.entry_of:
         return "recorded"
     return "preloaded" if reader.user is None and preloads.is_open else "unrecorded"
 
 
-def _keep(key: Hashable, text: str, reads: tuple[Read, ...], reader: Reader) -> Remembered | None:
+def _keep(key: Hashable, text: str, reads: tuple[Read, ...], reader: ReadBy) -> Remembered | None:
     """The entry, if it is kept for good."""
     pool = _pool_for(reader)
     sha256 = Access.FromString(reads[0].encoded).sha256

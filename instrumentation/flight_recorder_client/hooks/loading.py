@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from flight_recorder_client.context.accounting import account_for
-from flight_recorder_client.context.remembering import Reader, remember
+from flight_recorder_client.context.remembering import ReadBy, remember
 from flight_recorder_client.hooks.events import Loaded, Payload, text_at
 from flight_recorder_client.resources.accesses import Read, file_access, located_access, named_access
 from flight_recorder_client.resources.file_hashes import signature, status_of
@@ -45,7 +45,7 @@ class LoadedFiles:
             access = file_access(name, ORIGIN_DECLARED)
         self._run.note_read(read := Read.of(access), at)
         if loaded.text:
-            remember(loaded.text, [read], Reader.recording(self._run))
+            remember(loaded.text, [read], ReadBy.recording(self._run))
             account_for(self._run, [Message("system", (loaded.text,))])
 
 

@@ -177,6 +177,8 @@ def add_manifest(
         add_some(tree.add(line("sent to a model")), manifest.context, _sent_line, everything=True)
     elif unknown := unknown_origins(manifest.context):
         tree.add(line((f"also sent to a model, of unknown origin: {unknown}", QUIET)))
+    elif everything and manifest.complete and not manifest.context:
+        tree.add(line(("its prompts were not recorded, so text pasted into them is not listed", QUIET)))
 
 
 def _sent_line(item: SentItem) -> Text:

@@ -16,7 +16,7 @@ from flight_recorder._recording.waiting_calls import declared_effects
 from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.base.harmless import harmless, own_work, warn_once
 from flight_recorder_client.base.loops import off_loop
-from flight_recorder_client.calls.retrievals import Hit
+from flight_recorder_client.calls.retrievals import ReportedHit
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.context.accounting import account_for
 from flight_recorder_client.runs.intents import Intent
@@ -142,7 +142,7 @@ class LoopExchange(Exchange):
         self.reply = loop.reply
         results = sum(message.role == "tool" for message in self._request.messages)
         if results and not loop.knows_history:  # their calls ran in another process, or long ago
-            record_retrieval("recall", source=HISTORY, tool=HISTORY, hits=[Hit()] * results)
+            record_retrieval("recall", source=HISTORY, tool=HISTORY, hits=[ReportedHit()] * results)
         _account(loop.run, self._parsed, knows_history=loop.knows_history)
 
     @contextmanager
