@@ -16,7 +16,7 @@ from flight_recorder_client.resources.accesses import local_path
 from flight_recorder_client.resources.file_hashes import Signature, signature, status_of
 from flight_recorder_client.resources.writes import written
 from flight_recorder_client.resources.written_lines import LineHasher, read_content
-from flight_recorder_client.runs.intents import Action, Intent
+from flight_recorder_client.runs.intents import Intent, RecordedAction
 from flight_recorder_proto.model_apis.messages import Message
 from flight_recorder_proto.model_apis.replies import AskedCall
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Call
@@ -118,7 +118,7 @@ class RequestedCall(ToolCall):
         if self._is_answered or self._refusal:
             super()._record_outcome(writes, failure, wait=wait)
             return
-        action = self._action or Action(self.run, self._fact())
+        action = self._action or RecordedAction(self.run, self._fact())
         action.call.call.programs[:] = self._programs
         self.read_manifest = action.conclude(Call.RESULT_UNKNOWN, "", writes, wait=wait)
 

@@ -28,7 +28,7 @@ from flight_recorder_client.context.accounting import chain_announced
 from flight_recorder_client.context.remembering import remember_result
 from flight_recorder_client.resources.accesses import Read
 from flight_recorder_client.runs.fact_stream import FactStream
-from flight_recorder_client.runs.intents import Action, Intent
+from flight_recorder_client.runs.intents import Intent, RecordedAction
 from flight_recorder_client.runs.run import Run, taint_of
 from flight_recorder_proto.privacy.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import KIND_READS, Access, Call, Commit, Erasable, Gap, Record
@@ -55,7 +55,7 @@ class RecordedCall:
     run: Run
     _agent = ""
     _programs: Sequence[str] = ()
-    _action: Action | None = None
+    _action: RecordedAction | None = None
     _saved: Record | None = None
     _refusal: IntentNotRecorded | None = None
     _is_unconfirmed = False
@@ -109,7 +109,7 @@ class RecordedCall:
         for field in ("intent", "read_manifest"):
             call._saved.ClearField(field)
         if intent is not None:
-            call._action = Action(run, call._fact(), intent)
+            call._action = RecordedAction(run, call._fact(), intent)
         return call
 
     def save(self) -> bytes:
@@ -198,7 +198,7 @@ class RecordedCall:
 
     def end_with_commit(self, commit: Commit, files: list[Access]) -> None:
         if self._take_observation():
-            (self._action or Action(self.run, self._fact())).conclude_commit(
+            (self._action or RecordedAction(self.run, self._fact())).conclude_commit(
                 commit, files, self.read_manifest
             )
             self.run.release(self)
@@ -349,6 +349,6 @@ class RecordedCall:
 
     def _record_outcome(self, writes: list[Access], failure: str, *, wait: bool) -> None:
         result = Call.RESULT_REFUSED if self._refusal else Call.RESULT_FAILED if failure else Call.RESULT_OK
-        action = self._action or Action(self.run, self._fact())
+        action = self._action or RecordedAction(self.run, self._fact())
         action.call.call.programs[:] = self._programs
         self.read_manifest = action.conclude(result, failure, writes, wait=wait)

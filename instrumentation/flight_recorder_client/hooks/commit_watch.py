@@ -12,7 +12,7 @@ from flight_recorder_client.resources.commits import MAX_FILES, TOO_MANY_FILES, 
 from flight_recorder_client.resources.file_hashes import signature, status_of
 from flight_recorder_client.resources.work_trees import forget_repositories, own_git, repository_of
 from flight_recorder_client.runs import session_notes
-from flight_recorder_client.runs.intents import Action
+from flight_recorder_client.runs.intents import RecordedAction
 from flight_recorder_client.runs.run import Run
 from flight_recorder_client.watching.git_commands import is_git
 from flight_recorder_proto.git.repositories import Repository
@@ -111,7 +111,7 @@ class CommitWatch:
         # A message that is used again, as by `commit -C`, may name an earlier manifest.
         is_stamped = ours and session_notes.is_since(ours[-1].read_manifest, self._began)
         manifest = ours[-1].read_manifest if is_stamped else ""
-        Action(self._run, call, intent).conclude_commit(made, files[:MAX_FILES], manifest)
+        RecordedAction(self._run, call, intent).conclude_commit(made, files[:MAX_FILES], manifest)
 
     def _repositories(self) -> list[Repository]:
         found = (repository_of(os.path.realpath(each)) for each in self._folders() if os.path.isdir(each))

@@ -5,7 +5,7 @@ import time
 
 from flight_recorder_client.base.text import identifier
 from flight_recorder_client.resources.accesses import DEFAULT_TRUST
-from flight_recorder_client.runs.intents import Action, Intent
+from flight_recorder_client.runs.intents import Intent, RecordedAction
 from flight_recorder_client.runs.run import Run
 from flight_recorder_client.runs.run_context import RunContext
 from flight_recorder_client.runs.sender import sender
@@ -80,7 +80,7 @@ class ProgramRun:
     def _conclude(self, intent: Intent | None, writes: list[Access]) -> None:
         if intent:
             self._unconcluded.pop(intent, None)
-        action = intent or Action(self.run, self._call())
+        action = intent or RecordedAction(self.run, self._call())
         action.conclude(Call.RESULT_OK, "", writes, wait=False)
 
     def _call(self) -> Record:

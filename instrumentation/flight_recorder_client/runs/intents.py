@@ -22,7 +22,7 @@ from flight_recorder_proto.vocabulary.pauses import is_pause
 MAX_WRITES_PER_OUTCOME = 20 * MAX_ACCESSES_PER_FACT
 
 
-class Action:
+class RecordedAction:
     """A call that changed something. Without an intent, its writes are flagged."""
 
     def __init__(self, run: Run, call: Record, intent: FactId | None = None) -> None:
@@ -72,7 +72,7 @@ class Action:
         return record
 
 
-class Intent(Action):
+class Intent(RecordedAction):
     """An action's announcement, placed after every read so far. `confirm` waits for its receipt."""
 
     def __init__(self, run: Run, call: Record, subject: Access | None, expected: list[Access]) -> None:

@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, LogInUse, Refused, Unavailable
-from flight_recorder_processor.store.postgres.watchdog import Connection, SilenceWatch, Silent
+from flight_recorder_processor.store.postgres.watchdog import SilenceWatch, Silent, WatchedConnection
 from flight_recorder_processor.store.tables.database import DatabaseReader, Row
 from flight_recorder_processor.store.tables.records import Log
 
@@ -52,17 +52,17 @@ class Server:
         self.location = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
         self._watch = SilenceWatch(self.conninfo)
 
-    def connect(self) -> Connection:
+    def connect(self) -> WatchedConnection:
         self._watch.raise_if_silent()
         try:
-            connection = Connection.connect(self.conninfo, autocommit=True)
+            connection = WatchedConnection.connect(self.conninfo, autocommit=True)
         except errors.ConnectionTimeout:
             self._watch.found_silent()
             raise
         self.prepare_session(connection)
         return connection
 
-    def prepare_session(self, connection: Connection) -> None:
+    def prepare_session(self, connection: WatchedConnection) -> None:
         connection.when_slow = self._watch.probe
         connection.execute(_SESSION)
 
@@ -91,7 +91,7 @@ class _ConnectionLost(psycopg.OperationalError):
 
 
 class _PostgresTransaction:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: WatchedConnection) -> None:
         self._connection = connection
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> int:
@@ -104,10 +104,10 @@ class _PostgresTransaction:
 class PooledDatabase:
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._pool: ConnectionPool[Connection] = ConnectionPool(
+        self._pool: ConnectionPool[WatchedConnection] = ConnectionPool(
             server.conninfo,
             kwargs={"autocommit": True},
-            connection_class=Connection,
+            connection_class=WatchedConnection,
             configure=server.prepare_session,
             min_size=0,
             max_size=_POOL_SIZE,
@@ -199,7 +199,7 @@ class FencedDatabase:
     def __init__(self, server: Server, pooled: PooledDatabase) -> None:
         self._server = server
         self._pooled = pooled
-        self._session: Connection | None = None
+        self._session: WatchedConnection | None = None
         self._claimed: set[Log] = set()
         self._lock = threading.Lock()
         self.query, self.contains, self.scrub = pooled.query, pooled.contains, pooled.scrub
@@ -255,7 +255,7 @@ def _read_url(url: str) -> Mapping[str, object]:
     )
 
 
-def _is_alive(connection: Connection) -> bool:
+def _is_alive(connection: WatchedConnection) -> bool:
     try:
         connection.execute("")
     except psycopg.Error:

@@ -4,7 +4,7 @@ from psycopg import sql
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.store.postgres.database import LOCK_SPACE, SCHEMA, Server
-from flight_recorder_processor.store.postgres.watchdog import Connection
+from flight_recorder_processor.store.postgres.watchdog import WatchedConnection
 from flight_recorder_processor.store.tables.database import NoSharedStore
 from flight_recorder_processor.store.tables.schema import (
     ERASABLE_TABLES,
@@ -59,7 +59,7 @@ def grant_roles(server: Server, recorder_role: str | None, pruner_role: str | No
                 connection.execute(sql.SQL(grant).format(**identifiers))
 
 
-def _check_format(server: Server, connection: Connection, tables: set[str]) -> None:
+def _check_format(server: Server, connection: WatchedConnection, tables: set[str]) -> None:
     found = (
         "store_format" in tables
         and connection.execute(f"SELECT version FROM {SCHEMA}.store_format").fetchone()
@@ -76,7 +76,7 @@ def _check_format(server: Server, connection: Connection, tables: set[str]) -> N
         )
 
 
-def _create_tables(connection: Connection) -> None:
+def _create_tables(connection: WatchedConnection) -> None:
     # IF NOT EXISTS would still ask for the right to create schemas.
     if not connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", [SCHEMA]).fetchone():
         connection.execute(f"CREATE SCHEMA {SCHEMA}")

@@ -26,10 +26,10 @@ class Silent(psycopg.OperationalError):
         super().__init__("it does not answer")
 
 
-class Connection(psycopg.Connection[Row]):
+class WatchedConnection(psycopg.Connection[Row]):
     """A statement may take any time, as a prune's does, for as long as `when_slow` does not raise Silent."""
 
-    when_slow: Callable[["Connection"], None] = staticmethod(lambda connection: None)
+    when_slow: Callable[["WatchedConnection"], None] = staticmethod(lambda connection: None)
 
     def wait(self, gen: PQGen[Result], *arguments: Any, **options: Any) -> Result:
         try:
@@ -52,7 +52,7 @@ class SilenceWatch:
         if self._silent.is_set():
             raise Silent
 
-    def probe(self, waiting: Connection) -> None:
+    def probe(self, waiting: WatchedConnection) -> None:
         """Raises Silent unless a new connection to the same host gets an answer. A URL may name several."""
         info = waiting.info
         same_host = make_conninfo(self._conninfo, host=info.host, hostaddr=info.hostaddr, port=info.port)
@@ -75,7 +75,7 @@ class SilenceWatch:
 
 def _answers(conninfo: str) -> bool:
     try:
-        with Connection.connect(conninfo, autocommit=True) as connection:
+        with WatchedConnection.connect(conninfo, autocommit=True) as connection:
             connection.when_slow = _give_up
             # A pooler in front of a silent server still lets clients in.
             connection.execute("SELECT 1")
@@ -85,11 +85,11 @@ def _answers(conninfo: str) -> bool:
     return True
 
 
-def _give_up(connection: Connection) -> None:
+def _give_up(connection: WatchedConnection) -> None:
     raise Silent
 
 
-def _watched(steps: PQGen[Result], connection: Connection) -> PQGen[Result]:
+def _watched(steps: PQGen[Result], connection: WatchedConnection) -> PQGen[Result]:
     """Hands each wait on to the driver once the socket is ready, since its own has no limit."""
     socket = select.poll()
     try:
