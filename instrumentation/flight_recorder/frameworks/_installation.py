@@ -8,6 +8,7 @@ from types import ModuleType
 
 from flight_recorder.frameworks import (
     _adk,
+    _claude_agent_sdk,
     _crewai,
     _langchain,
     _langchain_classic,
@@ -36,6 +37,7 @@ _ADAPTERS = (
     _strands.ADAPTER,
     _adk.ADAPTER,
     _crewai.ADAPTER,
+    _claude_agent_sdk.ADAPTER,
     _vector_stores.CHROMA,
     _vector_stores.QDRANT,
 )

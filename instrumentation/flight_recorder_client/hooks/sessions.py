@@ -6,11 +6,13 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
+from flight_recorder_client.hooks import answerers
 from flight_recorder_client.hooks.agents import AGENTS
 from flight_recorder_client.hooks.events import Payload, ToolStarting, text_at
 from flight_recorder_client.hooks.hooked_call import HookedCall
 from flight_recorder_client.hooks.link import HookFault
 from flight_recorder_client.hooks.session import Session
+from flight_recorder_proto.privacy.sessions import session_run_id
 
 
 def state_folder() -> Path:
@@ -33,6 +35,8 @@ class Sessions:
             raise HookFault("its input names no session or no event")
         if payload["hook_event_name"] == AGENTS[agent].gate_event and not text_at(payload, "tool_name"):
             raise HookFault("its input names no tool")
+        if "tool_name" in payload and answerers.is_taken_by_another(self._state, session_run_id(session_id)):
+            return
         self._session(agent, session_id, text_at(payload, "cwd")).handle(payload)
 
     def live(self) -> list[Session]:
