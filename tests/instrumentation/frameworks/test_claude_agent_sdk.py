@@ -71,7 +71,8 @@ def test_the_session_is_a_child_of_the_applications_run_which_did_nothing_itself
     runs = {run["run"]: run for run in story.ask("runs")["runs"]}
     assert runs.keys() == {"application", story.run}
     assert (runs["application"]["writes"], runs["application"]["complete"]) == (0, True)
-    assert (runs[story.run]["on_behalf_of"], runs[story.run]["ended"]) == ("usr_42", True)
+    users = {record.provenance.on_behalf_of for record in story.records if record.kind == KIND_INTENT}
+    assert runs[story.run]["ended"] and users == {"usr_42"}
     assert [run["run"] for run in story.ask("explain", "new.md")["upstream"]] == ["application"]
 
 

@@ -44,6 +44,7 @@ from flight_recorder_processor.provenance.targets.sources import (
 from flight_recorder_processor.records.index_terms import ordinal
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.tables.database import chunks
+from flight_recorder_proto.resources import is_url
 
 _MAX_VERSIONS = 200
 MAX_KEPT_IN = 200
@@ -176,9 +177,9 @@ def _readers(
 
 
 def _read_in_unknown_folder(run: RecordedRun, sources: list[SourceSelector], place: Place) -> bool:
-    matcher = PlaceMatcher(place, folder=True)
-    reads = [read.access for read in run.reads if any(source.matches(read.access) for source in sources)]
-    return all(not read.repo and matcher.fit(read) and not matcher.is_sure_of(read, run) for read in reads)
+    reads = (read.access for read in run.reads if any(source.matches(read.access) for source in sources))
+    is_placed = any(read.repo or read.path.startswith("/") or is_url(read.path) for read in reads)
+    return not is_placed and not PlaceMatcher(place).is_work_tree_of(run)
 
 
 def _note(versions: dict[Hashable, _SeenVersion], run: str, same: list[RecordedRead]) -> bool:

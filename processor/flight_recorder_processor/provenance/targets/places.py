@@ -59,11 +59,13 @@ class PlaceMatcher:
         """A relative path with no repository will do, if the run also named something in this work tree."""
         if (fit := self.fit(access)) != "weak" or access.repo:
             return fit == "exact"
+        return access.path in self._paths and self.is_work_tree_of(run)
+
+    def is_work_tree_of(self, run: RecordedRun) -> bool:
         ending = "/" + self._paths[0]
         roots = tuple(name.removesuffix(ending) + "/" for name in self._absolute if name.endswith(ending))
         named = (each.access.path for accesses in (run.reads, run.writes) for each in accesses)
-        is_at_path = any(self._covers(name, access.path) for name in self._paths)
-        return bool(self._repos) and is_at_path and any(path.startswith(roots) for path in named)
+        return bool(self._repos) and any(path.startswith(roots) for path in named)
 
     def is_in_repository(self, repo: str) -> bool:
         return self._anywhere or repo in self._repos
