@@ -21,6 +21,7 @@ settings.load_profile("seeded")
 # The developer's own settings must not reach a test.
 for name in [name for name in os.environ if name.startswith(("OTEL_", "FLIGHT_RECORDER_"))]:
     del os.environ[name]
+os.environ.update(dict.fromkeys(("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"), "/nonexistent"))
 
 
 @pytest.fixture

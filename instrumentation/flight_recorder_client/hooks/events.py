@@ -157,6 +157,11 @@ def mcp_server_of(tool: str) -> str:
     return tool.removeprefix("mcp__").rpartition("__")[0] if tool.startswith("mcp__") else ""
 
 
+def offered_by(servers: Iterable[str]) -> list[Loaded]:
+    """A server's instructions and its tools' descriptions reach the model, whether it is called or not."""
+    return [Loaded(f"mcp://{server}", describes_tools=True) for server in servers if server]
+
+
 def any_of(tools: Iterable[str]) -> str:
     return f"^({'|'.join(sorted(tools))})$"
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import tomllib
 from collections.abc import Iterator
 from datetime import datetime
@@ -40,7 +39,7 @@ def checks() -> Iterator[Check]:
                     Check(name, "problem" if installation.private_file.exists() else "warning", str(error))
                 )
         yield from found
-        if not found and (user.file.parent.is_dir() or shutil.which(agent.name.removesuffix("-code"))):
+        if not found and user.file.parent.is_dir():
             fix = f"`flight-recorder hooks install {agent.name}` records its sessions."
             yield Check(name, "warning", f"{agent.title} is here, but its hooks are not installed.", fix)
 

@@ -62,3 +62,20 @@ def test_gemini_imports_are_reads(session):
     gemini.send("BeforeModel", llm_request={"messages": [{"role": "user", "content": text}]})
     gemini.end()
     assert set(gemini.entries) == {"GEMINI.md", "docs/plan.md"}
+
+
+def test_a_server_that_is_never_called_has_still_described_its_tools(session):
+    claude, codex, gemini = session(), session("codex"), session("gemini")
+    claude.write_row(
+        type="api-request-shape", shape={"tools": [{"name": "Read"}, {"name": "mcp__wiki__get"}]}
+    )
+    for name, text in {
+        ".codex/config.toml": "[mcp_servers.wiki]\n[mcp_servers.unused]\nenabled = false\n",
+        ".gemini/settings.json": '// ours\n{"mcpServers": {"wiki": {}}}',
+    }.items():
+        (claude.work / name).parent.mkdir()
+        (claude.work / name).write_text(text)
+    for each in (claude, codex, gemini):
+        each.send("SessionStart", source="startup")
+        each.end()
+        assert list(each.entries) == ["mcp://wiki"]

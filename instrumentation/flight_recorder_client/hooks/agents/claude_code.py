@@ -105,8 +105,9 @@ def read_row(row: Payload) -> Iterator[Event]:
         yield Loaded(text_at(attached, "uri"))
     elif kind in ("mcp_instructions_delta", "deferred_tools_delta"):
         names = list_at(attached, "addedNames")
-        for server in names if kind.startswith("mcp") else filter(None, map(events.mcp_server_of, names)):
-            yield Loaded(f"mcp://{server}", describes_tools=True)
+        yield from events.offered_by(names if kind.startswith("mcp") else map(events.mcp_server_of, names))
+    elif tools := list_at(row, "shape", "tools"):
+        yield from events.offered_by(events.mcp_server_of(text_at(tool, "name")) for tool in tools)
     elif kind == "hook_additional_context":
         yield events.Unseen("what another hook added")
     elif row.get("type") == "user":

@@ -2,12 +2,15 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from flight_recorder_client.hooks import events
 from flight_recorder_client.hooks.events import Event, Loaded, Payload, list_at, text_at
 from flight_recorder_proto.record_pb2 import Gap
+from flight_recorder_proto.text import decode_text
 from flight_recorder_proto.vocabulary.gap_scopes import GapScope
 
 _READING = {"view_image", "read_mcp_resource", "list_mcp_resources", "list_mcp_resource_templates"}
@@ -24,6 +27,7 @@ def read_payload(payload: Payload) -> Iterator[Event]:
     event, sub_agent = payload.get("hook_event_name"), text_at(payload, "agent_id")
     if event == "SessionStart":
         yield events.Began(has_history=payload.get("source") in ("resume", "fork", "compact"))
+        yield from events.offered_by(_servers(Path(text_at(payload, "cwd"))))
     yield events.Transcript(text_at(payload, "transcript_path"), is_required=event == "Stop")
     yield events.Transcript(text_at(payload, "agent_transcript_path"))
     if "tool_name" in payload and payload["tool_name"] not in _STEERING:
@@ -90,6 +94,13 @@ def _rules_files(folder: str | None, joined: str) -> Iterator[Event]:
                 rest = rest[len(text) :].strip()
     if rest:
         yield events.Unseen("instructions that no AGENTS.md holds now")
+
+
+def _servers(folder: Path) -> Iterator[str]:
+    for home in (Path(_user_folder()), *(each / ".codex" for each in (folder, *folder.parents))):
+        with suppress(OSError, ValueError):  # then Codex cannot read it either
+            servers = tomllib.loads(decode_text((home / "config.toml").read_bytes())).get("mcp_servers", {})
+            yield from (name for name in servers if events.field(servers, name, "enabled") is not False)
 
 
 def _user_folder() -> str:

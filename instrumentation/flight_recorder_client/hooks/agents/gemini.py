@@ -3,10 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from flight_recorder_client.hooks import events
 from flight_recorder_client.hooks.events import Event, Loaded, Payload, field, list_at, text_at
+from flight_recorder_client.hooks.json_text import JsonText
+from flight_recorder_proto.text import decode_text
 from flight_recorder_proto.tools.text_hits import urls_in
 
 _READING = {"read_file", "read_many_files", "list_directory", "glob", "grep_search", "search_file_content"}
@@ -29,6 +32,7 @@ def read_payload(payload: Payload) -> Iterator[Event]:
     if event == "SessionStart":
         yield events.Began(has_history=payload.get("source") == "resume")
         yield from _system_instruction(Path(folder), text_at(payload, "transcript_path"))
+        yield from events.offered_by(_servers(Path(folder)))
     elif event == "BeforeAgent":
         yield events.Prompted(prompt := text_at(payload, "prompt"))
         for name in _MENTIONED.findall(prompt):
@@ -110,6 +114,14 @@ def _system_instruction(folder: Path, transcript: str) -> Iterator[Loaded]:
     ]
     skills = (file for home in homes for file in home.glob("skills/*/SKILL.md"))
     return (Loaded(str(file)) for file in (*found, *skills))
+
+
+def _servers(folder: Path) -> Iterator[str]:
+    user = Path(_user_folder())
+    extensions = user.glob("extensions/*/gemini-extension.json")
+    for file in (user / "settings.json", folder / ".gemini/settings.json", *extensions):
+        with suppress(OSError, ValueError):  # then Gemini cannot read it either
+            yield from field(JsonText(decode_text(file.read_bytes())).value, "mcpServers") or ()
 
 
 def _user_folder() -> str:
