@@ -245,7 +245,10 @@ def _prepare(
             words = ["sh", "-c", *words[:1]] if shell else words
             harmless(_observe)(observation, words, where, traced=bool(may_filter and will_filter(words)))
         _send_reads(scope)
-        return _child_environment(given)
+        environment = _child_environment(given)
+        if observation and environment:
+            observation.trees.about_to_spawn(f"TRACEPARENT={environment['TRACEPARENT']}")
+        return environment
 
 
 def _observe(

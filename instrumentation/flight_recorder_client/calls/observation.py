@@ -118,12 +118,11 @@ class Observation:
             self.reuse.saw(None)
             self.call.run.note_gap(Gap.REASON_UNOBSERVED, self.call.name)
 
-    def note(self, read: Read, began: int, *, is_source: bool = True) -> None:
+    def note(self, read: Read, began: int) -> None:
         self._has_unsent_reads = True
         self.call.run.note_read(read, began)
         self.reuse.saw(read)
-        if is_source:
-            self.add_source(read)
+        self.add_source(read)
 
     def add_source(self, read: Read) -> None:
         if len(self.sources) < MAX_SOURCES:
@@ -175,8 +174,11 @@ class Observation:
                 raise
 
     def _note_watched(self, read: Read, began: int) -> None:
-        self.has_read = True
-        self.note(read, began, is_source=Access.FromString(read.encoded).shown)
+        self.has_read = self._has_unsent_reads = True
+        self.call.run.note_read(read, began)
+        self.reuse.saw(read, is_late=self.has_started_process)
+        if Access.FromString(read.encoded).shown:
+            self.add_source(read)
 
     def made_temporary(self, path: str) -> None:
         self._temporary = self._temporary or set()

@@ -71,10 +71,10 @@ class Reuse:
         self._fetches: list[tuple[Sources, Fetch]] = []
         self._hits = {function: function.cache_info().hits for function in _reading_functions()}
 
-    def saw(self, source: Read | Fetch | None) -> None:
-        """None is something that was read unseen."""
+    def saw(self, source: Read | Fetch | None, *, is_late: bool = False) -> None:
+        """None is something that was read unseen. If it `is_late`, what read it has left the stack."""
         self._add(self._own_sources(), source)
-        for function, is_constant in cached_functions.being_filled():
+        for function, is_constant in () if is_late else cached_functions.being_filled():
             if (reader := _readers.get(function)) is None:
                 reader = _readers[function] = _Reader(self._no_sources(), function.cache_info().hits)
             self._add(reader.sources, source if is_constant else None)

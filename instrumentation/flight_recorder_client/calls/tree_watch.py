@@ -9,7 +9,8 @@ from flight_recorder_client.calls.tree_scan import TreeScan
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.work_trees import repository_of
 from flight_recorder_client.resources.written_lines import read_content
-from flight_recorder_client.watching import servers
+from flight_recorder_client.watching import orphans, servers
+from flight_recorder_client.watching.checkouts import ANOTHER_CHECKOUT, named_checkouts, reachable_checkouts
 from flight_recorder_client.watching.command_lines import CommandLine
 from flight_recorder_client.watching.folders import is_within
 from flight_recorder_client.watching.report import WatchReport
@@ -30,6 +31,7 @@ class TreeWatch:
 
     has_process = False
     has_traced_process = False
+    _marker = ""
     _servers: Sequence[ServerState] = ()
     _used_servers: list[ServerState] | None = None
 
@@ -61,6 +63,9 @@ class TreeWatch:
         windows = [
             self._expect_process(each, files) for each in (real, *filter(repository_of, command.folders()))
         ]
+        if windows[0] and windows[0].tree.repository:
+            for root in named_checkouts(windows[0].tree.repository, command):
+                self._expect_process(root, files)
         self._note_process(program, windows[0], 0)
         for name in (write.name for write in shell_writes(words) if os.path.isabs(write.name)):
             if name not in self.unwatched_contents and not self.covers(os.path.realpath(name)):
@@ -70,6 +75,13 @@ class TreeWatch:
         self.has_traced_process = True
         for window in filter(None, self._windows.values()):
             window.has_traced_process = True
+
+    def about_to_spawn(self, marker: str) -> None:
+        """`marker` is a variable, as `NAME=value`, that only this call's processes inherit."""
+        self._marker = marker
+        # Or what the process does with git's objects could be taken for the work of our own git.
+        for window in filter(None, self._windows.values()):
+            window.tree.catch_up()
 
     def covers(self, real_path: str) -> bool:
         return any(window and is_within(real_path, root) for root, window in self._windows.items())
@@ -83,7 +95,10 @@ class TreeWatch:
         return [server for server in self._servers if server.has_worked()]
 
     def rule_out_servers(self) -> None:
-        self._servers = ()
+        """For a call that has done its own work. They stay if only they explain what else was opened."""
+        windows = filter(None, self._windows.values())
+        if not (self.servers_at_work() and any(window.has_lone_stranger() for window in windows)):
+            self._servers = ()
 
     def use_servers(self, arguments: GivenArguments, *, is_accounted_for: bool) -> bool:
         """As the call ends: whether any of those children worked for it."""
@@ -109,6 +124,8 @@ class TreeWatch:
             )
             if commands and window.tree.repository and self._may_show_history(window):
                 self._report.read_history(window.tree.root, self._began)
+            if is_last and self._may_have_left(window):
+                self._report.gap(ANOTHER_CHECKOUT, window.scope(Gap.SCOPE_REPOSITORY), self._began)
         for root, scan in self._scans.copy().items():
             scan.report_changes(self._report)
             if not is_last:
@@ -119,7 +136,9 @@ class TreeWatch:
     def _window(self, real_folder: str) -> TreeWindow | None:
         root = tree_root(real_folder)
         if root not in self._windows:
-            window = TreeWindow(self._report, lambda: self.has_process or bool(self.servers_at_work()))
+            window = TreeWindow(
+                self._report, lambda: self.has_process or bool(self.servers_at_work()), real_folder
+            )
             is_open = configuration().settings.watch != "off" and window.open(root)
             self._windows[root] = window if is_open else None
         return self._windows[root]
@@ -139,8 +158,22 @@ class TreeWatch:
         may_have_read = window.has_read_objects or not window.tree.sees_objects
         return any(each.shows_history() or (may_have_read and each.may_run_more()) for each in self._commands)
 
+    def _may_have_left(self, window: TreeWindow) -> bool:
+        """For a checkout of the same repository that was not watched, such as one that the command made."""
+        repository = window.tree.repository
+        return repository is not None and not all(
+            self.covers(root) for each in self._commands for root in reachable_checkouts(repository, each)
+        )
+
     def _is_anything_left_running(self) -> bool:
         """A child that takes its work on stdin is followed call by call instead."""
-        unfollowed = [pid for pid in self._children if servers.is_running(pid) and not servers.adopt(pid)]
-        is_watched = any(self._windows.values())
-        return is_watched and bool(unfollowed or any(command.leaves_running() for command in self._commands))
+        running = list(filter(servers.is_running, self._children))
+        unfollowed = [pid for pid in running if not servers.adopt(pid)]
+        if not any(self._windows.values()):
+            return False
+        if unfollowed or any(command.leaves_running() for command in self._commands):
+            return True
+        may_have_orphans = self._children and not running and any(c.may_run_more() for c in self._commands)
+        return bool(may_have_orphans and self._marker) and orphans.is_any_left(
+            self._marker, self._children[0]
+        )

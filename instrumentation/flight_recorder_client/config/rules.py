@@ -34,6 +34,8 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def trust(self, *names: str) -> tuple[bool | None, SensitivityName | None]:
         """`external` and `sensitivity`, each from the first rule that matches a name and says it."""
         rules = [rule for rule in self.resources if any(_matches(rule.match, name) for name in names)]
+        if not rules:
+            return None, None
         external = next((rule.external for rule in rules if rule.external is not None), None)
         return external, next((rule.sensitivity for rule in rules if rule.sensitivity), None)
 

@@ -6,14 +6,13 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from glob import iglob
-from pathlib import Path
 
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.calls.arguments import GivenArguments
 from flight_recorder_client.calls.tree_watch import LEFT_RUNNING, TreeWatch
 from flight_recorder_client.programs.descriptors import let_go_of_inherited
 from flight_recorder_client.programs.program_run import RECORD_SECONDS, ProgramRun
+from flight_recorder_client.watching.orphans import is_any_left
 
 # Where the tree has to be scanned, that gets at most a tenth of the time.
 _REST_FACTOR = 10
@@ -60,7 +59,7 @@ def _watch(
         trees.collect(arguments, is_last=is_last)
         program.record()
         pause = max(RECORD_SECONDS, _REST_FACTOR * (time.monotonic() - began))
-    if _is_any_left(marker):
+    if is_any_left(marker, pid):
         program.report.gap(LEFT_RUNNING)
     program.end(code=None)
 
@@ -89,11 +88,3 @@ class _Ending:
                 pass
             time.sleep(RECORD_SECONDS / 10)
         return False
-
-
-def _is_any_left(marker: str) -> bool:
-    for environment in iglob("/proc/[0-9]*/environ"):
-        with suppress(OSError):
-            if os.fsencode(marker) in Path(environment).read_bytes().split(b"\0"):
-                return True
-    return False

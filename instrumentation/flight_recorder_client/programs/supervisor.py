@@ -15,6 +15,7 @@ from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.base.harmless import harmless, warn_once
 from flight_recorder_client.base.loops import in_thread
 from flight_recorder_client.programs.descriptors import let_go_of_inherited
+from flight_recorder_client.programs.group_signals import GroupSignals
 from flight_recorder_client.programs.program_run import RECORD_SECONDS, ProgramRun
 from flight_recorder_client.watching.seccomp import kernel
 from flight_recorder_client.watching.seccomp.attribution import STILL_RUNNING
@@ -51,6 +52,7 @@ class Supervisor:
             return
         kernel.set_process_option(_ADOPT_ORPHANS, 1)
         self._program = self._begin()
+        group = GroupSignals()
         spawn = FilteredSpawn(self._start, lambda child: child.pid, ".", self._may_change, self._reap)
         child = spawn.run()
         child.returncode = 0  # or `Popen` would try to reap it too
@@ -61,8 +63,9 @@ class Supervisor:
         recorder = in_thread(partial(self._keep_recording, spawn.reporter))
         while self._status is None:
             received = signal.sigwaitinfo(_PASSED_ON)
-            if self._status is None and _is_for_program(received, child.pid):
-                with suppress(ProcessLookupError):
+            with suppress(ProcessLookupError):
+                has_it = group.went_to_group(received.si_signo) and os.getpgid(child.pid) == os.getpgrp()
+                if self._status is None and not has_it and _is_for_program(received, child.pid):
                     os.kill(child.pid, received.si_signo)
         recorder.exception()
         code = os.waitstatus_to_exitcode(self._status)

@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -68,6 +68,7 @@ class Trust(NamedTuple):
 
 
 DEFAULT_TRUST = Trust()
+Heads = Callable[[Repository], Head]
 
 
 class _Remembered(NamedTuple):
@@ -118,10 +119,9 @@ def file_access(path: str, origin: Origin, trust: Trust = DEFAULT_TRUST) -> Acce
     return _describe(path, status_of(path), origin, trust)[0]
 
 
-def hashed_access(real: str, found: FileHash, origin: Origin, trust: Trust = DEFAULT_TRUST) -> Access:
-    """A local file as it was when someone else hashed it. `real` has its links resolved."""
-    with own_work:
-        return _versioned(real, found, origin, trust)[0]
+def hashed_access(real: str, found: FileHash, origin: Origin, trust: Trust, heads: Heads) -> Access:
+    """A local file as it was when someone else hashed it. `real` has its links resolved. In `own_work`."""
+    return _versioned(real, found, origin, trust, heads)[0]
 
 
 def located_access(path: str, origin: Origin, trust: Trust = DEFAULT_TRUST) -> Access:
@@ -187,13 +187,15 @@ def _describe(
         return access, head
 
 
-def _versioned(real: str, found: FileHash | None, origin: Origin, trust: Trust) -> tuple[Access, Head | None]:
+def _versioned(
+    real: str, found: FileHash | None, origin: Origin, trust: Trust, heads: Heads = head_of
+) -> tuple[Access, Head | None]:
     access, repository, relative = _locate(real, origin, trust, is_file=found is not None)
     if found:
         access.size, access.sha256, access.unhashed = found.size, found.sha256, found.unhashed
     if repository is None:
         return access, None
-    head = head_of(repository)
+    head = heads(repository)
     access.commit = head.commit
     if found:
         access.work_tree = compare_with_commit(repository, head.commit, relative, found)
@@ -203,7 +205,8 @@ def _versioned(real: str, found: FileHash | None, origin: Origin, trust: Trust) 
 def _locate(
     real: str, origin: Origin, trust: Trust, *, is_file: bool = False
 ) -> tuple[Access, Repository | None, str]:
-    repository = repository_of(real if not is_file and os.path.isdir(real) else os.path.dirname(real))
+    folder, _, last = real.rpartition("/")
+    repository = repository_of(real if not is_file and os.path.isdir(real) else folder or "/")
     relative = (real.removeprefix(repository.root).lstrip("/") or ".") if repository else real
     name = as_text(relative)
     access = Access(
@@ -211,17 +214,16 @@ def _locate(
     )
     if access.path != name:
         access.identity.CopyFrom(unkeyed_digest("identity", name))
-    _set_trust(
-        access,
-        configuration().rules.trust(relative, real),
-        trust,
-        Trust(False, default_file_sensitivity(real)),
-    )
+    ruled = configuration().rules.trust(relative, real)
+    _set_trust(access, ruled, trust, (False, default_file_sensitivity(last)))
     return access, repository, relative
 
 
 def _set_trust(access: Access, *opinions: tuple[bool | None, SensitivityName | None]) -> None:
     """Sets `external` and `sensitivity`, each from the first opinion that has a value for it."""
-    access.external = next((external for external, _ in opinions if external is not None), False)
-    if sensitivity := next((name for _, name in opinions if name), None):
-        access.sensitivity = SENSITIVITIES[sensitivity]
+    access.external = False
+    for external, sensitivity in reversed(opinions):
+        if external is not None:
+            access.external = external
+        if sensitivity:
+            access.sensitivity = SENSITIVITIES[sensitivity]

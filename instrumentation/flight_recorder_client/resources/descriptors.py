@@ -9,7 +9,7 @@ import os
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 Inode = tuple[int, int]
 
@@ -18,6 +18,8 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 _ANY_LOCK = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 _UNLOCKED = struct.pack("h", fcntl.F_UNLCK)
 
+# As it is before the observer wraps it.
+_open = os.open
 # Whoever pops a descriptor owns it, so threads need no lock.
 _kept: dict[int, Inode] = {}
 
@@ -25,18 +27,25 @@ _kept: dict[int, Inode] = {}
 @contextmanager
 def descriptor_of(path: str, status: os.stat_result) -> Iterator[int]:
     """Read it with `os.pread`: it may be shared with a forked child. Raises OSError."""
-    descriptor = _take_kept((status.st_dev, status.st_ino))
-    if descriptor is None:
-        # Non-blocking, in case a FIFO has just taken the file's place.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    descriptor = take_descriptor(path, status)
     try:
         yield descriptor
     finally:
-        if _may_be_locked(descriptor) and (inode := inode_of(descriptor)):
-            _kept[descriptor] = inode
-            _close_unshared()
-        else:
-            os.close(descriptor)
+        give_back(descriptor)
+
+
+def take_descriptor(path: str, status: os.stat_result) -> int:
+    descriptor = _take_kept((status.st_dev, status.st_ino)) if _kept else None
+    # Non-blocking, in case a FIFO has just taken the file's place.
+    return _open(path, os.O_RDONLY | os.O_NONBLOCK) if descriptor is None else descriptor
+
+
+def give_back(descriptor: int) -> None:
+    if _may_be_locked(descriptor) and (inode := inode_of(descriptor)):
+        _kept[descriptor] = inode
+        _close_unshared()
+    else:
+        os.close(descriptor)
 
 
 def _take_kept(wanted: Inode) -> int | None:
@@ -50,14 +59,14 @@ def _take(descriptor: int) -> bool:
 
 
 def _may_be_locked(descriptor: int) -> bool:
-    if sys.platform == "linux":
-        with suppress(OSError):
-            # Another thread may lock a database at any moment. Unlike F_GETLK, this reports our own locks.
-            is_database = os.pread(descriptor, len(_SQLITE_HEADER), 0) == _SQLITE_HEADER
-            return is_database or not fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _ANY_LOCK).startswith(
-                _UNLOCKED
-            )
-    return True
+    if sys.platform != "linux":
+        return True
+    try:
+        # Another thread may lock a database at any moment. Unlike F_GETLK, this reports our own locks.
+        is_database = os.pread(descriptor, len(_SQLITE_HEADER), 0) == _SQLITE_HEADER
+        return is_database or not fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _ANY_LOCK).startswith(_UNLOCKED)
+    except OSError:
+        return True
 
 
 def _close_unshared() -> None:

@@ -6,7 +6,7 @@ import stat
 import time
 from typing import NamedTuple
 
-from flight_recorder_client.resources.descriptors import descriptor_of
+from flight_recorder_client.resources.descriptors import give_back, take_descriptor
 from flight_recorder_client.resources.recent_contents import recent_contents
 
 MAX_HASHED_BYTES = 64 << 20
@@ -62,15 +62,11 @@ def hash_file(path: str, status: os.stat_result, *, has_locks: bool = True) -> F
         return too_large if os.access(path, os.R_OK) else None
     is_stable = not is_fresh(status)
     try:
-        if has_locks:
-            with descriptor_of(path, status) as descriptor:
-                found = _read_and_hash(descriptor, status.st_size)
-        else:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                found = _read_and_hash(descriptor, status.st_size)
-            finally:
-                os.close(descriptor)
+        descriptor = take_descriptor(path, status)
+        try:
+            found = _read_and_hash(descriptor, status.st_size)
+        finally:
+            (give_back if has_locks else os.close)(descriptor)
     except OSError:
         return None
     if is_stable and found.sha256:
@@ -89,8 +85,11 @@ def _read_and_hash(descriptor: int, size: int) -> FileHash:
         read, last = read + len(chunk), chunk
         # A search for one byte is many times quicker than for two.
         has_crlf = has_crlf or (b"\r" in chunk and b"\r\n" in chunk)
+        if len(chunk) == size < _CHUNK_BYTES:  # one byte more was asked for, so this is its end
+            break
     if read != size:
         return FileHash(size, unhashed="it changed while it was hashed")
+    digest = whole.digest()
     if len(last) == size:
-        recent_contents.add(whole.digest(), last)
-    return FileHash(size, whole.digest(), blob.hexdigest(), has_crlf)
+        recent_contents.add(digest, last)
+    return FileHash(size, digest, blob.hexdigest(), has_crlf)

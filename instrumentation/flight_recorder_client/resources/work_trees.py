@@ -17,6 +17,7 @@ from flight_recorder_proto.record_pb2 import Access
 GIT_TIMEOUT_SECONDS = 10
 # How long a folder is taken to stay in, or out of, its repository.
 FOLDER_SECONDS = 2.0
+HEAD_SECONDS = 0.01
 MAX_FOLDERS = 20_000
 MAX_REPOSITORIES = 1000
 
@@ -75,6 +76,19 @@ def head_of(repository: Repository) -> Head:
             _heads.clear()
         head = _heads[repository] = Head(repository)
     return head
+
+
+class RecentHeads:
+    """For thousands of files at once, where a look at HEAD for each costs as much as hashing it."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[float, Head]] = {}
+
+    def __call__(self, repository: Repository) -> Head:
+        known, now = self._known.get(repository.root), time.monotonic()
+        if known is None or now >= known[0]:
+            known = self._known[repository.root] = now + HEAD_SECONDS, head_of(repository)
+        return known[1]
 
 
 def compare_with_commit(repository: Repository, commit: str, path: str, found: FileHash) -> Access.WorkTree:

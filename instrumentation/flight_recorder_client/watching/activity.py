@@ -40,6 +40,9 @@ class FileActivity:
         else:
             self._change(event, self._holder(author) if kind == MODIFY else author)
 
+    def may_be_anothers(self) -> bool:
+        return not {Author.OTHER, Author.UNKNOWN}.isdisjoint({self._opener, *self.readers, *self.writers})
+
     def settle(self) -> None:
         if self._unexplained_opens and self._opener:
             self._read_by(self._opener)

@@ -3,8 +3,10 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
+from flight_recorder_client.resources.file_hashes import status_of
+from flight_recorder_client.resources.written_lines import read_content
 from flight_recorder_client.watching.git_commands import (
     is_bookkeeping,
     is_git,
@@ -15,8 +17,10 @@ from flight_recorder_client.watching.git_commands import (
 from flight_recorder_proto.tools.shell_syntax import UNKNOWN, Command, commands_in
 
 MAX_NAMED_FILES = 200
+MAX_SCRIPT_BYTES = 16 << 10
 
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh"})
+_RUNS_SCRIPT = _SHELLS | {"source", "."}
 _OPEN_NOTHING = frozenset({"", "cd", "pushd", "popd", "echo", "printf", "true", "false", "pwd", "set", "ls"})
 _RUN_NOTHING = _OPEN_NOTHING | {"cat", "head", "tail", "grep", "rg", "wc", "sort", "mkdir", "cp", "mv", "rm"}
 _WRITE_NOTHING = _RUN_NOTHING - {"sort", "cp", "mv"}
@@ -45,16 +49,34 @@ class CommandLine:
 
     def files(self) -> list[str]:
         """The real paths of words that may be files."""
-        names = [
-            each.locate(word)
+        return [os.path.realpath(path) for path in self._paths() if os.path.isfile(path)]
+
+    def places(self) -> set[str]:
+        """The folders that it changes to or names, and those of the files that it names."""
+        real = {os.path.realpath(path) for path in self._paths(_OPEN_NOTHING) if os.path.exists(path)}
+        return {*self.folders(), *(path if os.path.isdir(path) else os.path.dirname(path) for path in real)}
+
+    def bases(self) -> list[str]:
+        """The folders that its relative names may start from."""
+        return [os.path.realpath(self._folder), *self.folders()]
+
+    def scripts(self) -> list["CommandLine"]:
+        """The shell scripts that it runs by name."""
+        named = (
+            (each.locate(word), os.path.join(self._folder, each.folder))
             for each in self._working
-            for word in (*each.words[1:], *(word for _, word in each.redirects))
-        ]
-        paths = (os.path.join(self._folder, name) for name in names[:MAX_NAMED_FILES] if name)
-        return [os.path.realpath(path) for path in paths if os.path.isfile(path)]
+            for word in (each.words[1:2] if each.program in _RUNS_SCRIPT else each.words[:1])
+            if each.program in _RUNS_SCRIPT or word.endswith(".sh")
+        )
+        texts = ((_script_at(os.path.join(self._folder, name)), folder) for name, folder in named if name)
+        return [CommandLine(text, folder) for text, folder in texts if text]
+
+    def goes_anywhere(self) -> bool:
+        """It changes to a folder that only the shell knows."""
+        return any(UNKNOWN in each.folder for each in self._commands)
 
     def is_bookkeeping(self) -> bool:
-        """All that it opens is what `git status`, `add` or `commit` do."""
+        """All that it opens is what `git status` and its like do."""
         working = [each for each in self._working if each.program not in _OPEN_NOTHING or _has_input(each)]
         is_plain = all(is_bookkeeping(each.words) and not _has_input(each) for each in working)
         return bool(working) and is_plain and not _SUBSTITUTION.search(self._text)
@@ -87,11 +109,26 @@ class CommandLine:
             and bool(_LEAVES_RUNNING.search(self._text))
         )
 
+    def _paths(self, passed_over: Container[str] = ()) -> list[str]:
+        """The arguments of the programs that are `passed_over` are left out."""
+        names = [
+            each.locate(word)
+            for each in self._working
+            for word in each.words[1:] * (each.program not in passed_over) + [to for _, to in each.redirects]
+        ]
+        return [os.path.join(self._folder, name) for name in names[:MAX_NAMED_FILES] if name]
+
     def _is_program(self, command: Command) -> bool:
         word = command.words[0]
         if UNKNOWN in word + command.folder * ("/" in word):
             return False
         return bool(shutil.which(os.path.join(self._folder, command.folder, word) if "/" in word else word))
+
+
+def _script_at(path: str) -> str:
+    status = status_of(path)
+    content = read_content(path) if status and status.st_size <= MAX_SCRIPT_BYTES else None
+    return os.fsdecode(content or b"")
 
 
 def _is_wrapper(command: Command) -> bool:
@@ -106,6 +143,4 @@ def _has_output(command: Command) -> bool:
 
 
 def _has_input(command: Command) -> bool:
-    """Or, for git, a message from a file."""
-    from_file = is_git(command.words) and any(word.startswith(("-F", "--file")) for word in command.words)
-    return from_file or any(operator.lstrip("0123456789") == "<" for operator, _ in command.redirects)
+    return any(operator.lstrip("0123456789") == "<" for operator, _ in command.redirects)

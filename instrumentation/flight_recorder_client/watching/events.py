@@ -26,6 +26,8 @@ Masks = tuple[dict[str, int], dict[str, int]]
 
 
 class Author(Enum):
+    __hash__ = object.__hash__  # an Enum's own is slow, and every event is hashed
+
     PYTHON = "Python code in this process"
     NATIVE = "C code in this process"
     OTHER = "another process"
@@ -60,8 +62,8 @@ class EventReader:
         self._moving: dict[int, str] = {}
         self._moving_folders: dict[int, tuple[str, list[str]]] = {}
 
-    def read(self, raw: Iterable[tuple[int, int, int, str]], objects: str) -> None:
-        """`objects` is the folder of git's objects."""
+    def read(self, raw: Iterable[tuple[int, int, int, str]], objects: str, *, is_heard: bool) -> None:
+        """`objects` is the folder of git's objects. With no listener, only changes matter."""
         for watch, mask, cookie, name in raw:
             folder = self._folders.paths.get(watch)
             if mask & kernel.OVERFLOW:
@@ -70,7 +72,10 @@ class EventReader:
                 self._folders.paths.pop(watch, None)
             elif folder is None or not name:
                 continue
-            elif is_within(folder, objects):
+            elif not is_heard and mask in (OPEN, ACCESS, CLOSE_WRITE):
+                if mask == OPEN:
+                    self._python.claim(f"{folder}/{name}", name, is_open=True)
+            elif folder.startswith(objects) and is_within(folder, objects):
                 self.has_read_objects |= mask == OPEN
                 if mask == CREATE | kernel.IS_FOLDER:
                     self._folders.add(f"{folder}/{name}")

@@ -7,6 +7,7 @@ import os
 import struct
 import sys
 import termios
+from collections import deque
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -29,6 +30,7 @@ _FAN_MASK = READING | CHANGING | _FAN_ON_FILES
 _INOTIFY_EVENT = struct.Struct("iIII")
 # Its length, mask and pid, then the length of the folder's handle, which the name follows.
 _FANOTIFY_EVENT = struct.Struct("I4xQ4xi12xI4x")
+_DECODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _READ_BYTES = 1 << 16
 # A writer that is faster than we are must not keep us reading.
 _MAX_READS = 32
@@ -106,7 +108,7 @@ class FileEvents(_Queue):
                 watch, mask, cookie, length = _INOTIFY_EVENT.unpack_from(chunk, offset)
                 offset += _INOTIFY_EVENT.size + length
                 if not (mask & IS_FOLDER and mask & READING):
-                    name = os.fsdecode(chunk[offset - length : offset].rstrip(b"\0"))
+                    name = chunk[offset - length : offset].rstrip(b"\0").decode(*_DECODING)
                     self._held.append((watch, mask, cookie, name))
 
 
@@ -134,11 +136,14 @@ class EventAuthors(_Queue):
                 length, mask, pid, handle = _FANOTIFY_EVENT.unpack_from(chunk, offset)
                 if not mask & OVERFLOW:
                     start = offset + _FANOTIFY_EVENT.size + handle
-                    name = os.fsdecode(chunk[start : chunk.index(b"\0", start)])
+                    name = chunk[start : chunk.index(b"\0", start)].decode(*_DECODING)
                     masks = own if pid == this_process else others
                     masks[name] = masks.get(name, 0) | mask
                 offset += length
         return own, others
+
+    def discard(self) -> None:
+        deque(self._chunks(), maxlen=0)
 
     def _mark(self, action: int, folder: str) -> int:
         mask = ctypes.c_uint64(_FAN_MASK)

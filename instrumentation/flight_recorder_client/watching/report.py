@@ -19,12 +19,12 @@ from flight_recorder_client.resources.accesses import (
     located_access,
 )
 from flight_recorder_client.resources.file_hashes import FileHash, hash_file, status_of
-from flight_recorder_client.resources.work_trees import repository_of
+from flight_recorder_client.resources.work_trees import RecentHeads, repository_of
 from flight_recorder_client.resources.writes import entry_status, removal, set_renamed, written
 from flight_recorder_client.runs.run import Run
-from flight_recorder_client.watching.bytecode import source_of
+from flight_recorder_client.watching.bytecode import is_bytecode, source_of
 from flight_recorder_client.watching.command_lines import CommandLine
-from flight_recorder_client.watching.git_commands import is_bookkeeping, is_git, shows_history
+from flight_recorder_client.watching.git_commands import is_bookkeeping, is_git, may_show_objects
 from flight_recorder_client.watching.noise import is_noise_folder, is_our_folder
 from flight_recorder_client.watching.process_lines import ProcessWrite, add_process_lines
 from flight_recorder_client.watching.shown import ShownText
@@ -72,6 +72,7 @@ class WatchReport:
         self._changes: dict[str, _Change] = {}
         self._noise: dict[str, str | None] = {}
         self._noted_noise: set[str] = set()
+        self._heads = RecentHeads()
 
     def read(
         self,
@@ -85,7 +86,7 @@ class WatchReport:
         """`found` is its hash as it was read, if not as it is now. `began` is when, if not now."""
         began, origin = began or time.time_ns(), ORIGIN_INFERRED if by is None else ORIGIN_OBSERVED
         if _is_gits(path, by):
-            if by and "/objects/" in path and shows_history(by):
+            if by and _is_object(path) and may_show_objects(by):
                 self.read_history(path.partition("/.git/")[0], began)
             return
         with own_work:
@@ -100,13 +101,15 @@ class WatchReport:
             if found is None:
                 return
             key = source, found.sha256
-            if not (only_if_shown or is_bookkeeping(by or ()) or "/.git/" in path):
+            if not (only_if_shown or (by and is_bookkeeping(by)) or "/.git/" in path):
                 self._only_if_shown.discard(key)
             elif key not in self._reads:
                 self._only_if_shown.add(key)
             if key not in self._reads:
                 guess = self._foretold.get(key) if by is None else None
-                access = guess or _unless_secret(hashed_access(source, found, origin, self._trust))
+                access = guess or _unless_secret(
+                    hashed_access(source, found, origin, self._trust, self._heads)
+                )
                 self._reads[key] = access, began
 
     def foretold(self, path: str, access: Access) -> None:
@@ -142,7 +145,7 @@ class WatchReport:
 
         `earlier` is what it held before, if that is known, and `kept` the hash of that if it builds on it.
         """
-        if not _is_gits(path, by) and "/__pycache__/" not in path:
+        if not _is_gits(path, by) and not is_bytecode(path):
             # What git puts in place was written by someone else, and the recorder doubts inferred writes.
             origin = ORIGIN_INFERRED if by is None or is_git(by) else ORIGIN_OBSERVED
             first = self._changes.get(path, _Change(origin, kept, "", earlier, by))
@@ -229,7 +232,11 @@ class WatchReport:
 
 def _is_gits(path: str, by: Words | None) -> bool:
     """Not where another program is known to be at work there, such as one that plants a hook."""
-    return "/.git/" in path and (by is None or is_git(by) or "/objects/" in path)
+    return "/.git/" in path and (by is None or is_git(by) or _is_object(path))
+
+
+def _is_object(path: str) -> bool:
+    return "/objects/" in path[path.rfind("/.git/") :]
 
 
 def _unless_secret(access: Access) -> Access:

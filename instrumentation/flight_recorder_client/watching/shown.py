@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from flight_recorder_client.resources.descriptors import descriptor_of
@@ -36,9 +36,18 @@ class ShownText:
         name = encoded.rpartition(b"/")[2]
         if not _NAME.fullmatch(name):
             return name in self._text
-        named = {each for each in self._names.get(name, ()) if (b"/" + encoded).endswith(b"/" + each)}
+        if name not in self._names:
+            return False
+        named = {each for each in self._names[name] if (b"/" + encoded).endswith(b"/" + each)}
         self._claimed |= named
         return bool(named)
+
+    def has_path(self, path: str, bases: Iterable[str]) -> bool:
+        """By its whole path, or by its path from one of those folders."""
+        spellings = {os.fsencode(each) for each in (path, *(os.path.relpath(path, base) for base in bases))}
+        return not spellings.isdisjoint(self._words) or any(
+            not _NAME.fullmatch(each) and each in self._text for each in spellings
+        )
 
     def has_text(self, path: str, *, is_secret: bool = False) -> bool:
         if not (self._text if is_secret else self._lines):
@@ -56,6 +65,10 @@ class ShownText:
     @cached_property
     def _text(self) -> bytes:
         return b"\n".join(_texts_in(self._result, _MAX_DEPTH))[:MAX_RESULT_BYTES]
+
+    @cached_property
+    def _words(self) -> set[bytes]:
+        return set(map(os.path.normpath, _NAME.findall(self._text)))
 
     @cached_property
     def _names(self) -> dict[bytes, set[bytes]]:

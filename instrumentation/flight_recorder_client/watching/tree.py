@@ -121,6 +121,9 @@ class WatchedTree:
             self._python.catch_up()
         else:
             authors = self.folders.authors
+            if authors and not self.listeners:
+                authors.discard()
+                authors = None
             masks = [self._early_masks, authors.read()] if authors else []
             raw = self.folders.events.read()
             # These may be of the events just read, or of the next ones.
@@ -130,7 +133,7 @@ class WatchedTree:
                 self.folders, self._python, self._versions, [*masks, self._early_masks] if authors else []
             )
             reader.python_names, self._python_names = self._python_names, reader.claimed_names
-            reader.read(raw, self._objects)
+            reader.read(raw, self._objects, is_heard=bool(self.listeners))
             if reader.has_lost_events:
                 self._add_all()
                 reader.compare()

@@ -26,32 +26,38 @@ def tree_root(real_folder: str) -> str:
 def listen_to(root: str, listener: Listener) -> WatchedTree | None:
     """The listener hears what happens from now on. None where there are no file events to be had."""
     with _lock, own_work:
-        tree = _tree_at(root)
-        if tree:
-            with tree.lock:
-                tree.catch_up()
-                tree.listeners += (listener,)
+        tree = _trees.pop(root, None)
+        if tree is None or not _join(tree, listener):
+            tree = _new_tree(root)
+            if tree is None or not _join(tree, listener):
+                return None
+        _trees[root] = tree
     return tree
 
 
-def _tree_at(root: str) -> WatchedTree | None:
-    repository, tree = repository_of(root), _trees.pop(root, None)
-    if tree and not tree.listeners:
+def _join(tree: WatchedTree, listener: Listener) -> bool:
+    with tree.lock:
         tree.catch_up()
-        if tree.repository != repository or not tree.is_in_place():
+        if not tree.listeners and (tree.repository != repository_of(tree.root) or not tree.is_in_place()):
             tree.close()
-    if tree is None or tree.is_closed:
-        if root == "/":  # a service's default folder, and no work tree
-            return None
-        for idle in [each for each in _trees.values() if not each.listeners][:-MAX_IDLE_TREES]:
-            _trees.pop(idle.root).close()
-        left = watch_budget() - sum(len(each.folders.paths) for each in _trees.values())
-        try:
-            tree = WatchedTree(root, repository, left if repository else min(left, MAX_PLAIN_FOLDERS))
-        except OSError:
-            return None
-    _trees[root] = tree
-    return tree
+        if not tree.is_closed:
+            tree.listeners += (listener,)
+        return not tree.is_closed
+
+
+def _new_tree(root: str) -> WatchedTree | None:
+    if root == "/":  # a service's default folder, and no work tree
+        return None
+    for idle in [each for each in _trees.values() if not each.listeners][:-MAX_IDLE_TREES]:
+        _trees.pop(idle.root).close()
+    repository, left = (
+        repository_of(root),
+        watch_budget() - sum(len(t.folders.paths) for t in _trees.values()),
+    )
+    try:
+        return WatchedTree(root, repository, left if repository else min(left, MAX_PLAIN_FOLDERS))
+    except OSError:
+        return None
 
 
 @harmless

@@ -45,8 +45,9 @@ class TreeWindow:
     _has_lost_events = False
     _has_overlap = False
 
-    def __init__(self, report: WatchReport, had_process: Callable[[], bool]) -> None:
-        self._report, self._had_process = report, had_process
+    def __init__(self, report: WatchReport, had_process: Callable[[], bool], folder: str) -> None:
+        """`folder` is where the call is at work."""
+        self._report, self._had_process, self._folder = report, had_process, folder
         self._files: dict[str, FileActivity] = {}
         self._began = time.time_ns()
 
@@ -62,6 +63,13 @@ class TreeWindow:
             if may_write:
                 self.tree.expect_changes(named)
             self.hears_others = True
+
+    def has_lone_stranger(self) -> bool:
+        """Whether another process has opened a file here, with no other call in progress to explain it."""
+        with self.tree.lock:
+            self.tree.catch_up()
+            files = self._files.values()
+            return not self._has_overlap and any(each.may_be_anothers() for each in files)
 
     def scope(self, kind: Gap.Scope, folder: str = "") -> GapScope:
         if self.tree.repository is None:
@@ -129,6 +137,7 @@ class TreeWindow:
     ) -> dict[str, FileActivity]:
         """Leaves in each activity only the authors who worked for this call."""
         has_process, own, doubts = self._has_process(), {}, set()
+        bases = {base for command in self._report.commands for base in command.bases()} or {self._folder}
         rivals: dict[tuple[tuple[object, ...], bool], bool] = {}
         for path, activity in files.items():
             disowned = set() if has_process else {Author.OTHER}
@@ -141,16 +150,18 @@ class TreeWindow:
             authors = activity.readers | activity.writers
             if not authors or self._report.is_ours(path):
                 continue
-            is_native = Author.NATIVE in authors or not has_process
+            # Without fanotify, C code that works for another user's call looks like this one's process.
+            is_native = authors != {Author.OTHER} or not has_process
             for company in activity.company:
                 if (company, is_native) not in rivals:
                     rivals[company, is_native] = self._has_rival(company, is_native=is_native)
-            doubt = SHARED if any(rivals[company, is_native] for company in activity.company) else ""
+            is_shared = any(rivals[company, is_native] for company in activity.company)
+            doubt = SHARED if is_shared else ""
             if not has_process and Author.NATIVE not in authors:
                 doubt = UNKNOWN_OPENER
             elif not (has_process or may_write) and activity.writers and self._has_overlap:
                 doubt = SHARED
-            if doubt and not arguments.has_name(path):
+            if doubt and not (arguments.has_path(path, bases) if is_shared else arguments.has_name(path)):
                 doubts.add(doubt)
             else:
                 own[path] = activity

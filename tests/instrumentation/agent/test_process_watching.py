@@ -48,7 +48,13 @@ def play(agents, prefix, *scenes, commands=None, code=0, start=unprivileged, **v
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     command = start(sys.executable, PROGRAMS / "filtered_agent.py", *scenes)
     done = subprocess.run(
-        command, cwd=agents.work, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command,
+        cwd=agents.work,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=240,
     )
     assert done.returncode == code, done.stderr
     exported = cli("export", "--format", "jsonl", "--data", agents.server.data).stdout
@@ -85,7 +91,12 @@ def played(shared_server, site, tmp_path_factory):
         (root / name).write_text(text)
     os.mkfifo(root / "pipe")
     (work / "link").symlink_to(root / "outside.md")
-    with socket.create_server(("127.0.0.2", 0)) as trusted, socket.socket(socket.AF_UNIX) as daemon:
+    with (
+        socket.create_server(("127.0.0.2", 0)) as trusted,
+        socket.socket(socket.AF_UNIX) as daemon,
+        socket.socket() as closed,
+    ):
+        closed.bind(("127.0.0.2", 0))
         daemon.bind(str(root / "daemon.sock"))
         daemon.listen()
         connect = "import socket; socket.create_connection({})"
@@ -100,6 +111,9 @@ def played(shared_server, site, tmp_path_factory):
             "cached": python("import module"),
             "status": "git status --short; git add edited",
             "history": "git show HEAD:later.md",
+            "library": python("import glob; open(glob.glob('.git/objects/??/*')[0])"),
+            "search": "grep -r needle .git/objects; git init -q --bare ../remote; git push -q ../remote HEAD",
+            "refused": f"curl -s --noproxy '*' http://127.0.0.2:{closed.getsockname()[1]}/ || true",
             "web": f"curl -s --noproxy '*' {site}/page",
             "trusted": python(connect.format(trusted.getsockname())),
             "unix": python("import socket; socket.socket(socket.AF_UNIX).connect('../daemon.sock')"),
@@ -120,7 +134,9 @@ def played(shared_server, site, tmp_path_factory):
             "filtered-",
             *scenes,
             "semantics",
+            "shared_shell",
             "killed_sidecar",
+            "start_as_the_sidecar_dies",
             commands=commands,
             FLIGHT_RECORDER_CONFIG=root / "rules.toml",
         )
@@ -180,6 +196,24 @@ def test_gits_history_is_a_gap_and_its_bookkeeping_is_nothing(played):
 
     assert (status.complete, status.reads, status.writes) == (True, {}, {})
     assert {scope for scope, _ in played.seen("history").gaps} == {"repository"}
+
+
+def test_any_program_that_can_read_gits_objects_leaves_that_gap(played):
+    assert played.seen("library").gaps == {("repository", "files from git's history")}
+    assert not played.seen("search").gaps
+
+
+def test_a_connection_to_a_local_port_where_nothing_listens_is_no_input(played):
+    run = played.seen("refused")
+    assert not [path for path in run.reads if path.startswith("tcp:")]
+    assert {scope for scope, _ in run.gaps} == {"host"}
+
+
+def test_overlapping_calls_all_get_a_shells_work_unless_their_users_differ(played):
+    assert set(played.seen("same-host").reads) == set(played.seen("same-guest").reads) == {"later.md"}
+    for run in map(played.seen, ("other-host", "other-guest")):
+        assert not run.reads
+        assert ("anything", "a process that other calls were using") in run.gaps
 
 
 def test_what_another_program_does_in_gits_folder_is_recorded(played):
@@ -259,7 +293,7 @@ def test_a_tool_that_was_guessed_read_only_gets_its_intent_before_its_process_wr
 
 
 def test_killing_the_sidecar_harms_nothing_and_is_a_gap(played):
-    assert played.said["killed"] == 0
+    assert played.said["killed"] == played.said["late"] == 0
     assert ("anything", "a sidecar that was replaced") in played.seen("killed").gaps
     assert "docs/plan.md" in played.seen("killed").reads
     assert played.seen("after-kill").complete

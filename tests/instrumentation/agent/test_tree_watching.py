@@ -20,7 +20,7 @@ from flight_recorder.testing import capture
 from flight_recorder_client.base.harmless import own_work
 from flight_recorder_client.calls.call import RecordedCall
 from flight_recorder_client.runs.run import Run
-from flight_recorder_client.watching import folders, trees, versions, window
+from flight_recorder_client.watching import checkouts, folders, trees, versions, window
 from flight_recorder_processor import Investigator
 from flight_recorder_proto.record_pb2 import Access, Gap, Provenance, Taint
 from flight_recorder_proto.vocabulary.gap_scopes import GIT_HISTORY
@@ -199,6 +199,93 @@ def test_a_command_that_changes_to_another_work_tree_is_followed(recording, work
 def test_a_process_that_outlives_its_call_could_hide_anything(recording):
     run_shell("true > /dev/null 2>&1 &")
     assert gaps(recording) == {OUTSIDE, ("a process that outlived its call", Gap.SCOPE_ANYTHING, "")}
+
+
+def test_a_daemon_that_a_script_leaves_behind_could_hide_anything(recording, work):
+    wait = f"while [ -e {work.parent}/start.sh ]; do sleep 0.05; done"
+    (work.parent / "start.sh").write_text(f"({wait}) > /dev/null 2>&1 &\n")
+    try:
+        run_shell("sh ../start.sh")
+    finally:
+        (work.parent / "start.sh").unlink()
+    assert gaps(recording) == {OUTSIDE, ("a process that outlived its call", Gap.SCOPE_ANYTHING, "")}
+
+
+def test_another_checkout_is_watched_if_it_can_be_told_in_time_and_is_otherwise_a_gap(recording, work):
+    git(work, "worktree", "add", "-q", "../linked")
+    (work.parent / "enter.sh").write_text("cd ../linked\nwc docs/*\n")
+    commands = {
+        "named": "wc ../linked/later.md",
+        "script": "sh ../enter.sh",
+        "untouched": "ls ..; wc /etc/group",
+        "above": "du ..",
+        "computed": 'cd "$(echo ../linked)"; wc *.md',
+        "made": "git worktree add -q ../new; wc ../new/later.md",
+    }
+    for name, command in commands.items():
+        with fr.run(id=name):
+            shell(command)
+    assert (read_by(recording, "named"), read_by(recording, "script")) == ({"later.md"}, {"docs/plan.md"})
+    gap = checkouts.ANOTHER_CHECKOUT, Gap.SCOPE_REPOSITORY, ""
+    assert {name for name in commands if gap in gaps(recording, name)} == {"above", "computed", "made"}
+
+
+def test_our_own_git_does_not_hide_a_scripts(recording, work, monkeypatch):
+    monkeypatch.setattr("flight_recorder_client.watching.tree.PAUSE_SECONDS", 1)
+    (work.parent / "history.sh").write_text("git show HEAD:later.md\n")
+    git(work, "commit", "--allow-empty", "-qm", f"A commit that is not yet listed, in {work}")
+    run_shell("cat later.md; sh ../history.sh")
+    assert (GIT_HISTORY, Gap.SCOPE_REPOSITORY, "") in gaps(recording)
+
+
+def test_git_opens_files_only_to_hash_them_unless_it_is_given_one(recording, work):
+    git(work, "branch", "before")
+    (work / "later.md").write_text("edited\n")
+    git(work, "commit", "-qam", "Edit")
+    os.utime("later.md", (0, 0))
+    run_shell("git status -s; git switch -q before")
+    assert (recording.read_paths, recording.written_paths) == (set(), {"later.md"})
+    run_shell(f"{COMMIT} --allow-empty -F docs/plan.md")
+    assert "docs/plan.md" in recording.read_paths
+
+
+def test_only_bytecode_is_passed_over_in_its_folder(recording):
+    run_shell("mkdir __pycache__; echo notes > __pycache__/notes")
+    run_shell("wc __pycache__/*")
+    assert recording.read_paths == recording.written_paths == {"__pycache__/notes"}
+
+
+def test_another_users_file_of_the_same_name_is_not_taken_for_the_one_that_was_named(recording, work):
+    both = threading.Barrier(2)
+
+    @fr.tool
+    def count(name, user):
+        with subprocess.Popen(["sh", "-c", f"read go; wc {name}"], cwd=user, stdin=subprocess.PIPE) as child:
+            both.wait()
+            child.communicate(b"\n")
+        both.wait()
+
+    def as_user(user):
+        with fr.run(id=user, on_behalf_of=user):
+            count("notes.md", user)
+
+    for user in ("ann", "bob"):
+        (work / user).mkdir()
+        (work / user / "notes.md").write_text(user)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(as_user, ("ann", "bob")))
+    assert (read_by(recording, "ann"), read_by(recording, "bob")) == ({"ann/notes.md"}, {"bob/notes.md"})
+
+
+def test_a_tool_that_reads_for_itself_may_also_use_a_long_lived_shell(knows_authors, recording):
+    with subprocess.Popen(["sh"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child, fr.run():
+
+        def read_and_ask():
+            os.write(child.stdin.fileno(), b"wc docs/*\n")
+            return os.read(child.stdout.fileno(), 100), Path("later.md").read_text()
+
+        get_answer(read_and_ask)
+    assert (recording.read_paths, gaps(recording)) == ({"later.md", "docs/plan.md"}, {OUTSIDE})
 
 
 def test_c_code_is_seen_and_an_editor_is_not(knows_authors, recording):

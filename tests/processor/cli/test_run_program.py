@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -169,3 +170,24 @@ def test_under_process_signals_and_the_terminal_are_the_programs_and_it_is_recor
     records = records_of(shared_server, run)
     assert sha256_of("one\ntwo\n") in str(records)
     assert any(record.get("ends_run") for record in records)
+
+
+def test_under_process_a_signal_to_the_group_arrives_once(shared_server, tmp_path):
+    """Real-time signals are queued, so they can be counted."""
+    counter = (
+        "from signal import *; pthread_sigmask(SIG_BLOCK, [SIGRTMIN, SIGRTMAX])\n"
+        "while print(len(list(iter(lambda: sigtimedwait([SIGRTMIN], 0), None))), flush=True) is None:\n"
+        "    sigwait([SIGRTMAX])"
+    )
+    work = make_work_tree(tmp_path / "work")
+    command = wrapped(
+        shared_server, work, "process", "sh", "-c", 'exec "$0" -S -c "$1"', sys.executable, counter
+    )
+    with subprocess.Popen(**command, stdout=subprocess.PIPE, process_group=0) as process:
+        counts = [process.stdout.readline()]
+        for send in (os.killpg, os.kill, os.killpg):
+            send(process.pid, signal.SIGRTMIN)
+            process.send_signal(signal.SIGRTMAX)
+            counts.append(process.stdout.readline())
+        process.terminate()
+    assert list(map(int, counts)) == [0, 1, 1, 1]

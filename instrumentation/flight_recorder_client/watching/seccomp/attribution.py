@@ -22,6 +22,7 @@ from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GapScope
 STILL_RUNNING = "a process that was still running"
 SHARED = "a process that other calls were using"
 MAX_ENDED_TREES = 100
+_SEVERAL_USERS = "\0"
 
 
 class _Tracked:
@@ -120,18 +121,18 @@ def _share(tracked: _Tracked, report: WatchReport) -> None:
         return
     if was_used:
         call.when_used()
-    of_run = [each for each in calls if run is not None and each.run.id == run.id]
-    receivers = of_run or list(calls)
+    receivers = _possible_users(tracked, list(calls))
+    users = {each.run.provenance.on_behalf_of for each in receivers}
     if report not in receivers:
         report.gap(SHARED, began=call.began)
         return
-    users = {each.run.provenance.on_behalf_of for each in receivers}
     if len(users) > 1:  # one user's paths must not end up in another's run
         for each in receivers:
             each.gap(SHARED, began=calls[each].began)
         receivers = []
     since = 0 if tracked.user is None or users == {tracked.user} else min(calls[r].began for r in calls)
-    tracked.user = report.run.provenance.on_behalf_of
+    # A call that is still open may be another user's, and what it does next must not go to a later one.
+    tracked.user = report.run.provenance.on_behalf_of if len(users) == 1 else _SEVERAL_USERS
     for each in receivers:
         each.has_overlap |= len(receivers) > 1
     tracked.reporter.report_events(receivers, since)
@@ -139,6 +140,14 @@ def _share(tracked: _Tracked, report: WatchReport) -> None:
     if is_running:
         tracked.reporter.report_earlier_connections(report, call.began)
         _note_running(tracked, report)
+
+
+def _possible_users(tracked: _Tracked, calls: list[WatchReport]) -> list[WatchReport]:
+    """While the run that started it is at work, other runs that have their own are left out."""
+    if tracked.run is None or all(each.run.id != tracked.run.id for each in calls):
+        return calls
+    provided = {each.run.id for each in _lasting.copy() if each.run and not each.tree.has_ended}
+    return [each for each in calls if each.run.id not in provided - {tracked.run.id}]
 
 
 def _note_running(tracked: _Tracked, report: WatchReport) -> None:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from flight_recorder_client.resources.file_hashes import hash_file, signature
 from flight_recorder_client.resources.recent_contents import recent_contents
-from flight_recorder_client.watching.bytecode import source_of
+from flight_recorder_client.watching.bytecode import is_bytecode, source_of
 from flight_recorder_client.watching.seccomp.messages import (
     MAX_MESSAGE_BYTES,
     Event,
@@ -76,7 +76,7 @@ class TreeFiles:
         self, path: str, how: Literal["replace", "edit", "remove", "rename"], by: Words, source: str = ""
     ) -> list[FileChanging]:
         """Returns the change, for the caller to report or to hold."""
-        if self._is_ignored(path) or "/__pycache__/" in path:
+        if self._is_ignored(path) or is_bytecode(path):
             return []
         status = _entry_status(path)
         if status is None and how == "remove":

@@ -25,7 +25,7 @@ def report_connection(report: WatchReport, connection: Connecting) -> None:
         connection, "OTEL_EXPORTER_", "_ENDPOINT"
     ):
         return  # an instrumented child, sending its own records
-    address, port, names, began = connection
+    address, port, names, began, is_refused = connection
     is_local = ipaddress.ip_address(address).is_loopback
     names += ("localhost",) * is_local
     # The sidecar sees questions to DNS but no answers, so any of the names may be this address's.
@@ -34,6 +34,8 @@ def report_connection(report: WatchReport, connection: Connecting) -> None:
     report.gap(f"a connection to {address}", scope, began)
     for name in connection.names:
         report_lookup(report, name, began)
+    if is_refused:  # the gap stays, for a server that began to listen just then
+        return
     # Asking about a trusted name proves nothing, so we look it up too.
     trusted = (name for name in (address, *names) if _is_trusted(name, port) and address in _addresses(name))
     host = next(trusted, "")

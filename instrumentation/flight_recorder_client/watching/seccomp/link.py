@@ -77,9 +77,15 @@ class SidecarLink:
         threading.Thread(target=self._listen, name="flight-recorder-sidecar", daemon=True).start()
 
     def watch(self, tree: FilteredTree) -> None:
+        """Returns once a live sidecar has it.
+
+        Starting a process can hold the interpreter's lock until its exec is answered, and a dead sidecar
+        could then never be replaced.
+        """
         with self._lock:
             self._trees[tree.watch.tree] = tree
             self._send(tree.watch, tree.listener)
+        self.drain([tree])
 
     def drain(self, trees: Sequence[FilteredTree]) -> None:
         """Returns once the trees have every event so far, or one that says they do not."""
@@ -174,8 +180,6 @@ class SidecarLink:
             self._lender.close()
             for tree in self._trees.values():
                 tree.add([WentUnseen("a sidecar that was replaced")], time.time_ns())
-            for drained in self._drains.copy().values():
-                drained.set()
             while True:
                 try:
                     self._sidecar, self._lender = self._start()
@@ -185,6 +189,8 @@ class SidecarLink:
                     time.sleep(RETRY_SECONDS)
             for tree in self._trees.values():
                 self._send(tree.watch, tree.listener)
+            for drained in self._drains.copy().values():
+                drained.set()
 
     def _lend(self, request: messages.MemoryRequest) -> None:
         try:

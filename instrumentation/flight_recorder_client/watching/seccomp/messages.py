@@ -59,6 +59,8 @@ class Connecting(NamedTuple):
     names: tuple[str, ...]
     """The host names that the same process has asked DNS about."""
     time: int
+    is_refused: bool = False
+    """Nothing listens at that port of this machine."""
 
 
 class LookingUp(NamedTuple):

@@ -26,7 +26,7 @@ class TreeReporter:
         self.tree, self.link = tree, link
         self._pending: dict[str, FileChanging] = {}
         """By path: its state before the first change, and what has been done to it since."""
-        self._connections: dict[tuple[str, int], messages.Connecting] = {}
+        self._connections: dict[tuple[str, int, bool], messages.Connecting] = {}
         self._lock = threading.RLock()
 
     @property
@@ -54,7 +54,7 @@ class TreeReporter:
                     event = events[0]
                     is_due = getattr(event, "time", since) >= since
                     if isinstance(event, messages.Connecting) and len(self._connections) < MAX_CONNECTIONS:
-                        self._connections[event.address, event.port] = event
+                        self._connections[event.address, event.port, event.is_refused] = event
                     elif isinstance(event, FileChanging) and is_due:
                         self._note(event)
                         events.popleft()

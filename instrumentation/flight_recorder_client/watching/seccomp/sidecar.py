@@ -53,7 +53,7 @@ class _Tree:
         if isinstance(event, FileOpened):
             key = event.path, event.by, event.found
         elif isinstance(event, messages.Connecting):
-            key = event[:3]
+            key = event._replace(time=0)
         if key not in self.reported:
             if len(self.reported) >= MAX_REMEMBERED_EVENTS:
                 self.reported.clear()

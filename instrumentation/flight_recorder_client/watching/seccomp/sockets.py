@@ -7,6 +7,7 @@ import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from flight_recorder_client.watching.seccomp.memory import ProcessMemory
 from flight_recorder_client.watching.seccomp.messages import Connecting, Event, LookingUp, WentUnseen
@@ -69,7 +70,9 @@ class TreeSockets:
                     self._recording[_process(thread)] = None
                     _trim(self._recording, MAX_PROCESSES)
                 names = tuple(self._names.get(_process(thread), ()))
-                self._report(Connecting(host.removeprefix("::ffff:"), port, names, time.time_ns()))
+                host = host.removeprefix("::ffff:")
+                is_closed = port != self._recorder_port and _is_closed_here(thread, descriptor, host, port)
+                self._report(Connecting(host, port, names, time.time_ns(), is_closed))
             return port
         elif family not in (socket.AF_UNSPEC, socket.AF_NETLINK):
             self._report(WentUnseen(f"a socket of family {family}"))
@@ -111,6 +114,15 @@ class TreeSockets:
             names[name] = None
             _trim(names, MAX_NAMES)
             _trim(self._names, MAX_PROCESSES)
+
+
+def _is_closed_here(thread: int, descriptor: int, host: str, port: int) -> bool:
+    """A call's result is never seen, but on this machine it can be told that nothing listens."""
+    if not (host.startswith("127.") or host == "::1") or not _protocol(thread, descriptor).startswith("TCP"):
+        return False
+    listening = re.compile(rb":%04X 0+:0000 0A " % port)
+    tables = [table for name in ("tcp", "tcp6") if (table := Path(f"/proc/{thread}/net/{name}")).exists()]
+    return bool(tables) and not any(listening.search(table.read_bytes()) for table in tables)
 
 
 def _trim(newest_last: dict[str, None] | dict[str, dict[str, None]], limit: int) -> None:

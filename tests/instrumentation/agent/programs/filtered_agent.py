@@ -1,6 +1,7 @@
 """An agent whose commands are watched with seccomp. Each argument names a scene to play."""
 
 import asyncio
+import contextvars
 import ctypes
 import json
 import os
@@ -9,6 +10,7 @@ import struct
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import flight_recorder as fr
@@ -112,6 +114,21 @@ def long_lived():
     child.communicate()
 
 
+def shared_shell():
+    """A second run uses the first one's shell, and ends while the first one's call goes on."""
+    for name, guest in (("same", "ann"), ("other", "bob")):
+        with run(f"{name}-host", on_behalf_of="ann"):
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            child = execute(partial(subprocess.Popen, ["sh"], **pipes))
+
+            def visit(child=child, name=name, guest=guest):
+                with run(f"{name}-guest", on_behalf_of=guest):
+                    execute(lambda: (print("wc later.md", file=child.stdin, flush=True), next(child.stdout)))
+
+            execute(lambda visit=visit: contextvars.Context().run(visit))
+        child.communicate()
+
+
 def guessed_read_only():
     @fr.tool
     def get_status():
@@ -180,6 +197,20 @@ def killed_sidecar():
         said["killed"] = execute(kill_while_it_works)
     with run("after-kill"):
         shell("cat later.md")
+
+
+def start_as_the_sidecar_dies():
+    """`posix_spawn` holds the interpreter's lock until its exec is answered."""
+    from flight_recorder_client.watching.seccomp.link import SidecarLink
+
+    replace = SidecarLink._replace
+    SidecarLink._replace = lambda link: (time.sleep(0.3), replace(link))
+    with run("late"):
+        shell("true")
+        (pid,) = sidecars()
+        os.kill(pid, signal.SIGKILL)
+        said["late"] = execute(lambda: os.waitpid(os.posix_spawnp("true", ["true"], os.environ), 0)[1])
+    SidecarLink._replace = replace
 
 
 def killed_beside_daemon():
