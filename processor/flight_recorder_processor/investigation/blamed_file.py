@@ -61,6 +61,11 @@ class BlamedFile:
         answer.commit = self._commit or None
         if not self._commit and (head := self._in_commit("HEAD")) and head.lines == self._text.lines:
             answer.commit = self._resolve("HEAD")[0]
+        if self._git:
+            if self._git.boundaries and any(line.run is None and line.text for line in answer.lines):
+                unseen = "lines may have come from a file of another name"
+                self._git.missing.beyond_shallow_clone(self._git.repository, unseen)
+            self._git.missing.add_to(answer)
         return answer
 
     def _in_commit(self, commit: str) -> TextFile | None:

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.investigation.clones import promisor_remote, shallow_boundaries
 from flight_recorder_processor.investigation.missing_history import MissingHistory
 from flight_recorder_processor.investigation.other_branches import date_other_branches
 from flight_recorder_processor.investigation.other_names import OtherNames
@@ -26,7 +26,6 @@ MAX_FILES = 20_000
 
 _COMMITS_LOOKED_BACK = 200
 _LOOKS_BACK = re.compile(r"[~^]\d*$|[^./]\.\.\.?[^./]|^[0-9a-f]{7,64}$|^(origin|refs)/")
-_WITH_PARENT = re.compile(rb"tree \w+\n(?:parent \w+\n)+author .*\ncommitter .* (\d+) \S+\n")
 
 
 def hash_and_triviality(content: diffs.HashedContent) -> tuple[str, bool]:
@@ -64,30 +63,12 @@ class GitHistory(Git):
 
     @cached_property
     def boundaries(self) -> dict[str, int]:
-        """The commits whose parents a shallow clone lacks, with their times. To git, each adds every file."""
-        listed = Path(self.repository.common_dir, "shallow")
-        if not listed.is_file():
-            return {}
-        # A repository's true first commit is listed too, and only its own text tells it apart.
-        found = {}
-        with _as_bad_input(), self.batch("cat-file", "--batch") as (requests, answers):
-            for commit in listed.read_text().split():
-                requests.write(diffs.one_per_line([commit]))
-                header = answers.readline().split()
-                text = answers.read(int(header[2]) + 1) if len(header) == 3 else b""
-                if match := _WITH_PARENT.match(text):
-                    found[commit] = _seconds(match[1].decode())
-        return found
+        with _as_bad_input():
+            return shallow_boundaries(self.repository)
 
     @cached_property
-    def promisor(self) -> str:
-        """The remote that a partial clone gets its missing objects from. Empty for any other clone."""
-        pattern = r"^(remote\..*\.promisor|extensions\.partialclone)$"
-        for line in as_text(self.run("config", "--get-regexp", pattern, allowed=(0, 1))).splitlines():
-            key, _, value = line.partition(" ")
-            if value != "false":
-                return key[len("remote.") : -len(".promisor")] if key.startswith("remote.") else value
-        return ""
+    def _promisor(self) -> str:
+        return promisor_remote(self)
 
     def commits_named(self, revision: str) -> list[str] | None:
         """One commit, a merge with all that it brings in, or a range. None if it is no revision."""
@@ -118,9 +99,11 @@ class GitHistory(Git):
         """The commit that last changed a line, and the file's name in it. None if this clone has none."""
         if not self.run("ls-tree", "HEAD", "--", path, allowed=(0, 128)):
             return None
-        lines = self.run("blame", "--porcelain", "--no-textconv", "-M", f"-L{line},{line}", "--", path).split(
-            b"\n"
-        )
+        options, lines = ("--porcelain", "--no-textconv", "-M", f"-L{line},{line}"), []
+        with self.tolerating_partial_clone():
+            lines = self.run("blame", *options, "--", path).split(b"\n")
+        if not lines:
+            return None
         commit = lines[0].split()[0].decode()
         if commit in self.boundaries:
             self.missing.beyond_shallow_clone(self.repository, f"line {line} may be older than {commit[:10]}")
@@ -208,7 +191,7 @@ class GitHistory(Git):
         files = defaultdict(list)
         for commit, change in kept:
             if any(entry.is_file and entry not in contents for entry in (*change.before, change.after)):
-                self.missing.unfetched(self.repository, self.promisor)
+                self.missing.unfetched(self.repository, self._promisor)
                 continue
             content = contents.get(change.after)
             sha256, trivial = hash_and_triviality(content) if content else (None, False)
@@ -224,9 +207,9 @@ class GitHistory(Git):
         try:
             yield
         except BadInput:
-            if not self.promisor:
+            if not self._promisor:
                 raise
-            self.missing.unfetched(self.repository, self.promisor)
+            self.missing.unfetched(self.repository, self._promisor)
 
     def _check_ends_meet(self, first: str, second: str) -> None:
         """If a shallow clone lacks the commit where they part, git takes all that it has for the range."""

@@ -3,7 +3,7 @@
 import shlex
 
 from flight_recorder_processor.base.text import printable
-from flight_recorder_processor.provenance.answers import Explanation, Impact, Unknown
+from flight_recorder_processor.provenance.answers import Blame, Explanation, Impact, Unknown
 from flight_recorder_proto.git.repositories import Repository
 
 MISSING_HISTORY = "missing_history"
@@ -36,7 +36,7 @@ class MissingHistory:
     def submodule(self, parent: Repository, path: str, problem: str, command: str) -> None:
         self._add(parent, f"/{path}", f"The submodule {path} {problem}. Run `{command}` in {parent.root}.")
 
-    def add_to(self, answer: Explanation | Impact) -> None:
+    def add_to(self, answer: Explanation | Impact | Blame) -> None:
         answer.unknown[:0] = [Unknown("", MISSING_HISTORY, detail) for detail in self._details.values()]
         answer.complete = answer.complete and not self
 

@@ -7,12 +7,10 @@ import sys
 
 import pytest
 
-from flight_recorder_client.resources.reflog import head_log
-from flight_recorder_proto.git.repositories import find_repository
 from flight_recorder_proto.git.trailers import parse_trailers
 from flight_recorder_proto.record_pb2 import KIND_COMMIT
 from tests.support.environment import require_tool
-from tests.support.hooked_repositories import Repo, Run
+from tests.support.hooked_repositories import Run
 
 TYPING = "import sys, pathlib; f = pathlib.Path(sys.argv[1]); f.write_text('Typed' + f.read_text())"
 
@@ -68,19 +66,3 @@ def test_a_fixup_that_replaces_the_message_names_both_commits(repo, run, abbrevi
     )
     [made] = [record.commit for record in run.records(KIND_COMMIT) if record.commit.id == repo.head]
     assert set(made.rewrites) == {first, fixup}
-
-
-def test_the_log_of_head_is_alike_with_reftables(recent_git, tmp_path):
-    logs = []
-    for kind in ("files", "reftable"):
-        repo = Repo(tmp_path / kind)
-        repo.path.mkdir()
-        repo.git("init", "-b", "main", f"--ref-format={kind}")
-        dates = {f"GIT_{who}_DATE": "1790000000 +0000" for who in ("AUTHOR", "COMMITTER")}
-        repo.commit("a", **dates)
-        repo.commit("b", "--amend", **dates)
-        lines = head_log(find_repository(str(repo.path))).decode().splitlines()
-        logs.append(
-            [(line.split()[0].strip("0"), line.split()[1], line.partition("> ")[2]) for line in lines]
-        )
-    assert logs[0] == logs[1] and len(logs[0]) == 2

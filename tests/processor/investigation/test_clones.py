@@ -74,6 +74,7 @@ def test_the_edge_of_a_shallow_clone_is_a_gap_and_nobodys_commit(repo):
         [detail] = missing(result.json)
     assert "git fetch --unshallow" in shallow.ask("explain", "HEAD").stdout
     assert missing(shallow.explain("mine.md:1"))
+    assert missing(shallow.ask("blame", "mine.md", "--json").json)
     under_another_name = shallow.ask("impact", "README.md", "--json")
     assert under_another_name.code == 5 and "may be a clone of" in missing(under_another_name.json)[0]
     shallow.git("remote", "add", "upstream", repo.git("remote", "get-url", "origin"))
@@ -114,6 +115,7 @@ def test_a_partial_clone_that_cannot_fetch_says_so(repo, kind, monkeypatch):
     result = partial.ask("explain", by_agent, "--json")
     [detail] = missing(result.json)
     assert (result.code, result.json["runs"]) == (5, [])
+    assert missing(partial.explain("notes.md:1")) == [detail]
     assert missing(partial.ask("impact", "README.md", "--json").json) == [detail]
 
     away.rename(repo.path)
@@ -216,6 +218,6 @@ def test_reftable_and_sha256(tmp_path, server, monkeypatch):
     ]
     assert set(expected) <= set(states(run))
     assert ("README.md", first, False) in states(picker)
-    assert repo.evidence(second) == repo.evidence("README.md:1") == {run: "commit"}
+    assert (repo.evidence(second), repo.evidence("README.md:1")) == ({run: "commit"}, {run: "lines"})
     assert linked.evidence() == {picker: "commit", run: "patch"}
     assert second in affected(repo, "README.md")[run]
