@@ -12,7 +12,7 @@ from flight_recorder._observer import (
     urls,
     workers,
 )
-from flight_recorder._observer.model_requests import clients, other_transports
+from flight_recorder._observer.model_requests import callers, clients, other_transports
 from flight_recorder._patches import Patches
 from flight_recorder_client.base.harmless import harmless
 
@@ -21,5 +21,5 @@ def install(patches: Patches) -> None:
     handlers = processes.audit_handlers() | urls.audit_handlers() | connections.audit_handlers()
     harmless(files.install)(patches, handlers)
     parts = spans, connections, processes, urls, workers, clients, hand_offs, greenlets, caches
-    for part in (*parts, other_transports, process_run, unannounced):
+    for part in (*parts, callers, other_transports, process_run, unannounced):
         harmless(part.install)(patches)

@@ -144,7 +144,9 @@ def _as_entry(run: Run, account: RunAccount, read: Read, now: int) -> Access:
     access = Access.FromString(read.encoded)
     if account.add_entry(read):
         access.origin = ORIGIN_INFERRED
-        run.note_read(Read.of(access), now)
+        # It may also come by way of another run, where it is inferred already.
+        if (inferred := Read.of(access)) == read or account.add_entry(inferred):
+            run.note_read(inferred, now)
     return access
 
 

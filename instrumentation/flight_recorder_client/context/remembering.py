@@ -20,6 +20,8 @@ from flight_recorder_proto.record_pb2 import Access
 MAX_SOURCES = 32
 """Of one result. A call that read more has them as entries all the same."""
 
+MAX_ANSWER_SOURCES = 100
+
 _PAGE = re.compile(r"(?i)<(?:!doctype html|html|body|div|p)[\s>]")
 _TAG = re.compile(r"<[^<>]*>")
 
@@ -77,6 +79,12 @@ def remember_result(run: Run, call_id: str, text: str, reads: Collection[Read]) 
     if sources and 0 < len(text) <= MAX_TEXT_BYTES:
         entry = Remembered(text, sources, ReadBy.recording(run).user, is_result=True)
         memory.add(hash((text, sources)), entry, "recorded")
+
+
+def remember_answer(run: Run, text: str) -> None:
+    """A model's last words, which the program may put in another run's prompt."""
+    reads = sorted(run.inputs.reads.copy(), key=lambda read: not read.external)
+    remember_result(run, "", text, reads[:MAX_ANSWER_SOURCES])
 
 
 def _is_remembered(key: Hashable, reads: tuple[Read, ...], reader: ReadBy) -> bool:

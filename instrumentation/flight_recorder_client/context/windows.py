@@ -32,6 +32,9 @@ _TYPOGRAPHY = re.compile(r"[\xa0\u2000-\u206f\u3000\ufeff]")
 _CODE_POINT = re.compile(r"\\u((?i:d[89ab][0-9a-f]{2}))\\{1,4}u((?i:d[c-f][0-9a-f]{2}))|\\u([0-9a-fA-F]{4})")
 # A quoted string, or what follows a key or a dash in YAML.
 _VALUE = re.compile(r'"((?:[^"\\\n]|\\.)*+)"?|^ *+(?:- |[\w-]++: )([^"\n]++)$', re.MULTILINE)
+# As `cat -n`, `grep -n` and agents' file viewers put before each line. The line break may be escaped.
+_LINE_NUMBER = re.compile(r"(?:\n|\\n) *+L?\d{1,6}+(?:[→│]|\\u2192|(?=[\s:|\\-]))")
+MIN_NUMBERED_LINES = 3
 
 
 def squash(text: str) -> bytes:
@@ -118,7 +121,9 @@ class _Hit(NamedTuple):
 
 
 def find_texts(message: str, indexes: Sequence[WindowIndex], *, with_results: bool) -> list[KnownText]:
-    squashed = squash(message)
+    unnumbered, count = _LINE_NUMBER.subn("\n", f"\n{message}")
+    # Both ways, since the numbers may be the text's own.
+    squashed = squash(message + unnumbered if count >= MIN_NUMBERED_LINES else message)
     offsets = _known_windows(squashed, indexes)
     candidates = {text for index in indexes for window in offsets for text in index.holders.get(window, ())}
     hits = []

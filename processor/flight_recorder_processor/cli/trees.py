@@ -89,8 +89,8 @@ def short_time(time: str | None) -> str:
     return f"{time[:19].replace('T', ' ')}Z" if time else ""
 
 
-def short_hash(sha256: str | None, result_sha256: str | None = None) -> str:
-    return sha256[:19] if sha256 else f"result {result_sha256[:19]}" if result_sha256 else "no hash"
+def short_hash(sha256: str | None, of_result: str | None = None) -> str:
+    return sha256[:19] if sha256 else f"result {of_result[:19]}" if of_result else "no hash"
 
 
 def who(actor: Actor) -> str:
@@ -156,7 +156,7 @@ def entry_line(entry: Entry) -> Text:
         (entry.sensitivity if entry.sensitivity in ("private", "secret") else None, CAUTION),
         ("shown" if entry.shown else None, CAUTION),
         ("late" if entry.late else None, CAUTION),
-        (short_hash(entry.sha256, entry.result_sha256), QUIET),
+        (short_hash(entry.sha256, entry.result_sha256 or entry.result_digest), QUIET),
         (version, QUIET),
         (entry.origin if entry.origin != "observed" else None, QUIET),
         (f"×{entry.count:,}" if entry.count > 1 else None, QUIET),

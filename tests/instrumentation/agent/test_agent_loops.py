@@ -4,7 +4,7 @@ import asyncio
 import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import httpx
@@ -52,6 +52,11 @@ class Chat:
         for call, result in zip(self.calls, results, strict=True):
             self.body["messages"].append({"role": "tool", "tool_call_id": call["id"], "content": result})
         return self
+
+
+def ask_out_of_sight(chat, reply):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(chat.ask, reply).result()
 
 
 def write_notes(name="notes.md"):
@@ -167,11 +172,11 @@ def test_a_pools_next_job_is_not_the_last_ones_work(recording):
     assert "later.md" not in recording.read_paths
 
 
-@pytest.mark.parametrize("where", ["here", "in threads", "after a task of its own"])
+@pytest.mark.parametrize("where", ["here", "in threads", "after a job of its own"])
 def test_a_decorated_tool_is_recorded_once(recording, where):
     write_file = fr.tool(name="write_file")(write_notes)
     chat, calls = Chat(), [("write_file", {"name": name}) for name in ("a.md", "b.md")]
-    asyncio.run(chat.ask_async(calls)) if "task" in where else chat.ask(calls)
+    ask_out_of_sight(chat, calls) if "job" in where else chat.ask(calls)
     with ThreadPoolExecutor(2) as pool:
         results = list((pool.map if "threads" in where else map)(write_file, ["b.md", "a.md"]))
     chat.tell(*results).ask("Done.")
@@ -192,8 +197,33 @@ def test_a_tool_that_is_declared_read_only_is_not_held(recording):
     assert recording.intents == []
 
 
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("how", ["wait_for", "to_thread", "run"])
+def test_the_caller_of_a_request_in_its_own_task_or_thread_is_observed(recording, how, named):
+    chat = Chat()
+
+    async def converse():
+        for reply in ([WRITE], "Done."):
+            if how == "wait_for":
+                await asyncio.wait_for(chat.ask_async(reply), 60)
+            else:
+                await asyncio.to_thread(chat.ask, reply)
+            chat.tell(*(write_notes() for _ in chat.calls))
+
+    with fr.run() if named else nullcontext():
+        if how == "run":
+            asyncio.run(chat.ask_async([WRITE]))
+            asyncio.run(chat.tell(write_notes()).ask_async("Done."))
+        else:
+            asyncio.run(converse())
+    assert [(write.path, write.origin) for write in recording.writes] == [("notes.md", "observed")]
+    assert recording.intents == ["write_file"]
+    assert len(runs(recording)) == 1
+    assert not gaps(recording)
+
+
 def test_work_that_was_out_of_sight_is_inferred_and_leaves_a_gap(recording):
-    chat = asyncio.run(Chat().ask_async([WRITE]))
+    chat = ask_out_of_sight(Chat(), [WRITE])
     chat.tell(write_notes()).ask("Done.")
     assert ("notes.md", "inferred") in [(write.path, write.origin) for write in recording.writes]
     assert gaps(recording) == {"write_file"}

@@ -7,6 +7,7 @@ import importlib
 import json
 import subprocess
 import sys
+import textwrap
 import urllib.request
 from pathlib import Path
 
@@ -78,6 +79,16 @@ def test_a_file_is_found_however_it_was_saved(recording, encoding):
     text = Path("rules.md").read_text(encoding)
     with fr.run():
         send(text)
+    assert recording.read_paths == {"rules.md"}
+
+
+@pytest.mark.parametrize("form", ["{:6}\t{}", "{}: {}", "{:4}→{}", "L{}|{}"])
+@pytest.mark.parametrize("quote", [str, json.dumps])
+def test_a_file_is_found_with_its_lines_numbered(recording, form, quote):
+    Path("rules.md").write_text("\n".join(textwrap.wrap(RULES, 30)))
+    lines = Path("rules.md").read_text().splitlines()
+    with fr.run():
+        send(quote("\n".join(form.format(number, line) for number, line in enumerate(lines, 1))))
     assert recording.read_paths == {"rules.md"}
 
 

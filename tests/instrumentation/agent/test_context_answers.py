@@ -81,3 +81,14 @@ def test_with_no_request_in_sight_any_file_from_start_up_may_have_been_sent(agen
     assert impact(agents, "silent-rules.md") == impact(agents, "silent-settings.ini") == ([], runs)
     manifest = agents.ask("manifest", runs[0])
     assert (manifest["complete"], manifest["entries"]) == (True, [])
+
+
+def test_the_manifest_prints_the_keyed_digest_of_a_tools_result(agents):
+    source = (
+        "import flight_recorder as fr\n"
+        "with fr.run(id='run_digest'): fr.tool(lambda: 'sunny', name='get_weather')()"
+    )
+    subprocess.run([sys.executable, "-c", source], env=agents.environment(), check=True)
+    (entry,) = agents.ask("manifest", "run_digest")["entries"]
+    printed = cli("manifest", "run_digest", "--data", agents.server.data).stdout
+    assert f"result {entry['result_digest'][:19]}" in printed

@@ -55,6 +55,16 @@ def test_a_tool_outside_any_run_follows_from_answers_that_came_in_other_tasks(re
     assert behind(recording, "notes.md") == {"a.txt", "b.txt"}
 
 
+def test_an_answer_that_goes_into_another_runs_prompt_brings_its_sources(recording, work):
+    about(work, "issue.txt").ask(summary := prose("a summary", 60))
+    for user in ("", "ada"):
+        with fr.run(on_behalf_of=user):
+            Chat(f"Act on this: {summary}").ask("Fine.")
+            write_notes(f"{user}notes.md")
+    assert behind(recording, "notes.md") == {"issue.txt"}
+    assert behind(recording, "adanotes.md") == set()
+
+
 def test_a_servers_request_takes_nothing_from_the_one_before(recording, work):
     with in_trace(1):
         about(work, "first.txt").ask("Fine.")

@@ -23,3 +23,14 @@ def test_a_url_that_was_stored_with_its_key_is_found(history):
     with history.run("reader") as run:
         run.read(KEYED_URL)
     assert [each.run for each in history.impact(KEYED_URL).runs] == ["reader"]
+
+
+def test_a_search_by_part_cannot_clear_a_name_whose_words_may_have_been_masked(history):
+    with history.run("words") as run:
+        run.read("reports/[masked:api_key].md")
+    with history.run("key") as run:
+        run.read("https://mainnet.infura.io/v3/[masked:api_key]")
+    answer = history.impact("", match="hynix")
+    assert [(each.run, each.reason) for each in answer.unknown] == [("words", "masked_name")]
+    assert not answer.complete
+    assert not history.impact("", match="reports/").unknown

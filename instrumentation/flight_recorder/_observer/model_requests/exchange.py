@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from flight_recorder._context.scope import SCOPE, Scope, current_scope, set_for_block
 from flight_recorder._observer.model_requests import refusals
 from flight_recorder._observer.model_requests.agent_loops import AgentLoop, loop_for
+from flight_recorder._observer.model_requests.callers import make_current
 from flight_recorder._recording.declarations import record_retrieval
 from flight_recorder._recording.requested_call import RequestedCall, Turn
 from flight_recorder._recording.waiting_calls import declared_effects
@@ -19,6 +20,7 @@ from flight_recorder_client.base.loops import off_loop
 from flight_recorder_client.calls.retrievals import ReportedHit
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.context.accounting import account_for
+from flight_recorder_client.context.remembering import remember_answer
 from flight_recorder_client.runs.intents import Intent
 from flight_recorder_client.runs.run import Run
 from flight_recorder_proto.model_apis.endpoints import Endpoint, endpoint_of
@@ -98,12 +100,12 @@ class LoopExchange(Exchange):
         self._loop, self._left = loop_for(self._request, scope)
 
     def prepare(self) -> None:
-        SCOPE.set(self._loop.outer)
+        make_current(self._loop.outer)
         self._settle()
         self._ask()
 
     async def prepare_async(self) -> None:
-        SCOPE.set(self._loop.outer)
+        make_current(self._loop.outer)
         if self._loop.turn or self._left or refusals.was_refused(self._request):
             await off_loop(self._settle)
         self._ask()
@@ -152,6 +154,8 @@ class LoopExchange(Exchange):
             loop.run.note_gap(Gap.REASON_UNOBSERVED, UNREAD_REPLY)
         asked = [call for call in self.reply.calls if not self._is_structured_output(call)]
         if not asked:
+            said = [self.reply.text, *(call.arguments for call in self.reply.calls)]
+            remember_answer(loop.run, "\n".join(said))
             loop.rest()
             yield []
             return
@@ -172,7 +176,7 @@ class LoopExchange(Exchange):
                 raise refusals.remember(self._request, error) from None
             raise
         loop.turn = turn
-        SCOPE.set(turn.scope())
+        make_current(turn.scope())
 
     def _is_structured_output(self, call: AskedCall) -> bool:
         """The model was made to answer in the shape of a tool that is not known, or named, to act."""

@@ -33,6 +33,7 @@ _runs_with_gap: "weakref.WeakSet[Run]" = weakref.WeakSet()
 
 
 def install(patches: Patches) -> None:
+    points: list[tuple[str, str, Callable[[Any], None]]]
     points = [(module, name, _grpc_call) for module, names in _GRPC_CALLS.items() for name in names]
     for module in ("websockets.asyncio.client", "websockets.sync.client"):
         points.append((module, "ClientConnection.send", _websockets_message))

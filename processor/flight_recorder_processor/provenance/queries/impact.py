@@ -30,6 +30,7 @@ from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.manifests import group_versions, version_of
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
+from flight_recorder_processor.provenance.targets.masked_names import runs_with_masked_names
 from flight_recorder_processor.provenance.targets.near_matches import near_matches, same_files
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher, place_named
 from flight_recorder_processor.provenance.targets.preloaded import runs_that_preloaded
@@ -91,6 +92,10 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
     doubtful = [] if any(cuts.values()) else _later_readers(catalog, page)
     affected = {each.key for each in walk.affected.values()}
     unknown, has_more_preloaded = runs_that_preloaded(catalog, sources, since, affected)
+    masked, has_more_masked = (
+        runs_with_masked_names(catalog, since, affected) if question.match else ([], False)
+    )
+    unknown += masked
     hiding = hiding_runs(index, Hideable(sought_by(question), since=since), walk.affected)
     unknown += doubtful[: unhashed_edits.MAX_RUNS] + hiding.unknown
     unknown += [Unknown("", "other_repositories", hiding.elsewhere)] * bool(hiding.elsewhere)
@@ -98,6 +103,7 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
         detail = f"the gaps of {counted(totals.with_gaps, 'affected run')} could hide more writes"
         unknown.append(Unknown("", "affected_runs", detail))
     cuts["unknown"] = hiding.is_cut or has_more_preloaded or len(doubtful) > unhashed_edits.MAX_RUNS
+    cuts["unknown"] |= has_more_masked
     is_complete = not unknown and not any(cuts.values())
     cuts["versions"] = len(seen) > _MAX_VERSIONS
     cuts["kept_in"] = any(len(each.kept_in) > MAX_KEPT_IN for each in page)

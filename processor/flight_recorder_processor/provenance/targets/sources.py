@@ -48,7 +48,7 @@ def sources_of(
     if bool(without_file_scheme(question.target.strip())) == bool(question.match):
         raise BadInput("Give either a target (a URL, a host, a path or sha256:HEX) or a text to match.")
     if question.match:
-        return [_part_source(index_terms.name_text(form)) for form in accent_forms(question.match)]
+        return [part_source(index_terms.name_text(form)) for form in accent_forms(question.match)]
     patterns = patterns_of(catalog, question.target, question.place, digest_key)
     for digest in [pattern.sha256 for pattern in patterns if pattern.sha256]:
         patterns += map(_content, sorted(Kept(catalog).versions_holding(digest) - {digest}))
@@ -118,7 +118,7 @@ def _selector(patterns: list[SourcePattern]) -> SourceSelector:
     return SourceSelector(term_prefixes(patterns), lambda access: bool(fitting.of_read(access)))
 
 
-def _part_source(part: bytes) -> SourceSelector:
+def part_source(part: bytes) -> SourceSelector:
     return SourceSelector(name_prefixes(""), lambda access: part in access.path.encode().lower(), part)
 
 
