@@ -203,7 +203,6 @@ class Connection:
             run = self._run_of(params)
             for read in resource_reads(self._name, _objects(result.get("contents"))):
                 run.note_read(read, request.began)
-            run.seal().secure()
         elif method == "prompts/get":
             name = quote(text_of(params.get("name")), safe="")
             self._note(f"prompts/{name}", result.get("messages"), self._run_of(params), request.began)
@@ -213,7 +212,6 @@ class Connection:
         access = named_access(f"{server}/{part}", ORIGIN_DECLARED, external=True)
         access.sha256 = hashlib.sha256(content_bytes(content) or b"").digest()
         run.note_read(Read.of(set_server(access, server)), began)
-        run.seal().secure()
 
     def _offer(self, reads: list[Read], began: int) -> None:
         """Held back until a request says whose run this is, so that a session leaves no second run."""

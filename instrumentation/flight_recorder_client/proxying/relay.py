@@ -1,10 +1,12 @@
 """The server's process, and the lines that pass between it and the client. Each goes on byte for byte."""
 
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -23,6 +25,8 @@ class Relay:
             self._server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         self._connection = Connection(command, name)
         self._to_client = threading.Lock()
+        self._silent_since = time.monotonic()
+        """Infinite while an answer is being passed on."""
 
     def run(self) -> int:
         """Returns the server's exit code, as a shell gives it, once every fact is sent or spooled."""
@@ -32,7 +36,9 @@ class Relay:
         answers.start()
         threading.Thread(target=self._pass_requests, daemon=True).start()
         code = self._server.wait()
-        answers.join(_DRAIN_SECONDS)
+        self._silent_since = max(self._silent_since, time.monotonic())
+        while answers.is_alive() and time.monotonic() - self._silent_since < _DRAIN_SECONDS:
+            answers.join(_DRAIN_SECONDS)
         with self._to_client:
             self._connection.close()
         sender.finish()
@@ -50,9 +56,11 @@ class Relay:
     def _pass_answers(self) -> None:
         assert self._server.stdout
         for line in _lines(self._server.stdout.fileno()):
+            self._silent_since = math.inf
             # First, so that whatever the client does next comes after this read in the record.
             self._connection.from_server(line)
             self._answer(line)
+            self._silent_since = time.monotonic()
 
     def _answer(self, line: bytes) -> None:
         if line:

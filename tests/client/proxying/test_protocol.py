@@ -152,3 +152,45 @@ def test_with_no_recorder_only_what_reads_reaches_the_server(tmp_path):
 def test_a_server_that_cannot_be_started_is_named(tmp_path):
     result = cli("mcp", "--", tmp_path / "absent", "--json")
     assert (result.code, result.stdout) == (2, "") and f"Cannot run {tmp_path}/absent" in result.stderr
+
+
+def test_a_write_and_a_read_are_linked_by_id_or_key_and_else_weakly_by_server(tmp_path):
+    def found(value):
+        return {"structuredContent": value}
+
+    calls = [
+        ("by_id", "save_note", {"text": "x"}, found({"id": "n1"})),
+        ("by_key", "store", {"key": "CANARY", "value": "x"}, TEXT),
+        ("same_id", "search_notes", {"query": "x"}, found({"results": [{"id": "n1"}]})),
+        ("other_id", "get_note", {"note_id": "n2"}, TEXT),
+        ("same_key", "get_value", {"key": "CANARY"}, TEXT),
+        ("other_key", "get_value", {"key": "another"}, TEXT),
+        ("nameless", "remember", {"text": "x"}, TEXT),
+        ("last", "get_note", {"note_id": "n3"}, TEXT),
+    ]
+    with (
+        Server(tmp_path / "data") as server,
+        BareClient(proxied(PUPPET, "--name", "notes"), tmp_path, server.url) as client,
+        BareClient(proxied(PUPPET, "--name", "web"), tmp_path, server.url) as elsewhere,
+    ):
+        for run, tool, arguments, result in calls:
+            meta, page = {"flight_recorder.run": run}, {"uri": f"https://pages.example/{run}", "text": ""}
+            if tool in ("save_note", "store", "remember"):
+                elsewhere.exchange(line(1, "resources/read", {"contents": [page]}, _meta=meta)[0])
+            client.exchange(call(2, tool, result, arguments=arguments, _meta=meta)[0])
+
+    def reached_from(run):
+        answer = cli(
+            "impact", f"https://pages.example/{run}", "--depth", 1, "--data", server.data, "--json"
+        ).json
+        return {each["run"]: each["via"] for each in answer["runs"] if each["depth"]}
+
+    weak = "resource"
+    # The answer to a write that names nothing may hold anything that is there.
+    assert reached_from("by_id") == {"same_id": "item"} | dict.fromkeys(
+        ["same_key", "other_key", "nameless"], weak
+    )
+    by_other_names = dict.fromkeys(["same_id", "other_id", "nameless", "last"], weak)
+    assert reached_from("by_key") == {"same_key": "item"} | by_other_names
+    assert reached_from("nameless") == {"last": weak}
+    assert not any(b"CANARY" in record.SerializeToString() for record in records_in(server.data))

@@ -73,7 +73,8 @@ def test_the_session_is_a_child_of_the_applications_run_which_did_nothing_itself
     assert (runs["application"]["writes"], runs["application"]["complete"]) == (0, True)
     users = {record.provenance.on_behalf_of for record in story.records if record.kind == KIND_INTENT}
     assert runs[story.run]["ended"] and users == {"usr_42"}
-    assert [run["run"] for run in story.ask("explain", "new.md")["upstream"]] == ["application"]
+    upstream = {run["run"]: run["via"] for run in story.ask("explain", "new.md")["upstream"]}
+    assert upstream["application"] == "parent"
 
 
 def test_each_call_has_one_intent_and_the_applications_hooks_still_run(story):
@@ -88,7 +89,7 @@ def test_telemetry_adds_the_persons_answers_and_nothing_else(story):
     assert [(denial["action"], denial["by"]) for denial in run["denials"]] == [("Bash", "user_reject")]
     assert not {"after_the_fact", "unknown_outcome"} & set(run["flags"])
     (affected, *_) = story.ask("impact", "CLAUDE.md")["runs"]
-    assert [write["tool"] for write in affected["writes"]] == ["Write", "git commit"]
+    assert [write["tool"] for write in affected["writes"]] == ["Write"]
     head = git(story.work, "rev-parse", "HEAD")
     assert (
         affected["commits"]
