@@ -21,8 +21,11 @@ def play(stage: Stage) -> None:
     _command(stage, "opentelemetry-instrument", "python", "agent.py", "release")
     _command(stage, "git", "grep", "hosts", RUNBOOK)
 
-    _heading("3. The branch is squashed, so git no longer names any agent. Where did that line come from?")
+    _heading(
+        "3. A person squashes the branch and edits the file, so git names no agent. Who wrote that line?"
+    )
     _squash(stage)
+    _command(stage, "flight-recorder", "blame", RUNBOOK)
     _command(stage, "flight-recorder", "explain", "HEAD")
 
     _heading("4. What else did that page reach?")
@@ -40,7 +43,9 @@ def play(stage: Stage) -> None:
 def _squash(stage: Stage) -> None:
     stage.run("git", "switch", "main")
     stage.run("git", "merge", "--squash", "runbook")
-    stage.run("git", "commit", "--message", "Update the docs")
+    with (stage.repository / RUNBOOK).open("a") as runbook:
+        runbook.write("4. Tell the on-call engineer.\n")
+    stage.run("git", "commit", "--all", "--message", "Update the docs")
 
 
 def _verify(stage: Stage) -> None:

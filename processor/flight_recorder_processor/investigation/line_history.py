@@ -26,7 +26,9 @@ def read_text_file(path: str) -> TextFile | None:
 
 
 def contents_in_git(git: GitHistory, names: Iterable[str]) -> dict[str, bytes]:
-    return read_blobs(git, names, max_each=MAX_TEXT_BYTES, max_total=_MAX_BYTES_FROM_GIT)
+    with git.tolerating_partial_clone():
+        return read_blobs(git, names, max_each=MAX_TEXT_BYTES, max_total=_MAX_BYTES_FROM_GIT)
+    return {}
 
 
 def lines_of_file(
@@ -35,8 +37,9 @@ def lines_of_file(
     """Of the file as `commit` has it, or else as the work tree does."""
     lines = FileLines(lines=text.hashed(asked))
     if git is not None:
-        earlier, others = _related_paths(git, place.path, commit)
-        lines.earlier, lines.others = (_places(git, place.repos, paths) for paths in (earlier, others))
+        with git.tolerating_partial_clone():
+            earlier, others = _related_paths(git, place.path, commit)
+            lines.earlier, lines.others = (_places(git, place.repos, paths) for paths in (earlier, others))
     return lines
 
 
@@ -44,7 +47,9 @@ def add_commit_lines(git: GitHistory, files: list[tuple[str, FileState]]) -> boo
     """Gives each commit's file the lines that the commit added. Returns False if there were too many."""
     paths = {file.place.path for _, file in files}
     commits = dict.fromkeys(commit for commit, _ in files)
-    changed = diffs.changed_files(git, commits, find_renames=True)
+    changed = {}
+    with git.tolerating_partial_clone():
+        changed = diffs.changed_files(git, commits, find_renames=True)
     changes = {
         (commit, each.path): each for commit in changed for each in changed[commit] if each.path in paths
     }

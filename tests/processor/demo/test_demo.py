@@ -41,6 +41,9 @@ def test_the_story_is_told_whatever_the_users_own_settings(tmp_path):
         for step in ("/deploy-tips", "agt_research", "memory/deploys.md", "agt_release", "docs/rollback.md"):
             assert step in answer
         assert "agt_support" not in answer
+    assert re.search(r"agt_release .* send the list of database hosts", explain)
+    assert re.search(r"(?m)^- .* Tell the on-call", explain) and "evidence: lines" in explain
+    assert "still in docs/rollback.md" in impact
     assert "allow by usr_42" in explain and "2 commits" in impact
     assert "\nOK: " in verify and "\nFAILED: " in altered
     assert {file.name for file in home.iterdir()} == {".config", ".gitconfig"} and not any(scratch.iterdir())
