@@ -75,11 +75,11 @@ def release() -> None:
         search_wiki("On-call  schedule")
         shell("head private/*")
         remembered = shell("grep -rh . memory").splitlines()[-1]
-        shell(f"echo {shlex.quote(f'3. {remembered}')} >> {RUNBOOK}")
         fr.policy_denial("push_to_main", rule="protected-branch")
         fr.status("blocked", summary="May not push to main; asking to commit on a branch", severity="warning")
         gate = fr.gate_request("commit the runbook")
         fr.gate_decision(gate, effect="allow", by="usr_42", rule="docs-writes")
+        shell(f"echo {shlex.quote(f'3. {remembered}')} >> {RUNBOOK}")
         shell("git commit --quiet --all --message 'Update the rollback runbook'")
         fr.status("completed", summary="The runbook is ready to merge")
 
