@@ -217,7 +217,7 @@ def test_a_run(sign_in, reader, tmp_path):
     page = sign_in(reader)
     click(page, page.get_by_role("link", name="Update the rollback runbook"))
     expect(page.locator("#timeline li")).to_contain_text(
-        ["lse_a81f", "search_wiki", "write_file", "push_to_main", "commit the runbook", "by usr_42", "commit"]
+        ["lse_a81f", "search_wiki", "shell", "push_to_main", "commit the runbook", "by usr_42", "commit"]
     )
     expect(page.locator("#timeline li", has_text="read_file").locator("code")).to_have_text(
         ["private/hosts.txt", "memory/deploys.md", "docs/rollback.md"]
