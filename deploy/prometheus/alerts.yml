@@ -69,6 +69,12 @@ groups:
 
   - name: flight-recorder-agents
     rules:
+      - alert: AgentFindingsOpen
+        # Every node of a store gives the same count.
+        expr: max by (rule) (flight_recorder_findings_open) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Open {{ $labels.rule }} findings: {{ $value }}. flight-recorder findings lists them."
       - alert: AgentWritesAfterExternalInput
         expr: sum(increase(flight_recorder_tainted_writes_total[15m])) > 0
         labels: { severity: info }

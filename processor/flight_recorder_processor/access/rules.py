@@ -12,18 +12,21 @@ Rule = Literal[
     "ingest",
     # An ingest token, always.
     "ingest-token",
-    # A read, audit or admin token.
+    # Any token but an ingest token.
     "read",
     # As "read", but by cookie too, and a browser without one is sent to sign in.
     "console",
+    # A respond or admin token.
+    "respond",
 ]
 
 # The role with the fewest rights comes first.
 ROLES: dict[Rule, tuple[Role, ...]] = {
     "ingest": ("ingest", "admin"),
     "ingest-token": ("ingest", "admin"),
-    "read": ("read", "audit", "admin"),
-    "console": ("read", "audit", "admin"),
+    "read": ("read", "audit", "respond", "admin"),
+    "console": ("read", "audit", "respond", "admin"),
+    "respond": ("respond", "admin"),
 }
 
 

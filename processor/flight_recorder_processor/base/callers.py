@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Role = Literal["ingest", "read", "audit", "admin"]
+Role = Literal["ingest", "read", "audit", "respond", "admin"]
 
 LOCAL_OWNER = "local"
 
@@ -19,7 +19,12 @@ class Caller:
 
     @property
     def sees_every_owner(self) -> bool:
-        return self.role in ("audit", "admin")
+        return self.role in ("audit", "respond", "admin")
+
+    @property
+    def may_respond(self) -> bool:
+        """With suspects and reviews."""
+        return self.role in ("respond", "admin")
 
     def owner_for(self, on_behalf_of: str) -> str:
         """The owner of a record that this caller sends."""

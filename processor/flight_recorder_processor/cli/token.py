@@ -26,6 +26,7 @@ class RoleChoice(StrEnum):
     INGEST = "ingest"
     READ = "read"
     AUDIT = "audit"
+    RESPOND = "respond"
     ADMIN = "admin"
 
 
@@ -34,7 +35,10 @@ def create(
     name: Name,
     role: Annotated[
         RoleChoice,
-        typer.Option(help="ingest sends; read sees its owner's records; audit sees all; admin does both."),
+        typer.Option(
+            help="ingest sends; read sees its owner's records; audit sees all; "
+            "respond also adds suspects and reviews; admin does everything."
+        ),
     ],
     owner: Annotated[
         str, typer.Option(metavar="USER", help="Whose records it sends or reads.")

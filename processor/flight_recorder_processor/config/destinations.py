@@ -130,8 +130,21 @@ class OpenSearchDestination(HttpDestination, frozen=True, kw_only=True, tag="ope
 
 
 class WebhookDestination(HttpDestination, frozen=True, kw_only=True, tag="webhook"):
-    secret: Secret
+    secret: Secret | None = None
+    format: Literal["ocsf", "text"] = "ocsf"
+    """`text` is for chat, and carries only findings."""
     compression: Literal["gzip", "none"] = "none"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.format == "ocsf" and self.secret is None:
+            raise ValueError('a webhook needs a `secret`, unless its format is "text"')
+        if self.format == "text" and self.kinds not in (None, ("finding",)):
+            raise ValueError('a webhook whose format is "text" carries only findings, so leave `kinds` out')
+
+    @property
+    def kind_numbers(self) -> frozenset[int] | None:
+        return frozenset({KINDS_BY_NAME["finding"]}) if self.format == "text" else super().kind_numbers
 
 
 class SyslogDestination(NetworkDestination, frozen=True, kw_only=True, tag="syslog"):

@@ -47,6 +47,7 @@ OPERATIONS = {
     "rebuild-indexes": "control.writer_operations:rebuild_indexes",
     "forget": "retention.forgetting:forget",
     "prune": "retention.pruning:prune",
+    "respond": "findings.responding:respond_as_operator",
     "create-token": "access.token_changes:create_token",
     "revoke-token": "access.token_changes:revoke_token",
     "sign-in-link": "access.authentication:make_sign_in_link",

@@ -10,7 +10,7 @@ from flight_recorder_processor.anchors.witness_client import refuse_to_fork
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, RecorderError
 from flight_recorder_processor.base.files import locked_folder
 from flight_recorder_processor.config.loading import Config
-from flight_recorder_processor.provenance.influence.index import Summariser
+from flight_recorder_processor.findings.raising import raising_summariser
 from flight_recorder_processor.store.digest_keys import load_digest_key
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.sqlite.store import RECORDS_FILE
@@ -47,14 +47,18 @@ def open_recorder(
                 f"{digest_key.id}. Restore the right one: digests under two keys never match."
             )
         writer.checkpoint()
+        recorder = Recorder(config, store, writer, digest_key)
         try:
-            yield Recorder(config, store, writer, digest_key)
+            yield recorder
         finally:
             # The records are durable already, and the next writer signs and indexes what this one could not.
             with suppress(RecorderError):
                 writer.checkpoint()
                 writer.indexer.catch_up()
-                Summariser(store).catch_up(seconds=summarising_seconds)
+                signed = writer.size
+                raising_summariser(recorder).catch_up(seconds=summarising_seconds)
+                if writer.size > signed:
+                    writer.checkpoint()
 
 
 def _open_store_beside(keyring: Keyring, config: Config, *, create: bool) -> Store:

@@ -1,6 +1,6 @@
 """Changes to the log that commands ask of its writer."""
 
-from flight_recorder_processor.provenance.influence.index import Summariser
+from flight_recorder_processor.findings.raising import raising_summariser
 from flight_recorder_processor.writing.recorder import Recorder
 
 
@@ -11,7 +11,7 @@ def rotate_key(recorder: Recorder) -> dict[str, str]:
 
 def rebuild_indexes(recorder: Recorder) -> dict[str, int]:
     recorder.writer.rebuild_index()
-    summariser = Summariser(recorder.store)
+    summariser = raising_summariser(recorder)
     summariser.restart()
     summariser.catch_up()
     return {"records": recorder.writer.indexer.indexed_size}

@@ -24,12 +24,14 @@ from flight_recorder_processor.provenance.answers import (
     RunDetail,
     RunPage,
 )
+from flight_recorder_processor.provenance.finding_answers import FindingPage, Suspects
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
 from flight_recorder_processor.provenance.questions import (
     MAX_PAGE,
     AuditFilter,
     ExplainQuestion,
+    FindingFilter,
     Flag,
     ImpactQuestion,
     Operation,
@@ -213,6 +215,17 @@ class Investigator:
             return self._log.ask(registry.REPOSITORIES, Question())
         except NotFound:  # a recorder of an earlier release
             return RecordedRepositories(commits={})
+
+    def findings(
+        self, *, all: bool = False, run: str | None = None, limit: int = 100, cursor: str | None = None
+    ) -> FindingPage:
+        """The open ones, newest first; with `all`, closed ones too."""
+        wanted = make_question(FindingFilter, all=all, run=run, limit=limit, cursor=cursor)
+        return self._log.ask(registry.FINDINGS, wanted)
+
+    def suspects(self) -> Suspects:
+        """The sources that are marked as bad, newest first."""
+        return self._log.ask(registry.SUSPECTS, Question())
 
     def close(self) -> None:
         self._log.close()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx
@@ -9,7 +10,9 @@ import msgspec
 
 from flight_recorder_processor.base.errors import BadInput, Unauthenticated, Unavailable, error_from_status
 from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
-from flight_recorder_processor.provenance.questions import QuestionType
+from flight_recorder_processor.provenance.questions import Question, QuestionType
+
+_Answer = TypeVar("_Answer")
 
 _TIMEOUT = httpx.Timeout(300, connect=10)
 # The recorder may read the whole log before an export's first line.
@@ -17,8 +20,9 @@ _DOWNLOAD_TIMEOUT = httpx.Timeout(3600, connect=10)
 
 
 class Remote:
-    def __init__(self, url: str, token: str | None) -> None:
-        """Raises BadInput."""
+    def __init__(self, url: str, token: str | None, role: str = "read") -> None:
+        """`role` is what a token needs. Raises BadInput."""
+        self._role = role
         try:
             parts = urlsplit(url.strip())
             is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -40,19 +44,22 @@ class Remote:
         )
 
     def ask(self, query: Query[QuestionType, AnswerType], question: QuestionType) -> AnswerType:
+        if query.takes_body:
+            return self.post(query.path, question, query.answer_type)
+        return self._answer("GET", query.path, query.answer_type, params=msgspec.to_builtins(question))
+
+    def post(self, path: str, body: Question, answer_type: type[_Answer]) -> _Answer:
+        headers = {"Content-Type": "application/json"}
+        return self._answer("POST", path, answer_type, content=msgspec.json.encode(body), headers=headers)
+
+    def _answer(self, method: str, path: str, answer_type: type[_Answer], **request: Any) -> _Answer:
         try:
-            if query.takes_body:
-                headers = {"Content-Type": "application/json"}
-                response = self._client.post(
-                    self._url + query.path, content=msgspec.json.encode(question), headers=headers
-                )
-            else:
-                response = self._client.get(self._url + query.path, params=msgspec.to_builtins(question))
+            response = self._client.request(method, self._url + path, **request)
         except httpx.HTTPError as error:
             raise Unavailable(f"The recorder at {self._url} cannot be reached: {error}.") from None
         if response.status_code == 200:
             with suppress(msgspec.DecodeError):
-                return msgspec.json.decode(response.content, type=query.answer_type)
+                return msgspec.json.decode(response.content, type=answer_type)
         raise self._refusal(response)
 
     def download(self, path: str, query: Mapping[str, list[str]]) -> Iterator[bytes]:
@@ -81,7 +88,7 @@ class Remote:
             )
         if response.status_code == 401 and not self._has_token:
             return Unauthenticated(
-                f"{self._url} needs a read token. Give --token, or set FLIGHT_RECORDER_TOKEN."
+                f"{self._url} needs a {self._role} token. Give --token, or set FLIGHT_RECORDER_TOKEN."
             )
         return error_from_status(response.status_code, message)
 

@@ -326,6 +326,8 @@ class Source(Struct, kw_only=True):
     external: bool
     """False for a tool's answer that no rule classifies."""
     suspect: bool = False
+    reviewed: bool = False
+    """It is a suspect, but a review stands on every path from it, so `suspect` is false."""
     depth: int
     """0 if a run behind the change read it."""
     via: list[str]
@@ -385,6 +387,8 @@ class AffectedRun(Actor, kw_only=True):
     """When the influence reached it. Only what it did afterwards is listed."""
     complete: bool = True
     """False if its manifest has a gap."""
+    reviewed: bool = False
+    """A review covers it, or stands on every path to it."""
     fed_by: list[Link]
     writes: list[Write]
     commits: list[str]

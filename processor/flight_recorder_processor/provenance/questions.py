@@ -160,6 +160,14 @@ class ImpactQuestion(Question, kw_only=True):
     cursor: str | None = None
 
 
+class FindingFilter(Question, kw_only=True):
+    all: bool = False
+    """Closed ones too."""
+    run: str | None = None
+    limit: Annotated[int, Meta(ge=1, le=100_000)] = 100
+    cursor: str | None = None
+
+
 class AuditFilter(Question, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=10_000)] = 50
     """Of each list."""

@@ -30,7 +30,14 @@ from flight_recorder_processor.store.tables.blocks import RecordBlock
 from flight_recorder_processor.store.tables.index import Posting, make_postings
 from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_processor.writing.recorder import Recorder
-from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_PRUNE, Prune, Record
+from flight_recorder_proto.record_pb2 import (
+    KIND_DAY_SEAL,
+    KIND_PRUNE,
+    KIND_REVIEW,
+    KIND_SUSPECT,
+    Prune,
+    Record,
+)
 
 # Kept small, since appends wait for each transaction.
 _BLOCKS_PER_TRANSACTION = 64
@@ -115,6 +122,9 @@ def _stays(block: RecordBlock, log: Log) -> bool:
     if block.length > 1:
         return False
     record = parse_record(block.first_seq, block.records()[0])
+    # They hold for later runs too.
+    if record.kind in (KIND_SUSPECT, KIND_REVIEW):
+        return True
     # Another log may outlive these days, and would then lack values with nothing to explain it.
     return record.kind in STRUCTURAL_KINDS or any(
         ranges.log != log.origin for ranges in record.erasure.erased

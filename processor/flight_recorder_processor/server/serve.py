@@ -16,7 +16,7 @@ from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.control.channel import running_server, serving_operations
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding import jobs as forwarding
-from flight_recorder_processor.provenance.influence.index import Summariser
+from flight_recorder_processor.findings.raising import note_console_address, raising_summariser
 from flight_recorder_processor.retention import jobs as retention_jobs
 from flight_recorder_processor.sealing import sealer
 from flight_recorder_processor.server.gc_tuning import tune_memory
@@ -39,7 +39,7 @@ _SUMMARISING_SECONDS = 3
 def all_jobs(recorder: Recorder) -> list[Job]:
     return [
         *upkeep.jobs(recorder),
-        Summariser(recorder.store).job(),
+        raising_summariser(recorder).job(),
         *sealer.jobs(recorder),
         *anchor_jobs.jobs(recorder),
         *retention_jobs.jobs(recorder),
@@ -69,6 +69,7 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
         secure = "s" if config.tls else ""
         http_url = f"http{secure}://{_reachable(http, listener.getsockname()[1])}"
         grpc_url = f"grpc{secure}://{_reachable(grpc, grpc_port)}"
+        note_console_address(recorder, http_url)
         say(f"Flight Recorder is recording to {recorder.store.location}.")
         say(f"  OTLP/gRPC            {grpc_url}")
         say(f"  OTLP/HTTP and facts  {http_url}")

@@ -23,7 +23,16 @@ from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import Ref, Stored, make_ref, make_stored, parse_record
 from flight_recorder_processor.store.tables.index import Posting
 from flight_recorder_processor.store.tables.records import NO_END, Log
-from flight_recorder_proto.record_pb2 import KIND_ACCESS, KIND_ERASURE, AddedLines, Erasable, Record
+from flight_recorder_proto.record_pb2 import (
+    KIND_ACCESS,
+    KIND_ERASURE,
+    KIND_FINDING,
+    KIND_REVIEW,
+    KIND_SUSPECT,
+    AddedLines,
+    Erasable,
+    Record,
+)
 
 _CACHED_RECORDS = 16_384
 
@@ -188,4 +197,6 @@ def _may_name_other_owners(record: Record) -> bool:
     """An erasure, or what an auditor took, belongs to whoever did it, but can be about anyone's runs."""
     if record.kind == KIND_ACCESS:
         return record.access.action in ("export", "bundle") and record.access.role != "read"
-    return record.kind == KIND_ERASURE
+    # Without a run, these are about a source or a content, whoever read it.
+    is_about_all = record.kind in (KIND_SUSPECT, KIND_REVIEW, KIND_FINDING) and not record.run
+    return is_about_all or record.kind == KIND_ERASURE

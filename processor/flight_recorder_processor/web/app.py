@@ -15,6 +15,7 @@ from flight_recorder_processor.web.routes import (
     monitoring,
     otlp,
     queries,
+    responses,
     status_events,
     witness,
 )
@@ -29,6 +30,7 @@ def all_routes(recorder: Recorder) -> list[Route]:
         *monitoring.routes(recorder),
         *status_events.routes(recorder),
         *queries.routes(recorder),
+        *responses.routes(recorder),
         *witness.routes(recorder),
         *bundles.routes(recorder),
         *export.routes(recorder),

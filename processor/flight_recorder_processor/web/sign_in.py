@@ -19,7 +19,7 @@ from flight_recorder_processor.web.routing import Route
 SIGN_IN_PATH = "/sign-in"
 SIGN_IN_ERRORS = {
     "token": "That token is unknown, expired or revoked.",
-    "role": "That is an ingest token, which reads nothing. Use a read, audit or admin token.",
+    "role": "That is an ingest token, which reads nothing. Use a read, audit, respond or admin token.",
     "link": "That link has expired or was already used. `flight-recorder token link` makes a new one.",
 }
 

@@ -1,6 +1,7 @@
 """A record as one line of ArcSight's Common Event Format. Recorded text appears only in extension values."""
 
 from flight_recorder_processor.base.text import printable
+from flight_recorder_processor.export.formats.finding_text import finding_text, finding_title
 from flight_recorder_processor.export.formats.jsonl_format import compact_json
 from flight_recorder_processor.export.formats.ocsf import (
     PRODUCT,
@@ -31,6 +32,17 @@ def cef_line(document: Json) -> bytes:
         "filePath": subject.get("path"),
         "fileHash": subject.get("sha256"),
     }
+    signature, name = kind, kind.replace("_", " ")
+    if finding := document.get("finding"):
+        signature, name = f"finding:{finding['rule']}", finding_title(document)
+        fields |= {
+            "act": finding.get("action"),
+            "msg": finding_text(document),
+            "request": next(iter(finding.get("sources", ())), None),
+            "cnt": finding.get("runs"),
+            "flexString1Label": "link",
+            "flexString1": finding["link"],
+        }
     for number, key in enumerate(_CUSTOM_STRINGS, 1):
         if key in document:
             fields |= {f"cs{number}Label": key, f"cs{number}": document[key]}
@@ -39,7 +51,7 @@ def cef_line(document: Json) -> bytes:
         f"{key}={_escape(str(value))}" for key, value in fields.items() if value not in (None, "")
     )
     severity = _SEVERITIES[severity_of(document)]
-    header = f"CEF:0|{PRODUCT}|{PRODUCT}|{PRODUCT_VERSION}|{kind}|{kind.replace('_', ' ')}|{severity}"
+    header = f"CEF:0|{PRODUCT}|{PRODUCT}|{PRODUCT_VERSION}|{signature}|{name}|{severity}"
     return f"{header}|{extension}".encode()
 
 

@@ -1,8 +1,9 @@
-"""A record as an OCSF 1.3.0 API Activity event. What has no place in that class is under `unmapped`."""
+"""A record as an OCSF 1.3.0 API Activity or Detection Finding. What has no place there is under `unmapped`."""
 
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 
+from flight_recorder_processor.export.formats.finding_text import finding_text, finding_title
 from flight_recorder_processor.export.formats.jsonl_format import compact_json
 from flight_recorder_processor.records.json_form import Json, present
 
@@ -10,10 +11,13 @@ OCSF_VERSION = "1.3.0"
 PRODUCT, PRODUCT_VERSION = "Flight Recorder", version("otel-flight-recorder")
 
 _API_ACTIVITY, _APPLICATION_ACTIVITY = 6003, 6
+_DETECTION_FINDING, _FINDINGS = 2004, 2
+_NEW, _RULE = 1, 1
 _CREATE, _READ, _UPDATE, _DELETE, _OTHER = 1, 2, 3, 4, 99
 _ACTIVITY_NAMES = {_CREATE: "Create", _READ: "Read", _UPDATE: "Update", _DELETE: "Delete"}
 _SEVERITY_NAMES = {1: "Informational", 2: "Low", 3: "Medium", 4: "High", 5: "Critical"}
 _EVENT_SEVERITIES = {"warning": 2, "error": 3, "critical": 4}
+_FINDING_SEVERITIES = {name.lower(): number for number, name in _SEVERITY_NAMES.items()}
 _ROLES = {"writes": "write", "reads": "read", "entries": "read"}
 _MAPPED = {
     "seq",
@@ -64,7 +68,35 @@ def ocsf_event(document: Json) -> Json:
         for key, value in document.items()
         if key not in _MAPPED
     }
-    return event | present(resources=resources, unmapped=unmapped)
+    event |= present(resources=resources, unmapped=unmapped)
+    return _as_detection(event, document) if "finding" in document else event
+
+
+def _as_detection(event: Json, document: Json) -> Json:
+    finding, text = document["finding"], finding_text(document)
+    evidence = {"actor": event.pop("actor"), "api": {"operation": finding.get("action") or "read"}}
+    del event["api"], event["src_endpoint"]
+    info = {
+        "uid": finding["id"],
+        "title": finding_title(document),
+        "desc": text,
+        "analytic": {"name": finding["rule"], "type_id": _RULE},
+        "src_url": finding["link"],
+    }
+    resources = [{"name": name, "type": "source"} for name in finding.get("sources", ())]
+    resources += [{"name": finding["secret"], "type": "secret"}] if "secret" in finding else []
+    detection = {
+        "class_uid": _DETECTION_FINDING,
+        "class_name": "Detection Finding",
+        "category_uid": _FINDINGS,
+        "category_name": "Findings",
+        "type_uid": _DETECTION_FINDING * 100 + _CREATE,
+        "status_id": _NEW,
+        "message": text,
+        "finding_info": info,
+    }
+    evidences = [evidence] if "run" in document else []
+    return event | detection | present(evidences=evidences, resources=resources, count=finding.get("runs"))
 
 
 def ocsf_json(document: Json) -> bytes:
@@ -82,8 +114,13 @@ def milliseconds(time: str) -> int:
 
 
 def operation_of(document: Json) -> str:
-    """The tool, the action, the event's type or the span's name."""
-    for message, key in (("call", "tool"), ("decision", "action"), ("status", "event_type")):
+    """The tool, the action, the event's type, the finding's rule or the span's name."""
+    for message, key in (
+        ("call", "tool"),
+        ("decision", "action"),
+        ("status", "event_type"),
+        ("finding", "rule"),
+    ):
         if name := document.get(message, {}).get(key):
             return str(name)
     return str(document.get("name", ""))
@@ -103,6 +140,8 @@ def outcome_of(document: Json) -> str:
 
 def severity_of(document: Json) -> int:
     """OCSF's scale, from 1 (informational)."""
+    if "finding" in document:
+        return _FINDING_SEVERITIES.get(document["finding"]["severity"], 3)
     denied = document["kind"] == "policy_denial" or document.get("decision", {}).get("effect") == "deny"
     if denied or document.get("no_intent") or document.get("conflict"):
         return 3
@@ -113,7 +152,7 @@ def severity_of(document: Json) -> int:
 
 def _activity(document: Json) -> int:
     kind, writes = document["kind"], document.get("writes", ())
-    if kind == "commit":
+    if kind in ("commit", "finding"):
         return _CREATE
     if kind in ("forget", "erasure", "prune"):
         return _DELETE

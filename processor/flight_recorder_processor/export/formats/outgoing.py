@@ -40,6 +40,7 @@ class Outgoing(NamedTuple):
         # The seqs behind a seal can be many, and only `verify` has a use for them.
         document.get("manifest", {}).pop("fed_by", None)
         document.get("erasure", {}).pop("erased", None)
+        document.get("suspect", {}).pop("patterns", None)
         return document | self.manifest | present(erasable=self.erasable)
 
 

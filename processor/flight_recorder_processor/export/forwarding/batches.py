@@ -63,7 +63,8 @@ class Batches:
         lanes: dict[str, list[EncodedItem]] = {}
         total = 0
         for stored in snapshot.scan(self._log, position, end):
-            if kinds is None or stored.record.kind in kinds:
+            # One alert stands for all the findings that it sums up.
+            if (kinds is None or stored.record.kind in kinds) and not stored.record.finding.summed_up_in:
                 for item in self._sender.encode(prepare(snapshot, stored, erasable=self._settings.erasable)):
                     lanes.setdefault(item.lane, []).append(item)
                     total += len(item.data)

@@ -17,7 +17,14 @@ from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.formats.size_limit import fit
 from flight_recorder_processor.export.forwarding.interface import EncodedItem
 from flight_recorder_processor.records.json_form import Json, format_hash
-from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_MANIFEST, KIND_SPAN, Otlp
+from flight_recorder_proto.record_pb2 import (
+    KIND_FINDING,
+    KIND_LOG,
+    KIND_LOG_START,
+    KIND_MANIFEST,
+    KIND_SPAN,
+    Otlp,
+)
 from flight_recorder_proto.vocabulary import attributes
 
 TRACES, LOGS = "traces", "logs"
@@ -41,7 +48,7 @@ def otlp_items(outgoing: Outgoing, settings: NetworkDestination) -> list[Encoded
     if kind in (KIND_SPAN, KIND_LOG):
         return _original(outgoing)
     # The recorder's housekeeping belongs to no trace, so it goes only where `kinds` names it.
-    if kind >= KIND_LOG_START and kind != KIND_MANIFEST and settings.kinds is None:
+    if kind >= KIND_LOG_START and kind not in (KIND_MANIFEST, KIND_FINDING) and settings.kinds is None:
         return []
     document = outgoing.document()
     envelope = _own_envelope(document.get("service") or document.get("principal") or "flight-recorder")

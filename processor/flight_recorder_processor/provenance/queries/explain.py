@@ -70,7 +70,7 @@ def _explain(index: RunIndex, question: ExplainQuestion, digest_key: DigestKey |
     search = OriginSearch(answer, question.limit, LineOrigins(catalog, digest_key))
     find_origins(catalog, question, search)
     walk = UpstreamWalk(index, _add_runs(index, search), _unlisted_writers(search))
-    answer.sources = sources_behind(walk)
+    answer.sources = sources_behind(index, walk)
     listed = _add_upstream(catalog, answer, walk, question.limit)
     if search.unexplained_until is not None:
         hidden = Hideable(search.unexplained or [Sought()], is_write=True, until=search.unexplained_until)

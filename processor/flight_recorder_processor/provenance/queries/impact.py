@@ -16,6 +16,7 @@ from flight_recorder_processor.provenance.influence.index import RunIndex, open_
 from flight_recorder_processor.provenance.influence.links import links_of
 from flight_recorder_processor.provenance.influence.summaries import run_id
 from flight_recorder_processor.provenance.queries.graph import impact_graph
+from flight_recorder_processor.provenance.queries.reviewed_reach import reviewed_test
 from flight_recorder_processor.provenance.queries.run_list import parse_cursor
 from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
@@ -83,7 +84,8 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
     positions = sorted(by_position)
     rest = positions[bisect_right(positions, after) :]
     page = [by_position[position] for position in rest[: question.limit]]
-    runs = [_affected_run(catalog, each) for each in page]
+    is_reviewed = reviewed_test(index, sources, readers)
+    runs = [_affected_run(catalog, each, is_reviewed=is_reviewed(each.key)) for each in page]
     for run in runs if is_name and (place.repos or place.absolute) else ():
         if run.depth == 0:
             run.weak = _read_in_unknown_folder(catalog.run(RunKey(run.owner, run.run)), sources, place)
@@ -245,7 +247,7 @@ def _later_readers(catalog: RunCatalog, affected: list[Affected]) -> list[Unknow
     return unhashed_edits.later_readers(catalog, writes, {each.key for each in affected})
 
 
-def _affected_run(catalog: RunCatalog, affected: Affected) -> AffectedRun:
+def _affected_run(catalog: RunCatalog, affected: Affected, *, is_reviewed: bool) -> AffectedRun:
     catalog.release_if_full()
     run = catalog.run(affected.key)
     changes = [change for change in run.changes if change.cutoff > affected.since]
@@ -259,6 +261,7 @@ def _affected_run(catalog: RunCatalog, affected: Affected) -> AffectedRun:
         weak=via == "resource",
         since=format_time(affected.since),
         complete=not run.gaps,
+        reviewed=is_reviewed,
         fed_by=links,
         writes=describe_writes(run, (written for change in changes for written in change.writes)),
         commits=list(dict.fromkeys(commit_ids(changes) + affected.commits_keeping)),

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from flight_recorder_processor.privacy.digest_key import DigestKey
-from flight_recorder_processor.provenance import answers, questions
+from flight_recorder_processor.provenance import answers, finding_answers, questions
 from flight_recorder_processor.provenance.queries.audit import audit
 from flight_recorder_processor.provenance.queries.blame import blame, find_holdings
 from flight_recorder_processor.provenance.queries.explain import explain
+from flight_recorder_processor.provenance.queries.findings import list_findings
 from flight_recorder_processor.provenance.queries.impact import impact
 from flight_recorder_processor.provenance.queries.repositories import recorded_repositories
 from flight_recorder_processor.provenance.queries.run_list import list_runs
+from flight_recorder_processor.provenance.queries.suspects import list_suspects
 from flight_recorder_processor.provenance.queries.timeline import run_detail
 from flight_recorder_processor.provenance.questions import QuestionType
 from flight_recorder_processor.provenance.runs.manifests import find_manifest
@@ -63,4 +65,13 @@ BLAME = Query("blame", questions.BlameQuestion, answers.Blame, blame, takes_body
 HOLDINGS = Query("holdings", questions.HoldingQuestion, answers.Holdings, find_holdings, takes_body=True)
 AUDIT = Query(
     "audit", questions.AuditFilter, answers.Audit, lambda snapshot, wanted, _: audit(snapshot, wanted)
+)
+FINDINGS = Query(
+    "findings",
+    questions.FindingFilter,
+    finding_answers.FindingPage,
+    lambda snapshot, wanted, _: list_findings(snapshot, wanted),
+)
+SUSPECTS = Query(
+    "suspects", questions.Question, finding_answers.Suspects, lambda snapshot, *_: list_suspects(snapshot)
 )

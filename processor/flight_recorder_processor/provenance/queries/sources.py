@@ -3,6 +3,9 @@
 from collections import Counter
 
 from flight_recorder_processor.provenance.answers import Source
+from flight_recorder_processor.provenance.influence.index import RunIndex
+from flight_recorder_processor.provenance.influence.labels import suspects_held
+from flight_recorder_processor.provenance.influence.summaries import suspect_of
 from flight_recorder_processor.provenance.influence.upstream import UpstreamWalk
 from flight_recorder_proto.resources import is_url
 
@@ -10,15 +13,28 @@ from flight_recorder_proto.resources import is_url
 _LONGEST_PATH = 20
 
 
-def sources_behind(walk: UpstreamWalk) -> list[Source]:
+def sources_behind(index: RunIndex, walk: UpstreamWalk) -> list[Source]:
     """Suspect, then direct, then inherited; within each by host, with the rarest host first."""
-    sources = []
+    sources, held = [], _suspects_behind(index, walk)
     for read, path in walk.sources.values():
         via = list(path.names())
         del via[_LONGEST_PATH // 2 : -_LONGEST_PATH // 2]
+        is_suspect = any(mark in held for mark in read.suspects)
         sources.append(
-            Source(path=read.path, repo=read.repo or None, external=read.external, depth=path.depth, via=via)
+            Source(
+                path=read.path,
+                repo=read.repo or None,
+                external=read.external,
+                suspect=is_suspect,
+                reviewed=bool(read.suspects) and not is_suspect,
+                depth=path.depth,
+                via=via,
+            )
         )
+    # No run that the caller sees has read these: they came by another owner's, or as text that an append kept.
+    for mark in sorted(held.keys() - {mark for read, _ in walk.sources.values() for mark in read.suspects}):
+        target = index.catalog.responses.target_of(suspect_of(mark))
+        sources.append(Source(path=target, external=is_url(target), suspect=True, depth=1, via=[held[mark]]))
     hosts = {source.path: host_of(source.path) for source in sources}
     sizes = Counter(hosts.values())
     return sorted(
@@ -27,9 +43,17 @@ def sources_behind(walk: UpstreamWalk) -> list[Source]:
     )
 
 
+def _suspects_behind(index: RunIndex, walk: UpstreamWalk) -> dict[str, str]:
+    """The mark of each that had reached a run behind the change, with such a run."""
+    nearest = ((index.summary(each.key), each.cutoff) for each in walk.reached.values() if not each.depth)
+    return {mark: run.name for run, cutoff in nearest if run for mark in suspects_held(run, cutoff)}
+
+
 def standing(source: Source) -> int:
     """An index into STANDINGS."""
-    return 0 if source.suspect else 3 if not source.external else 2 if source.depth else 1
+    return (
+        0 if source.suspect else 3 if not (source.external or source.reviewed) else 2 if source.depth else 1
+    )
 
 
 STANDINGS = ("suspect", "direct", "inherited", "unclassified")

@@ -1,5 +1,7 @@
 """How grave each rule is, and what it means."""
 
+from flight_recorder_processor.provenance.runs.changes import Change
+
 SEVERITIES = {
     "suspect": "high",
     "secret_exposure": "high",
@@ -20,3 +22,15 @@ MEANINGS = {
     "incomplete": "acted with gaps in the record of what it read",
 }
 """Each follows the name of a run."""
+
+
+def action_words(change: Change | None) -> str:
+    """Such as `write_file notes.md`, `commit 1a2b3c4d5e6f` or `shell curl`."""
+    if change is None:
+        return ""
+    if change.commit:
+        return f"commit {change.commit[:12]}"
+    paths = [written.access.path for written in change.writes]
+    what = paths[0] if paths else change.subject or ", ".join(change.stored.record.call.programs[:3])
+    more = f"and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+    return " ".join(filter(None, [change.tool or "write", what, more]))

@@ -10,6 +10,8 @@ from flight_recorder_processor.provenance.answers import Range
 
 # Each is a label, a colour and what it means.
 FLAGS = {
+    "suspect": ("suspect", "red", "A source that someone marked as bad reached it."),
+    "reviewed": ("reviewed", "green", "A person vouched for it."),
     "rule_of_two": ("rule of two", "red", "It held external input and private data, and then acted."),
     "no_intent": ("no intent", "red", "It wrote with no intent recorded first."),
     "unknown_outcome": ("unknown outcome", "amber", "An intent has no outcome."),

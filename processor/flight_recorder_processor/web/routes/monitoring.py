@@ -1,6 +1,7 @@
 """What probes and Prometheus ask."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from starlette.requests import Request
@@ -10,6 +11,7 @@ from flight_recorder_processor.access.tokens import TokenTable
 from flight_recorder_processor.base.callers import LOCAL_OWNER, Caller
 from flight_recorder_processor.base.errors import RecorderError
 from flight_recorder_processor.base.metrics import REGISTRY
+from flight_recorder_processor.findings.metrics import OpenFindings
 from flight_recorder_processor.web.routing import Route
 from flight_recorder_processor.writing.recorder import Recorder
 
@@ -24,6 +26,8 @@ _HEALTH = (
 
 
 def routes(recorder: Recorder) -> list[Route]:
+    open_findings = OpenFindings(recorder.store)
+
     def health(request: Request) -> Response:
         stores = _working_stores(recorder)
         ok = all(stores.values())
@@ -38,7 +42,12 @@ def routes(recorder: Recorder) -> list[Route]:
         scoped = _hides_counts(recorder, caller)
         names = _HEALTH if caller.owner == LOCAL_OWNER else ()
         shown = generate_latest(REGISTRY.restricted_registry(names) if scoped else REGISTRY)
-        return Response(generate_latest(_gauges(recorder, scoped)) + shown, media_type=_PROMETHEUS_TEXT)
+        gauges = _gauges(recorder, scoped)
+        if not scoped:
+            # A store that fails is reported by its own gauge.
+            with suppress(RecorderError):
+                open_findings.add_to(gauges)
+        return Response(generate_latest(gauges) + shown, media_type=_PROMETHEUS_TEXT)
 
     return [
         Route("GET", "/health", "public", health),

@@ -54,6 +54,8 @@ def routes(recorder: Recorder) -> list[Route]:
         get(registry.EXPLAIN),
         get(registry.IMPACT),
         get(registry.AUDIT),
+        get(registry.FINDINGS),
+        get(registry.SUSPECTS),
         get(registry.REPOSITORIES),
         get(registry.MANIFEST, "/api/v1/runs/{run:path}/manifest"),
         get(registry.TIMELINE, "/api/v1/runs/{run:path}/timeline"),

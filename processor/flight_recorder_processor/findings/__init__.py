@@ -1,0 +1,1 @@
+"""Appends the records that tell people and answer them: findings, suspects and reviews."""
