@@ -93,9 +93,8 @@ def add(
     token: Token = None,
 ) -> None:
     """Flag every run that a source has reached, or will."""
-    answer = Responder(data, config=config, store=store, url=url, token=token, repo=repo).add_suspect(
-        target, reason
-    )
+    with Responder(data, config=config, store=store, url=url, token=token) as responder:
+        answer = responder.add_suspect(target, reason, repo)
     if as_json:
         print_json(answer)
         return
@@ -149,9 +148,8 @@ def remove(
     token: Token = None,
 ) -> None:
     """Take a suspect back. Its flags go, and its findings close."""
-    answer = Responder(data, config=config, store=store, url=url, token=token, repo=repo).remove_suspect(
-        target, reason
-    )
+    with Responder(data, config=config, store=store, url=url, token=token) as responder:
+        answer = responder.remove_suspect(target, reason, repo)
     if as_json:
         print_json(answer)
     else:
@@ -176,8 +174,8 @@ def review(
     token: Token = None,
 ) -> None:
     """Vouch for a run, or for one version of a file."""
-    responder = Responder(data, config=config, store=store, url=url, token=token, repo=repo)
-    made = responder.review(target, note, owner=owner, withdraw=withdraw)
+    with Responder(data, config=config, store=store, url=url, token=token) as responder:
+        made = responder.review(target, note, repo, owner=owner, withdraw=withdraw)
     what = made.run or (f"this version of {made.path}" if made.path else made.sha256)
     if as_json:
         print_json(made)

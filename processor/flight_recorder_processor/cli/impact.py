@@ -137,6 +137,7 @@ def _add_run(tree: Tree, run: AffectedRun, everything: bool) -> Tree:
             run.purpose and f'"{run.purpose}"',
             (f"depth {run.depth}", QUIET),
             (None if run.complete else "incomplete", CAUTION),
+            ("at or beyond a review" if run.reviewed else None, "green"),
             ("same name only: its folder is unknown" if run.weak and not run.depth else None, CAUTION),
         )
     )

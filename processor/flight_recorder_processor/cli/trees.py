@@ -115,7 +115,8 @@ def taint_parts(taint: Taint) -> list[Part]:
 
 
 def flag_parts(flags: Sequence[str]) -> list[Part]:
-    return [(flag, ALERT if flag in ("rule_of_two", "no_intent", "conflict") else CAUTION) for flag in flags]
+    styles = dict.fromkeys(("suspect", "rule_of_two", "no_intent", "conflict"), ALERT) | {"reviewed": "green"}
+    return [(flag, styles.get(flag, CAUTION)) for flag in flags]
 
 
 def link_text(link: Link) -> str:

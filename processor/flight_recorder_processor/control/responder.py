@@ -3,19 +3,18 @@
 import getpass
 import hashlib
 import os
-from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from flight_recorder_processor.base.errors import Refused
-from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.base.errors import BadInput, Refused
 from flight_recorder_processor.control.channel import writer_for
 from flight_recorder_processor.findings import responding
 from flight_recorder_processor.findings.requests import ReviewRequest, SuspectRequest
 from flight_recorder_processor.investigation.checkout import Workplace
 from flight_recorder_processor.investigation.git import as_text
+from flight_recorder_processor.investigation.investigator import Investigator, LocalLog
 from flight_recorder_processor.provenance.finding_answers import Review, Suspects
 from flight_recorder_processor.provenance.questions import QuestionType, make_question
 from flight_recorder_proto.resources import is_url, without_file_scheme
@@ -31,36 +30,29 @@ _AGENT_VARIABLES = (
 )
 
 
-class Responder:
+class Responder(Investigator):
     """Its methods raise RecorderError."""
 
-    def __init__(
-        self,
-        data: Path | None = None,
-        *,
-        config: Path | None = None,
-        store: str | None = None,
-        url: str | None = None,
-        token: str | None = None,
-        repo: Path | None = None,
-    ) -> None:
-        self._config = None if url else load_config(config, data, store=store)
-        self._url, self._token, self._repo = url, token, repo
+    def add_suspect(self, target: str, reason: str | None = None, repo: Path | None = None) -> Suspects:
+        return self._respond(responding.ADD_SUSPECT, self._suspect(target, reason, repo))
 
-    def add_suspect(self, target: str, reason: str | None = None) -> Suspects:
-        return self._respond(responding.ADD_SUSPECT, self._suspect(target, reason))
-
-    def remove_suspect(self, target: str, reason: str | None = None) -> Suspects:
+    def remove_suspect(self, target: str, reason: str | None = None, repo: Path | None = None) -> Suspects:
         _refuse_agents("suspect remove")
-        return self._respond(responding.REMOVE_SUSPECT, self._suspect(target, reason))
+        return self._respond(responding.REMOVE_SUSPECT, self._suspect(target, reason, repo))
 
     def review(
-        self, target: str, note: str | None = None, *, owner: str | None = None, withdraw: bool = False
+        self,
+        target: str,
+        note: str | None = None,
+        repo: Path | None = None,
+        *,
+        owner: str | None = None,
+        withdraw: bool = False,
     ) -> Review:
         _refuse_agents("review")
-        workplace, name, version = Workplace(self._repo), without_file_scheme(target), {}
+        workplace, name, version = Workplace(repo, self._repositories), without_file_scheme(target), {}
         if workplace.has_file(name):
-            with ((self._repo or Path()) / os.path.expanduser(name)).open("rb") as file:
+            with open(workplace.absolute(name), "rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             version = {"sha256": digest, "path": workplace.place(name).path}
         fields = {"note": note, "owner": owner, "withdraw": withdraw, "by": _login(), **version}
@@ -68,23 +60,22 @@ class Responder:
             responding.REVIEW, make_question(ReviewRequest, target=as_text(target), **fields)
         )
 
-    def _suspect(self, target: str, reason: str | None) -> SuspectRequest:
+    def _suspect(self, target: str, reason: str | None, repo: Path | None) -> SuspectRequest:
         name = without_file_scheme(target.strip())
-        place = Workplace(self._repo).place(name) if name and not is_url(name) else None
+        if not name:
+            raise BadInput("Give a URL, a host, a prefix, a path or sha256:HEX.")
+        place = None if is_url(name) else Workplace(repo, self._repositories).place(name)
         return make_question(SuspectRequest, target=as_text(target), place=place, reason=reason, by=_login())
 
     def _respond(
         self, response: responding.Response[QuestionType, _Answer], request: QuestionType
     ) -> _Answer:
-        if self._config:
-            with writer_for(self._config) as operate:
-                answer = operate("respond", path=response.path, request=msgspec.to_builtins(request))
-            return msgspec.convert(answer, response.answer_type)
-        # httpx is slow to import.
-        from flight_recorder_processor.investigation.remote import Remote
-
-        with closing(Remote(self._url or "", self._token, role="respond")) as remote:
-            return remote.post(response.path, request, response.answer_type)
+        if not isinstance(self._log, LocalLog):
+            self._log.role = "respond"
+            return self._log.post(response.path, request, response.answer_type)
+        with writer_for(self._log.config) as operate:
+            answer = operate("respond", path=response.path, request=msgspec.to_builtins(request))
+        return msgspec.convert(answer, response.answer_type)
 
 
 def _refuse_agents(command: str) -> None:

@@ -71,9 +71,9 @@ class Investigator:
         url: str | None = None,
         token: str | None = None,
     ) -> None:
-        self._log: _Local | Remote
+        self._log: LocalLog | Remote
         if url is None:
-            self._log = _Local(
+            self._log = LocalLog(
                 load_config(Path(config) if config else None, Path(data) if data else None, store=store)
             )
         else:
@@ -204,7 +204,7 @@ class Investigator:
         wanted = make_question(AuditFilter, limit=limit, cursor=cursor, window=window, **filters)
         if owner is None:
             return self._log.ask(registry.AUDIT, wanted)
-        if not isinstance(self._log, _Local):
+        if not isinstance(self._log, LocalLog):
             raise BadInput(
                 "A recorder shows an audit only to its owner's tokens, so --owner cannot go with --url."
             )
@@ -237,8 +237,9 @@ class Investigator:
         self.close()
 
 
-class _Local:
+class LocalLog:
     def __init__(self, config: Config) -> None:
+        self.config = config
         self._store = open_store(config)
         self._digest_key = digest_key_if_there(config, self._store)
 

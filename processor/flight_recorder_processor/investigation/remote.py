@@ -20,9 +20,11 @@ _DOWNLOAD_TIMEOUT = httpx.Timeout(3600, connect=10)
 
 
 class Remote:
-    def __init__(self, url: str, token: str | None, role: str = "read") -> None:
-        """`role` is what a token needs. Raises BadInput."""
-        self._role = role
+    role = "read"
+    """What the token must have, for the message to someone who gave none."""
+
+    def __init__(self, url: str, token: str | None) -> None:
+        """Raises BadInput."""
         try:
             parts = urlsplit(url.strip())
             is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -88,7 +90,7 @@ class Remote:
             )
         if response.status_code == 401 and not self._has_token:
             return Unauthenticated(
-                f"{self._url} needs a {self._role} token. Give --token, or set FLIGHT_RECORDER_TOKEN."
+                f"{self._url} needs a {self.role} token. Give --token, or set FLIGHT_RECORDER_TOKEN."
             )
         return error_from_status(response.status_code, message)
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from flight_recorder_processor.provenance.answers import Answer, RecordId
 
@@ -13,7 +13,7 @@ FindingState = Literal["open", "reviewed", "suspect_removed", "disproved", "prun
 class Suspect(Struct, kw_only=True):
     id: str
     target: str
-    repos: list[str] = []
+    repos: list[str]
     """For a path: the repositories in which it counts."""
     reason: str | None
     by: str | None
@@ -25,7 +25,7 @@ class Suspect(Struct, kw_only=True):
 
 class Suspects(Answer, kw_only=True):
     suspects: list[Suspect]
-    notes: list[str] = []
+    notes: list[str] = field(default_factory=list)
 
 
 class Review(Struct, kw_only=True):

@@ -1,4 +1,4 @@
-"""A record as an OCSF 1.3.0 API Activity or Detection Finding. What has no place there is under `unmapped`."""
+"""A record as an OCSF 1.3.0 API Activity or Detection Finding. What fits neither is under `unmapped`."""
 
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version

@@ -73,7 +73,16 @@ class Linker:
         self._reads = [(read, *_channels_read(read.access)) for read in run.reads]
         self._others = [*self._of_writes(), (WHOLE_RUN, Inlet(_children(run.key), "child", 0, LATEST))]
         self._others += (
-            (WHOLE_RUN, Inlet(channel, via, min(read.time, LATEST), min(read.until, LATEST)))
+            (
+                WHOLE_RUN,
+                Inlet(
+                    channel,
+                    via,
+                    min(read.time, LATEST),
+                    min(read.until, LATEST),
+                    vouched_at=responses.version_vouched_at(read.access),
+                ),
+            )
             for read in run.reads
             for channel, via in server_inlets(read.access)
         )

@@ -31,7 +31,7 @@ def sources_behind(index: RunIndex, walk: UpstreamWalk) -> list[Source]:
                 via=via,
             )
         )
-    # No run that the caller sees has read these: they came by another owner's, or as text that an append kept.
+    # No run that the caller sees has read these: they came by another owner's, or in an append's text.
     for mark in sorted(held.keys() - {mark for read, _ in walk.sources.values() for mark in read.suspects}):
         target = index.catalog.responses.target_of(suspect_of(mark))
         sources.append(Source(path=target, external=is_url(target), suspect=True, depth=1, via=[held[mark]]))

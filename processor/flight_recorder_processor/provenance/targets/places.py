@@ -30,7 +30,9 @@ def _stored_forms(paths: list[str]) -> list[str]:
 
 
 class PlaceMatcher:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, *, folder: bool = False) -> None:
+        """With `folder`, whatever is inside the place matches too."""
+        self._folder = folder
         self._repos = place.repos
         self._anywhere = not place.repos and not place.absolute
         self._paths = _stored_forms([place.path if is_url(place.path) else normalise_path(place.path)])
@@ -42,12 +44,14 @@ class PlaceMatcher:
 
     def fit(self, access: Access) -> Fit | None:
         if access.repo:
-            if not self.is_in_repository(access.repo) or access.path not in self._paths:
+            if not self.is_in_repository(access.repo) or not any(
+                self._covers(name, access.path) for name in self._paths
+            ):
                 return None
             return "weak" if self._anywhere else "exact"
-        if access.path in self._absolute:
+        if any(self._covers(name, access.path) for name in self._absolute):
             return "exact"
-        return "weak" if access.path in self.names and access.path != "." else None
+        return "weak" if any(self._covers(name, access.path) for name in self.names if name != ".") else None
 
     def repositories_of(self, name: str) -> list[str]:
         """Where one of its `names` counts, as a `SourcePattern` says it."""
@@ -69,3 +73,6 @@ class PlaceMatcher:
 
     def is_in_repository(self, repo: str) -> bool:
         return self._anywhere or repo in self._repos
+
+    def _covers(self, name: str, path: str) -> bool:
+        return path == name or (self._folder and (name == "." or path.startswith(name.rstrip("/") + "/")))
