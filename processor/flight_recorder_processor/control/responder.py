@@ -22,7 +22,7 @@ from flight_recorder_proto.resources import is_url, without_file_scheme
 _Answer = TypeVar("_Answer")
 
 # A run sets the first for its children, and coding agents set the others for their shells.
-_AGENT_VARIABLES = (
+AGENT_VARIABLES = (
     "FLIGHT_RECORDER_RUN",
     *("CLAUDECODE", "CLAUDE_CODE_SESSION_ID"),
     *("CODEX_SESSION_ID", "CODEX_THREAD_ID", "CODEX_SANDBOX"),
@@ -79,7 +79,7 @@ class Responder(Investigator):
 
 
 def _refuse_agents(command: str) -> None:
-    for name in _AGENT_VARIABLES:
+    for name in AGENT_VARIABLES:
         if os.environ.get(name):
             raise Refused(
                 f"`{command}` is for people, and {name} shows that this is a run or a coding agent's shell. "

@@ -68,6 +68,7 @@ def add_suspect(recorder: Recorder, caller: Caller, request: SuspectRequest) -> 
 
 def remove_suspect(recorder: Recorder, caller: Caller, request: SuspectRequest) -> answers.Suspects:
     """The target is what was marked, or the suspect's id. Raises RecorderError."""
+    _raise_what_is_due(recorder)
     with _ONE_AT_A_TIME:
         act = _Act(recorder, caller, request.by)
         standing = act.responses.suspects
@@ -88,6 +89,8 @@ def remove_suspect(recorder: Recorder, caller: Caller, request: SuspectRequest) 
 
 def review(recorder: Recorder, caller: Caller, request: ReviewRequest) -> answers.Review:
     """Raises RecorderError."""
+    # Or a quick review would leave no trace of what it closed.
+    _raise_what_is_due(recorder)
     with _ONE_AT_A_TIME:
         act = _Act(recorder, caller, request.by)
         record = _subject_of(act, request)
@@ -169,12 +172,19 @@ def _with_patterns(responses: Responses, patterns: list[SourcePattern]) -> Itera
     return (each for each in responses.suspects.values() if each.record.suspect.patterns == patterns)
 
 
-def _reach_of(recorder: Recorder, suspect: Stored) -> int | None:
+def _raise_what_is_due(recorder: Recorder) -> bool:
+    """Returns False if the run index is too far behind to wait for."""
     head = read_head(recorder.store.summaries)[1] or IndexHead()
     sizes = Snapshot(recorder.store).sizes
     if sum(sizes.values()) - sum(head.covered.values()) > _MOST_RECORDS_WAITED_FOR:
-        return None
+        return False
     raising_summariser(recorder).catch_up(sizes)
+    return True
+
+
+def _reach_of(recorder: Recorder, suspect: Stored) -> int | None:
+    if not _raise_what_is_due(recorder):
+        return None
     with open_index(Snapshot(recorder.store)) as index:
         return runs_reached(index, suspect.record.suspect.marked_unix_nano)
 
