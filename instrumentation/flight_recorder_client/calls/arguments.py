@@ -1,6 +1,6 @@
 """A call's arguments as the application passed them, and the plan that they give."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from flight_recorder_client.base.harmless import harmless
 from flight_recorder_client.calls.plain_data import plain_or_none
@@ -40,6 +40,12 @@ class GivenArguments:
 
     def text(self, *keys: str) -> str:
         return next((value for value in map(self.named.get, keys) if isinstance(value, str)), "")
+
+    def may_name_other_than(self, paths: Iterable[str]) -> bool:
+        """Quick, for the usual read: false if a text among them is the end of one of those paths."""
+        given = self.given
+        texts = tuple(each for each in given.values() if type(each) is str) if type(given) is dict else ()
+        return bool(texts) and not any(path.endswith(texts) for path in paths)
 
     def ranges(self) -> list[Range]:
         given = self.given

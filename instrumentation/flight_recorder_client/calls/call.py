@@ -305,6 +305,7 @@ class RecordedCall:
             profile.action == "read"
             and observation.has_read
             and not (self._is_external or profile.rule.reads)
+            and not self.arguments.may_name_other_than(observation.opened.copy())
         ):
             return []
         value = None if failed else self._value(result)

@@ -120,6 +120,8 @@ class EndedCall:
         # A command that started no process here names another machine's paths.
         is_unseen = not seen.has_started_process if is_shell else self._is_external or not seen.has_read
         named = [self._named(read) for read in self._plan.reads if is_unseen and not read.is_answer]
+        if not (is_unseen or is_shell):
+            reads += self._beyond_watching()
         if len(named) == 1 and not (is_shell or self._plan.searches):
             named[0].result_sha256 = self._result_sha256()
         if (is_shell or not named) and self._answer_is_a_source(retrieval):
@@ -160,6 +162,18 @@ class EndedCall:
                 planned.describe(writes[-1])
                 add_planned_lines(writes[-1], planned)
         return writes
+
+    def _beyond_watching(self) -> list[Access]:
+        """Files that it was given and Python did not open, in places where C code would open them unseen."""
+        seen = self._observation
+        opened = {os.path.basename(path) for path in seen.opened.copy()}
+        paths = (local_path(read.name) for read in self._plan.reads if not read.is_answer)
+        return [
+            file_access(path, ORIGIN_INFERRED, self._profile.trust)
+            for path in paths
+            if path and os.path.basename(path) not in opened and os.path.isfile(path)
+            if not (seen.has_started_process or seen.trees.sees(os.path.realpath(path)))
+        ]
 
     def _ran_unseen(self) -> bool:
         seen, profile = self._observation, self._profile

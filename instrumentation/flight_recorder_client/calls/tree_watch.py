@@ -17,10 +17,11 @@ from flight_recorder_client.watching.report import WatchReport
 from flight_recorder_client.watching.servers import ServerState
 from flight_recorder_client.watching.trees import tree_root
 from flight_recorder_client.watching.window import TreeWindow
+from flight_recorder_proto.git.repositories import Repository
 from flight_recorder_proto.record_pb2 import Gap
 from flight_recorder_proto.tools.arguments import BARE
 from flight_recorder_proto.tools.shell_writes import shell_writes
-from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GapScope
 
 COMMAND_KEYS = ("command", "cmd", "commands", "script", BARE)
 LEFT_RUNNING = "a process that outlived its call"
@@ -63,9 +64,10 @@ class TreeWatch:
         windows = [
             self._expect_process(each, files) for each in (real, *filter(repository_of, command.folders()))
         ]
-        if windows[0] and windows[0].tree.repository:
-            for root in named_checkouts(windows[0].tree.repository, command):
-                self._expect_process(root, files)
+        if windows[0] and (repository := windows[0].tree.repository):
+            for other in named_checkouts(repository, command):
+                if other.identity == repository.identity:
+                    self._expect_process(other.root, files)
         self._note_process(program, windows[0], 0)
         for name in (write.name for write in shell_writes(words) if os.path.isabs(write.name)):
             if name not in self.unwatched_contents and not self.covers(os.path.realpath(name)):
@@ -85,6 +87,11 @@ class TreeWatch:
 
     def covers(self, real_path: str) -> bool:
         return any(window and is_within(real_path, root) for root, window in self._windows.items())
+
+    def sees(self, real_path: str) -> bool:
+        """Whether opening this file would have raised an event."""
+        folder = os.path.dirname(real_path)
+        return any(window and window.watches(folder) for window in self._windows.values())
 
     def process_started(self, pid: int) -> None:
         self._children.append(pid)
@@ -124,8 +131,8 @@ class TreeWatch:
             )
             if commands and window.tree.repository and self._may_show_history(window):
                 self._report.read_history(window.tree.root, self._began)
-            if is_last and self._may_have_left(window):
-                self._report.gap(ANOTHER_CHECKOUT, window.scope(Gap.SCOPE_REPOSITORY), self._began)
+            if is_last and window.tree.repository:
+                self._note_unwatched_checkouts(window.tree.repository)
         for root, scan in self._scans.copy().items():
             scan.report_changes(self._report)
             if not is_last:
@@ -158,12 +165,12 @@ class TreeWatch:
         may_have_read = window.has_read_objects or not window.tree.sees_objects
         return any(each.shows_history() or (may_have_read and each.may_run_more()) for each in self._commands)
 
-    def _may_have_left(self, window: TreeWindow) -> bool:
-        """For a checkout of the same repository that was not watched, such as one that the command made."""
-        repository = window.tree.repository
-        return repository is not None and not all(
-            self.covers(root) for each in self._commands for root in reachable_checkouts(repository, each)
-        )
+    def _note_unwatched_checkouts(self, repository: Repository) -> None:
+        for command in self._commands:
+            for other in reachable_checkouts(repository, command):
+                if not self.covers(other.root):
+                    scope = GapScope(Gap.SCOPE_REPOSITORY, other.identity)
+                    self._report.gap(ANOTHER_CHECKOUT, scope, self._began)
 
     def _is_anything_left_running(self) -> bool:
         """A child that takes its work on stdin is followed call by call instead."""

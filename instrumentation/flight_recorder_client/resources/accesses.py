@@ -39,6 +39,7 @@ from flight_recorder_proto.record_pb2 import (
     Sensitivity,
 )
 from flight_recorder_proto.resources import is_address, is_url, split_name, split_url
+from flight_recorder_proto.vocabulary.gap_scopes import WHOLE_FOLDER
 from flight_recorder_proto.vocabulary.sensitivity import (
     SENSITIVITIES,
     SensitivityName,
@@ -183,7 +184,7 @@ def _describe(
         access, head = _versioned(real, found, origin, trust)
         if found is None:
             is_folder = status and stat.S_ISDIR(status.st_mode)
-            access.unhashed = "a folder" if is_folder else "not readable" if status else "not found"
+            access.unhashed = WHOLE_FOLDER if is_folder else "not readable" if status else "not found"
         return access, head
 
 

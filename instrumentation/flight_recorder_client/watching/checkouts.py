@@ -1,4 +1,4 @@
-"""Other checkouts of a watched repository, whose files its `outside` gap would wrongly rule out."""
+"""The other work trees that a command may reach, whose files its `outside` gap would make light of."""
 
 import os
 from collections.abc import Iterable
@@ -10,21 +10,24 @@ from flight_recorder_client.watching.command_lines import CommandLine
 from flight_recorder_client.watching.folders import is_within
 from flight_recorder_proto.git.repositories import Repository
 
-ANOTHER_CHECKOUT = "another checkout of the repository"
+ANOTHER_CHECKOUT = "a work tree that was not watched"
 
 
-def named_checkouts(repository: Repository, command: CommandLine) -> set[str]:
-    """The roots of those that a command, or a shell script that it runs, changes to or names a path in."""
-    found = map(repository_of, _places_beyond(repository, command))
-    return {each.root for each in found if each and each.identity == repository.identity}
+def named_checkouts(repository: Repository, command: CommandLine) -> set[Repository]:
+    """Those that a command, or a shell script that it runs, changes to or names a path in."""
+    return _around(_places_beyond(repository, command))
 
 
-def reachable_checkouts(repository: Repository, command: CommandLine) -> set[str]:
-    """Those too that git knows of, if it names a folder above them or changes to one that cannot be told."""
-    places = ["/"] if command.goes_anywhere() else _places_beyond(repository, command)
+def reachable_checkouts(repository: Repository, command: CommandLine) -> set[Repository]:
+    """Also git's linked ones, if it names a folder above them or changes to one that cannot be told."""
+    places = _places_beyond(repository, command) + ["/"] * command.goes_anywhere()
     linked = _linked(repository) if places else ()
-    below = {root for root in linked if any(is_within(root, place.rstrip("/")) for place in places)}
-    return below | named_checkouts(repository, command)
+    below = [root for root in linked if any(is_within(root, place.rstrip("/")) for place in places)]
+    return _around(places + below)
+
+
+def _around(folders: list[str]) -> set[Repository]:
+    return set(filter(None, map(repository_of, folders)))
 
 
 def _places_beyond(repository: Repository, command: CommandLine) -> list[str]:

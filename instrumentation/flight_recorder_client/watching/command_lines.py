@@ -8,6 +8,7 @@ from collections.abc import Container, Sequence
 from flight_recorder_client.resources.file_hashes import status_of
 from flight_recorder_client.resources.written_lines import read_content
 from flight_recorder_client.watching.git_commands import (
+    changes_files,
     is_bookkeeping,
     is_git,
     makes_no_content,
@@ -80,6 +81,13 @@ class CommandLine:
         working = [each for each in self._working if each.program not in _OPEN_NOTHING or _has_input(each)]
         is_plain = all(is_bookkeeping(each.words) and not _has_input(each) for each in working)
         return bool(working) and is_plain and not _SUBSTITUTION.search(self._text)
+
+    def only_lists(self) -> bool:
+        """Like `ls` and `git status`, it neither shows what a file holds nor changes one."""
+        opens_nothing = all(each.program in _OPEN_NOTHING and not _has_input(each) for each in self._working)
+        is_plain = (opens_nothing and not self.may_run_more()) or self.is_bookkeeping()
+        changes = any(is_git(each.words) and changes_files(each.words) for each in self._working)
+        return is_plain and not changes and not any(map(_has_output, self._commands))
 
     def shows_history(self) -> bool:
         return any(shows_history(each.words) for each in self._working)

@@ -74,6 +74,10 @@ def moves_content(words: Sequence[str]) -> bool:
     return command in _MOVES_CONTENT and not (command in ("checkout", "switch") and only_branches)
 
 
+def changes_files(words: Sequence[str]) -> bool:
+    return moves_content(words) or _split(words)[0] in ("clean", "rm", "mv", "apply", "am")
+
+
 def makes_no_content(words: Sequence[str]) -> bool:
     """Whether it is git, and puts no new text in any file. `commit` runs hooks, which may."""
     command, options = _split(words) if is_git(words) else ("", [])

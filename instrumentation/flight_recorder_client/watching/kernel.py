@@ -2,7 +2,6 @@
 
 import ctypes
 import fcntl
-import io
 import os
 import struct
 import sys
@@ -49,6 +48,7 @@ class _Queue:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = _checked(descriptor)
         self._inode = inode_of(descriptor)
+        self._buffer = memoryview(bytearray(_READ_BYTES))
 
     def close(self) -> None:
         if self._is_ours():
@@ -63,12 +63,13 @@ class _Queue:
         if not self._is_ours():
             raise OSError("the queue was closed")
         for _ in range(_MAX_READS):
-            # Under eventlet, `os.read` waits even on a descriptor that does not block.
-            chunk: bytes | None = io.FileIO(self.descriptor, closefd=False).read(_READ_BYTES)
-            if chunk is None:
+            try:
+                # Under eventlet, `os.read` waits even on a descriptor that does not block.
+                size = os.readv(self.descriptor, [self._buffer])
+            except BlockingIOError:
                 return
-            yield chunk
-            if len(chunk) < _READ_BYTES // 2:
+            yield self._buffer[:size].tobytes()
+            if size < _READ_BYTES // 2:
                 return
 
 

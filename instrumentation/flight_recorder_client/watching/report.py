@@ -36,7 +36,7 @@ from flight_recorder_proto.record_pb2 import (
     Gap,
     Origin,
 )
-from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GIT_HISTORY, GapScope
+from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GIT_HISTORY, WHOLE_FOLDER, GapScope
 
 MAX_PROGRAMS = 50
 
@@ -82,8 +82,12 @@ class WatchReport:
         began: int = 0,
         by: Words | None = None,
         only_if_shown: bool = False,
+        is_named: bool = False,
     ) -> None:
-        """`found` is its hash as it was read, if not as it is now. `began` is when, if not now."""
+        """`found` is its hash as it was read, if not as it is now. `began` is when, if not now.
+
+        One that `is_named` by a command has its own entry, even among installed packages.
+        """
         began, origin = began or time.time_ns(), ORIGIN_INFERRED if by is None else ORIGIN_OBSERVED
         if _is_gits(path, by):
             if by and _is_object(path) and may_show_objects(by):
@@ -91,7 +95,7 @@ class WatchReport:
             return
         with own_work:
             source, noise = source_of(path), self._noise_around(path.rpartition("/")[0] or "/")
-            if source is None or noise is not None:
+            if source is None or noise == "" or (noise and not is_named):
                 if noise and noise not in self._noted_noise:
                     self._noted_noise.add(noise)
                     self._note(Read.of(file_access(noise, origin, self._trust)), began)
@@ -212,7 +216,7 @@ class WatchReport:
         for folder, origin in folders.items():
             if folder:
                 write = located_access(folder, origin)
-                write.unhashed = "a folder"
+                write.unhashed = WHOLE_FOLDER
                 yield write
 
     def _noise_around(self, folder: str) -> str | None:

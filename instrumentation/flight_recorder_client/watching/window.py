@@ -64,6 +64,10 @@ class TreeWindow:
                 self.tree.expect_changes(named)
             self.hears_others = True
 
+    def watches(self, folder: str) -> bool:
+        with self.tree.lock:
+            return folder in self.tree.folders.paths.values()
+
     def has_lone_stranger(self) -> bool:
         """Whether another process has opened a file here, with no other call in progress to explain it."""
         with self.tree.lock:
@@ -107,7 +111,8 @@ class TreeWindow:
         self._report.has_overlap |= self._has_overlap
         if has_lost_events:
             self._gap(LOST_EVENTS)
-        if self._has_process():
+        commands = self._report.commands
+        if self._has_process() and not (commands and all(each.only_lists() for each in commands)):
             self._folder_gaps(NOISE_FOLDER, noise)
             self._folder_gaps(TOO_MANY_FOLDERS, missed)
         for activity in files.values():

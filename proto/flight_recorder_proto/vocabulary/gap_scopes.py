@@ -19,7 +19,8 @@ GIT_HISTORY = "files from git's history"
 # The details of the gaps that a limit of the kernel causes. `doctor` looks for them.
 LOST_EVENTS = "more file events than could be followed"
 TOO_MANY_FOLDERS = "too many folders to watch"
-
+# `Access.unhashed` of the entry that stands for any of the files in a folder.
+WHOLE_FOLDER = "a folder"
 
 # The details of gaps that close once a tool span or a fact of the same run reports a call.
 CALLS_IN_MESSAGES = "only the model's messages show its tool calls"

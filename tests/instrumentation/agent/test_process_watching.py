@@ -84,6 +84,7 @@ def played(shared_server, site, tmp_path_factory):
     files = {"home/.ssh/id_ed25519": KEY, "outside.md": "outside\n", "work/module.py": "VALUE = 1\n"}
     files |= {f"work/{name}": f"old {name}\n" for name in ("edited", "log", "gone", "same", "folder/inner")}
     files |= {f"work/many/{number}": f"{number}\n" for number in range(10)}
+    files |= {f"work/node_modules/pad/{name}": "of a package\n" for name in ("README.md", "index.js")}
     files["download.md"] = "downloaded\n"
     files["rules.toml"] = '[[resources]]\nmatch = "http://127.0.0.2:*/*"\nexternal = false\n'
     for name, text in files.items():
@@ -103,6 +104,7 @@ def played(shared_server, site, tmp_path_factory):
         commands = {
             "plain": "cat docs/plan.md | wc -l >/dev/null; cat link missing >/dev/null 2>&1; true",
             "named": "ls -l >/dev/null; wc -l /etc/group",
+            "package": "wc node_modules/pad/README.md; wc < node_modules/pad/index.js",
             "key": "cat ~/.ssh/id_ed25519",
             "changes": "sed -i s/old/new/ edited; echo more >> log; cat gone; rm gone; mv folder moved;"
             " echo old same > same; echo x > passing; cat passing; rm passing",
@@ -158,6 +160,10 @@ def test_files_inside_the_work_tree_and_out_are_observed_and_the_manifest_is_com
 
 def test_a_system_file_is_noise_unless_the_command_names_it(played):
     assert set(played.seen("named").reads) == {"/etc/group"}
+
+
+def test_installed_packages_are_one_entry_but_for_a_file_that_the_command_names(played):
+    assert set(played.seen("package").reads) == {"node_modules", "node_modules/pad/README.md"}
 
 
 def test_a_key_from_the_home_folder_makes_the_run_secret_and_is_not_hashed(played):

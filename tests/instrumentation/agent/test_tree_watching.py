@@ -22,6 +22,7 @@ from flight_recorder_client.calls.call import RecordedCall
 from flight_recorder_client.runs.run import Run
 from flight_recorder_client.watching import checkouts, folders, trees, versions, window
 from flight_recorder_processor import Investigator
+from flight_recorder_proto.git.repositories import find_repository
 from flight_recorder_proto.record_pb2 import Access, Gap, Provenance, Taint
 from flight_recorder_proto.vocabulary.gap_scopes import GIT_HISTORY
 from tests.support import strace_truth
@@ -228,6 +229,32 @@ def test_another_checkout_is_watched_if_it_can_be_told_in_time_and_is_otherwise_
     assert (read_by(recording, "named"), read_by(recording, "script")) == ({"later.md"}, {"docs/plan.md"})
     gap = checkouts.ANOTHER_CHECKOUT, Gap.SCOPE_REPOSITORY, ""
     assert {name for name in commands if gap in gaps(recording, name)} == {"above", "computed", "made"}
+
+
+def test_a_path_in_another_repository_is_a_gap_for_that_one(recording, work):
+    git(work.parent, "init", "-q", "other")
+    run_shell("touch ../other/planted")
+    (gap,) = [gap for each in records(recording) for gap in each.gaps if gap.scope == Gap.SCOPE_REPOSITORY]
+    assert (gap.detail, gap.within) == (
+        checkouts.ANOTHER_CHECKOUT,
+        find_repository(f"{work.parent}/other").identity,
+    )
+
+
+def test_a_command_that_opens_nothing_leaves_no_gap_for_installed_packages(recording, work):
+    (work / "node_modules").mkdir()
+    run_shell("ls -l; echo done")
+    run_shell("git status")
+    assert gaps(recording) == {OUTSIDE}
+    run_shell("echo planted > node_modules/file")
+    assert (window.NOISE_FOLDER, Gap.SCOPE_REPOSITORY, "node_modules") in gaps(recording)
+
+
+def test_c_code_is_taken_to_read_an_unwatched_file_that_its_tool_was_given(recording, work):
+    (table := work.parent / "table.csv").write_text("a,b\n")
+    with fr.run():
+        fr.tool(lambda path: (Path("later.md").read_text(), read_from_c(path)), name="read_table")(str(table))
+    assert recording.read_paths == {"later.md", str(table)}
 
 
 def test_our_own_git_does_not_hide_a_scripts(recording, work, monkeypatch):

@@ -60,17 +60,18 @@ class TreeFiles:
             self._report(WentUnseen("a named pipe that another process made"))
         if not stat.S_ISREG(status.st_mode) or path in self._made or self._is_ignored(path):
             return
-        is_wanted = self.is_in_work_tree(path) or (is_named and not is_code(path))
+        is_named = is_named and not is_code(path)
+        is_wanted = self.is_in_work_tree(path) or is_named
         if path.endswith("/.git") or (not is_wanted and is_system_file(path)):
             return
-        if not is_worth_hashing(path):
+        if not (is_named or is_worth_hashing(path)):
             source = source_of(path)
             if source and is_worth_hashing(source) and (source_status := _entry_status(source)):
                 self.read(source, source_status, by)
             elif source:
                 self._report(FileOpened(path, time.time_ns(), by, None))
         elif found := hash_file(path, status, has_locks=False):  # else the call fails too
-            self._report(FileOpened(path, time.time_ns(), by, found))
+            self._report(FileOpened(path, time.time_ns(), by, found, is_named))
 
     def changing(
         self, path: str, how: Literal["replace", "edit", "remove", "rename"], by: Words, source: str = ""

@@ -29,6 +29,8 @@ class FileOpened(NamedTuple):
     by: Words
     found: FileHash | None
     """None where nobody will want a hash."""
+    is_named: bool = False
+    """By the command line of the process."""
 
 
 class FileChanging(NamedTuple):

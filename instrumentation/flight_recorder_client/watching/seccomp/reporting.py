@@ -112,7 +112,7 @@ def expected_write(change: FileChanging) -> Access:
 def _report(report: WatchReport, event: messages.Event) -> None:
     match event:
         case messages.FileOpened():
-            report.read(event.path, found=event.found, began=event.time, by=event.by)
+            report.read(event.path, found=event.found, began=event.time, by=event.by, is_named=event.is_named)
         case messages.ProgramStarted():
             report.ran(event.name)
             if event.lost_privileges:

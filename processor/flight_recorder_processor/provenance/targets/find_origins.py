@@ -24,6 +24,7 @@ from flight_recorder_processor.provenance.targets.commit_origins import (
     latest_write_before,
     origins_of_commit,
 )
+from flight_recorder_processor.provenance.targets.folder_entries import writers_around
 from flight_recorder_processor.provenance.targets.lines.matching import is_distinctive
 from flight_recorder_processor.provenance.targets.lines.origins import LineOrigins, as_origin, lines_left
 from flight_recorder_processor.provenance.targets.lines.search import NO_KEY
@@ -199,6 +200,8 @@ def _search_file(catalog: RunCatalog, file: FileState, search: OriginSearch) -> 
     if answer.content == "unchecked":
         reason = "The write has no recorded hash" if file.sha256 else "The file was not at hand"
         answer.notes.append(f"{reason}, so only the name ties them. It may have changed since.")
+    if answer.content != "matches":
+        answer.unknown += writers_around(catalog, place)
     search.unexplained_until = None if search.origins else LAST_ORDINAL
     search.unexplained.append(Sought.at(place))
 
