@@ -7,20 +7,19 @@ from rich.console import RenderableType
 from rich.text import Text
 from rich.tree import Tree
 
-from flight_recorder_processor.base.text import counted
+from flight_recorder_processor.base.text import counted, line_ranges
 from flight_recorder_processor.cli import trees
+from flight_recorder_processor.cli.evidence_options import print_exactly
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl, Token, Url
 from flight_recorder_processor.cli.query_options import (
     Cursor,
     Everything,
-    Format,
     Repo,
     Since,
     chosen_form,
     finish,
 )
 from flight_recorder_processor.cli.trees import ALERT, CAUTION, QUIET, STRONG, line
-from flight_recorder_processor.investigation.hashed_lines import line_ranges
 from flight_recorder_processor.investigation.investigator import Investigator
 from flight_recorder_processor.provenance.answers import AffectedRun, Impact, PresentFile, Version
 from flight_recorder_processor.provenance.queries.impact import MAX_KEPT_IN
@@ -55,7 +54,9 @@ def impact(
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="List at most this many runs.")] = 500,
     cursor: Cursor = None,
     everything: Everything = False,
-    form: Format = "tree",
+    form: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help="tree, json, mermaid, or markdown for a report.")
+    ] = "tree",
     as_json: Json = False,
     data: Data = None,
     config: ConfigFile = None,
@@ -67,12 +68,17 @@ def impact(
 
     Exits with 3 if no run read it, and with 5 if gaps in the records could hide one that did.
     """
-    chosen = chosen_form(form, as_json)
+    chosen = chosen_form(form, as_json, ("tree", "json", "mermaid", "markdown"))
     with Investigator(data, config=config, store=store, url=url, token=token) as investigator:
         answer = investigator.impact(
             target, match=match, repo=repo, since=since, depth=depth, limit=limit, cursor=cursor
         )
-    finish(answer, chosen, partial(_show, everything=everything))
+        report = chosen == "markdown" and investigator.incident_report(
+            answer, repo=repo, everything=everything
+        )
+    finish(
+        answer, chosen, (lambda _: print_exactly(report)) if report else partial(_show, everything=everything)
+    )
 
 
 def _show(answer: Impact, *, everything: bool) -> None:

@@ -25,6 +25,7 @@ COMMANDS = {
     "explain": "explain:explain",
     "impact": "impact:impact",
     "blame": "blame:blame",
+    "check": "check:check",
     "findings": "findings:findings",
     "suspect": "findings:suspect",
     "review": "findings:review",

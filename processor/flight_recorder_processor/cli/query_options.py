@@ -1,8 +1,8 @@
 """What the query commands share: their options, their formats and their exit codes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -31,22 +31,18 @@ Owner = Annotated[str | None, typer.Option("--owner", metavar="USER", help="Whos
 Everything = Annotated[bool, typer.Option("--all", help="List everything, rather than summarise long lists.")]
 
 _Lineage = TypeVar("_Lineage", Explanation, Impact)
-_Form = Literal["tree", "json", "mermaid"]
 
 
-def chosen_form(name: str, as_json: bool) -> _Form:
-    if as_json and name in ("tree", "json"):
-        return "json"
-    if as_json:
+def chosen_form(name: str, as_json: bool, forms: Sequence[str] = ("tree", "json", "mermaid")) -> str:
+    """The first of `forms` is the default."""
+    if as_json and name not in (forms[0], "json"):
         raise BadInput(f"--json cannot go with --format {name}.")
-    forms: tuple[_Form, ...] = ("tree", "json", "mermaid")
-    for form in forms:
-        if form == name:
-            return form
-    raise BadInput(f"{name!r} is not a format. Choose tree, json or mermaid.")
+    if name not in forms:
+        raise BadInput(f"{name!r} is not a format. Choose {', '.join(forms[:-1])} or {forms[-1]}.")
+    return "json" if as_json else name
 
 
-def finish(answer: _Lineage, form: _Form, show: Callable[[_Lineage], None]) -> None:
+def finish(answer: _Lineage, form: str, show: Callable[[_Lineage], None]) -> None:
     """Prints the answer, and exits with 3 or 5 if it holds no run."""
     if form == "json":
         print_json(answer)

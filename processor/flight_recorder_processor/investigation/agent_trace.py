@@ -6,8 +6,8 @@ from collections import defaultdict
 from importlib.metadata import version
 from typing import Any
 
+from flight_recorder_processor.base.text import line_ranges
 from flight_recorder_processor.base.times import format_time
-from flight_recorder_processor.investigation.hashed_lines import line_ranges
 from flight_recorder_processor.provenance.answers import Blame, LineWriter
 
 _VERSION = "0.1.0"

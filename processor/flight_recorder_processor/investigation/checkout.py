@@ -30,8 +30,10 @@ from flight_recorder_processor.provenance.answers import (
     Explanation,
     Impact,
     RecordedRepositories,
+    Unknown,
     Write,
 )
+from flight_recorder_processor.provenance.check_answers import Check
 from flight_recorder_processor.provenance.queries.graph import add_carrying_commit
 from flight_recorder_processor.provenance.questions import MAX_LINES, CommitFacts, FileState, Place
 from flight_recorder_processor.provenance.targets.spelling import accent_forms
@@ -56,6 +58,7 @@ class Workplace:
         self.git = self.git_at(self.folder)
         self._explained: FactsByRepository = []
         self.notes: list[str] = []
+        self._limits: list[str] = []
         self.hint = ""
         """Worth saying only if nothing is found."""
         self.line: FileState | None = None
@@ -76,7 +79,7 @@ class Workplace:
             self.notes.append(f"There is no file {line[1]} here, so its line cannot be looked up.")
             return self._file(line[1])
         if self.git and (commits := self.git.commits_named(target)):
-            return self._commits(self.git, commits)
+            return self.commit_facts(self.git, commits)
         if os.path.isdir(path):
             raise BadInput(f"{target} is a folder. Name a file in it, or a commit.")
         if _COMMIT_ID.fullmatch(target):
@@ -107,7 +110,7 @@ class Workplace:
     def has_file(self, target: str) -> bool:
         return os.path.isfile(self.absolute(target))
 
-    def look_further(self, answer: Explanation) -> bool:
+    def look_further(self, answer: Explanation | Check) -> bool:
         """Works out what unmatched files held before a rebase. Returns whether to ask again."""
         unmatched = {commit.id: set(commit.unmatched) for commit in answer.commits}
         # The same patch is better evidence than some of its lines.
@@ -123,11 +126,13 @@ class Workplace:
             is_found |= add_unrebased(git, files)
         return is_found
 
-    def add_findings(self, answer: Explanation | Impact) -> None:
+    def add_findings(self, answer: Explanation | Impact | Check) -> None:
         """What looking things up here has shown, and the history that it lacked."""
-        answer.notes[:0] = self.notes
+        answer.notes[:0] = self.notes + ([] if isinstance(answer, Check) else self._limits)
         self._other_names.add_to(answer)
-        if self.git and not answer.runs and self.git.boundaries:
+        if isinstance(answer, Check):
+            answer.unknown += [Unknown("", "too_large", limit) for limit in self._limits]
+        elif self.git and not answer.runs and self.git.boundaries:
             for name in self._other_names.with_same_file(answer):
                 self._missing.beyond_shallow_clone(self.git.repository, f"it may be a clone of {name}")
         self._missing.add_to(answer)
@@ -232,14 +237,14 @@ class Workplace:
             )
         return file
 
-    def _commits(self, git: GitHistory, commits: list[str]) -> list[CommitFacts]:
+    def commit_facts(self, git: GitHistory, commits: list[str]) -> list[CommitFacts]:
         self._explained = facts_with_submodules(git, commits, self.notes)
         for history, facts in self._explained:
             files = [(commit.id, file) for commit in facts for file in commit.files if file.sha256]
             if not add_commit_lines(history, files):
-                self.notes.append(f"Only the first {MAX_LINES:,} lines were compared one by one.")
+                self._limits.append(f"Only the first {MAX_LINES:,} lines were compared one by one.")
         if any(each.files_left < 0 for each, _ in self._explained):
-            self.notes.append(f"Only the first {MAX_FILES:,} changed files were compared by content.")
+            self._limits.append(f"Only the first {MAX_FILES:,} changed files were compared by content.")
         return [commit for _, facts in self._explained for commit in facts]
 
 

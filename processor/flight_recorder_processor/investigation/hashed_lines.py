@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from itertools import accumulate, groupby, takewhile
+from itertools import accumulate, takewhile
 
 from flight_recorder_processor.provenance.questions import HashedLine
 from flight_recorder_proto.lines.additions import find_added
@@ -20,12 +20,6 @@ _MARGIN = 40
 # Lines are joined up to the length that one had before a formatter split it. In prose that is a paragraph.
 _JOINED_CODE_BYTES, _JOINED_PROSE_BYTES = 240, 1500
 _PROSE = (".md", ".mdx", ".mdc", ".markdown", ".rst", ".txt")
-
-
-def line_ranges(numbers: Iterable[int]) -> list[tuple[int, int]]:
-    """The first and last of each stretch of consecutive numbers, which must ascend."""
-    stretches = (list(each) for _, each in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
-    return [(stretch[0][1], stretch[-1][1]) for stretch in stretches]
 
 
 class TextFile:

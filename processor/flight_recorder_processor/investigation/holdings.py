@@ -48,10 +48,10 @@ class HoldingSearch:
             _key(write): (run, write)
             for run in answer.runs
             for write in run.writes
-            if write.change in ("write", "rename") and self._path_of(write)
+            if write.change in ("write", "rename") and self.path_of(write)
         }
         self._earlier: dict[str, set[str]] = {
-            self._path_of(write): set() for _, write in self._writes.values()
+            self.path_of(write): set() for _, write in self._writes.values()
         }
         """The paths to look at, each with the names that it had before."""
         self._compared: set[_WriteKey] = set()
@@ -71,7 +71,7 @@ class HoldingSearch:
         self._add_present(list(dict.fromkeys([*self._earlier, *nearby])))
         return traced
 
-    def _path_of(self, write: Write) -> str:
+    def path_of(self, write: Write) -> str:
         """Empty unless it is under this folder: a recorder must not choose which other files are read."""
         path = write.path if write.repo else write.path.removeprefix(as_text(self._root) + "/")
         return path if write.repo in (None, *self._repos) and is_inside(path) and not is_url(path) else ""
@@ -98,7 +98,7 @@ class HoldingSearch:
             for position, run, write, _ in self._held([file for _, file in files]):
                 commit = files[position][0]
                 if times[commit] >= parse_time(write.time, 0) // SECOND - _SLACK_SECONDS:
-                    traced.add(self._path_of(write))
+                    traced.add(self.path_of(write))
                     if commit not in run.commits:
                         run.commits.append(commit)
                         add_carrying_commit(self._answer.graph, run, write, commit)
@@ -133,7 +133,7 @@ class HoldingSearch:
         for run in self._answer.runs:
             run.still_in = [PresentFile(path, sorted(lines)) for path, lines in numbers[id(run)].items()]
         for key, (run, write) in self._writes.items():
-            path = self._path_of(write)
+            path = self.path_of(write)
             is_open = key not in self._compared or path not in searched
             if is_open and self._real(path) and all(file.path != path for file in run.still_in):
                 run.still_in.append(PresentFile(path, None))

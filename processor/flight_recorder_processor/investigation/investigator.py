@@ -1,6 +1,8 @@
 """The queries as a Python API, over a data folder or a remote recorder."""
 
 import os
+import time
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -11,6 +13,7 @@ from flight_recorder_processor.base.callers import OPERATOR, Caller
 from flight_recorder_processor.base.errors import BadInput, NotFound
 from flight_recorder_processor.config.loading import Config, load_config
 from flight_recorder_processor.investigation.blamed_file import BlamedFile
+from flight_recorder_processor.investigation.branch import Branch
 from flight_recorder_processor.investigation.checkout import Workplace
 from flight_recorder_processor.investigation.git import as_text
 from flight_recorder_processor.investigation.holdings import HoldingSearch
@@ -24,6 +27,7 @@ from flight_recorder_processor.provenance.answers import (
     RunDetail,
     RunPage,
 )
+from flight_recorder_processor.provenance.check_answers import Check, SignedLog
 from flight_recorder_processor.provenance.finding_answers import FindingPage, Suspects
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
@@ -44,6 +48,7 @@ from flight_recorder_processor.provenance.questions import (
 )
 from flight_recorder_processor.provenance.targets.people import recorded_owner
 from flight_recorder_processor.provenance.targets.spelling import commit_in
+from flight_recorder_processor.reports.incident import incident_report
 from flight_recorder_processor.store.digest_keys import digest_key_if_there
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
@@ -53,6 +58,9 @@ if TYPE_CHECKING:
     from flight_recorder_processor.investigation.remote import Remote
 
 Folder = str | os.PathLike[str]
+
+# A recorder signs every two seconds, unless it is told otherwise.
+_SIGNING_SECONDS = 5
 
 
 class Investigator:
@@ -185,6 +193,45 @@ class Investigator:
         workplace.add_findings(answer)
         answer.totals.commits += len({commit for run in answer.runs for commit in run.commits} - recorded)
         return answer
+
+    def incident_report(self, answer: Impact, *, repo: Folder | None = None, everything: bool = False) -> str:
+        """In Markdown, from what `impact` has just answered for the same `repo`."""
+        search = HoldingSearch(
+            Workplace(repo, self._repositories), answer, partial(self._log.ask, registry.HOLDINGS)
+        )
+        return incident_report(
+            answer, self._signed_logs(), lambda write: bool(search.path_of(write)), everything=everything
+        )
+
+    def _signed_logs(self) -> list[SignedLog]:
+        """Waits a little for checkpoints that cover every record there is now."""
+        deadline = time.monotonic() + _SIGNING_SECONDS
+        logs = self._log.ask(registry.CHECKPOINTS, Question()).logs
+        sizes = {log.log: log.size for log in logs}
+        while any(log.signed_size < log.size for log in logs) and time.monotonic() < deadline:
+            time.sleep(0.2)
+            latest = self._log.ask(registry.CHECKPOINTS, Question()).logs
+            logs = [msgspec.structs.replace(log, size=sizes[log.log]) for log in latest if log.log in sizes]
+        return logs
+
+    def check(
+        self,
+        revisions: str | None = None,
+        *,
+        fail_on: Iterable[str] | None = None,
+        repo: Folder | None = None,
+    ) -> Check:
+        """Judges a range, a branch or a commit; by default, the commits that the default branch lacks.
+
+        `ok` is true only if they pass. Only hashes and names go to a recorder.
+        """
+        workplace = Workplace(repo, self._repositories)
+        branch = Branch(workplace, revisions)
+        question = branch.question(fail_on)
+        answer = self._log.ask(registry.CHECK, question)
+        if workplace.look_further(answer):
+            answer = self._log.ask(registry.CHECK, question)
+        return branch.completed(answer)
 
     def audit(
         self,

@@ -4,10 +4,8 @@ import shlex
 
 from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.provenance.answers import Blame, Explanation, Impact, Unknown
+from flight_recorder_processor.provenance.check_answers import MISSING_HISTORY, Check
 from flight_recorder_proto.git.repositories import Repository
-
-MISSING_HISTORY = "missing_history"
-"""The reason of these gaps in an answer's `unknown`."""
 
 
 class MissingHistory:
@@ -33,10 +31,16 @@ class MissingHistory:
         )
         self._add(repository, "objects", f"{repository.root} {detail}")
 
+    def branch(self, repository: Repository, name: str) -> None:
+        fix = "Fetch it, or give a range that is here."
+        self._add(
+            repository, "branch", f"{repository.root} lacks {name}, so only the last commit was judged. {fix}"
+        )
+
     def submodule(self, parent: Repository, path: str, problem: str, command: str) -> None:
         self._add(parent, f"/{path}", f"The submodule {path} {problem}. Run `{command}` in {parent.root}.")
 
-    def add_to(self, answer: Explanation | Impact | Blame) -> None:
+    def add_to(self, answer: Explanation | Impact | Blame | Check) -> None:
         answer.unknown[:0] = [Unknown("", MISSING_HISTORY, detail) for detail in self._details.values()]
         answer.complete = answer.complete and not self
 

@@ -1,11 +1,13 @@
 """What the queries take. Files and git are looked at on the caller's machine; these carry the results."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.config.findings import RUN_RULES
 from flight_recorder_proto.lines.hashing import HASH_BYTES, MAX_JOINED_LINES
 
 Flag = Literal[
@@ -30,6 +32,9 @@ _CommitId = Annotated[str, Meta(pattern="^[0-9a-f]{7,64}\\Z")]
 MAX_COMMITS = 1000
 MAX_PAGE = 1000
 MAX_LINES = 40_000
+
+CHECK_RULES = (*RUN_RULES, "unverified_trailer")
+DEFAULT_CHECK_RULES = ("suspect", "secret_exposure", "unverified_trailer")
 
 
 class Question(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -132,6 +137,28 @@ class ExplainQuestion(Question, kw_only=True):
     """Of the upstream runs that are listed, and of a file's earlier writers."""
     line: FileState | None = None
     """The file with one line asked about. `commits` or `file` then serve only if no write has that line."""
+
+
+class CheckQuestion(Question, kw_only=True):
+    target: Annotated[str, Meta(min_length=1)]
+    """What the caller calls these commits."""
+    commits: Annotated[list[CommitFacts], Meta(max_length=MAX_COMMITS)]
+    fail_on: tuple[str, ...] = DEFAULT_CHECK_RULES
+    authored: Annotated[int, Meta(ge=0, le=1 << 33)] = 0
+    """When the oldest of them was, in seconds since the Unix epoch."""
+    since: Annotated[int, Meta(ge=0, le=1 << 33)] = 0
+    """When work on them could have begun, in the same unit."""
+
+
+def check_rules(given: Iterable[str] | None) -> tuple[str, ...]:
+    """Each text may list several. Raises BadInput: a misspelt or missing rule must not pass everything."""
+    if given is None:
+        return DEFAULT_CHECK_RULES
+    rules = ",".join([given] if isinstance(given, str) else given).replace(",", " ").split()
+    for rule in rules or [""]:
+        if rule not in CHECK_RULES:
+            raise BadInput(f"{rule!r} is not a rule. Choose from {', '.join(CHECK_RULES)}.")
+    return tuple(dict.fromkeys(rules))
 
 
 class BlameQuestion(Question, kw_only=True):

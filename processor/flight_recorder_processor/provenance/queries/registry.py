@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from flight_recorder_processor.privacy.digest_key import DigestKey
-from flight_recorder_processor.provenance import answers, finding_answers, questions
+from flight_recorder_processor.provenance import answers, check_answers, finding_answers, questions
 from flight_recorder_processor.provenance.queries.audit import audit
 from flight_recorder_processor.provenance.queries.blame import blame, find_holdings
+from flight_recorder_processor.provenance.queries.check import check
+from flight_recorder_processor.provenance.queries.checkpoints import signed_logs
 from flight_recorder_processor.provenance.queries.explain import explain
 from flight_recorder_processor.provenance.queries.findings import list_findings
 from flight_recorder_processor.provenance.queries.impact import impact
@@ -74,4 +76,8 @@ FINDINGS = Query(
 )
 SUSPECTS = Query(
     "suspects", questions.Question, finding_answers.Suspects, lambda snapshot, *_: list_suspects(snapshot)
+)
+CHECK = Query("check", questions.CheckQuestion, check_answers.Check, check, takes_body=True)
+CHECKPOINTS = Query(
+    "checkpoints", questions.Question, check_answers.SignedLogs, lambda snapshot, *_: signed_logs(snapshot)
 )

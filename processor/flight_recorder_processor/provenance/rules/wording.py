@@ -23,6 +23,12 @@ MEANINGS = {
 }
 """Each follows the name of a run."""
 
+# One more rule is about a commit, so only `check` has it.
+CHECK_SEVERITIES = SEVERITIES | {"unverified_trailer": "medium"}
+CHECK_MEANINGS = MEANINGS | {
+    "unverified_trailer": "is named in the commit message, but no record ties it to the commit"
+}
+
 
 def action_words(change: Change | None) -> str:
     """Such as `write_file notes.md`, `commit 1a2b3c4d5e6f` or `shell curl`."""

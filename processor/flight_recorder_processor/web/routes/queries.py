@@ -57,12 +57,14 @@ def routes(recorder: Recorder) -> list[Route]:
         get(registry.FINDINGS),
         get(registry.SUSPECTS),
         get(registry.REPOSITORIES),
+        get(registry.CHECKPOINTS),
         get(registry.MANIFEST, "/api/v1/runs/{run:path}/manifest"),
         get(registry.TIMELINE, "/api/v1/runs/{run:path}/timeline"),
         post(registry.EXPLAIN),
         post(registry.IMPACT),
         post(registry.BLAME),
         post(registry.HOLDINGS),
+        post(registry.CHECK),
     ]
 
 

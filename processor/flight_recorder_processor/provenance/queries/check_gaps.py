@@ -1,0 +1,108 @@
+"""What the records cannot show about checked commits, and which of that keeps them from passing."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from flight_recorder_processor.base.times import SECOND, utc_day
+from flight_recorder_processor.provenance.answers import Unknown
+from flight_recorder_processor.provenance.check_answers import (
+    DECIDING_GAPS,
+    LOST_RECORDS,
+    SCOPED_TOKEN,
+    Check,
+)
+from flight_recorder_processor.provenance.influence.hiding_gaps import (
+    MAX_UNKNOWN_RUNS,
+    Hideable,
+    gap_of,
+    hiding_runs,
+)
+from flight_recorder_processor.provenance.influence.index import RunIndex
+from flight_recorder_processor.provenance.influence.labels import suspects_held
+from flight_recorder_processor.provenance.influence.summaries import EXTERNAL
+from flight_recorder_processor.provenance.influence.upstream import UpstreamWalk
+from flight_recorder_processor.provenance.questions import CheckQuestion
+from flight_recorder_processor.provenance.runs.gaps import LOST_FACTS, PRUNED
+from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.provenance.runs.run import RecordedRun
+from flight_recorder_processor.provenance.targets.find_origins import OriginSearch
+
+_SUSPECTED = "suspect_may_have_written"
+
+
+def add_gaps(
+    index: RunIndex, question: CheckQuestion, search: OriginSearch, walk: UpstreamWalk, answer: Check
+) -> None:
+    """Those that decide come first."""
+    catalog = index.catalog
+    answer.unknown = [_with_suspicion(index, each) for each in answer.unknown]
+    answer.unknown += _of_runs_behind(index, walk, answer)
+    answer.unknown += _of_other_runs(index, question, search, walk, answer)
+    if question.commits and catalog.scoped_to:
+        detail = (
+            f"The token sees only the records of {catalog.scoped_to}, so other owners' runs were not judged. "
+            "Use a token with the role audit."
+        )
+        answer.unknown.append(Unknown("", SCOPED_TOKEN, detail))
+    if question.commits and question.authored * SECOND < catalog.pruned_until:
+        detail = f"A commit is older than {utc_day(catalog.pruned_until)}, and earlier records were pruned."
+        answer.unknown.append(Unknown("", LOST_RECORDS, detail))
+    answer.unknown.sort(key=lambda each: (each.reason not in DECIDING_GAPS, each.reason != _SUSPECTED))
+    answer.cut = list(dict.fromkeys(answer.cut))
+
+
+def _with_suspicion(index: RunIndex, doubt: Unknown) -> Unknown:
+    """Of the runs that only may have written a file, one that a suspect reached is worth a look."""
+    summary = index.summary(RunKey(doubt.owner, doubt.run))
+    is_open = summary and any(not summary.stops(mark, summary.last_act) for mark in suspects_held(summary))
+    return Unknown(doubt.run, _SUSPECTED, doubt.detail, doubt.owner) if is_open else doubt
+
+
+def _of_runs_behind(index: RunIndex, walk: UpstreamWalk, answer: Check) -> Iterator[Unknown]:
+    """Every run that wrote the change, and the nearest upstream ones."""
+    with_gaps = [each for each in walk.reached.values() if each.has_gaps]
+    upstream = [each for each in with_gaps if each.depth]
+    answer.cut += ["unknown"] * (len(upstream) > MAX_UNKNOWN_RUNS)
+    writers = [each for each in walk.reached.values() if not each.depth]
+    is_vouched = all(_is_reviewed(index, each.key, each.cutoff) for each in writers)
+    for reached in (*(each for each in with_gaps if not each.depth), *islice(upstream, MAX_UNKNOWN_RUNS)):
+        run = index.catalog.run(reached.key)
+        cutoff = min(reached.cutoff, run.cutoff)
+        # Sooner or later every memory rests on a pruned run, which must not stop every branch.
+        reasons = (LOST_FACTS,) if reached.depth else (LOST_FACTS, PRUNED)
+        lost = [] if is_vouched else _lost(index, run, cutoff, reasons)
+        yield from lost or gap_of(run, Hideable(until=cutoff))
+        index.catalog.release_if_full()
+
+
+def _of_other_runs(
+    index: RunIndex, question: CheckQuestion, search: OriginSearch, walk: UpstreamWalk, answer: Check
+) -> Iterator[Unknown]:
+    """The runs, since the branch began, that could have written a commit with no recorded origin."""
+    if search.unexplained_until is None:
+        return
+    since, until = question.since * SECOND, search.unexplained_until
+    hiding = hiding_runs(
+        index, Hideable(search.unexplained, is_write=True, since=since, until=until), walk.reached
+    )
+    answer.cut += ["unknown"] * hiding.is_cut
+    repos = {repo for commit in question.commits for repo in commit.repos}
+    for gap in (each for each in hiding.unknown if each.run):
+        run = index.catalog.run(RunKey(gap.owner, gap.run))
+        accesses = [read.access for read in run.reads] + [written.access for written in run.writes]
+        was_here = run.cutoff > since and any(access.repo in repos for access in accesses)
+        yield from (was_here and _lost(index, run, until, (LOST_FACTS,))) or [gap]
+        index.catalog.release_if_full()
+
+
+def _lost(index: RunIndex, run: RecordedRun, cutoff: int, reasons: tuple[str, ...]) -> list[Unknown]:
+    """Records cannot be had back, so a person's review of the run stands in for them."""
+    gaps = [gap for gap in run.gaps_before(cutoff) if gap.reason in reasons]
+    if not gaps or _is_reviewed(index, run.key, min(cutoff, run.cutoff)):
+        return []
+    return [Unknown(run.key.name, LOST_RECORDS, gaps[0].detail, run.key.owner)]
+
+
+def _is_reviewed(index: RunIndex, run: RunKey, cutoff: int) -> bool:
+    summary = index.summary(run)
+    return bool(summary and summary.stops(EXTERNAL, cutoff))
