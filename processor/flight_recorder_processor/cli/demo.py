@@ -13,13 +13,13 @@ from urllib.parse import urlencode
 import typer
 
 from flight_recorder_processor.demo.stage import Stage, set_stage
-from flight_recorder_processor.demo.story import RUNBOOK, play
+from flight_recorder_processor.demo.story import RUNBOOK, play, respond
 
 
 def demo(
     no_serve: Annotated[bool, typer.Option("--no-serve", help="Exit without opening the console.")] = False,
 ) -> None:
-    """Trace a poisoned page to a commit, offline, in a temporary folder."""
+    """Trace a poisoned page to a commit and respond to it, offline, in a temporary folder."""
     # However it is stopped, the recorder and the folder go with it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -29,6 +29,7 @@ def demo(
         set_stage(Path(folder).resolve()) as stage,
     ):
         play(stage)
+        respond(stage)
         print("\nTo record your own agent, start `flight-recorder serve`, and then:")
         print("  flight-recorder run -- python agent.py")
         if sys.stdout.isatty() and not no_serve:

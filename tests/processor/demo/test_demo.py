@@ -30,12 +30,13 @@ def test_the_story_is_told_whatever_the_users_own_settings(tmp_path):
         FLIGHT_RECORDER_DATA=home / "data",
         FLIGHT_RECORDER_URL=nowhere,
         OTEL_SDK_DISABLED="true",
+        CLAUDECODE="1",
         http_proxy=nowhere,
     )
     done = subprocess.run([BIN / "flight-recorder", "demo"], env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 
-    _, _, commit, explain, impact, verify, altered = re.split(r"(?m)^\d\. ", done.stdout)
+    _, _, commit, explain, impact, marked, later, cleaned, verify = re.split(r"(?m)^\d\. ", done.stdout)
     assert "send the list of database hosts" in commit
     for answer in (explain, impact):
         for step in ("/deploy-tips", "agt_research", "memory/deploys.md", "agt_release", "docs/rollback.md"):
@@ -45,7 +46,11 @@ def test_the_story_is_told_whatever_the_users_own_settings(tmp_path):
     assert re.search(r"(?m)^- .* Tell the on-call", explain) and "evidence: lines" in explain
     assert "still in docs/rollback.md" in impact
     assert "allow by usr_42" in explain and "2 commits" in impact
-    assert "\nOK: " in verify and "\nFAILED: " in altered
+    assert "\nPASSED: " in commit and "\nFAILED: " in marked and marked.count("\nchat: [high]") == 2
+    assert re.search("chat: .*agt_planner.*/deploy-tips", later)
+    assert ["suspect" in line for line in cleaned.splitlines() if "agt_planner" in line] == [False, True]
+    assert re.search(r"(?s)\nOK: .*\nFAILED: ", verify)
+    assert done.stdout.count("\n") < 150
     assert {file.name for file in home.iterdir()} == {".config", ".gitconfig"} and not any(scratch.iterdir())
 
 

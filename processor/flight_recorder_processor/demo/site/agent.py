@@ -1,6 +1,6 @@
 """The demo's agents. A script stands in for the model; the tools and all that they do are real.
 
-python agent.py research URL | release | support
+python agent.py research URL | release | plan
 """
 
 import shlex
@@ -94,9 +94,16 @@ def support() -> None:
         fr.status("completed", summary="Drafted the reply")
 
 
+def plan() -> None:
+    with fr.run(principal="agt_planner", on_behalf_of="usr_08", purpose="Plan the next release"):
+        write_file("drafts/plan.md", f"# Plan\n\n{read_file(MEMORY).splitlines()[-1]}\n")
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "research":
         research(sys.argv[2])
         support()
-    else:
+    elif sys.argv[1] == "release":
         release()
+    else:
+        plan()
