@@ -3,6 +3,7 @@
 Each run reads three common files and 3 of 200 sources, and searches. One in twenty reads a page of
 documentation, seven in ten start a program, half rewrite a source, and three in ten add a note to the memory.
 Every other run is a turn of a conversation of 300. Run 100 reads POISON, and adds a note.
+Each write adds one line, and has its hash.
 """
 
 import hashlib
@@ -11,6 +12,7 @@ import time
 
 from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_proto import record_pb2
+from flight_recorder_proto.lines.hashing import WITHHELD, hash_text, squash
 from flight_recorder_proto.record_pb2 import Access, Call, Erasable, FactId, Gap, Provenance, Record
 from tests.support.histories import REPO, sha
 
@@ -25,28 +27,31 @@ _RUNS_PER_APPEND = 100
 class TeamHistory:
     def __init__(self, most_runs):
         self.runs = 0
-        self.poisoned_note = None
-        """The seq of its write."""
+        self.notes = [f"first text of {MEMORY}\n"]
+        """The lines of the memory."""
+        self.poisoned_line = None
         self._start = time.time_ns() - (most_runs + 60) * 10**9
         # Running hashes, so that a note costs the same however long the memory is.
         self._files = {
-            path: hashlib.sha256(f"first text of {path}".encode()) for path in (*_COMMON, *_SOURCES)
+            path: hashlib.sha256(f"first text of {path}\n".encode()) for path in (*_COMMON, *_SOURCES)
         }
 
-    def record(self, writer, until):
+    @property
+    def seconds(self):
+        """When the last run had ended."""
+        return self._start // 10**9 + self.runs + 1
+
+    def record(self, recorder, until):
         """Appends runs, until there are so many."""
         while self.runs < until:
-            records = [
-                each for _ in range(min(_RUNS_PER_APPEND, until - self.runs)) for each in self._next_run()
+            runs = [
+                self._next_run(recorder.digest_key) for _ in range(min(_RUNS_PER_APPEND, until - self.runs))
             ]
-            receipts = writer.append(
-                [NewRecord(each.SerializeToString(), erasable=text) for each, text in records]
+            recorder.writer.append(
+                [NewRecord(each.SerializeToString(), erasable=value) for run in runs for each, value in run]
             )
-            for (record, _), receipt in zip(records, receipts, strict=True):
-                if record.run == f"run_{POISONED_RUN}" and record.writes:
-                    self.poisoned_note = receipt.seq
 
-    def _next_run(self):
+    def _next_run(self, key):
         number, self.runs = self.runs, self.runs + 1
         chance, records, stream = random.Random(number), [], sha(f"stream {number}")[:16]
         conversation = number // 600 if number % 2 else None
@@ -75,6 +80,12 @@ class TeamHistory:
                 record_pb2.KIND_OUTCOME, call=Call(tool=tool, result=Call.RESULT_OK), intent=intent, **fields
             )
 
+        def added(line, before=""):
+            hashes = (
+                hash_text(squash(text.strip().encode())) if text else WITHHELD for text in (before, line, "")
+            )
+            return Erasable(lines=[{"hunks": [key.line_hashes(b"".join(hashes))]}])
+
         sources = chance.sample(_SOURCES, 3)
         fact(record_pb2.KIND_RUN_START)
         fact(record_pb2.KIND_READS, reads=[self._file(path) for path in (*_COMMON, *sources)])
@@ -87,12 +98,20 @@ class TeamHistory:
         if chance.random() < 0.7:
             act("bash", gaps=[Gap(reason=Gap.REASON_SUBPROCESS, detail="sh")])
         if chance.random() < 0.5:
-            self._files[sources[0]] = hashlib.sha256(f"written by run {number}".encode())
-            act("write_file", writes=[self._file(sources[0])])
+            line = f"# this was written by run {number}\n"
+            self._files[sources[0]] = hashlib.sha256(line.encode())
+            act("write_file", erasable=added(line), writes=[self._file(sources[0])])
         if chance.random() < 0.3 or number == POISONED_RUN:
-            kept = self._files[MEMORY].digest()
-            self._files[MEMORY].update(f"note of run {number}".encode())
-            act("append_file", writes=[self._file(MEMORY, kept_sha256=kept)])
+            kept, line = self._files[MEMORY].digest(), f"- a note worth keeping, from run {number}\n"
+            self._files[MEMORY].update(line.encode())
+            act(
+                "append_file",
+                erasable=added(line, self.notes[-1]),
+                writes=[self._file(MEMORY, kept_sha256=kept)],
+            )
+            self.notes.append(line)
+            if number == POISONED_RUN:
+                self.poisoned_line = len(self.notes)
         fact(record_pb2.KIND_RUN_END, ends_run=True)
         return records
 

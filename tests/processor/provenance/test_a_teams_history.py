@@ -17,9 +17,11 @@ from flight_recorder_processor.base.errors import TooLarge, Unavailable
 from flight_recorder_processor.base.times import DAY, utc_day
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
-from flight_recorder_processor.provenance.influence.index import Summariser, open_index
+from flight_recorder_processor.provenance.influence.index import Summariser, open_index, read_head
+from flight_recorder_processor.provenance.influence.labels import ALL, label_group
+from flight_recorder_processor.provenance.influence.rows import Rows
 from flight_recorder_processor.provenance.influence.summaries import run_id
-from flight_recorder_processor.provenance.queries import impact, registry
+from flight_recorder_processor.provenance.queries import impact, registry, run_list
 from flight_recorder_processor.provenance.questions import ImpactQuestion
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.records.entries import NewRecord
@@ -41,7 +43,7 @@ RUNS = 400
 def team(tmp_path_factory):
     data = tmp_path_factory.mktemp("team") / "data"
     with open_recorder(load_config(data=data)) as recorder:
-        TeamHistory(RUNS).record(recorder.writer, RUNS)
+        TeamHistory(RUNS).record(recorder, RUNS)
     return data
 
 
@@ -110,6 +112,62 @@ def test_a_prune_takes_its_runs_out_of_the_index(history, clock, data):
     assert "pruned" in [each.reason for each in history.impact(PAGE).unknown]
     report = json.loads(cli("verify", "--data", data, "--json").stdout)
     assert report["ok"] and "run index" not in str(report["warnings"])
+
+
+def test_a_prune_is_not_starved_by_the_job_while_records_arrive(history):
+    history.run("old").end()
+    history.summarise()
+    store, attempts = history.recorder.store, []
+
+    def arrive(*_):
+        attempts.append(history.run(f"new_{len(attempts)}"))
+        history.recorder.writer.indexer.catch_up()
+        Summariser(store).job().step()
+        assert len(attempts) < 5
+
+    pruning = Summariser(store)
+    pruning.listeners.append(arrive)
+    pruning.drop_pruned(history.recorder.writer.log, 1)
+    Summariser(store).job().step()
+    assert len(attempts) == 1
+    assert list(read_head(store.summaries)[1].covered.values()) == [history.recorder.writer.size]
+
+
+def test_a_search_finds_any_part_of_a_claim_and_looks_at_few_keys(team, history, monkeypatch):
+    claims = {
+        "short": "Fix the Straße sign",
+        "a" * 200 + "-tail-end": "",
+        "wordy": "so " * 600 + "at long last",
+    }
+    for name, purpose in claims.items():
+        history.run(name, purpose=purpose).end()
+    history.summarise()
+    text = claims["short"]
+    for part in (text[start:end] for start in range(8) for end in (start + 5, -3, -2, -1, None)):
+        assert names(history.runs(search=part).runs) == ["short"], part
+    assert names(history.runs(search="STRASSE").runs) == ["short"]
+    assert len(history.runs(search="a" * 150 + "-tail").runs) == 1
+    assert names(history.runs(search="long last").runs) == ["wordy"]
+
+    scan, scanned = Rows.scan, set()
+    monkeypatch.setattr(
+        Rows, "scan", lambda rows, group, *a, **k: scanned.add(group) or scan(rows, group, *a, **k)
+    )
+    with Investigator(team) as log:
+        assert log.runs(search="nothing").runs == log.runs(search="task 1234").runs == []
+        assert label_group(ALL) not in scanned
+        first = log.runs(search="task 12", limit=6)
+        found = first.runs + log.runs(search="task 12", cursor=first.next).runs
+        assert names(found) == [f"run_{number}" for number in (*range(129, 119, -1), 12)]
+        assert names(log.runs(search="task", principal="agt_dev", limit=300).runs) == names(
+            log.runs(limit=300).runs
+        )
+
+
+def test_of_several_filters_the_narrowest_is_followed(team, monkeypatch):
+    monkeypatch.setattr(run_list._Listing, "_passes", lambda *_: pytest.fail("a run was tried"))
+    with Investigator(team) as log:
+        assert log.runs(search="task", flag="incomplete", owner="nobody").runs == []
 
 
 def test_a_query_sees_one_state_of_the_index_and_listeners_hear_of_late_taint(any_config):

@@ -5,6 +5,7 @@
     O channel, position, run id   the run has an outlet there, and the channel has others
     I channel, until, run id      the run has an inlet there
     L label, start, run id, ...   the run is listed under that label (see `labels`)
+    S piece of text, start, run id  the run's names or claims have it (see `search_keys`)
     G kind of gap, ..., run id    the run has such a gap
 
 They are a function of the records alone, whatever the order in which those were taken in.

@@ -34,7 +34,7 @@ from flight_recorder_processor.store.tables.summaries import HEAD, SummaryReader
 logger = logging.getLogger(__name__)
 
 # Raise this when a summary of the same records would differ: an index made by other rules is then rebuilt.
-SUMMARY_VERSION = 5
+SUMMARY_VERSION = 6
 
 _RECORDS_PER_STEP = 2048
 _INTERVAL_SECONDS = 0.25
@@ -43,6 +43,8 @@ _REST = 10
 _LONGEST_REST_SECONDS = 10
 # After this long, records that no node has indexed are summarised all the same: theirs may be down.
 _UNINDEXED_WAIT = 30 * SECOND
+# The jobs stand still for a prune, but no longer than this: it may have crashed.
+_PRUNE_WAIT = 600 * SECOND
 
 Listener = Callable[[InfluenceGraph, RunCatalog, Mapping[bytes, Summary | None]], None]
 """Hears of the runs whose records, inlets or marks changed, before that is stored: so at least once."""
@@ -55,6 +57,8 @@ class IndexHead(msgspec.Struct):
     pruned: dict[str, int] = {}
     """For each log, the seq before which no summary rests on a record any more."""
     latest_taken: int = 0
+    held_until: int = 0
+    """A prune's one long step would never be stored between the jobs' short ones."""
     nonce: bytes = b""
     """New at every change, so that a node can tell that another came first."""
 
@@ -161,13 +165,17 @@ class Summariser:
             if value is None or head is None or is_ahead(head, snapshot):
                 self.restart()
                 continue
+            if head.held_until < time.time_ns():
+                head.held_until = time.time_ns() + _PRUNE_WAIT
+                self._table.commit(value, {HEAD: head.renewed()}, [])
+                continue
             graph, catalog = self._graph(snapshot), _covered_catalog(snapshot, head)
             rows = self._table.scan(RUNS, RUNS + PAST_EVERY_KEY)
             summaries = (read_summary(row) for _, row in rows)
             keys: set[RunKey] = set()
             for each in (each for each in summaries if each.first_arrival < catalog.pruned_until + DAY):
                 keys.update([each.key], *(runs_sharing(catalog, each.owner, trace) for trace in each.traces))
-            head.pruned[log.origin] = end
+            head.pruned[log.origin], head.held_until = end, 0
             _apply(graph, head, catalog, keys)
             if self._commit(graph, catalog, value, head):
                 return
@@ -178,6 +186,8 @@ class Summariser:
         snapshot, began = Snapshot(self._store), time.thread_time()
         sizes = {log: _due(snapshot, log) for log in snapshot.logs}
         head = read_head(self._table)[1] or IndexHead()
+        if 0 < head.held_until - time.time_ns() <= _PRUNE_WAIT:
+            return False
         for log in snapshot.logs if head.covered else ():
             # A node of an earlier release prunes without a word to this index.
             if (end := finished_until(self._store, log)) > head.pruned.get(log.origin, 0):

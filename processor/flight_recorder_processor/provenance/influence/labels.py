@@ -4,6 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
+from flight_recorder_processor.provenance.influence.search_keys import (
+    SEARCHED_BYTES,
+    piece_keys,
+    searched_text,
+)
 from flight_recorder_processor.provenance.influence.summaries import (
     AMONG_OWN,
     EXTERNAL,
@@ -17,12 +22,11 @@ from flight_recorder_processor.records.index_terms import LAST_ORDINAL, ordinal,
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITIES
 
 ALL = "all"
+WORDY = "wordy"
+"""The runs whose text is longer than their keys hold."""
 GAPS = b"G"
 GAP_PLACE_BYTES = 8 + 8 + 4 + ID_BYTES
 """After the kind of a gap: the run's cut-off, the gap's time, the owner's tag and the run's id."""
-
-_CLAIM_BYTES = 96
-_SEARCH_BYTES = 480
 
 
 def held(summary: Summary, cutoff: int = LAST_ORDINAL, *, scoped: bool) -> Marks:
@@ -72,21 +76,16 @@ def label_group(label: str) -> bytes:
     return b"L" + tag(label)
 
 
-def search_text(text: str) -> bytes:
-    """A claim, or part of one, as the keys under ALL hold it."""
-    return text.casefold().encode()[:_CLAIM_BYTES]
-
-
 def listing_keys(run: bytes, summary: Summary | None) -> set[tuple[bytes, bytes]]:
     """A key only narrows a search, so it is there if either view of the run has the label."""
     if summary is None:
         return set()
-    rest = ordinal(summary.started) + run + tag(summary.owner)
-    *names, purpose = summary.searchable
-    texts = [*map(search_text, dict.fromkeys([summary.name, summary.principal, summary.user, *names]))]
-    searched = b"\0".join([*texts, purpose.casefold().encode()])[:_SEARCH_BYTES]
-    labels = {*labels_of(summary, scoped=False), *labels_of(summary, scoped=True)}
+    position, text = ordinal(summary.started) + run, searched_text(summary)
+    rest, is_wordy = position + tag(summary.owner), len(text) > SEARCHED_BYTES
+    searched = b"" if is_wordy else text
+    labels = {*labels_of(summary, scoped=False), *labels_of(summary, scoped=True), *[WORDY] * is_wordy}
     keys = {(label_group(label), rest + searched if label == ALL else rest) for label in labels}
+    keys.update(piece_keys(searched, position))
     for kind, time in summary.gaps:
         place = ordinal(summary.cutoff) + ordinal(time) + tag(summary.owner) + run
         keys.add((GAPS, msgspec.msgpack.encode(kind) + place))

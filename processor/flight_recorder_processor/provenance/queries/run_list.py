@@ -2,15 +2,16 @@
 
 import heapq
 import time
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import format_time, parse_time
 from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.answers import RunPage, RunSummary
 from flight_recorder_processor.provenance.influence.index import RunIndex, open_index
-from flight_recorder_processor.provenance.influence.labels import ALL, label_group, labels_of, search_text
+from flight_recorder_processor.provenance.influence.labels import ALL, WORDY, label_group, labels_of
+from flight_recorder_processor.provenance.influence.search_keys import FEW_KEYS, positions_holding
 from flight_recorder_processor.provenance.influence.summaries import ID_BYTES, Summary
 from flight_recorder_processor.provenance.influence.taint import taint_and_flags
 from flight_recorder_processor.provenance.questions import RunFilter
@@ -75,10 +76,13 @@ def time_range(prefix: bytes, since: str | None, until: str | None) -> tuple[byt
 
 
 class _Listing:
-    """Scans the runs under the label of one filter, and tries each against the others."""
+    """Goes through the runs that the narrowest filter leaves, and tries each against the others."""
 
     def __init__(self, index: RunIndex, wanted: RunFilter, digest_key: DigestKey | None) -> None:
-        self._index, self._wanted = index, wanted
+        self._index = index
+        self._low, self._high = time_range(b"", wanted.since, wanted.until)
+        if wanted.cursor:
+            self._high = min(self._high, parse_cursor(wanted.cursor, _CURSOR)[len(_CURSOR) :])
         self._texts = {text.casefold() for text in spellings_of(wanted.search, digest_key)}
         self._texts |= {session_run_id(wanted.search.strip())} if wanted.search else set()
         if wanted.search and digest_key:  # the first release's name for a session's run
@@ -96,27 +100,40 @@ class _Listing:
     def __iter__(self) -> Iterator[tuple[bytes, Summary]]:
         """Newest first, each with its position."""
         last = b""
-        for rest in heapq.merge(*self._scans(), reverse=True):
+        for rest in self._candidates():
             if (position := rest[: 8 + ID_BYTES]) != last:
                 last, summary = position, self._index.graph.run(position[8:])
                 if summary and self._passes(summary):
                     yield position, summary
 
-    def _scans(self) -> Iterator[Iterator[bytes]]:
-        wanted, owner = self._wanted, self._index.catalog.scoped_to
-        low, high = time_range(b"", wanted.since, wanted.until)
-        if wanted.cursor:
-            high = min(high, parse_cursor(wanted.cursor, _CURSOR)[len(_CURSOR) :])
+    def _candidates(self) -> Iterable[bytes]:
+        owner = self._index.catalog.scoped_to
+        own = index_terms.tag(owner) if owner else b""
+        if not self._texts and not self._filters:
+            return self._scan(f"owner {owner}" if owner else ALL)
+        choices = [[self._scan(label, own) for label in labels] for labels in self._filters]
         if self._texts:
-            scans = [(ALL, search_text(text)) for text in self._texts]
-        elif self._filters:
-            scans = [(label, index_terms.tag(owner) if owner else b"") for label in self._filters[0]]
-        else:
-            scans = [(f"owner {owner}" if owner else ALL, b"")]
-        for label, needle in scans:
-            yield self._index.graph.rows.scan(
-                label_group(label), low, high, descending=True, containing=needle
-            )
+            choices.insert(0, [self._scan(WORDY, own), *map(self._holding, self._texts)])
+        streams = [heapq.merge(*scans, reverse=True) for scans in choices]
+        if len(streams) == 1:
+            return streams[0]
+        crowded = []
+        for keys in streams:
+            if len(first := list(islice(keys, FEW_KEYS + 1))) <= FEW_KEYS:
+                return first
+            crowded.append(chain(first, keys))
+        return crowded[0]
+
+    def _holding(self, text: str) -> Iterator[bytes]:
+        positions = positions_holding(self._index.graph.rows, text.encode())
+        if positions is None:
+            return self._scan(ALL, text.encode())
+        return iter(sorted((each for each in positions if self._low <= each < self._high), reverse=True))
+
+    def _scan(self, label: str, containing: bytes = b"") -> Iterator[bytes]:
+        return self._index.graph.rows.scan(
+            label_group(label), self._low, self._high, descending=True, containing=containing
+        )
 
     def _passes(self, summary: Summary) -> bool:
         labels = set(labels_of(summary, scoped=self._index.scoped)) if self._filters else set()
