@@ -48,7 +48,7 @@ def file_opened(path: str) -> None:
     if status is None or not stat.S_ISREG(status.st_mode):
         return
     with own_work:
-        folder = os.path.realpath(os.path.dirname(path))
+        folder = _real_folder(path, status.st_dev, status.st_ino)
         if _holds_no_sources(folder):
             return
         in_work_tree = _is_in_work_tree(folder)
@@ -85,6 +85,12 @@ def forget_texts() -> None:
 def is_source_in_work_tree(path: str) -> bool:
     folder = os.path.realpath(os.path.dirname(path))
     return not _holds_no_sources(folder) and _is_in_work_tree(folder)
+
+
+@lru_cache(maxsize=4096)
+def _real_folder(path: str, device: int, inode: int) -> str:
+    """It stays the same while the path leads to the same file."""
+    return os.path.realpath(os.path.dirname(path))
 
 
 def _is_in_work_tree(folder: str) -> bool:

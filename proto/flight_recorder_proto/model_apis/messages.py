@@ -67,12 +67,24 @@ class RecentConversations:
         for earlier in reversed(self._recent.copy()):
             if len(earlier) > len(same):
                 same = max(same, _same_start(earlier, given), key=len)
-        read = same + [(message, tuple(read_messages([message]))) for message in given[len(same) :]]
+        # A history that is trimmed has the same messages in other places.
+        latest = self._recent[-1][len(same) :] if self._recent else []
+        moved = {_plain_content(pair[0]): pair for pair in latest}
+        read = same
+        for message in given[len(same) :]:
+            pair = moved.get(_plain_content(message))
+            read.append(pair if pair and pair[0] == message else (message, tuple(read_messages([message]))))
         self._recent.append(read)
         return (message for _, messages in read for message in messages)
 
     def forget(self) -> None:
         self._recent.clear()
+
+
+def _plain_content(message: object) -> str | None:
+    return (
+        content if isinstance(message, dict) and isinstance(content := message.get("content"), str) else None
+    )
 
 
 def _same_start(earlier: list[tuple[object, T]], given: list[object]) -> list[tuple[object, T]]:

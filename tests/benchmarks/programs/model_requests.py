@@ -8,9 +8,7 @@ import time
 from pathlib import Path
 
 import flight_recorder as fr
-from flight_recorder._context.scope import current_scope
-from flight_recorder_client.context.accounting import account_for
-from flight_recorder_proto.model_apis.requests import parse_request
+from flight_recorder._observer.model_requests.exchange import exchange_for
 
 prose = runpy.run_path(str(Path(__file__).parents[2] / "support" / "prose.py"))["prose"]
 
@@ -18,10 +16,12 @@ FILES, TURNS, SERVED = 1000, 100, 6000
 
 
 def cost_of(messages):
-    # As from the wire: every string is a new object, whose hash is not yet known.
-    request = parse_request(json.loads(json.dumps({"model": "m", "messages": messages})))
+    """All that we add before a request is sent, from its bytes on."""
+    body = json.dumps({"model": "m", "messages": messages}).encode()
     started = time.thread_time()
-    account_for(current_scope().run, request.messages)
+    exchange = exchange_for("/chat/completions", body)
+    exchange.prepare()
+    exchange.abandoned()
     return time.thread_time() - started
 
 

@@ -213,3 +213,11 @@ def test_json_of_any_shape_is_read_without_a_fault():
         Reply().add(document)
         parsed += filter(None, [parse_request(document)])
     assert len({hash(request) for request in parsed}) > 50
+
+
+def test_a_trimmed_history_is_read_as_a_new_one_would_be():
+    recent = RecentConversations(2)
+    messages = [{"role": role, "content": text} for text in "abc" for role in ("user", "assistant")]
+    for start in range(len(messages)):
+        body = {"messages": messages[start:]}
+        assert parse_request(body, recent) == parse_request(body)
