@@ -48,6 +48,18 @@ def test_only_gaps_that_could_hide_the_target_are_listed_once_each_and_likeliest
     assert gapped.impact(PAGE, since=format_time(gapped.tick() + 10)).complete
 
 
+def test_an_entry_for_a_whole_folder_could_hide_any_file_in_it(history):
+    for name, repo in (("here", REPO), ("there", OTHER)):
+        with history.run(name) as run:
+            run.read("web/node_modules", repo=repo, unhashed="a folder")
+            run.write("web/node_modules", repo=repo, unhashed="a folder")
+    inside = {"path": "web/node_modules/pad/README.md", "repos": [REPO]}
+    for answer in (history.impact("x", place=inside), history.explain("x", file={"place": inside})):
+        assert [(each.run, each.reason) for each in answer.unknown] == [("here", "in_folder")]
+        assert not answer.complete
+    assert history.impact("x", place=inside | {"path": "web/README.md"}).complete
+
+
 def test_the_gaps_of_affected_runs_are_counted_and_not_listed_again(history):
     for number in range(3):
         with history.run(f"run_{number}") as run:

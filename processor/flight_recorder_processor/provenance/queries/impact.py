@@ -31,6 +31,7 @@ from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.manifests import group_versions, version_of
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
+from flight_recorder_processor.provenance.targets.folder_entries import readers_around
 from flight_recorder_processor.provenance.targets.masked_names import runs_with_masked_names
 from flight_recorder_processor.provenance.targets.near_matches import near_matches, same_files
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher, place_named
@@ -100,6 +101,8 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
     unknown += masked
     hiding = hiding_runs(index, Hideable(sought_by(question), since=since), walk.affected)
     unknown += doubtful[: unhashed_edits.MAX_RUNS] + hiding.unknown
+    if is_name:
+        unknown += readers_around(catalog, place, since, affected | {RunKey(u.owner, u.run) for u in unknown})
     unknown += [Unknown("", "other_repositories", hiding.elsewhere)] * bool(hiding.elsewhere)
     if totals.with_gaps:
         detail = f"the gaps of {counted(totals.with_gaps, 'affected run')} could hide more writes"
