@@ -247,7 +247,9 @@ def _prepare(
         _send_reads(scope)
         environment = _child_environment(given)
         if observation and environment:
-            observation.trees.about_to_spawn(f"TRACEPARENT={environment['TRACEPARENT']}")
+            # A run that never waits, such as the process's, gives its children no trace of their own.
+            own = environment.get("TRACEPARENT") not in (None, os.environ.get("TRACEPARENT"))
+            observation.trees.about_to_spawn(f"TRACEPARENT={environment['TRACEPARENT']}" if own else "")
         return environment
 
 
