@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.benchmarks import (
     agent,
     context,
+    findings,
     hooks,
     ingest,
     intents,
@@ -22,6 +23,7 @@ from tests.benchmarks import (
 PARTS = {
     "ingest": ingest,
     "stages": stages,
+    "findings": findings,
     "queries": queries,
     "intents": intents,
     "agent": agent,

@@ -29,7 +29,8 @@ from flight_recorder_client.runs.fact_stream import FactStream
 from flight_recorder_client.runs.run import Run
 from flight_recorder_client.runs.sender import sender
 from flight_recorder_client.watching.report import WatchReport
-from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access, Gap
+from flight_recorder_client.watching.shown import ShownText
+from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, SENSITIVITY_SECRET, Access, Gap
 
 
 class ObservedCall(Protocol):
@@ -120,9 +121,19 @@ class Observation:
 
     def note(self, read: Read, began: int) -> None:
         self._has_unsent_reads = True
+        if read.external or read.sensitivity == SENSITIVITY_SECRET:
+            read = self._marked_if_named(read)
         self.call.run.note_read(read, began)
         self.reuse.saw(read)
         self.add_source(read)
+
+    def _marked_if_named(self, read: Read) -> Read:
+        """That tells a file that the model asked for from one that a tool opened for its own ends."""
+        access = Access.FromString(read.encoded)
+        if "://" in access.path and read.sensitivity != SENSITIVITY_SECRET:
+            return read
+        access.named = ShownText(self.call.arguments.given).mentions(access.path)
+        return Read.of(access) if access.named else read
 
     def add_source(self, read: Read) -> None:
         if len(self.sources) < MAX_SOURCES:

@@ -49,6 +49,11 @@ class ShownText:
             not _NAME.fullmatch(each) and each in self._text for each in spellings
         )
 
+    def mentions(self, path: str) -> bool:
+        """By the last part of its path, under any folder, as in `curl -d @../.env`."""
+        name = re.escape(os.fsencode(path).rpartition(b"/")[2])
+        return re.search(rb"(?<![\w.\\-])%b(?![\w.-])" % name, self._text) is not None
+
     def has_text(self, path: str, *, is_secret: bool = False) -> bool:
         if not (self._text if is_secret else self._lines):
             return False

@@ -36,6 +36,7 @@ PUBLIC = {
 }
 OPEN_ON_LOOPBACK = {"POST /v1/traces", "POST /v1/logs", "POST /v1/metrics", "POST /api/v1/facts"}
 SENDING = OPEN_ON_LOOPBACK | {"POST /events"}
+RESPONDING = {"POST /api/v1/suspects", "POST /api/v1/suspects/remove", "POST /api/v1/reviews"}
 
 SHARED_URL = "https://example.com/both-read-this"
 # Every word of Bob's that is chained has CHAINED in it, and every erasable one has ERASABLE.
@@ -97,7 +98,8 @@ def world(tmp_path_factory):
         plain_http.client(base_url=server.url) as client,
     ):
         tokens = {
-            role: create_token(server.data, role, role, "alice") for role in ("ingest", "read", "audit")
+            role: create_token(server.data, role, role, "alice")
+            for role in ("ingest", "read", "audit", "respond")
         }
         tokens["admin"] = ADMIN_TOKEN
         alices_event = record_work(client, tokens["ingest"], "alicechained", "aliceerasable", "run_alice")
@@ -181,7 +183,8 @@ def test_each_route_admits_exactly_the_roles_that_its_rule_names(world):
         if name in PUBLIC:
             assert ask(world, route, None).status_code not in (401, 500), name
             continue
-        expected = {"ingest", "bob ingest"} if name in SENDING else {"read", "bob read", "audit"}
+        expected = {"ingest", "bob ingest"} if name in SENDING else {"read", "bob read", "audit", "respond"}
+        expected = {"respond"} if name in RESPONDING else expected
         expected |= {"admin", "nobody"} if name in OPEN_ON_LOOPBACK else {"admin"}
         # A stranger's token is answered slowly, so one route of each rule stands for the rest.
         first = route is next(other for other in world.routes if other.rule == route.rule)
