@@ -19,7 +19,7 @@ from flight_recorder_processor.store.tables.database import chunks
 from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_processor.writing.recorder import Recorder
 from flight_recorder_proto.privacy.masking import is_email
-from flight_recorder_proto.record_pb2 import KIND_ERASURE, Erasable, Erasure, Record, SeqRanges
+from flight_recorder_proto.record_pb2 import KIND_ERASURE, KIND_REVIEW, Erasable, Erasure, Record, SeqRanges
 
 Selector = Literal["run", "owner", "subject", "before"]
 
@@ -108,7 +108,9 @@ def _select(snapshot: Snapshot, key: DigestKey, selector: Selector, value: str) 
 
 
 def _in_run(snapshot: Snapshot, name: str) -> tuple[str, Callable[[Ref, bytes], bool]]:
-    refs = {stored.ref for run in RunCatalog(snapshot).runs_named(name) for stored in run.records}
+    catalog = RunCatalog(snapshot)
+    refs = {stored.ref for run in catalog.runs_named(name) for stored in run.records}
+    refs.update(stored.ref for stored in catalog.records_about(name))
     if not refs:
         raise NotFound(f"There is no run {name!r}. `flight-recorder runs` lists them.")
     return name, lambda ref, data: ref in refs
@@ -139,7 +141,8 @@ class _Person:
                 found |= self._aliases.intersection(
                     [record.owner] if selector == "owner" else _people_in(record)
                 )
-                if (
+                # A run is not about the person who reviewed it.
+                if record.kind != KIND_REVIEW and (
                     record.provenance.on_behalf_of in self._aliases
                     or record.provenance.principal in self._aliases
                 ):

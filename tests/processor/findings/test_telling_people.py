@@ -104,6 +104,9 @@ def test_a_responder_marks_and_reviews_through_a_running_recorder(data, tmp_path
         assert cli("forget", "--run", finding["run"], "--yes", "--data", data).code == 0
         assert remote("findings", "--all", "--json").json["findings"][0]["review"]["note"] is None
 
+        assert cli("forget", "--subject", "respond-token", "--yes", "--data", data).code == 0
+        assert remote("suspect", "list", "--json").json["suspects"][0]["reason"] is None
+
         Path("memory.md").write_text("as it was reviewed")
         reviewed = remote("review", "memory.md", "--json").json["sha256"]
         Path("memory.md").write_text("as it is now")

@@ -8,11 +8,11 @@ from typing import Self
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import format_time, parse_time, utc_day
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
-from flight_recorder_processor.records.index_terms import kind_term, run_term
+from flight_recorder_processor.records.index_terms import kind_term
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Stored
 from flight_recorder_processor.store.tables.records import Log
-from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL, KIND_FINDING, KIND_REVIEW
+from flight_recorder_proto.record_pb2 import KIND_DAY_SEAL
 from flight_recorder_proto.vocabulary.kinds import KINDS_BY_NAME, kind_name
 
 
@@ -81,11 +81,5 @@ def _records_of_run(snapshot: Snapshot, name: str) -> list[Stored]:
     """The records of every run of that name whose owner is visible."""
     catalog = RunCatalog(snapshot)
     runs = catalog.runs_named(name) or [catalog.only_run(name)]
-    about = [
-        stored
-        for stored in catalog.find(run_term(name))
-        if stored.record.run == name and stored.record.kind in (KIND_FINDING, KIND_REVIEW)
-    ]
-    return sorted(
-        [*about, *(stored for run in runs for stored in run.records)], key=lambda stored: stored.ref
-    )
+    records = [*catalog.records_about(name), *(stored for run in runs for stored in run.records)]
+    return sorted(records, key=lambda stored: stored.ref)

@@ -27,6 +27,9 @@ from flight_recorder_proto.record_pb2 import KIND_FINDING, KIND_PRUNE, KIND_REVI
 
 Postings = Iterable[tuple[bytes, list[Ref]]]
 
+# They name a run without being part of it, and may outlive it.
+_ABOUT_A_RUN = KIND_REVIEW, KIND_FINDING
+
 # Parsed, and with what a run makes of it.
 _BYTES_A_RECORD = 2500
 _BYTES_WORTH_KEEPING = 40_000_000
@@ -105,8 +108,7 @@ class RunCatalog:
                 for stored in self.find(run_term(key.name))
                 if stored.record.run == key.name
                 and stored.record.owner == key.owner
-                # These are about the run, and may outlive it.
-                and stored.record.kind not in (KIND_REVIEW, KIND_FINDING)
+                and stored.record.kind not in _ABOUT_A_RUN
             ]
             for trace_id in {stored.record.trace_id for stored in records} | {trace_named_by(key.name)}:
                 if trace_id:
@@ -145,6 +147,11 @@ class RunCatalog:
             self.run(RunKey(owner, name)) for owner in sorted({stored.record.owner for stored in records})
         )
         return [run for run in runs if run.records]
+
+    def records_about(self, name: str) -> list[Stored]:
+        """The findings and reviews of every run of that name."""
+        found = self.find(run_term(name))
+        return [each for each in found if each.record.run == name and each.record.kind in _ABOUT_A_RUN]
 
     def only_run(self, name: str, owner: str | None = None) -> RecordedRun:
         """Raises NotFound, or BadInput if the name alone does not say whose run is meant."""
