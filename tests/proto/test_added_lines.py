@@ -1,12 +1,20 @@
 """Which lines a change added."""
 
+import itertools
+import math
 import random
+import time
 
 from flight_recorder_proto.lines import additions
-from flight_recorder_proto.lines.additions import added_lines
 from flight_recorder_proto.lines.hashing import WITHHELD, hash_text, split_hashes, squash
+from flight_recorder_proto.lines.planned import planned_lines
+from flight_recorder_proto.tools.plans import PlannedWrite
 
 LINES = [b"this is the line with the number %d" % number for number in range(60)]
+
+
+def added_lines(before, after, deadline=math.inf):
+    return additions.added_lines(before, after, deadline)
 
 
 def added(old, new):
@@ -45,3 +53,22 @@ def test_an_edit_within_a_private_key_is_withheld():
 
 def test_what_is_binary_has_no_lines():
     assert added_lines(b"", b"\x89PNG\0") is None
+
+
+def test_a_key_in_utf_16_is_withheld_too():
+    key = "-----BEGIN PRIVATE KEY-----\nfirst\nsecond\n{}third\n-----END PRIVATE KEY-----\n"
+    [hunk] = added_lines(*(key.format(line).encode("utf-16") for line in ("", "more\n"))).hunks
+    assert set(split_hashes(hunk)) == {WITHHELD}
+
+
+def test_the_lines_of_a_file_that_was_binary_may_be_older():
+    assert added_lines(b"\0\n" + LINES[0], LINES[0]).maybe_older
+    assert not added_lines(b"", LINES[0]).maybe_older
+
+
+def test_the_search_for_secrets_and_a_calls_edits_end_with_its_time(monkeypatch):
+    monkeypatch.setattr(time, "thread_time", itertools.count().__next__)
+    assert added_lines(b"", b"token = abcdef\n" * 1000, 20) is None
+    assert time.thread_time() < 30
+    assert planned_lines(PlannedWrite("a.md", content="some text"), 0) is None
+    assert planned_lines(PlannedWrite("a.md", content="some text"), 1000).hunks

@@ -20,7 +20,7 @@ from flight_recorder_client.resources.accesses import (
     named_access,
 )
 from flight_recorder_client.resources.file_hashes import status_of
-from flight_recorder_client.resources.written_lines import LineHasher, add_planned_lines
+from flight_recorder_client.resources.written_lines import LineHasher
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Erasable, Gap, Record
 from flight_recorder_proto.resources import is_url, without_file_scheme
 from flight_recorder_proto.tools.answers import answer_digest, answer_of
@@ -155,12 +155,12 @@ class EndedCall:
             for path in unseen.keys() & earlier.keys():
                 hasher.compare(unseen[path], os.path.realpath(path), earlier[path])
             return list(unseen.values())
-        writes = []
+        writes, hasher = [], LineHasher()
         for planned in () if observed else plan.writes:
             if not self._left_alone(planned):
                 writes.append(_write_access(planned, is_local=False))
                 planned.describe(writes[-1])
-                add_planned_lines(writes[-1], planned)
+                hasher.add_planned(writes[-1], planned)
         return writes
 
     def _beyond_watching(self) -> list[Access]:

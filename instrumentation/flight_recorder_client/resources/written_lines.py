@@ -8,14 +8,11 @@ from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.descriptors import descriptor_of
 from flight_recorder_client.resources.writes import entry_status
-from flight_recorder_proto.lines.additions import added_lines
+from flight_recorder_proto.lines.additions import added_lines, call_deadline
 from flight_recorder_proto.lines.hashing import MAX_TEXT_BYTES
 from flight_recorder_proto.lines.planned import planned_lines
 from flight_recorder_proto.record_pb2 import SENSITIVITY_SECRET, Access
 from flight_recorder_proto.tools.plans import PlannedWrite
-
-CALL_SECONDS = 0.5
-"""Of processor time, for all the files of one call. The rest get no hashes."""
 
 
 def gets_line_hashes(write: Access) -> bool:
@@ -41,7 +38,7 @@ class LineHasher:
     """Hashes the added lines of one call's writes, within that call's time limit."""
 
     def __init__(self) -> None:
-        self._deadline = time.thread_time() + CALL_SECONDS
+        self._deadline = call_deadline()
 
     def content_of(self, write: Access, path: str) -> bytes | None:
         """What a file holds now, if its write is to get hashes."""
@@ -52,12 +49,11 @@ class LineHasher:
     def compare(self, write: Access, path: str, before: bytes | None, *, is_exact: bool = True) -> None:
         """`before` is None if the earlier content is unknown."""
         after = self.content_of(write, path)
-        if after is not None and (lines := added_lines(before or b"", after)) is not None:
-            lines.maybe_older |= before is None or not is_exact
+        if after is not None and (lines := added_lines(before, after, self._deadline)) is not None:
+            lines.maybe_older |= not is_exact
             write.lines.CopyFrom(lines)
 
-
-@harmless
-def add_planned_lines(write: Access, planned: PlannedWrite) -> None:
-    if gets_line_hashes(write) and (lines := planned_lines(planned)) is not None:
-        write.lines.CopyFrom(lines)
+    @harmless
+    def add_planned(self, write: Access, planned: PlannedWrite) -> None:
+        if gets_line_hashes(write) and (lines := planned_lines(planned, self._deadline)) is not None:
+            write.lines.CopyFrom(lines)

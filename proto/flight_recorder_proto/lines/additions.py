@@ -19,23 +19,35 @@ MAX_LINES = 50_000
 """Of one change, once the lines that it leaves alone at each end are set aside."""
 DIFF_SECONDS = 0.05
 """Of processor time, for one file."""
+CALL_SECONDS = 0.5
+"""Of processor time, for all the files of one call. The rest get no hashes."""
 
 # One search for the longest match cannot be interrupted, so it compares only so many pairs of lines.
 _MAX_PAIRS = 300_000
 _MAX_PLACES_OF_A_MOVE = 8
 
 
-def added_lines(before: bytes, after: bytes) -> AddedLines | None:
-    """None if the new content has no lines to hash."""
-    old, new = split_lines(before) or [], split_lines(after)
-    if new is None:
+def call_deadline() -> float:
+    return time.thread_time() + CALL_SECONDS
+
+
+def added_lines(before: bytes | None, after: bytes, deadline: float) -> AddedLines | None:
+    """`before` is None if it is unknown. Gives None if there are no lines to hash, or no time for them."""
+    if time.thread_time() > deadline or (new := split_lines(after)) is None:
         return None
-    # Only its first line shows that the lines of a key are secret.
-    if b"PRIVATE KEY" not in after:
+    earlier = None if before is None else split_lines(before)
+    old = earlier or []
+    # Only its first line shows that the lines of a key are secret. In UTF-16, NULs lie between its letters.
+    if b"PRIVATE KEY" not in after.replace(b"\0", b""):
         old, new = _without_common_ends(old, new)
     if max(len(old), len(new)) > MAX_LINES:
         return None
-    return _hunks([line.hash for line in squash_lines(old)], squash_lines(new))
+    try:
+        found = _hunks([line.hash for line in squash_lines(old, deadline)], squash_lines(new, deadline))
+    except TimeoutError:
+        return None
+    found.maybe_older |= earlier is None
+    return found
 
 
 def find_added(old: list[bytes], new: list[SquashedLine]) -> tuple[list[bool], bool]:

@@ -4,7 +4,9 @@ hash = BLAKE2b(the line without what formatters change, size 6, personalised "fl
 """
 
 import codecs
+import math
 import re
+import time
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -21,6 +23,8 @@ DISTINCTIVE_BYTES = 20
 
 _FORMATTING = b" \t\r\f\v'\"`,;()\\"
 _BYTES_THAT_SHOW_BINARY = 8000
+# Masking one line cannot be interrupted, so a longer one that may hold a secret counts as holding one.
+_LONGEST_MASKED_LINE = 16 << 10
 _KEY_BLOCK_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z0-9 ]*PRIVATE KEY")
 
 
@@ -56,9 +60,9 @@ def squash(line: bytes) -> bytes:
     return line.translate(None, _FORMATTING)
 
 
-def squash_lines(lines: list[bytes]) -> list[SquashedLine]:
-    """Leaves out the lines of which nothing remains."""
-    secret = _secret_lines(lines) if needs_masking(b"\n".join(lines)) else ()
+def squash_lines(lines: list[bytes], deadline: float = math.inf) -> list[SquashedLine]:
+    """Leaves out the lines of which nothing remains. Raises TimeoutError past a `thread_time` deadline."""
+    secret = _secret_lines(lines, deadline) if needs_masking(b"\n".join(lines)) else ()
     return [
         SquashedLine(index, b"" if index in secret else text)
         for index, text in enumerate(map(squash, lines))
@@ -66,15 +70,18 @@ def squash_lines(lines: list[bytes]) -> list[SquashedLine]:
     ]
 
 
-def _secret_lines(lines: list[bytes]) -> set[int]:
+def _secret_lines(lines: list[bytes], deadline: float) -> set[int]:
     found, is_in_key = set(), False
     for index, line in enumerate(lines):
-        if is_in_key or (needs_masking(line) and _holds_secret(line.decode(errors="replace"))):
+        if is_in_key or (needs_masking(line) and _holds_secret(line, deadline)):
             found.add(index)
         if b"-----" in line and (edges := _KEY_BLOCK_EDGE.findall(line)):
             is_in_key = edges[-1] == b"BEGIN"
     return found
 
 
-def _holds_secret(line: str) -> bool:
-    return mask_identifier(line) != line
+def _holds_secret(line: bytes, deadline: float) -> bool:
+    if time.thread_time() > deadline:
+        raise TimeoutError
+    text = line.decode(errors="replace")
+    return len(line) > _LONGEST_MASKED_LINE or mask_identifier(text) != text

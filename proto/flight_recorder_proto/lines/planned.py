@@ -10,8 +10,8 @@ from flight_recorder_proto.vocabulary.sensitivity import default_file_sensitivit
 _MAX_EDITS = 200
 
 
-def planned_lines(write: PlannedWrite) -> AddedLines | None:
-    """None if the arguments do not hold the text, or the file is a secret by its name."""
+def planned_lines(write: PlannedWrite, deadline: float) -> AddedLines | None:
+    """None if the arguments do not hold the text, the file is a secret by its name, or the time is up."""
     if write.change == Access.CHANGE_REMOVE or default_file_sensitivity(write.name) == "secret":
         return None
     if write.edits:
@@ -25,7 +25,7 @@ def planned_lines(write: PlannedWrite) -> AddedLines | None:
     # Whoever writes a whole file writes again all that was in it.
     found = AddedLines(maybe_older=write.is_whole and not write.edits)
     for old, new in changes:
-        if (added := added_lines(old, new)) is None:
+        if (added := added_lines(old, new, deadline)) is None:
             return None
         # Text that replaces other text may begin or end in the middle of a line.
         is_at_edge = any(hunk.startswith(WITHHELD) or hunk.endswith(WITHHELD) for hunk in added.hunks)

@@ -11,6 +11,7 @@ from flight_recorder_processor.ingest.filters.planned import add_plan
 from flight_recorder_processor.ingest.filters.searches import record_search
 from flight_recorder_processor.privacy.cache import Cache
 from flight_recorder_processor.privacy.policy import Privacy, is_withheld
+from flight_recorder_proto.lines.additions import call_deadline
 from flight_recorder_proto.lines.planned import planned_lines
 from flight_recorder_proto.record_pb2 import Call, Erasable, Gap, Record, Retrieval
 from flight_recorder_proto.tools.answers import answer_digest
@@ -77,10 +78,10 @@ class CallReader:
         return self._added_lines(record, call, plan) if plan.writes and not failed else b""
 
     def _added_lines(self, record: Record, call: ReportedCall, plan: Plan) -> bytes:
-        erasable = Erasable()
+        erasable, deadline = Erasable(), call_deadline()
         if self._privacy.settings.line_hashes and self._profile(call.tool).rule.sensitivity != "secret":
             for number, write in enumerate(plan.writes, len(record.writes) - len(plan.writes)):
-                if (lines := planned_lines(write)) is not None:
+                if (lines := planned_lines(write, deadline)) is not None:
                     self._privacy.keep_lines(lines, number, erasable)
         return erasable.SerializeToString()
 
