@@ -18,11 +18,13 @@ if TYPE_CHECKING:
         RunDetail,
         RunPage,
     )
+    from flight_recorder_processor.provenance.finding_answers import FindingPage, Suspects
 
 __all__ = [
     "Audit",
     "Blame",
     "Explanation",
+    "FindingPage",
     "Impact",
     "Investigator",
     "Manifest",
@@ -30,9 +32,12 @@ __all__ = [
     "RecorderError",
     "RunDetail",
     "RunPage",
+    "Suspects",
 ]
 
 _MODULES = {
+    "FindingPage": "provenance.finding_answers",
+    "Suspects": "provenance.finding_answers",
     "Investigator": "investigation.investigator",
     "NotFound": "base.errors",
     "RecorderError": "base.errors",

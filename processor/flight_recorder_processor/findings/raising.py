@@ -61,7 +61,7 @@ class _Raiser:
         index, now = RunIndex(catalog, graph), self._recorder.writer.clock()
         news: list[Record] = []
         past: dict[tuple[str, int], list[Record]] = defaultdict(list)
-        for summary in filter(None, changed.values()):
+        for summary in sorted(filter(None, changed.values()), key=lambda each: each.started):
             for breach, run in self._new_breaches(index, summary):
                 if breach.suspect:
                     is_past = suspects_held(summary)[suspect_mark(breach.suspect)] < breach.suspect
