@@ -39,7 +39,7 @@ RUNS_AT_A_TIME, ABANDONED_PAGES = 2000, 41
 FIRST_PAGE = "A first page of `runs`"
 FILTERS = (
     *("taint=external", "taint=none", "taint=secret", "flag=incomplete", "flag=denied"),
-    *("user=usr_0", "user=nobody", "principal=nobody", "owner=nobody", "since=1h"),
+    *("user=usr_0", "user=nobody", "principal=nobody", "owner=nobody", "since=7d"),
     *("search=task", "search=nothing", "flag=incomplete&owner=nobody"),
 )
 LEVEL, LINEAR = 2, 13

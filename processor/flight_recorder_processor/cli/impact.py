@@ -31,6 +31,7 @@ _LINKS_SHOWN = 2
 _DEEPEST_NESTING = 6
 _CUTS = {
     "depth": "It reached further than --depth.",
+    "commits": "The total of commits is a lower bound: git was searched for this page's runs only.",
     "versions": "More versions were seen than are listed.",
 }
 

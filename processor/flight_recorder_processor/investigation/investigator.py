@@ -61,6 +61,7 @@ Folder = str | os.PathLike[str]
 
 # A recorder signs every two seconds, unless it is told otherwise.
 _SIGNING_SECONDS = 5
+_RUNS_SOUGHT_IN_GIT = 2000
 
 
 class Investigator:
@@ -187,12 +188,25 @@ class Investigator:
         )
         answer = self._log.ask(registry.IMPACT, question)
         answer.target = as_text(target) or answer.target
-        recorded = {commit for run in answer.runs for commit in run.commits}
+        found = self._add_from_git(workplace, answer)
+        if workplace.git and len(answer.runs) < answer.totals.runs:
+            if answer.totals.runs <= _RUNS_SOUGHT_IN_GIT:
+                everything = msgspec.structs.replace(question, cursor=None, limit=_RUNS_SOUGHT_IN_GIT)
+                found = self._add_from_git(workplace, self._log.ask(registry.IMPACT, everything))
+            else:
+                # Those of this page may be among the recorded ones of another.
+                found = max(0, len(_commits_in(answer)) - answer.totals.commits)
+                answer.cut.append("commits")
+        answer.totals.commits += found
+        workplace.add_findings(answer)
+        return answer
+
+    def _add_from_git(self, workplace: Workplace, answer: Impact) -> int:
+        """Returns how many commits it found that no listed run had recorded."""
+        recorded = _commits_in(answer)
         holdings = HoldingSearch(workplace, answer, partial(self._log.ask, registry.HOLDINGS))
         workplace.add_carrying_commits(answer, holdings.add_to_answer())
-        workplace.add_findings(answer)
-        answer.totals.commits += len({commit for run in answer.runs for commit in run.commits} - recorded)
-        return answer
+        return len(_commits_in(answer) - recorded)
 
     def incident_report(self, answer: Impact, *, repo: Folder | None = None, everything: bool = False) -> str:
         """In Markdown, from what `impact` has just answered for the same `repo`."""
@@ -300,3 +314,7 @@ class LocalLog:
 
     def close(self) -> None:
         self._store.close()
+
+
+def _commits_in(answer: Impact) -> set[str]:
+    return {commit for run in answer.runs for commit in run.commits}

@@ -14,6 +14,7 @@ _NAMED = 3
 _RANGES = 12
 _CUTS = {
     "depth": "It reached further than `--depth`.",
+    "commits": "The total of commits is a lower bound: git was searched for this page's runs only.",
     "versions": "More versions of the source were seen than are listed.",
     "unknown": "More runs have gaps than are listed.",
     "kept_in": "More appends kept its text than are listed.",

@@ -72,6 +72,20 @@ def test_a_persons_edit_leaves_the_other_lines_with_their_run(shop, work, tmp_pa
     assert "vcs" not in shop.cli("blame", "deploy.py", "--format", "agent-trace").json
 
 
+def test_the_total_of_commits_covers_every_page_or_says_that_it_does_not(shop, monkeypatch):
+    for name in ("first", "second", "third"):
+        with fr.run(id=f"run_{name}"):
+            fr.read(PAGE)
+            write_file(f"{name}.md", f"what the {name} run made of that page\n")
+        shop.commit()
+    first = shop.cli("impact", PAGE, "--limit", "1", "--json").json
+    rest = shop.cli("impact", PAGE, "--cursor", first["next"], "--json").json
+    assert [(page["totals"]["commits"], page["cut"]) for page in (first, rest)] == [(3, ["runs"])] * 2
+    monkeypatch.setattr("flight_recorder_processor.investigation.investigator._RUNS_SOUGHT_IN_GIT", 2)
+    shown = shop.cli("impact", PAGE, "--limit", "1").stdout
+    assert "1 commit" in shown and "lower bound" in shown
+
+
 def test_agent_trace_follows_its_published_schema(shop):
     if not (schema := os.environ.get("AGENT_TRACE_SCHEMA")):
         pytest.skip("AGENT_TRACE_SCHEMA does not name a copy of the schema")

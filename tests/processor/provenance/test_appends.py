@@ -130,6 +130,17 @@ def test_a_change_that_nobody_watched_gives_no_all_clear(history, changer):
     assert not reached.complete and not explained.complete
 
 
+def test_a_short_page_hides_no_reader_of_a_later_version(history, monkeypatch):
+    poison(history)
+    with history.run("second_fetcher") as run:
+        run.read(PAGE)
+    read(history, POISON + "a person's line\n")
+    first = history.impact(PAGE, limit=1)
+    assert reasons(first) == reasons(history.impact(PAGE, cursor=first.next)) == [("reader", "later_version")]
+    monkeypatch.setattr("flight_recorder_processor.provenance.queries.impact._MAX_RUNS_FOR_LATER_VERSIONS", 1)
+    assert reasons(history.impact(PAGE)) == [("", "later_version")]
+
+
 @pytest.mark.parametrize("version", ["written anew", "older"])
 def test_a_version_that_cannot_hold_the_text_raises_no_doubt(history, version):
     text = "a longer and harmless text\n"

@@ -40,6 +40,7 @@ def later_readers(
             *index_terms.reads_since(index_terms.HASHED_READ, written.access.path, written.began)
         )
         for run, read in catalog.reads_at(scan):
+            catalog.release_if_full()
             if run.key not in listed and run.key not in found and versions.may_keep(read, written):
                 detail = f"it read {read.access.path} after a further change, which may have kept the text"
                 found[run.key] = Unknown(run.key.name, "later_version", detail, run.key.owner)

@@ -20,6 +20,7 @@ from flight_recorder_processor.provenance.queries.reviewed_reach import reviewed
 from flight_recorder_processor.provenance.queries.run_list import parse_cursor
 from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
+from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.describe import (
     actor_fields,
     commit_ids,
@@ -51,6 +52,7 @@ from flight_recorder_proto.resources import is_url
 
 _MAX_VERSIONS = 200
 MAX_KEPT_IN = 200
+_MAX_RUNS_FOR_LATER_VERSIONS = 1000
 _CURSOR = b"i"
 _ANY_WRITE = Hideable(is_write=True)
 _BYTES_A_VERSION = 1000
@@ -92,7 +94,7 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
             run.weak = _read_in_unknown_folder(catalog.run(RunKey(run.owner, run.run)), sources, place)
     totals = _totals(index, walk)
     cuts = {"depth": walk.goes_deeper, "runs": len(page) < len(positions)}
-    doubtful = [] if any(cuts.values()) else _later_readers(catalog, page)
+    doubtful = [] if walk.goes_deeper else _later_readers(catalog, list(walk.affected.values()))
     affected = {each.key for each in walk.affected.values()}
     unknown, has_more_preloaded = runs_that_preloaded(catalog, sources, since, affected)
     masked, has_more_masked = (
@@ -241,12 +243,13 @@ def _users(catalog: RunCatalog, affected: Iterable[Affected]) -> list[str]:
 
 
 def _later_readers(catalog: RunCatalog, affected: list[Affected]) -> list[Unknown]:
-    writes = (
-        written
-        for each in affected
-        for written in catalog.run(each.key).writes
-        if written.cutoff > each.since
-    )
+    if len(affected) > _MAX_RUNS_FOR_LATER_VERSIONS:
+        detail = "too many runs are affected to look for readers of their files' unrecorded versions"
+        return [Unknown("", "later_version", detail)]
+    writes: list[Written] = []
+    for each in affected:
+        writes += (written for written in catalog.run(each.key).writes if written.cutoff > each.since)
+        catalog.release_if_full()
     return unhashed_edits.later_readers(catalog, writes, {each.key for each in affected})
 
 
