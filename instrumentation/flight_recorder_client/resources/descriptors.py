@@ -14,6 +14,7 @@ from contextlib import contextmanager
 Inode = tuple[int, int]
 
 _SQLITE_HEADER = b"SQLite format 3\0"
+_SQLITE_SMALLEST_PAGE = 512
 # Linux's `struct flock`, asking about the whole file. Its first field is the kind of lock.
 _ANY_LOCK = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 _UNLOCKED = struct.pack("h", fcntl.F_UNLCK)
@@ -31,7 +32,7 @@ def descriptor_of(path: str, status: os.stat_result) -> Iterator[int]:
     try:
         yield descriptor
     finally:
-        give_back(descriptor)
+        give_back(descriptor, status.st_size)
 
 
 def take_descriptor(path: str, status: os.stat_result) -> int:
@@ -40,8 +41,8 @@ def take_descriptor(path: str, status: os.stat_result) -> int:
     return _open(path, os.O_RDONLY | os.O_NONBLOCK) if descriptor is None else descriptor
 
 
-def give_back(descriptor: int) -> None:
-    if _may_be_locked(descriptor) and (inode := inode_of(descriptor)):
+def give_back(descriptor: int, size: int) -> None:
+    if _may_be_locked(descriptor, size) and (inode := inode_of(descriptor)):
         _kept[descriptor] = inode
         _close_unshared()
     else:
@@ -58,12 +59,15 @@ def _take(descriptor: int) -> bool:
     return inode is not None and inode_of(descriptor) == inode
 
 
-def _may_be_locked(descriptor: int) -> bool:
+def _may_be_locked(descriptor: int, size: int) -> bool:
     if sys.platform != "linux":
         return True
     try:
         # Another thread may lock a database at any moment. Unlike F_GETLK, this reports our own locks.
-        is_database = os.pread(descriptor, len(_SQLITE_HEADER), 0) == _SQLITE_HEADER
+        is_database = (
+            not size % _SQLITE_SMALLEST_PAGE
+            and os.pread(descriptor, len(_SQLITE_HEADER), 0) == _SQLITE_HEADER
+        )
         return is_database or not fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _ANY_LOCK).startswith(_UNLOCKED)
     except OSError:
         return True

@@ -66,7 +66,7 @@ def hash_file(path: str, status: os.stat_result, *, has_locks: bool = True) -> F
         try:
             found = _read_and_hash(descriptor, status.st_size)
         finally:
-            (give_back if has_locks else os.close)(descriptor)
+            give_back(descriptor, status.st_size) if has_locks else os.close(descriptor)
     except OSError:
         return None
     if is_stable and found.sha256:
