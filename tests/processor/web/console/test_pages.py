@@ -219,11 +219,11 @@ def test_a_run(sign_in, reader, tmp_path):
     expect(page.locator("#timeline li")).to_contain_text(
         ["lse_a81f", "search_wiki", "shell", "push_to_main", "commit the runbook", "by usr_42", "commit"]
     )
-    expect(page.locator("#timeline li", has_text="read_file").locator("code")).to_have_text(
+    expect(page.locator("#timeline li", has_text="shell").locator("code")).to_contain_text(
         ["private/hosts.txt", "memory/deploys.md", "docs/rollback.md"]
     )
     expect(page.locator("#timeline li", has_text="hosts.txt")).to_have_count(1)
-    expect(page.locator("#manifest .notice")).to_contain_text("subprocess (git)")
+    expect(page.locator("#manifest .notice")).to_contain_text("subprocess (sh) only outside the work tree")
     expect(page.locator("#writes")).to_contain_text("docs/rollback.md")
     trace = page.get_by_role("link", name="Trace").first
     expect(trace).to_have_attribute("href", re.compile(r"^https://jaeger\.example/trace/[0-9a-f]{32}$"))
