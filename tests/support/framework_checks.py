@@ -251,5 +251,5 @@ def check_mcp_tool(rig, tmp_path, agent):
     assert [fact.call.tool for fact in outcome.of_kind("intent")] == ["get_ticket", "write_file"]
     entries = rig.query("manifest", outcome.runs[0])["entries"]
     # The server runs in the agent's folder, so what it opened there is seen too.
-    [opened] = [entry for entry in entries if not entry["external"]]
+    [opened] = [entry for entry in entries if not entry["external"] and "://" not in entry["path"]]
     assert opened["path"].endswith("/plan.md") and opened["shown"] and len(entries) > 1
