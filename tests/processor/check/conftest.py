@@ -1,0 +1,3 @@
+from tests.processor.findings.conftest import as_a_person
+
+__all__ = ["as_a_person"]
