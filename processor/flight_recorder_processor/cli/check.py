@@ -13,7 +13,7 @@ from flight_recorder_processor.cli.query_options import EXIT_HIDDEN_BY_GAPS, Eve
 from flight_recorder_processor.cli.trees import ALERT, CAUTION, GOOD, QUIET, STRONG, line
 from flight_recorder_processor.investigation.investigator import Investigator
 from flight_recorder_processor.provenance.answers import Source
-from flight_recorder_processor.provenance.check_answers import DECIDING_GAPS, Check, CheckFinding
+from flight_recorder_processor.provenance.check_answers import DECIDING_GAPS, BranchCheck, CheckFinding
 from flight_recorder_processor.provenance.questions import CHECK_RULES, DEFAULT_CHECK_RULES
 from flight_recorder_processor.reports import check_words
 from flight_recorder_processor.reports.check_comment import check_comment
@@ -67,7 +67,7 @@ def check(
     raise typer.Exit(_EXIT_CODES[answer.verdict])
 
 
-def _show(answer: Check, *, most: int | None) -> None:
+def _show(answer: BranchCheck, *, most: int | None) -> None:
     deciding = [each for each in answer.unknown if each.reason in DECIDING_GAPS]
     gaps = gap_lines((each for each in answer.unknown if each.reason not in DECIDING_GAPS), 3, str)
     sources = (each for each in answer.sources if each.external or each.suspect or each.reviewed)
@@ -97,7 +97,7 @@ def _show(answer: Check, *, most: int | None) -> None:
     trees.show(verdict, *table)
 
 
-def _finding(answer: Check, group: list[CheckFinding], style: str) -> Text:
+def _finding(answer: BranchCheck, group: list[CheckFinding], style: str) -> Text:
     cause, places = check_words.cause(answer, group[0], str), check_words.places(group, str)
     return line((f"{group[0].rule}:", style), f"{places}: {cause}", gap=" ")
 

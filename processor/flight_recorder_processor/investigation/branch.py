@@ -1,5 +1,6 @@
 """The commits that `check` is asked about, and where its findings lie in the last of them."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.investigation.checkout import Workplace
 from flight_recorder_processor.investigation.git import as_text
 from flight_recorder_processor.provenance.answers import PresentFile
-from flight_recorder_processor.provenance.check_answers import Check, CheckFinding
+from flight_recorder_processor.provenance.check_answers import BranchCheck, CheckFinding
 from flight_recorder_processor.provenance.questions import CheckQuestion, CommitFacts, check_rules
 from flight_recorder_proto.git import diffs
 
@@ -46,7 +47,7 @@ class Branch:
             since=since,
         )
 
-    def completed(self, answer: Check) -> Check:
+    def completed(self, answer: BranchCheck) -> BranchCheck:
         """Adds what only this machine knows."""
         self._workplace.add_findings(answer)
         facts = {commit.id: commit for commit in self._facts}
@@ -79,42 +80,47 @@ class Branch:
         ) or name.startswith(("refs/heads/", "refs/remotes/"))
 
     def _default_branch(self) -> str:
-        """A remote's before the local one, which may have commits of its own."""
-        remotes = sorted(self._git.run("remote").decode(errors="replace").split(), key="origin".__ne__)
-        usual = [
-            f"{prefix}{name}"
-            for prefix in (*(f"{each}/" for each in remotes), "")
-            for name in _USUAL_DEFAULTS
-        ]
-        fallback = next(filter(self._commit, usual), "")
-        for remote in remotes[:1]:
-            head = self._git.run(
-                "symbolic-ref", "-q", "--short", f"refs/remotes/{remote}/HEAD", allowed=(0, 1)
-            )
-            name = head.decode(errors="replace").strip()
-            # A clone of someone's work tree takes the branch that they were on for the default.
-            is_doubtful = name not in usual and self._commit(name) == self._commit("HEAD")
-            if self._commit(name) and not (is_doubtful and fallback):
-                return name
-        if not fallback and not remotes:
-            raise BadInput(
-                "There is no main or master branch to compare with. Give a range, such as trunk..HEAD."
-            )
-        return fallback or f"{remotes[0]}/HEAD"
+        """A remote's before the local one, which may have commits of its own. It may not be here."""
+        remotes = sorted(self._text("remote").split(), key="origin".__ne__)
+        prefixes = [*(f"{remote}/" for remote in remotes), ""]
+        usual = [prefix + name for prefix in prefixes for name in _USUAL_DEFAULTS]
+        fallback = next(filter(self._base_commit, usual), "")
+        if not remotes and not fallback:
+            raise BadInput("There is no main or master to compare with. Give a range, such as trunk..HEAD.")
+        if not remotes:
+            return fallback
+        named = self._text("symbolic-ref", "-q", f"refs/remotes/{remotes[0]}/HEAD").removeprefix(
+            "refs/remotes/"
+        )
+        head = self._base_commit(named)
+        # A clone of someone's work tree takes the branch that they were on for the default.
+        is_doubtful = named not in usual and head == self._commit("HEAD")
+        has_every_branch = "*" in self._text("config", "--get-all", f"remote.{remotes[0]}.fetch")
+        if head and not (is_doubtful and (fallback or not has_every_branch)):
+            return named
+        return fallback or usual[0]
 
     def _listed(self, base: str | None) -> list[str]:
         git = self._git
         if base is None:
             return git.commits_named(self._tip) or []
-        if start := self._commit(base):
+        if start := self._base_commit(base):
             is_empty = not git.run("rev-list", "-1", f"{start}..{self._tip}", "--")
             return [] if is_empty else git.commits_named(f"{start}..{self._tip}") or []
         if git.boundaries:
             git.missing.beyond_shallow_clone(git.repository, f"{base} is not in it")
-        elif base.partition("/")[0] not in git.run("remote").decode(errors="replace").split():
+        elif base.partition("/")[0] not in self._text("remote").split():
             raise BadInput(f"{base} is not a commit in {git.repository.root}.")
         git.missing.branch(git.repository, base)
         return [self._tip]
+
+    def _text(self, *arguments: str) -> str:
+        return os.fsdecode(self._git.run(*arguments, allowed=(0, 1))).strip()
+
+    def _base_commit(self, name: str) -> str:
+        """Git would prefer a tag named origin/main, which anyone who can push could set on their commit."""
+        names = (f"refs/remotes/{name}", f"refs/heads/{name}", name)
+        return next(filter(None, map(self._commit, names)), "") if name else ""
 
     def _commit(self, name: str) -> str:
         options = "-q", "--verify", "--end-of-options"

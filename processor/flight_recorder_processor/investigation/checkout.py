@@ -33,7 +33,7 @@ from flight_recorder_processor.provenance.answers import (
     Unknown,
     Write,
 )
-from flight_recorder_processor.provenance.check_answers import Check
+from flight_recorder_processor.provenance.check_answers import BranchCheck
 from flight_recorder_processor.provenance.queries.graph import add_carrying_commit
 from flight_recorder_processor.provenance.questions import MAX_LINES, CommitFacts, FileState, Place
 from flight_recorder_processor.provenance.targets.spelling import accent_forms
@@ -110,7 +110,7 @@ class Workplace:
     def has_file(self, target: str) -> bool:
         return os.path.isfile(self.absolute(target))
 
-    def look_further(self, answer: Explanation | Check) -> bool:
+    def look_further(self, answer: Explanation | BranchCheck) -> bool:
         """Works out what unmatched files held before a rebase. Returns whether to ask again."""
         unmatched = {commit.id: set(commit.unmatched) for commit in answer.commits}
         # The same patch is better evidence than some of its lines.
@@ -126,11 +126,11 @@ class Workplace:
             is_found |= add_unrebased(git, files)
         return is_found
 
-    def add_findings(self, answer: Explanation | Impact | Check) -> None:
+    def add_findings(self, answer: Explanation | Impact | BranchCheck) -> None:
         """What looking things up here has shown, and the history that it lacked."""
-        answer.notes[:0] = self.notes + ([] if isinstance(answer, Check) else self._limits)
+        answer.notes[:0] = self.notes + ([] if isinstance(answer, BranchCheck) else self._limits)
         self._other_names.add_to(answer)
-        if isinstance(answer, Check):
+        if isinstance(answer, BranchCheck):
             answer.unknown += [Unknown("", "too_large", limit) for limit in self._limits]
         elif self.git and not answer.runs and self.git.boundaries:
             for name in self._other_names.with_same_file(answer):

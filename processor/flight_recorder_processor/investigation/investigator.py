@@ -1,7 +1,6 @@
 """The queries as a Python API, over a data folder or a remote recorder."""
 
 import os
-import time
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -27,7 +26,7 @@ from flight_recorder_processor.provenance.answers import (
     RunDetail,
     RunPage,
 )
-from flight_recorder_processor.provenance.check_answers import Check, SignedLog
+from flight_recorder_processor.provenance.check_answers import BranchCheck, SignedLog
 from flight_recorder_processor.provenance.finding_answers import FindingPage, Suspects
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
@@ -52,6 +51,7 @@ from flight_recorder_processor.reports.incident import incident_report
 from flight_recorder_processor.store.digest_keys import digest_key_if_there
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.writing.checkpoints import current_checkpoint
 from flight_recorder_proto.resources import is_url, without_file_scheme
 
 if TYPE_CHECKING:
@@ -59,8 +59,6 @@ if TYPE_CHECKING:
 
 Folder = str | os.PathLike[str]
 
-# A recorder signs every two seconds, unless it is told otherwise.
-_SIGNING_SECONDS = 5
 _RUNS_SOUGHT_IN_GIT = 2000
 
 
@@ -214,19 +212,8 @@ class Investigator:
             Workplace(repo, self._repositories), answer, partial(self._log.ask, registry.HOLDINGS)
         )
         return incident_report(
-            answer, self._signed_logs(), lambda write: bool(search.path_of(write)), everything=everything
+            answer, self._log.signed_logs(), lambda write: bool(search.path_of(write)), everything=everything
         )
-
-    def _signed_logs(self) -> list[SignedLog]:
-        """Waits a little for checkpoints that cover every record there is now."""
-        deadline = time.monotonic() + _SIGNING_SECONDS
-        logs = self._log.ask(registry.CHECKPOINTS, Question()).logs
-        sizes = {log.log: log.size for log in logs}
-        while any(log.signed_size < log.size for log in logs) and time.monotonic() < deadline:
-            time.sleep(0.2)
-            latest = self._log.ask(registry.CHECKPOINTS, Question()).logs
-            logs = [msgspec.structs.replace(log, size=sizes[log.log]) for log in latest if log.log in sizes]
-        return logs
 
     def check(
         self,
@@ -234,7 +221,7 @@ class Investigator:
         *,
         fail_on: Iterable[str] | None = None,
         repo: Folder | None = None,
-    ) -> Check:
+    ) -> BranchCheck:
         """Judges a range, a branch or a commit; by default, the commits that the default branch lacks.
 
         `ok` is true only if they pass. Only hashes and names go to a recorder.
@@ -308,6 +295,16 @@ class LocalLog:
         self, query: Query[QuestionType, AnswerType], question: QuestionType, caller: Caller = OPERATOR
     ) -> AnswerType:
         return query.answer(Snapshot(self._store, caller), question, self._digest_key)
+
+    def signed_logs(self) -> list[SignedLog]:
+        """As `flight-recorder checkpoint` gives them, so no server need be running."""
+        logs = []
+        for log, size in Snapshot(self._store).sizes.items():
+            signed = current_checkpoint(self._store, log, self.config.data)
+            logs.append(
+                SignedLog(log=log.origin, size=size, signed_size=signed.size, checkpoint=str(signed.note))
+            )
+        return logs
 
     def owner_named(self, person: str) -> str:
         return recorded_owner(Snapshot(self._store), person, self._digest_key) or person

@@ -4,7 +4,7 @@ import shlex
 
 from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.provenance.answers import Blame, Explanation, Impact, Unknown
-from flight_recorder_processor.provenance.check_answers import MISSING_HISTORY, Check
+from flight_recorder_processor.provenance.check_answers import MISSING_HISTORY, BranchCheck
 from flight_recorder_proto.git.repositories import Repository
 
 
@@ -40,7 +40,7 @@ class MissingHistory:
     def submodule(self, parent: Repository, path: str, problem: str, command: str) -> None:
         self._add(parent, f"/{path}", f"The submodule {path} {problem}. Run `{command}` in {parent.root}.")
 
-    def add_to(self, answer: Explanation | Impact | Blame | Check) -> None:
+    def add_to(self, answer: Explanation | Impact | Blame | BranchCheck) -> None:
         answer.unknown[:0] = [Unknown("", MISSING_HISTORY, detail) for detail in self._details.values()]
         answer.complete = answer.complete and not self
 

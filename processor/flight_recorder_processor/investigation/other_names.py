@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from flight_recorder_processor.provenance.answers import Explanation, Impact, RecordedRepositories
-from flight_recorder_processor.provenance.check_answers import Check
+from flight_recorder_processor.provenance.check_answers import BranchCheck
 from flight_recorder_processor.provenance.targets.near_matches import in_repository
 from flight_recorder_proto.git.diffs import one_per_line
 from flight_recorder_proto.git.repositories import Repository
@@ -33,7 +33,7 @@ class OtherNames:
             }
         return list(self._shared_commits[repository.common_dir])
 
-    def add_to(self, answer: Explanation | Impact | Check) -> None:
+    def add_to(self, answer: Explanation | Impact | BranchCheck) -> None:
         """Says why records of another name are in the answer, if there are any."""
         used = {write.repo for run in answer.runs for write in run.writes}
         if isinstance(answer, Impact):

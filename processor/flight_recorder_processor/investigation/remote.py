@@ -1,5 +1,6 @@
 """Asks a recorder over HTTP."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -9,7 +10,8 @@ import httpx
 import msgspec
 
 from flight_recorder_processor.base.errors import BadInput, Unauthenticated, Unavailable, error_from_status
-from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
+from flight_recorder_processor.provenance.check_answers import SignedLog
+from flight_recorder_processor.provenance.queries.registry import CHECKPOINTS, AnswerType, Query
 from flight_recorder_processor.provenance.questions import Question, QuestionType
 
 _Answer = TypeVar("_Answer")
@@ -17,6 +19,8 @@ _Answer = TypeVar("_Answer")
 _TIMEOUT = httpx.Timeout(300, connect=10)
 # The recorder may read the whole log before an export's first line.
 _DOWNLOAD_TIMEOUT = httpx.Timeout(3600, connect=10)
+# A recorder signs every two seconds, unless it is told otherwise.
+_SIGNING_SECONDS = 10
 
 
 class Remote:
@@ -49,6 +53,17 @@ class Remote:
         if query.takes_body:
             return self.post(query.path, question, query.answer_type)
         return self._answer("GET", query.path, query.answer_type, params=msgspec.to_builtins(question))
+
+    def signed_logs(self) -> list[SignedLog]:
+        """Waits a little for checkpoints that cover every record there is now."""
+        deadline = time.monotonic() + _SIGNING_SECONDS
+        logs = self.ask(CHECKPOINTS, Question()).logs
+        sizes = {log.log: log.size for log in logs}
+        while any(log.signed_size < log.size for log in logs) and time.monotonic() < deadline:
+            time.sleep(0.2)
+            latest = self.ask(CHECKPOINTS, Question()).logs
+            logs = [msgspec.structs.replace(log, size=sizes[log.log]) for log in latest if log.log in sizes]
+        return logs
 
     def post(self, path: str, body: Question, answer_type: type[_Answer]) -> _Answer:
         headers = {"Content-Type": "application/json"}

@@ -49,7 +49,7 @@ class CheckedRun(Actor, kw_only=True):
     writes: list[Write]
 
 
-class Check(Answer, kw_only=True):
+class BranchCheck(Answer, kw_only=True):
     target: str
     ok: bool = False
     verdict: Literal["passed", "failed", "undecided"] = "undecided"

@@ -4,7 +4,7 @@ from functools import partial
 
 from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.provenance.answers import Source
-from flight_recorder_processor.provenance.check_answers import DECIDING_GAPS, Check
+from flight_recorder_processor.provenance.check_answers import DECIDING_GAPS, BranchCheck
 from flight_recorder_processor.reports import check_words
 from flight_recorder_processor.reports.markdown import code, gap_lines, section, who
 
@@ -14,7 +14,7 @@ _quote = partial(code, longest=120)
 _TITLES = {"passed": "check passed", "failed": "check failed", "undecided": "check could not decide"}
 
 
-def check_comment(answer: Check) -> str:
+def check_comment(answer: BranchCheck) -> str:
     findings = [
         f"**{group[0].rule}**: {check_words.cause(answer, group[0], _quote)}. "
         f"In {check_words.places(group, _quote)}."

@@ -1,14 +1,14 @@
 """What `check` says, in each of its formats. `quote` makes recorded text safe for the one at hand."""
 
 from flight_recorder_processor.base.text import counted
-from flight_recorder_processor.provenance.check_answers import Check, CheckedRun, CheckFinding
+from flight_recorder_processor.provenance.check_answers import BranchCheck, CheckedRun, CheckFinding
 from flight_recorder_processor.provenance.rules.wording import CHECK_MEANINGS
 from flight_recorder_processor.reports.markdown import Quote, some, who
 
 _NAMED = 3
 
 
-def summary(answer: Check) -> str:
+def summary(answer: BranchCheck) -> str:
     if not answer.commits:
         return "no commits to judge"
     recorded = [run for run in answer.runs if run.evidence != "trailer"]
@@ -28,7 +28,7 @@ def by_cause(findings: list[CheckFinding]) -> list[list[CheckFinding]]:
     return list(groups.values())
 
 
-def cause(answer: Check, finding: CheckFinding, quote: Quote) -> str:
+def cause(answer: BranchCheck, finding: CheckFinding, quote: Quote) -> str:
     run = next(each for each in answer.runs if (each.owner, each.run) == (finding.owner, finding.run))
     sources = f": {some(finding.sources, _NAMED, quote)}" * bool(finding.sources)
     secrets = f"; the secret is {some(finding.secrets, _NAMED, quote)}" * bool(finding.secrets)

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from urllib.parse import quote
 
 from flight_recorder_processor.base.text import line_ranges
-from flight_recorder_processor.provenance.check_answers import DECIDING_GAPS, Check, CheckFinding
+from flight_recorder_processor.provenance.check_answers import DECIDING_GAPS, BranchCheck, CheckFinding
 from flight_recorder_processor.provenance.rules.wording import CHECK_MEANINGS, CHECK_SEVERITIES
 from flight_recorder_processor.reports import check_words
 from flight_recorder_processor.reports.markdown import code, gap_lines
@@ -24,7 +24,7 @@ _quote = partial(code, longest=200)
 _Object = dict[str, object]
 
 
-def to_sarif(answer: Check) -> _Object:
+def to_sarif(answer: BranchCheck) -> _Object:
     rules = [
         {
             "id": rule,
@@ -50,7 +50,7 @@ def to_sarif(answer: Check) -> _Object:
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
-def _results(answer: Check, finding: CheckFinding) -> Iterator[_Object]:
+def _results(answer: BranchCheck, finding: CheckFinding) -> Iterator[_Object]:
     """A code host marks only a result's first location, so each stretch of lines is a result."""
     now = finding.still_in
     path = now.path if now else finding.path or "."

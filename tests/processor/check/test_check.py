@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -74,6 +75,7 @@ def test_each_way_to_name_the_branch_finds_a_commit_below_its_last(shop):
     shop.commit()
     Path("main..feature").write_text("A file must not stand in for the range.\n")
     shop.commit()
+    git(".", "tag", "main")
     for named in ([], ["feature"], ["main..feature"], ["main...HEAD"], ["main.."], ["HEAD~1"]):
         assert judged(shop, *named) == (1, [("suspect", "bad", "notes.md")]), named
     assert judged(shop, "HEAD") == (0, [])
@@ -100,7 +102,9 @@ def test_a_review_clears_one_version_or_the_run_but_no_later_suspect(shop):
     review(shop, sha256_of(LINE))
     assert judged(shop) == (1, [("suspect", "bad", "b.md")])
     review(shop, "bad")
-    assert judged(shop) == (0, []) and "Cleared by a review" in shop.cli("check", "--format", "markdown").stdout
+    assert (
+        judged(shop) == (0, []) and "Cleared by a review" in shop.cli("check", "--format", "markdown").stdout
+    )
     mark(shop, "https://other.example/")
     assert judged(shop) == (1, [("suspect", "bad", "a.md"), ("suspect", "bad", "b.md")])
 
@@ -131,13 +135,14 @@ def test_a_trailer_that_no_record_bears_out_fails(shop):
     assert judged(shop, "--fail-on", "suspect") == (0, [])
 
 
-@pytest.mark.parametrize("lost", [pb.KIND_RETRIEVAL, pb.KIND_OUTCOME])
-def test_lost_records_leave_it_open_until_the_run_is_reviewed(shop, lost):
+@pytest.mark.parametrize("lost", [[pb.KIND_RETRIEVAL], [pb.KIND_OUTCOME], [pb.KIND_INTENT, pb.KIND_OUTCOME]])
+def test_lost_records_leave_it_open_until_the_run_is_reviewed(shop, lost, monkeypatch):
     with fr.run(id="lossy"):
         read_file("later.md")
         read_page()
         write_file("a.md", LINE)
-    shop.recording.facts[:] = [fact for fact in shop.recording.facts if fact.record.kind != lost]
+    arrived = [fact for fact in shop.recording.facts if fact.record.kind not in lost]
+    monkeypatch.setattr(shop, "recording", SimpleNamespace(facts=arrived))
     shop.commit()
     assert judged(shop) == (5, []) and "lost_records in lossy" in shop.cli("check").stdout
     review(shop, "lossy")
@@ -149,7 +154,11 @@ def test_a_clone_that_lacks_history_never_passes(shop, tmp_path):
     shop.commit()
     Path("a.md").write_text(OTHER)
     shop.commit()
-    clones = {"shallow": ["--depth=1"], "both": ["--depth=1", "--no-single-branch"], "one": ["--single-branch"]}
+    clones = {
+        "shallow": ["--depth=1"],
+        "both": ["--depth=1", "--no-single-branch"],
+        "one": ["--single-branch"],
+    }
     for name, options in clones.items():
         git(".", "clone", "-q", *options, Path.cwd().as_uri(), tmp_path / name)
         for named in ([], ["origin/main..HEAD"]):
@@ -212,5 +221,6 @@ def test_a_report_says_what_it_did_not_look_into(shop, tmp_path):
     poison(shop, id="second")
     report = shop.cli("impact", PAGE, "--format", "markdown", "--limit", "1").stdout
     assert re.search(r"elsewhere.md`: \*\*not checked", report) and "cover 1 of the 2 runs" in report
+    assert "not been signed" not in report
     miss = shop.cli("impact", "https://harmless.example/", "--format", "markdown")
     assert miss.code == 3 and "No recorded run read it." in miss.stdout

@@ -65,7 +65,9 @@ def test_the_whole_incident(repo, server, page, chat, tmp_path):
     as_responder = "--url", server.url, "--token", responder
 
     def flags(run):
-        return next(each for each in cli("runs", "--json", *as_auditor).json["runs"] if each["run"] == run)["flags"]
+        return next(each for each in cli("runs", "--json", *as_auditor).json["runs"] if each["run"] == run)[
+            "flags"
+        ]
 
     def alerts():
         return "\n".join(json.loads(request.body)["text"] for request in chat.taken)
@@ -123,9 +125,11 @@ def test_the_whole_incident(repo, server, page, chat, tmp_path):
     wait_for(lambda: later in alerts(), "the later run's alert")
     (repo.path / "plan.md").unlink()
     report = cli("impact", page, "--format", "markdown", *as_auditor, cwd=repo.path).stdout
-    print(report, comment)
     parts = dict(part.split("\n", 1) for part in report.split("\n## ")[1:])
-    assert reader in parts["The source"] and re.findall("usr_..", parts["People affected"]) == ["usr_17", "usr_42"]
+    assert reader in parts["The source"] and re.findall("usr_..", parts["People affected"]) == [
+        "usr_17",
+        "usr_42",
+    ]
     assert re.findall("[0-9a-f]{40}", parts["Commits to revert"]) == [poisoned]
     held, _, gone = parts["Files and memories that still hold its text"].partition("no longer found")
     assert "`memory.md`: lines 1-2" in held and "`README.md`: line 3" in held
@@ -141,6 +145,10 @@ def test_the_whole_incident(repo, server, page, chat, tmp_path):
     clean = repo.agent(("read", "memory.md"), ("append", "README.md", SOUND), ("commit",))
     assert "suspect" not in flags(clean)
     assert [cli("check", name, *as_auditor, cwd=repo.path).code for name in ("again", "runbook")] == [0, 1]
-    assert {each["run"] for each in cli("findings", "--json", *as_auditor).json["findings"]} == {reader, writer, later}
+    assert {each["run"] for each in cli("findings", "--json", *as_auditor).json["findings"]} == {
+        reader,
+        writer,
+        later,
+    }
     verify("--checkpoint", tmp_path / "checkpoint")
     assert [alerts().count(f"`{run}`") for run in (reader, writer, later, clean)] == [1, 1, 1, 0]

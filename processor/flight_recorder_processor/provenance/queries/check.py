@@ -5,7 +5,12 @@ from collections.abc import Iterator
 
 from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.answers import Explanation, Graph, Unknown
-from flight_recorder_processor.provenance.check_answers import LOST_RECORDS, Check, CheckedRun, CheckFinding
+from flight_recorder_processor.provenance.check_answers import (
+    LOST_RECORDS,
+    BranchCheck,
+    CheckedRun,
+    CheckFinding,
+)
 from flight_recorder_processor.provenance.influence.index import RunIndex, open_index
 from flight_recorder_processor.provenance.influence.summaries import EXTERNAL, is_covered, suspect_mark
 from flight_recorder_processor.provenance.influence.taint import taint_and_flags
@@ -37,14 +42,14 @@ _MAX_WRITES = 1_000_000
 _TRAILER = "unverified_trailer"
 
 
-def check(snapshot: Snapshot, question: CheckQuestion, digest_key: DigestKey | None) -> Check:
+def check(snapshot: Snapshot, question: CheckQuestion, digest_key: DigestKey | None) -> BranchCheck:
     """Reads no file and starts no program."""
     with open_index(snapshot) as index:
         return _check(index, question, digest_key)
 
 
-def _check(index: RunIndex, question: CheckQuestion, digest_key: DigestKey | None) -> Check:
-    answer = Check(
+def _check(index: RunIndex, question: CheckQuestion, digest_key: DigestKey | None) -> BranchCheck:
+    answer = BranchCheck(
         scoped_to=index.catalog.scoped_to, target=question.target, rules=[*check_rules(question.fail_on)]
     )
     found = Explanation(target=answer.target, runs=[], upstream=[], complete=True, unknown=[], graph=Graph())
@@ -78,7 +83,7 @@ def _check(index: RunIndex, question: CheckQuestion, digest_key: DigestKey | Non
 
 
 class _CommitTrial:
-    def __init__(self, index: RunIndex, lines: LineOrigins, commit: CommitFacts, answer: Check) -> None:
+    def __init__(self, index: RunIndex, lines: LineOrigins, commit: CommitFacts, answer: BranchCheck) -> None:
         self._index, self._lines, self._commit, self._answer = index, lines, commit, answer
         self._files = {
             name: file for file in commit.files for name in (*file.place.absolute, file.place.path)

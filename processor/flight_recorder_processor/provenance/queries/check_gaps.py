@@ -9,7 +9,7 @@ from flight_recorder_processor.provenance.check_answers import (
     DECIDING_GAPS,
     LOST_RECORDS,
     SCOPED_TOKEN,
-    Check,
+    BranchCheck,
 )
 from flight_recorder_processor.provenance.influence.hiding_gaps import (
     MAX_UNKNOWN_RUNS,
@@ -22,22 +22,28 @@ from flight_recorder_processor.provenance.influence.labels import suspects_held
 from flight_recorder_processor.provenance.influence.summaries import EXTERNAL
 from flight_recorder_processor.provenance.influence.upstream import UpstreamWalk
 from flight_recorder_processor.provenance.questions import CheckQuestion
+from flight_recorder_processor.provenance.runs.gap_scopes import Sought
 from flight_recorder_processor.provenance.runs.gaps import LOST_FACTS, PRUNED
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRun
+from flight_recorder_processor.provenance.targets.commit_origins import latest_write_before
 from flight_recorder_processor.provenance.targets.find_origins import OriginSearch
 
 _SUSPECTED = "suspect_may_have_written"
 
 
 def add_gaps(
-    index: RunIndex, question: CheckQuestion, search: OriginSearch, walk: UpstreamWalk, answer: Check
+    index: RunIndex, question: CheckQuestion, search: OriginSearch, walk: UpstreamWalk, answer: BranchCheck
 ) -> None:
     """Those that decide come first."""
     catalog = index.catalog
     answer.unknown = [_with_suspicion(index, each) for each in answer.unknown]
-    answer.unknown += _of_runs_behind(index, walk, answer)
-    answer.unknown += _of_other_runs(index, question, search, walk, answer)
+    until = max((latest_write_before(commit.committed) for commit in question.commits), default=0)
+    answer.unknown += _of_runs_behind(index, walk, until, answer)
+    hidden = Hideable(
+        _unexplained(question, search), is_write=True, since=question.since * SECOND, until=until
+    )
+    answer.unknown += _of_other_runs(index, hidden, walk, answer) if hidden.sought else []
     if question.commits and catalog.scoped_to:
         detail = (
             f"The token sees only the records of {catalog.scoped_to}, so other owners' runs were not judged. "
@@ -58,40 +64,54 @@ def _with_suspicion(index: RunIndex, doubt: Unknown) -> Unknown:
     return Unknown(doubt.run, _SUSPECTED, doubt.detail, doubt.owner) if is_open else doubt
 
 
-def _of_runs_behind(index: RunIndex, walk: UpstreamWalk, answer: Check) -> Iterator[Unknown]:
+def _of_runs_behind(
+    index: RunIndex, walk: UpstreamWalk, until: int, answer: BranchCheck
+) -> Iterator[Unknown]:
     """Every run that wrote the change, and the nearest upstream ones."""
     with_gaps = [each for each in walk.reached.values() if each.has_gaps]
     upstream = [each for each in with_gaps if each.depth]
     answer.cut += ["unknown"] * (len(upstream) > MAX_UNKNOWN_RUNS)
     writers = [each for each in walk.reached.values() if not each.depth]
-    is_vouched = all(_is_reviewed(index, each.key, each.cutoff) for each in writers)
+    is_vouched = all(_is_reviewed(index, each.key, until) for each in writers)
     for reached in (*(each for each in with_gaps if not each.depth), *islice(upstream, MAX_UNKNOWN_RUNS)):
         run = index.catalog.run(reached.key)
         cutoff = min(reached.cutoff, run.cutoff)
-        # Sooner or later every memory rests on a pruned run, which must not stop every branch.
-        reasons = (LOST_FACTS,) if reached.depth else (LOST_FACTS, PRUNED)
-        lost = [] if is_vouched else _lost(index, run, cutoff, reasons)
+        if is_vouched:
+            lost = []
+        elif reached.depth:
+            # Sooner or later every memory rests on a pruned run, which must not stop every branch.
+            lost = _lost(index, run, cutoff, (LOST_FACTS,))
+        else:
+            # What was lost after its last recorded write may be one more.
+            lost = _lost(index, run, max(cutoff, until), (LOST_FACTS, PRUNED))
         yield from lost or gap_of(run, Hideable(until=cutoff))
         index.catalog.release_if_full()
 
 
-def _of_other_runs(
-    index: RunIndex, question: CheckQuestion, search: OriginSearch, walk: UpstreamWalk, answer: Check
-) -> Iterator[Unknown]:
-    """The runs, since the branch began, that could have written a commit with no recorded origin."""
-    if search.unexplained_until is None:
-        return
-    since, until = question.since * SECOND, search.unexplained_until
-    hiding = hiding_runs(
-        index, Hideable(search.unexplained, is_write=True, since=since, until=until), walk.reached
+def _unexplained(question: CheckQuestion, search: OriginSearch) -> list[Sought]:
+    """The files of commits with no recorded origin, and other commits' files that match no write."""
+    unmatched = {commit.id: set(commit.unmatched) for commit in search.answer.commits}
+    places = (
+        file.place
+        for commit in question.commits
+        for file in commit.files
+        if file.place.path in unmatched.get(commit.id, ())
     )
+    return list(dict.fromkeys([*search.unexplained, *map(Sought.at, places)]))
+
+
+def _of_other_runs(
+    index: RunIndex, hidden: Hideable, walk: UpstreamWalk, answer: BranchCheck
+) -> Iterator[Unknown]:
+    """The runs, since the branch began, that could have written what has no recorded origin."""
+    hiding = hiding_runs(index, hidden, walk.reached)
     answer.cut += ["unknown"] * hiding.is_cut
-    repos = {repo for commit in question.commits for repo in commit.repos}
+    repos = {repo for each in hidden.sought for repo in each.repos}
     for gap in (each for each in hiding.unknown if each.run):
         run = index.catalog.run(RunKey(gap.owner, gap.run))
         accesses = [read.access for read in run.reads] + [written.access for written in run.writes]
-        was_here = run.cutoff > since and any(access.repo in repos for access in accesses)
-        yield from (was_here and _lost(index, run, until, (LOST_FACTS,))) or [gap]
+        was_here = run.cutoff > hidden.since and any(access.repo in repos for access in accesses)
+        yield from (was_here and _lost(index, run, hidden.until, (LOST_FACTS,))) or [gap]
         index.catalog.release_if_full()
 
 

@@ -77,7 +77,7 @@ FINDINGS = Query(
 SUSPECTS = Query(
     "suspects", questions.Question, finding_answers.Suspects, lambda snapshot, *_: list_suspects(snapshot)
 )
-CHECK = Query("check", questions.CheckQuestion, check_answers.Check, check, takes_body=True)
+CHECK = Query("check", questions.CheckQuestion, check_answers.BranchCheck, check, takes_body=True)
 CHECKPOINTS = Query(
     "checkpoints", questions.Question, check_answers.SignedLogs, lambda snapshot, *_: signed_logs(snapshot)
 )
