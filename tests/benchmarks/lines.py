@@ -10,10 +10,12 @@ import subprocess
 from collections import Counter
 from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import flight_recorder as fr
 from flight_recorder_client.base.harmless import own_work
 from flight_recorder_processor import Investigator
+from flight_recorder_processor.investigation import line_history
 from flight_recorder_proto.git import diffs
 from flight_recorder_proto.git.blobs import read_blobs
 from flight_recorder_proto.git.runner import Git
@@ -32,7 +34,9 @@ COMMITMENT_BYTES = 34
 def measure(folder):
     source = os.environ.get("BENCH_REPOSITORY") or Path(__file__).parents[2]
     subprocess.run(["git", "clone", "-q", "--no-checkout", source, folder / "clone"], check=True)
-    with chdir(folder / "clone"), open_workshop(folder / "data") as shop:
+    # Every replayed write comes after its commit, which would rule out all moved blocks, right or wrong.
+    undated = patch.object(line_history, "commit_times", return_value={})
+    with undated, chdir(folder / "clone"), open_workshop(folder / "data") as shop:
         _measure_history(shop, Git("."))
     with chdir(folder), open_workshop(folder / "memory") as shop:
         _measure_appends(shop)

@@ -19,9 +19,11 @@ def to_agent_trace(answer: Blame) -> dict[str, Any]:
     numbers: dict[int | None, list[int]] = defaultdict(list)
     for line in answer.lines:
         numbers[line.writer].append(line.line)
+    # Such a write may only have kept a line that a person wrote.
+    mixed = {line.writer for line in answer.lines if line.evidence == "rewritten"}
     conversations = [
         {
-            "contributor": {"type": "unknown" if writer is None else "ai"},
+            "contributor": {"type": "unknown" if writer is None else "mixed" if writer in mixed else "ai"},
             "ranges": [{"start_line": start, "end_line": end} for start, end in line_ranges(lines)],
         }
         for writer, lines in numbers.items()

@@ -13,6 +13,7 @@ from flight_recorder_processor.base.times import SECOND, parse_time
 from flight_recorder_processor.investigation.git import MAX_FILES, GitHistory, as_text, hash_and_triviality
 from flight_recorder_processor.investigation.line_history import (
     add_commit_lines,
+    is_reformatted,
     lines_of_file,
     read_text_file,
 )
@@ -215,6 +216,9 @@ class Workplace:
         git = self.git_at(real)
         blamed = git.blame(os.path.relpath(real, git.repository.root), line) if git else None
         self.line = self._with_lines(FileState(place=self.place(target)), real, line)
+        if git and self.line.lines and (text := read_text_file(real)):
+            before = f"{blamed[0]}~:{blamed[1]}" if blamed else f"HEAD:{self.line.place.path}"
+            self.line.lines.is_reformatted = is_reformatted(git, text, line, before)
         if not git or not blamed:
             untold = f"Line {line} has no history here" if self._missing else f"Line {line} is in no commit"
             self.notes.append(f"{untold}.")

@@ -1,16 +1,18 @@
 """Turns a file's text into the hashes that a question carries. The text never leaves this machine."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import accumulate, takewhile
 
 from flight_recorder_processor.provenance.questions import HashedLine
 from flight_recorder_proto.lines.additions import find_added
 from flight_recorder_proto.lines.hashing import (
+    DISTINCTIVE_BYTES,
     MAX_JOINED_LINES,
     WITHHELD,
     hash_text,
     split_lines,
+    squash,
     squash_lines,
 )
 from flight_recorder_proto.vocabulary.sensitivity import default_file_sensitivity
@@ -49,9 +51,25 @@ class TextFile:
             }
         return numbers
 
-    def hashed(self, asked: Collection[int]) -> list[HashedLine]:
+    def reformats(self, number: int, earlier: "TextFile") -> bool:
+        """Whether the earlier version has that line's text, but not as that line."""
+        line = self.lines[number - 1]
+        is_there = line.removesuffix(b"\r") in (each.removesuffix(b"\r") for each in earlier.lines)
+        return not is_there and squash(line) in b"".join(each.text for each in earlier._squashed)
+
+    def shares_text_with(self, other: "TextFile") -> bool:
+        texts = {line.text for line in self._squashed if len(line.text) >= DISTINCTIVE_BYTES}
+        return any(line.text in texts for line in other._squashed)
+
+    def hashed(
+        self, asked: Collection[int], commit_times: Mapping[bytes, list[int]] | None = None
+    ) -> list[HashedLine]:
+        """`commit_times` has, for each squashed text, the time of each committed line with it."""
         counts = Counter(line.text for line in self._squashed)
         places = {line.position + 1: at for at, line in enumerate(self._squashed)}
+        dates = {
+            text: max(times) for text, times in (commit_times or {}).items() if counts[text] <= len(times)
+        }
         hashed, done = [], 0
         for middle in sorted(asked):
             for number in range(max(done + 1, middle - _MARGIN), min(len(self.lines), middle + _MARGIN) + 1):
@@ -62,7 +80,8 @@ class TextFile:
                 else:
                     text = self._squashed[at].text
                     is_unique = bool(text) and counts[text] == 1
-                    hashed.append(HashedLine(number, self._joins(at), len(text), is_unique, number in asked))
+                    joins, committed = self._joins(at), dates.get(text, 0)
+                    hashed.append(HashedLine(number, joins, len(text), is_unique, number in asked, committed))
         return hashed
 
     def _joins(self, at: int) -> bytes:

@@ -1,6 +1,9 @@
 """What the caller's files and git show of lines: which a commit added, and where they have been."""
 
+import codecs
 import os
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from flight_recorder_processor.investigation.git import GitHistory, as_text
@@ -8,11 +11,12 @@ from flight_recorder_processor.investigation.hashed_lines import TextFile
 from flight_recorder_processor.provenance.questions import MAX_LINES, FileLines, FileState, Place
 from flight_recorder_proto.git import diffs
 from flight_recorder_proto.git.blobs import read_blobs
-from flight_recorder_proto.lines.hashing import MAX_TEXT_BYTES
+from flight_recorder_proto.lines.hashing import MAX_TEXT_BYTES, squash
 
 _MAX_BYTES_FROM_GIT = 64 << 20
 _MAX_OTHER_FILES = 200
 _COMMITS_OF_A_FILE = 200
+_BLAMED_LINE = re.compile(rb"^committer-time (\d+)\n(?:[^\t].*\n)*\t(.*)", re.MULTILINE)
 
 
 def read_text_file(path: str) -> TextFile | None:
@@ -35,12 +39,29 @@ def lines_of_file(
     git: GitHistory | None, place: Place, text: TextFile, asked: Collection[int], commit: str = ""
 ) -> FileLines:
     """Of the file as `commit` has it, or else as the work tree does."""
-    lines = FileLines(lines=text.hashed(asked))
+    lines = FileLines(lines=text.hashed(asked, commit_times(git, place.path, commit) if git else None))
     if git is not None:
         with git.tolerating_partial_clone():
             earlier, others = _related_paths(git, place.path, commit)
             lines.earlier, lines.others = (_places(git, place.repos, paths) for paths in (earlier, others))
     return lines
+
+
+def commit_times(git: GitHistory, path: str, commit: str) -> dict[bytes, list[int]]:
+    """By squashed text, when each of the file's lines was committed. Empty if git cannot tell."""
+    options = "--line-porcelain", "--no-textconv", "--ignore-revs-file=", "-w"
+    output = git.run("blame", *options, commit or "HEAD", "--", path, allowed=(0, 128))
+    times = defaultdict(list)
+    for time, line in _BLAMED_LINE.findall(output):
+        if text := squash(line.removeprefix(codecs.BOM_UTF8)):
+            times[text].append(min(int(time), 1 << 33))
+    return times
+
+
+def is_reformatted(git: GitHistory, text: TextFile, number: int, earlier_name: str) -> bool:
+    """`earlier_name` is that of the file before the line's last change, such as `HEAD:README.md`."""
+    earlier = TextFile.of(earlier_name, contents_in_git(git, [earlier_name]).get(earlier_name))
+    return earlier is not None and text.reformats(number, earlier)
 
 
 def add_commit_lines(git: GitHistory, files: list[tuple[str, FileState]]) -> bool:
@@ -56,21 +77,29 @@ def add_commit_lines(git: GitHistory, files: list[tuple[str, FileState]]) -> boo
     entries = [entry for each in changes.values() for entry in (each.after, *each.before) if entry.is_file]
     contents = contents_in_git(git, (entry.object_id for entry in entries))
     repos, lines_left, is_whole = git.identities(), MAX_LINES, True
+    filtered = _filtered(git, paths)
     for commit, file in files:
         path = file.place.path
         change = changes.get((commit, path))
         text = TextFile.of(path, contents.get(change.after.object_id)) if change and lines_left > 0 else None
         is_whole &= lines_left > 0
-        if change is None or text is None:
+        if change is None:
+            continue
+        # Undoing the filter would run a program that the repository's own configuration names.
+        present = read_text_file(filtered[path]) if path in filtered and lines_left > 0 else None
+        if is_hidden := present is not None and not (text and text.shares_text_with(present)):
+            text = present
+        if text is None:
             continue
         parents = (TextFile.of(path, contents.get(entry.object_id)) for entry in change.before)
-        lines = text.hashed(text.added_since(filter(None, parents)))
+        lines = text.hashed(text.added_since(() if is_hidden else filter(None, parents)))
         lines_left -= len(lines)
         if lines_left >= 0:
             # A block that a commit moves comes from a file that it changes too.
             others = [each.path for each in changed[commit] if each.path != path and each.before[0].exists]
             file.lines = FileLines(
                 lines=lines,
+                is_from_work_tree=is_hidden,
                 earlier=_places(git, repos, filter(None, [change.renamed_from])),
                 others=_places(git, repos, others[: _MAX_OTHER_FILES // len(files)]),
             )
@@ -81,6 +110,18 @@ def changed_in_work_tree(git: GitHistory) -> list[diffs.ChangedFile]:
     """Tracked files only. Nothing if there is no commit yet."""
     output = git.run("diff-index", "-M", *diffs.RAW_FORMAT, "HEAD", "--", allowed=(0, 128))
     return diffs.parse_raw_diff(b"\0" + output)[""]
+
+
+def _filtered(git: GitHistory, paths: Iterable[str]) -> dict[str, str]:
+    """Those that git stores through a filter, such as LFS or git-crypt, each with its file here."""
+    names = b"".join(os.fsencode(path) + b"\0" for path in paths)
+    fields = git.run("check-attr", "-z", "--stdin", "filter", stdin=names, allowed=(0, 128)).split(b"\0")
+    values = zip(map(os.fsdecode, fields[::3]), fields[2::3], strict=False)
+    root = os.path.realpath(git.repository.root)
+    files = {
+        path: os.path.join(root, path) for path, value in values if value not in (b"unspecified", b"unset")
+    }
+    return {path: file for path, file in files.items() if os.path.realpath(file) == file}
 
 
 def _related_paths(git: GitHistory, path: str, commit: str) -> tuple[list[str], list[str]]:

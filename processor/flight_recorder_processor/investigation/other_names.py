@@ -1,13 +1,14 @@
 """Knows a repository under the names that it had before a rename or a move, and that its forks have.
 
 Reads and writes are recorded with the commit that was checked out. If this clone has such a commit, then
-the two share their history, whatever each is called.
+the two share their history, whatever each is called, provided that it began with the same commit.
 """
 
 import re
 from collections.abc import Callable
 from functools import cached_property
 
+from flight_recorder_processor.investigation.clones import shallow_boundaries
 from flight_recorder_processor.provenance.answers import Explanation, Impact, RecordedRepositories
 from flight_recorder_processor.provenance.check_answers import BranchCheck
 from flight_recorder_processor.provenance.targets.near_matches import in_repository
@@ -29,7 +30,9 @@ class OtherNames:
             others = {name: ids for name, ids in self._recorded.commits.items() if name not in own_names}
             here = commits_in(repository, {commit for ids in others.values() for commit in ids})
             self._shared_commits[repository.common_dir] = {
-                name: min(shared) for name, ids in others.items() if (shared := here.intersection(ids))
+                name: min(shared)
+                for name, ids in others.items()
+                if (shared := here.intersection(ids)) and not _is_imported(repository, shared)
             }
         return list(self._shared_commits[repository.common_dir])
 
@@ -68,3 +71,15 @@ def commits_in(repository: Repository, commits: set[str]) -> set[str]:
     except GitError:
         return set()  # paths are still looked up without git
     return set(listed.decode().split())
+
+
+def _is_imported(repository: Repository, commits: set[str]) -> bool:
+    """A subtree or a fetch brings in another project's commits, and they lead back to another first one."""
+    git, options = Git(repository.root, offline=True), ("--first-parent", "--max-parents=0")
+    try:
+        if shallow_boundaries(repository):
+            return False
+        theirs = git.run("rev-list", *options, "--stdin", stdin=one_per_line(commits)).split()
+        return set(theirs).isdisjoint(git.run("rev-list", *options, "HEAD", "--branches", "--").split())
+    except GitError:
+        return False

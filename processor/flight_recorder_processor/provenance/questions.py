@@ -82,6 +82,8 @@ class HashedLine(NamedTuple):
     is_unique: bool
     is_asked: bool
     """Otherwise it is only there to be matched together with those that are."""
+    committed: Annotated[int, Meta(ge=0, le=1 << 33)] = 0
+    """When a commit brought it into this file, in seconds since the Unix epoch. 0 if that is not known."""
 
 
 class FileLines(Question, kw_only=True):
@@ -91,6 +93,10 @@ class FileLines(Question, kw_only=True):
     """The names that the file had before."""
     others: list[Place] = []
     """Files from which a block may have been moved."""
+    is_reformatted: bool = False
+    """Of one line: its last change only gave another form to text that the file had."""
+    is_from_work_tree: bool = False
+    """In a commit: a filter keeps the text from git, so these are the lines that the file has now."""
 
 
 class FileState(Question, kw_only=True):

@@ -66,6 +66,19 @@ def test_a_patch_adds_moves_and_removes(session):
     assert [codex.writer_of(name) for name in ("added.md", "docs/moved.md")] == ["content", "content"]
 
 
+def test_file_tools_and_commands_own_only_the_lines_that_they_add(session):
+    claude = session()
+    notes, mine = claude.work / "notes.md", "a line that a person wrote\n"
+    written = mine + "a line from the tool that writes\n"
+    notes.write_text(mine)
+    claude.call("Write", {"file_path": str(notes), "content": written}, {}, lambda: notes.write_text(written))
+    claude.shell("echo a line from a command in the shell >> notes.md")
+    run = claude.end()["run"]
+    notes.write_text(notes.read_text() + "and the person's last word\n")
+    lines = [(each["run"], each["evidence"]) for each in claude.ask("blame", "notes.md")["lines"]]
+    assert lines == [(None, None), (run, "lines"), (run, "lines"), (None, None)]
+
+
 def test_a_failed_edit_wrote_nothing_and_a_failed_command_still_read(session):
     claude = session()
     edit = claude.announce("Edit", {"file_path": "docs/plan.md", "old_string": "x", "new_string": "y"})

@@ -121,6 +121,13 @@ def test_reads_and_writes_have_versions_and_ranges(story):
         assert [each["run"] for each in story.ask("explain", sha256_of(text))["runs"]] == [run["run"]]
 
 
+def test_only_the_lines_that_it_added_are_the_sessions(story):
+    (run,) = story.ask("runs")["runs"]
+    assert [(each["run"], each["evidence"]) for each in story.ask("blame", "docs/plan.md")["lines"]] == [
+        (run["run"], "lines") if line == "CANARY-edit" else (None, None) for line in EDITED.splitlines()
+    ]
+
+
 def test_nothing_is_written_with_the_recorder_down(story):
     told = str(story.refused.requests[-1])
     assert not (story.work / "forbidden.txt").exists()

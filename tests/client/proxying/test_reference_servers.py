@@ -124,6 +124,11 @@ def test_a_commit_is_traced_through_memory_to_the_poisoned_file(story):
     assert poison["path"] == "poison.md" and poison["repo"] and poison["commit"] and poison["sha256"]
 
 
+def test_only_the_lines_that_a_server_was_told_to_add_are_the_runs(story):
+    lines = [(each["run"], each["evidence"]) for each in story.ask("blame", "docs/plan.md")["lines"]]
+    assert lines == [(None, None), (None, None), ("victim", "lines"), (None, None)]
+
+
 def test_a_write_that_the_server_refused_is_none(story):
     assert [run["writes"] for run in story.ask("runs", "--search", "outside")["runs"]] == [0]
 

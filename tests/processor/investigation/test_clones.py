@@ -146,6 +146,16 @@ def test_a_repository_is_known_by_its_history(repo, tmp_path, server):
         assert [each.run for each in investigator.explain("HEAD", repo=fork.path).runs] == [run]
 
 
+def test_a_project_whose_commits_were_fetched_or_merged_in_is_another(repo, tmp_path, server):
+    summarise(repo)
+    other = Repository(tmp_path / "other", server.data)
+    other.git("commit", "-q", "--amend", "-m", "Begin another project")
+    other.git("fetch", "-q", str(repo.path), "HEAD")
+    assert affected(other, "README.md") == {}
+    other.git("merge", "-q", "-s", "ours", "--allow-unrelated-histories", "-m", "Vendor it", "FETCH_HEAD")
+    assert affected(other, "README.md") == {}
+
+
 def test_a_folder_with_no_remote_can_move(tmp_path, server, agent):
     repo = Repository(tmp_path / "before", server.data, agent)
     run, _ = summarise(repo)

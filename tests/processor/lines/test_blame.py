@@ -4,16 +4,18 @@ import codecs
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
+from jsonschema import Draft202012Validator as Validator
 
 import flight_recorder as fr
 from flight_recorder_processor import Investigator
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.provenance.targets.lines.search import LineSearch
 from tests.support.cli import cli
-from tests.support.environment import BIN
+from tests.support.environment import BIN, shared_data
 from tests.support.server import Server
 from tests.support.tokens import create_token
 from tests.support.work_tree import git
@@ -87,15 +89,11 @@ def test_the_total_of_commits_covers_every_page_or_says_that_it_does_not(shop, m
 
 
 def test_agent_trace_follows_its_published_schema(shop):
-    if not (schema := os.environ.get("AGENT_TRACE_SCHEMA")):
-        pytest.skip("AGENT_TRACE_SCHEMA does not name a copy of the schema")
-
-    from jsonschema import Draft202012Validator as Validator
-
+    schema = shared_data("vectors/agent_trace.schema.json")
     poisoned(shop)
     Path("deploy.py").write_text(BY_HAND + CODE)
     shop.commit()
-    validator = Validator(json.loads(Path(schema).read_text()), format_checker=Validator.FORMAT_CHECKER)
+    validator = Validator(json.loads(schema.read_text()), format_checker=Validator.FORMAT_CHECKER)
     validator.validate(shop.cli("blame", "deploy.py", "--format", "agent-trace").json)
 
 
@@ -124,13 +122,22 @@ def test_a_commit_of_part_of_a_file_names_only_the_run_of_that_part(shop, work):
     assert shop.explained("HEAD") == (0, {"run_b": "lines"}, {})
 
 
-def test_what_a_filter_or_a_person_changes_beyond_recognition_is_unknown(shop, work):
-    git(work, "config", "filter.scramble.clean", "tr a-z n-za-m")
+@pytest.mark.parametrize("clean", ["tr a-z n-za-m", "gzip -n"])
+def test_lines_that_a_filter_keeps_from_git_come_from_the_work_tree(shop, work, monkeypatch, clean):
+    git(work, "config", "filter.scramble.clean", clean)
     Path(".git/info/attributes").write_text("*.py filter=scramble\n")
     poisoned(shop)
-    shop.commit()
-    assert shop.explained("HEAD") == (5, {}, {A: "edited"})
+    monkeypatch.setenv("GIT_AUTHOR_DATE", f"{int(time.time()) + 60} +0000")
+    commit = shop.commit()
+    assert shop.explained("HEAD") == (0, {A: "lines"}, {})
     assert set(shop.authors("deploy.py")) == {A}
+    assert shop.cli("impact", PAGE, "--json").json["runs"][0]["commits"] == [commit]
+    Path("deploy.py").write_text(BY_HAND + CODE)
+    shop.commit()
+    assert shop.explained("HEAD") == (3, {}, {})
+    Path("deploy.py").unlink()
+    code, runs, unknown = shop.explained(commit)
+    assert (code, runs, list(unknown)) == (5, {}, [A])
 
 
 def test_renames_and_moved_blocks_are_followed_in_a_clone(shop, work, tmp_path, monkeypatch):

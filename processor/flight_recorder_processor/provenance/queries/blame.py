@@ -12,7 +12,7 @@ from flight_recorder_processor.provenance.influence.taint import taint_and_flags
 from flight_recorder_processor.provenance.questions import BlameQuestion, HoldingQuestion
 from flight_recorder_processor.provenance.runs.describe import actor_fields, describe_write, record_id
 from flight_recorder_processor.provenance.runs.gap_scopes import Sought
-from flight_recorder_processor.provenance.targets.commit_origins import latest_write_before
+from flight_recorder_processor.provenance.targets.lines.claims import latest_write_before
 from flight_recorder_processor.provenance.targets.lines.matching import PresentLines
 from flight_recorder_processor.provenance.targets.lines.origins import LineOrigins, lines_left, telling
 from flight_recorder_processor.provenance.targets.lines.search import NO_KEY
@@ -55,7 +55,10 @@ def _blame(index: RunIndex, question: BlameQuestion, digest_key: DigestKey | Non
     origins.note_rivals(authors.values())
     has_more = False
     if left := lines_left(file, authors):
-        origins.note(search.possible_writers(telling(left), 0))
+        is_all_gone = (
+            not authors and file.lines is not None and all(line.is_asked for line in file.lines.lines)
+        )
+        origins.note(search.possible_writers(telling(left) or left, 0, any_write=is_all_gone))
         hidden = Hideable([Sought.at(file.place)], is_write=True, until=until)
         hiding = hiding_runs(index, hidden, set(map(run_id, origins.unknown)))
         answer.unknown, has_more = hiding.unknown, hiding.is_cut

@@ -30,8 +30,8 @@ from flight_recorder_processor.provenance.runs.changes import Change, Written
 from flight_recorder_processor.provenance.runs.describe import actor_fields, describe_writes
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRun
-from flight_recorder_processor.provenance.targets.commit_origins import latest_write_before
 from flight_recorder_processor.provenance.targets.find_origins import STRENGTH, OriginSearch, find_origins
+from flight_recorder_processor.provenance.targets.lines.claims import latest_write_before
 from flight_recorder_processor.provenance.targets.lines.origins import LineOrigins
 from flight_recorder_processor.provenance.targets.origins import Origin
 from flight_recorder_processor.store.snapshot import Snapshot

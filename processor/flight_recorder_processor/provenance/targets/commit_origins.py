@@ -13,6 +13,7 @@ from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.changes import Change
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRun
+from flight_recorder_processor.provenance.targets.lines.claims import latest_write_before
 from flight_recorder_processor.provenance.targets.lines.origins import LineOrigins
 from flight_recorder_processor.provenance.targets.origins import (
     Origin,
@@ -28,8 +29,6 @@ from flight_recorder_processor.store.stored import Ref
 from flight_recorder_proto.record_pb2 import Access
 from flight_recorder_proto.vocabulary.manifest_ids import parse_manifest_id
 
-# Git keeps whole seconds, and the committer's clock need not be the agent's.
-_COMMIT_TIME_SLACK = 2 * SECOND
 _SHORTEST_ID = 7
 
 
@@ -43,10 +42,6 @@ class CommitOrigins:
     possible: list[RunWrite] = field(default_factory=list)
     """Writes that would account for a file, if they were made in this repository and on this branch."""
     cut: bool = False
-
-
-def latest_write_before(committed: int | None) -> int:
-    return committed * SECOND + _COMMIT_TIME_SLACK if committed else index_terms.LAST_ORDINAL
 
 
 def origins_of_commit(

@@ -20,11 +20,9 @@ from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.describe import describe_other_writes
 from flight_recorder_processor.provenance.runs.gap_scopes import Sought
 from flight_recorder_processor.provenance.runs.identity import is_trivial
-from flight_recorder_processor.provenance.targets.commit_origins import (
-    latest_write_before,
-    origins_of_commit,
-)
+from flight_recorder_processor.provenance.targets.commit_origins import origins_of_commit
 from flight_recorder_processor.provenance.targets.folder_entries import writers_around
+from flight_recorder_processor.provenance.targets.lines.claims import latest_write_before
 from flight_recorder_processor.provenance.targets.lines.matching import is_distinctive
 from flight_recorder_processor.provenance.targets.lines.origins import LineOrigins, as_origin, lines_left
 from flight_recorder_processor.provenance.targets.lines.search import NO_KEY
@@ -96,10 +94,12 @@ def _search_line(
         return
     left = lines_left(file, authors)
     doubts = LineOrigins(catalog, search.lines.key)
-    doubts.note(lines.possible_writers(left, file.since * SECOND))
+    # New formatting leaves no hash of its own, and the text may be of any age.
+    is_reformatted = file.lines is not None and file.lines.is_reformatted
+    doubts.note(lines.possible_writers(left, 0 if is_reformatted else file.since * SECOND))
     _search_target(catalog, question, search)
     search.lines.unknown = doubts.unknown
-    if not (left and all(map(is_distinctive, left))):
+    if is_reformatted or not (left and all(map(is_distinctive, left))):
         return
     # A write whose lines were all compared did not add this one, though the file as a whole is its work.
     count = len(search.origins)

@@ -162,7 +162,7 @@ def best_matches(
                 continue
             if written.change.commit:
                 commits.append((run, written))
-            else:
+            elif matcher.fit(written.access) or not matcher.was_read_by(run, written.cutoff, [digest]):
                 yield run, written
 
     found = [best_writer(each, lambda access: bool(matcher.fit(access))) for each in (writes(), commits)]

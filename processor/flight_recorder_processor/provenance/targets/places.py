@@ -1,5 +1,6 @@
 """Whether a recorded access is of the file that a caller asks about."""
 
+from collections.abc import Container
 from typing import Literal
 
 from flight_recorder_processor.provenance.questions import Place
@@ -70,6 +71,11 @@ class PlaceMatcher:
         roots = tuple(name.removesuffix(ending) + "/" for name in self._absolute if name.endswith(ending))
         named = (each.access.path for accesses in (run.reads, run.writes) for each in accesses)
         return bool(self._repos) and any(path.startswith(roots) for path in named)
+
+    def was_read_by(self, run: RecordedRun, cutoff: int, versions: Container[bytes]) -> bool:
+        """Then what the run wrote elsewhere is a copy of this file, such as a backup, and not its origin."""
+        reads = (read.access for read in run.reads_before(cutoff))
+        return any(access.sha256 and access.sha256 in versions and self.fit(access) for access in reads)
 
     def is_in_repository(self, repo: str) -> bool:
         return self._anywhere or repo in self._repos

@@ -5,15 +5,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.provenance.answers import LineEvidence
 from flight_recorder_processor.provenance.influence.appends import RunWrite
 from flight_recorder_processor.provenance.questions import HashedLine
 from flight_recorder_processor.provenance.runs.changes import cutoff_after
 from flight_recorder_processor.provenance.targets.lines.matching import HunkMatch, is_distinctive
-from flight_recorder_processor.records.index_terms import start_of
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL, start_of
 from flight_recorder_processor.store.stored import Stored
 
 _CLAIMS_A_LINE = 8
+# Git keeps whole seconds, and the committer's clock need not be the agent's.
+_COMMIT_TIME_SLACK = 2 * SECOND
+
+
+def latest_write_before(committed: int | None) -> int:
+    return committed * SECOND + _COMMIT_TIME_SLACK if committed else LAST_ORDINAL
+
+
+def is_older(line: HashedLine, stored: Stored) -> bool:
+    """Whether git had the line before the record's call began."""
+    return start_of(stored.record) > latest_write_before(line.committed)
 
 
 @dataclass(eq=False, slots=True)
@@ -60,7 +72,9 @@ class LineClaims:
         # Of those that wrote a whole file again, the first to have the line is the one that brought it in.
         time = -claimant.ended if claimant.evidence == "rewritten" else claimant.ended
         for line in match.added:
-            if line.number in self.wanted:
+            # A write that may only have kept or copied the line must have come before its commit.
+            may_be_its = claimant.evidence == "lines" or not is_older(line, claimant.stored)
+            if line.number in self.wanted and may_be_its:
                 # What could be anywhere belongs to the write that matches furthest around it.
                 fit = 0 if is_distinctive(line) or claimant.evidence == "rewritten" else match.length
                 claims = self._claims[line.number]

@@ -6,14 +6,17 @@ Consecutive lines also count as one, which undoes a formatter's splitting.
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.questions import HashedLine
-from flight_recorder_proto.lines.hashing import DISTINCTIVE_BYTES, WITHHELD, split_hashes
+from flight_recorder_proto.lines.hashing import DISTINCTIVE_BYTES, MAX_JOINED_LINES, WITHHELD, split_hashes
 
 # Between files, common idioms match too, so it takes a block.
 MOVED_LINES, MOVED_BYTES = 3, 80
+# Where only one end of a changed stretch is known, it is taken to have grown by no more than this factor.
+_GROWTH = 2
 
 
 class HunkMatch(NamedTuple):
@@ -48,8 +51,9 @@ class PresentLines:
         for start, each in enumerate(self._lines):
             if each:
                 self._add(start, each, split_hashes(key.line_hashes(each.hashes)))
-        counts = Counter(digest for _, digest in self._ends)
-        self.anchors = {digest: start for digest, start in self.anchors.items() if counts[digest] == 1}
+        self._counts = Counter(digest for _, digest in self._ends)
+        self.anchors = {digest: start for digest, start in self.anchors.items() if self._counts[digest] == 1}
+        self._has_top = bool(lines) and lines[0].number == 1
 
     def _add(self, start: int, first: HashedLine, joins: list[bytes]) -> None:
         self.own_hashes[first.number], is_unique = joins[0], False
@@ -76,6 +80,25 @@ class PresentLines:
                 length = sum(line.length for line in self._between(bounds[0], bounds[-1]))
                 if added and length >= DISTINCTIVE_BYTES:
                     yield HunkMatch(added, length)
+
+    def in_place_of(self, hunk: bytes) -> Iterator[HashedLine]:
+        """The lines that stand where the hunk had others, which are gone: edited, joined or wrapped anew."""
+        hashes = split_hashes(hunk)
+        found = [at for at, digest in enumerate(hashes) if digest in self.anchors]
+        for above, below in pairwise([-1, *found, len(hashes)]):
+            stretch = hashes[max(above + 1, 1) : min(below, len(hashes) - 1)]
+            if all(digest == WITHHELD or digest in self._counts for digest in stretch):
+                continue
+            start = 0 if self._has_top and hashes[0] == WITHHELD else None
+            if above >= 0:
+                start = self._ends[self.anchors[hashes[above]], hashes[above]]
+            end = self.anchors[hashes[below]] if below < len(hashes) else None
+            if start is not None and end is not None and 0 <= end - start <= MAX_JOINED_LINES * len(stretch):
+                yield from self._between(start, end)
+                continue
+            reach = _GROWTH * len(stretch)
+            yield from () if start is None else self._between(start, start + reach)
+            yield from () if end is None else self._between(max(0, end - reach), end)
 
     def _grown(self, hashes: list[bytes], at: int, start: int) -> tuple[int, list[int]]:
         """The first of the hashes that match, and the positions at which they all start and the last ends."""

@@ -41,11 +41,14 @@ class LineOrigins:
         """Those that `known` lacks. Unless the file `is_explained`, notes who else may be behind it."""
         search = self.search(file, until)
         authors = search.authors()
+        left = lines_left(file, authors)
+        if file.lines and file.lines.is_from_work_tree:
+            since = file.since * SECOND
+            authors = {number: each for number, each in authors.items() if each.write[1].cutoff >= since}
         self.note_rivals(authors.values())
         writes = {id(author.write[1]): author.write for author in authors.values()}
         have = {id(each) for origin in known if origin.evidence != "path" for each in origin.writes}
         found = [as_origin(write, commit) for name, write in writes.items() if name not in have]
-        left = lines_left(file, authors)
         if not is_explained and (left or not authors):
             doubts = search.possible_writers(telling(left), file.since * SECOND, any_write=not authors)
             self.note(doubts, {origin.run.key for origin in (*known, *found)})

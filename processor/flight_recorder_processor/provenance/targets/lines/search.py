@@ -7,7 +7,12 @@ from flight_recorder_processor.provenance.answers import LineEvidence, Unknown
 from flight_recorder_processor.provenance.influence.appends import RunWrite
 from flight_recorder_processor.provenance.questions import FileLines, FileState, HashedLine, Place
 from flight_recorder_processor.provenance.runs.changes import Written
-from flight_recorder_processor.provenance.targets.lines.claims import Claimant, LineAuthor, LineClaims
+from flight_recorder_processor.provenance.targets.lines.claims import (
+    Claimant,
+    LineAuthor,
+    LineClaims,
+    is_older,
+)
 from flight_recorder_processor.provenance.targets.lines.matching import MOVED_BYTES, PresentLines
 from flight_recorder_processor.provenance.targets.lines.stored_hunks import StoredHunks, pages
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher
@@ -34,7 +39,7 @@ class LineSearch:
         )
         self._present = PresentLines(self._text.lines, key) if key and file.lines else None
         self._places = [PlaceMatcher(place) for place in (file.place, *self._text.earlier)]
-        self._claims = LineClaims(self._text.lines, lambda by: hunks.write_of(by.stored, by.write))
+        self._claims = LineClaims(self._text.lines, self._write_of)
         self._tried: set[Ref] = set()
 
     def authors(self) -> dict[int, LineAuthor]:
@@ -64,7 +69,9 @@ class LineSearch:
         self, left: list[HashedLine], since: int, *, any_write: bool = False
     ) -> Iterator[tuple[RunWrite, str]]:
         """The writes that may account for lines with no author, each with a key of `doubt_about`."""
-        own = {self._present.own_hashes.get(line.number) for line in left} if self._present else set()
+        own_hashes = self._present.own_hashes if self._present else {}
+        by_hash = {own_hashes.get(line.number): line for line in sorted(left, key=_latest_last)}
+        numbers = {line.number for line in left}
         concluded, intents = set(), []
         for page in pages(self._own_records(since)):
             records = self._catalog.load(page)
@@ -77,13 +84,50 @@ class LineSearch:
                     continue
                 for number in self._own_writes(stored):
                     lines = stored_lines.get(stored.ref, {}).get(number)
-                    reason = _doubt(lines, own) or ("edited" if any_write else "")
+                    reason = self._doubt(stored, lines, by_hash, numbers)
+                    if (
+                        not reason
+                        and any_write
+                        and not (left and all(is_older(each, stored) for each in left))
+                    ):
+                        reason = "edited"
                     if reason and (write := self._hunks.write_of(stored, number)):
                         yield write, reason
         for stored in intents:
             if (stored.record.fact_id.stream, stored.record.fact_id.counter) not in concluded:
                 writes = (self._hunks.write_of(stored, number) for number in self._own_writes(stored))
                 yield from ((write, "no_lines") for write in writes if write)
+
+    def _doubt(
+        self,
+        stored: Stored,
+        lines: AddedLines | None,
+        left: dict[bytes | None, HashedLine],
+        numbers: set[int],
+    ) -> str:
+        """`left` has the lines with no author by their hashes, and `numbers` has all of theirs."""
+        if lines is None or lines.maybe_more or self._present is None:
+            return "no_lines"
+        added = (digest for hunk in lines.hunks for digest in split_hashes(hunk[HASH_BYTES:-HASH_BYTES]))
+        same = {
+            each
+            for each in added
+            if each in left and not (lines.maybe_older and is_older(left[each], stored))
+        }
+        if same:
+            return "no_lines" if same == {WITHHELD} else "same_line"
+        changed = (line for hunk in lines.hunks for line in self._present.in_place_of(hunk))
+        is_changed = any(line.number in numbers and not is_older(line, stored) for line in changed)
+        return "changed_line" if is_changed else ""
+
+    def _write_of(self, by: Claimant) -> RunWrite | None:
+        write = self._hunks.write_of(by.stored, by.write)
+        if write is None or by.evidence != "moved":
+            return write
+        run, written = write
+        versions = written.access.sha256, bytes.fromhex(self._file.sha256 or "")
+        is_copy = any(place.was_read_by(run, written.cutoff, versions) for place in self._places)
+        return None if is_copy else write
 
     def _may_hold_block(self, left: list[HashedLine]) -> bool:
         """One asked line may be part of a block, whose other lines were only sent with it."""
@@ -169,6 +213,7 @@ class LineSearch:
 _DOUBTS = {
     "no_lines": "it wrote {}, and not all of its lines can be compared",
     "same_line": "it added the same text to {}, but nothing shows that it is this line",
+    "changed_line": "it added text at this place of {}, which has been changed since",
     "edited": "it wrote {}, which was then changed too much to tell what is left of that",
     "same_time": "it wrote {} at the same time, and may have added the line",
 }
@@ -179,10 +224,5 @@ def doubt_about(write: RunWrite, reason: str) -> Unknown:
     return Unknown(run.key.name, reason, _DOUBTS[reason].format(written.access.path), run.key.owner)
 
 
-def _doubt(lines: AddedLines | None, hashes_left: set[bytes | None]) -> str:
-    if lines is None or lines.maybe_more:
-        return "no_lines"
-    same = hashes_left.intersection(
-        digest for hunk in lines.hunks for digest in split_hashes(hunk[HASH_BYTES:-HASH_BYTES])
-    )
-    return "" if not same else "no_lines" if same == {WITHHELD} else "same_line"
+def _latest_last(line: HashedLine) -> int:
+    return line.committed or LAST_ORDINAL
