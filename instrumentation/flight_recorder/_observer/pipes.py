@@ -66,6 +66,8 @@ def _remembering_input(read: Callable[..., bytes], room: int) -> Callable[..., b
     def read_and_remember(*args: Any) -> bytes:
         nonlocal room
         content = read(*args)
+        if room == MAX_BYTES_BY_LINE and content.startswith((b"{", b"[")):
+            room = 0  # a protocol, such as MCP's, by which the program is driven
         if content and room > 0 and not own_work.depth:
             room -= len(content)
             _remember_input(content)
