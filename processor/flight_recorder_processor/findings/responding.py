@@ -52,7 +52,7 @@ _MOST_RECORDS_WAITED_FOR = 50_000
 def add_suspect(recorder: Recorder, caller: Caller, request: SuspectRequest) -> answers.Suspects:
     """The runs that it has reached have their findings when this returns. Raises RecorderError."""
     with _ONE_AT_A_TIME:
-        act = _Act(recorder, caller, request.by)
+        act = _Response(recorder, caller, request.by)
         patterns = act.patterns(request)
         if not patterns:
             raise NotFound(f"No recorded hash starts with {request.target}. Give all 64 digits.")
@@ -70,7 +70,7 @@ def remove_suspect(recorder: Recorder, caller: Caller, request: SuspectRequest) 
     """The target is what was marked, or the suspect's id. Raises RecorderError."""
     _raise_what_is_due(recorder)
     with _ONE_AT_A_TIME:
-        act = _Act(recorder, caller, request.by)
+        act = _Response(recorder, caller, request.by)
         standing = act.responses.suspects
         found = [stored for time, stored in standing.items() if suspect_id(time) == request.target.strip()]
         found = found or list(_with_patterns(act.responses, act.patterns(request)))
@@ -92,7 +92,7 @@ def review(recorder: Recorder, caller: Caller, request: ReviewRequest) -> answer
     # Or a quick review would leave no trace of what it closed.
     _raise_what_is_due(recorder)
     with _ONE_AT_A_TIME:
-        act = _Act(recorder, caller, request.by)
+        act = _Response(recorder, caller, request.by)
         record = _subject_of(act, request)
         if request.withdraw:
             record = _standing_review(act.responses, record, request.target)
@@ -123,7 +123,7 @@ def respond_as_operator(recorder: Recorder, path: str, request: dict[str, Any]) 
     return msgspec.to_builtins(answer)
 
 
-class _Act:
+class _Response:
     def __init__(self, recorder: Recorder, caller: Caller, login: str | None) -> None:
         if not caller.may_respond:
             raise Refused(f"This needs a token with the role respond, and this one has {caller.role}.")
@@ -189,7 +189,7 @@ def _reach_of(recorder: Recorder, suspect: Stored) -> int | None:
         return runs_reached(index, suspect.record.suspect.marked_unix_nano)
 
 
-def _subject_of(act: _Act, request: ReviewRequest) -> Record:
+def _subject_of(act: _Response, request: ReviewRequest) -> Record:
     record, catalog, target = Record(kind=KIND_REVIEW), act.catalog, request.target
     if names_a_hash(target):
         if (digest := hash_named(catalog, target)) is None:

@@ -224,8 +224,8 @@ def test_fr_status_tries_again_while_the_recorder_is_busy(running, spool):
     # Without the sender's replay of the spool, only the retries can deliver it.
     code = f"""
 import os, time
-from flight_recorder._sender import sender
-from flight_recorder_proto.sending import transport
+from flight_recorder_client.runs.sender import sender
+from flight_recorder_client.transport import http as transport
 transport.RETRY_DELAYS, sender.start = (0.01,) * 3, lambda: None
 fr.status("step")
 while os.listdir({str(spool)!r}):
