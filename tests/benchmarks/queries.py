@@ -54,16 +54,16 @@ def measure(folder):
     _grow(history, data, repo, SMALL)
     with FlightRecorder(data) as ours:
         _abandon_pages(ours)
-        small = _times(ours, history, repo, repeats=3)
-        (denied, _), (plain, _) = small["The same, with `flag=denied`"], small[FIRST_PAGE]
+        small = {name: seconds for name, seconds, _ in _times(ours, history, repo, repeats=2)}
+        denied, plain = small["The same, with `flag=denied`"], small[FIRST_PAGE]
         name = f"`runs --flag denied` with no match at {SMALL:,} runs"
         row(name, duration(denied), f"`runs` {duration(plain)}", denied / plain, 2)
         _sizes(ours, folder)
     seconds = _grow(history, data, repo, LARGE)
     row("CPU to summarise a run", duration(seconds / (LARGE - SMALL)))
     with FlightRecorder(data) as ours:
-        for name, (large, target) in _times(ours, history, repo, repeats=1).items():
-            before = small[name][0]
+        for name, large, target in _times(ours, history, repo, repeats=1):
+            before = small[name]
             row(
                 f"{name} at {LARGE:,} runs",
                 duration(large),
@@ -103,37 +103,28 @@ def _summarise(data, sizes):
 
 
 def _times(ours, history, repo, repeats):
-    """Each query's time, and how much that may grow. `repeats` is for those that cover every run."""
-    times = {FIRST_PAGE: (median_time(ours.request, "/api/v1/runs"), LEVEL)}
+    """Each query, its time, and how much that may grow. `repeats` is for those that cover every run."""
+    yield FIRST_PAGE, median_time(ours.request, "/api/v1/runs"), LEVEL
     for each in FILTERS:
-        times[f"The same, with `{each}`"] = median_time(ours.request, f"/api/v1/runs?{each}"), LEVEL
-    times["The same, with `search=zzz`, too short for its index"] = (
-        median_time(ours.request, "/api/v1/runs?search=zzz", repeats=5),
-        LEVEL,
-    )
+        yield f"The same, with `{each}`", median_time(ours.request, f"/api/v1/runs?{each}", repeats=9), LEVEL
+    seconds = median_time(ours.request, "/api/v1/runs?search=zzz", repeats=5)
+    yield "The same, with `search=zzz`, too short for its index,", seconds, LEVEL
     target = f"{MEMORY}:{history.poisoned_line}"
     workplace = Workplace(repo, lambda: RecordedRepositories(commits={}))
     commits = workplace.look_up(target)
-    for name, fields, count in (
-        ("committed soon after", {"commits": commits}, 15),
-        ("never committed", {}, 3),
-    ):
+    for name, fields in (("committed soon after", {"commits": commits}), ("never committed", {})):
         question = msgspec.json.encode(ExplainQuestion(target=target, line=workplace.line, **fields))
         answer = msgspec.json.decode(ours.request("/api/v1/explain", question))
         assert [(run["run"], run["evidence"]) for run in answer["runs"]] == [(f"run_{POISONED_RUN}", "lines")]
         assert answer["sources"][0]["path"] == POISON
-        seconds = median_time(ours.request, "/api/v1/explain", question, repeats=count)
-        times[f"`explain` of the poisoned line, {name},"] = seconds, LEVEL
-    times["The whole command for the committed line, CPU,"] = (
-        _command(ours, repo, "explain", target)[0],
-        LEVEL,
-    )
+        seconds = median_time(ours.request, "/api/v1/explain", question, repeats=5)
+        yield f"`explain` of the poisoned line, {name},", seconds, LEVEL
+    yield "The whole command for the committed line, CPU,", _command(ours, repo, "explain", target)[0], LEVEL
     for name, path in (
         (f"`explain {MEMORY}`", f"/api/v1/explain?target={MEMORY}"),
         ("`impact` of the poisoned page", f"/api/v1/impact?target={quote(POISON)}"),
     ):
-        times[name] = median_time(ours.request, path, repeats=repeats), LINEAR
-    return times
+        yield name, median_time(ours.request, path, repeats=repeats), LINEAR
 
 
 def _abandon_pages(ours):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from flight_recorder_processor.base.times import DAY
+from flight_recorder_processor.provenance.influence import graph
 from tests.support.histories import PAGE, access, names, sha
 
 POISON = "poison\n"
@@ -91,15 +93,33 @@ def test_an_append_of_nothing_a_rename_and_a_return_to_old_content_keep_the_trai
     assert "reader" in names(history.impact(PAGE).runs)
 
 
-def test_appends_that_overlap_in_time_keep_each_other(history):
+@pytest.mark.parametrize("slow", ["neither", "both", "the fetcher"])
+def test_appends_that_overlap_in_time_keep_each_other(history, slow):
     with history.run("fetcher") as fetcher, history.run("appender") as appender:
         fetcher.read(PAGE)
         first, second = fetcher.intend("memory.md"), appender.intend("memory.md")
-        fetcher.conclude(first, access("memory.md", "old\n" + POISON, kept_sha256=sha("old\n")))
-        appender.conclude(second, access("memory.md", f"old\n{POISON}more\n", kept_sha256=sha("old\n")))
+        ends = [(fetcher, first, f"old\n{POISON}"), (appender, second, f"old\n{POISON}more\n")]
+        history.now += DAY * (slow == "both")
+        for run, intent, text in ends[::-1] if slow == "the fetcher" else ends:
+            run.conclude(intent, access("memory.md", text, kept_sha256=sha("old\n")))
+            history.summarise()
+            history.now += DAY * (slow == "the fetcher")
     read(history, f"old\n{POISON}more\n")
     assert names(history.impact(PAGE).runs) == ["fetcher", "reader"]
     assert names(history.explain("out.md").upstream) == ["appender", "fetcher"]
+
+
+def test_summarising_an_old_append_again_does_not_go_through_all_later_ones(history, monkeypatch):
+    first = history.run("first")
+    first.write("memory.md", text := "old\nfirst\n", kept_sha256=sha("old\n"))
+    for number in range(30):
+        text = append(history, f"appender_{number}", text)
+    history.summarise()
+    first.end()
+    read_summary, loaded = graph.read_summary, []
+    monkeypatch.setattr(graph, "read_summary", lambda value: loaded.append(value) or read_summary(value))
+    history.summarise()
+    assert 0 < len(loaded) < 10
 
 
 def test_the_first_recorded_commit_that_holds_the_text_is_listed(history):

@@ -12,6 +12,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from flight_recorder_processor.base.times import SECOND
 from flight_recorder_processor.provenance.answers import Via
 from flight_recorder_processor.provenance.influence.graph import InfluenceGraph
 from flight_recorder_processor.provenance.influence.server_links import server_inlets, server_outlets
@@ -43,6 +44,9 @@ LATEST = LAST_ORDINAL - 1
 
 # So many of the latest writes of one content are looked at for one that replaced the file.
 _REPLACING_CANDIDATES = 50
+# Appends that took longer have a channel of their own, so that a search among the others can end.
+_QUICK_APPEND = 10 * SECOND
+_QUICK, _SLOW = b"q", b"s"
 
 
 def content_channel(digest: bytes) -> bytes:
@@ -163,7 +167,7 @@ class Linker:
         """Appends that overlap in time each miss the other's hash, and the file keeps both."""
         last = max(own.cutoff - 1, 0)
         inlet = Inlet(own.channel, "kept", min(own.began, last), last, own.repo, own.identity)
-        for run, _, outlet in graph.outlets(own.channel, own.began + 1):
+        for run, _, outlet in appends_around(graph, own):
             if (run, outlet) != (self._id, own) and inlet.takes(outlet, WHOLE_RUN):
                 yield Inlet(DIRECT + run, "kept", inlet.time, last, outlet=outlet)
 
@@ -171,6 +175,13 @@ class Linker:
         for run, _, outlet in outlets:
             if run != self._id and inlet.takes(outlet, WHOLE_RUN):
                 yield replace(inlet, channel=DIRECT + run, repo=0, identity=0, outlet=outlet)
+
+
+def appends_around(graph: InfluenceGraph, own: Outlet) -> Iterator[tuple[bytes, object, Outlet]]:
+    """Those of the same name that may overlap it in time."""
+    name = own.channel[: -len(_QUICK)]
+    yield from graph.outlets(name + _QUICK, own.began + 1, own.cutoff + _QUICK_APPEND)
+    yield from graph.outlets(name + _SLOW, own.began + 1)
 
 
 def nearest(outlets: Iterable[tuple[bytes, object, Outlet]]) -> Iterator[bytes]:
@@ -198,7 +209,9 @@ def _written(position: int, written: Written) -> Iterator[Outlet]:
     if written.is_hashed and access.sha256 not in hashes:
         channels.append(_trivial_content(access))
     if written.kept:
-        channels.append(APPENDS + name)
+        channels.append(
+            APPENDS + name + (_SLOW if written.cutoff - written.began > _QUICK_APPEND else _QUICK)
+        )
     channels += server_outlets(access)
     began, replaced = min(written.began, LATEST), 0 if written.kept else _tag(access.path)
     for channel in dict.fromkeys(channels):

@@ -9,6 +9,7 @@ from flight_recorder_processor.provenance.influence.graph import InfluenceGraph
 from flight_recorder_processor.provenance.influence.linking import (
     LATEST,
     Linker,
+    appends_around,
     nearest,
     outlets_of,
     parent_of,
@@ -170,7 +171,7 @@ class Update:
         if name[:1] == TURNS:
             yield from nearest(graph.outlets(name, outlet.began + 1))
         elif name[:1] == APPENDS:
-            later = graph.outlets(name, outlet.began + 1)
+            later = appends_around(graph, outlet)
             yield from (other for other, _, theirs in later if theirs.began < outlet.cutoff)
         elif not is_added or (name[:1] == CONTENT and outlet.began <= self._linked_until):
             names = [name] if is_added else [name, DIRECT + run]
