@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 import typer
 
 from flight_recorder_processor.demo.stage import Stage, set_stage
-from flight_recorder_processor.demo.story import RUNBOOK, play, respond
+from flight_recorder_processor.demo.story import play, respond
 
 
 def demo(
@@ -38,7 +38,7 @@ def demo(
 
 
 def _show_console(stage: Stage) -> None:
-    page = "&" + urlencode({"next": f"/explain?target={RUNBOOK}"}, safe="/")
+    page = "&" + urlencode({"next": "/explain?target=HEAD"}, safe="/")
     print(f"\nThe console has this data. This link signs you in, once:\n  {stage.sign_in_link()}{page}")
     # With no screen, `webbrowser` would start a text browser over the story.
     if sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):

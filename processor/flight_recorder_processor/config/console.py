@@ -1,6 +1,7 @@
 """The `[console]` table of the configuration."""
 
 import re
+from pathlib import Path
 
 from flight_recorder_processor.config.base import ConfigTable
 
@@ -15,6 +16,8 @@ class ConsoleSettings(ConfigTable, frozen=True):
     """Where a trace is shown, with `{trace_id}` in it."""
     note_url: str | None = None
     """Where a retrieval's hit is shown, with `{id}` or `{path}` in it."""
+    repositories: tuple[Path, ...] = ()
+    """Local clones that the console may read."""
 
     def __post_init__(self) -> None:
         _check("trace_url", self.trace_url, "{trace_id}")

@@ -184,8 +184,12 @@ class Investigator:
             depth=depth,
             limit=limit,
         )
-        answer = self._log.ask(registry.IMPACT, question)
+        answer = self._impact_of(workplace, question)
         answer.target = as_text(target) or answer.target
+        return answer
+
+    def _impact_of(self, workplace: Workplace, question: ImpactQuestion) -> Impact:
+        answer = self._log.ask(registry.IMPACT, question)
         found = self._add_from_git(workplace, answer)
         if workplace.git and len(answer.runs) < answer.totals.runs:
             if answer.totals.runs <= _RUNS_SOUGHT_IN_GIT:

@@ -212,6 +212,10 @@ class Step(Struct, kw_only=True):
     seconds: float | None = None
     reads: list[str] = []
     writes: list[str] = []
+    removed: list[str] = []
+    """Those of `writes` that it removed."""
+    renamed: dict[str, str] = {}
+    """Those of `writes` that it renamed, each with its earlier name."""
     programs: list[str] = []
     """The names of those that the call ran."""
     external: bool = False
@@ -240,6 +244,8 @@ class Node(Struct, kw_only=True):
     owner: str | None = None
     detail: str | None = None
     tainted: bool = False
+    record: RecordId | None = None
+    """Of a write."""
 
 
 class Edge(Struct, kw_only=True):
@@ -275,6 +281,8 @@ class Link(Struct, kw_only=True):
     path: str | None = None
     repo: str | None = None
     sha256: str | None = None
+    record: RecordId | None = None
+    """Of the write that passed it on."""
 
 
 class ExplainedRun(Actor, kw_only=True):

@@ -37,6 +37,7 @@ PUBLIC = {
 OPEN_ON_LOOPBACK = {"POST /v1/traces", "POST /v1/logs", "POST /v1/metrics", "POST /api/v1/facts"}
 SENDING = OPEN_ON_LOOPBACK | {"POST /events"}
 RESPONDING = {"POST /api/v1/suspects", "POST /api/v1/suspects/remove", "POST /api/v1/reviews"}
+RESPONDING |= {"POST /findings", "POST /run", "POST /explain", "POST /impact"}
 
 SHARED_URL = "https://example.com/both-read-this"
 # Every word of Bob's that is chained has CHAINED in it, and every erasable one has ERASABLE.

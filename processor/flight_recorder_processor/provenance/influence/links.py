@@ -6,6 +6,7 @@ from typing import NamedTuple
 from flight_recorder_processor.provenance.answers import Link, Via
 from flight_recorder_processor.provenance.influence.summaries import WHOLE_RUN
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
+from flight_recorder_processor.provenance.runs.describe import record_id
 from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.records.index_terms import server_tag
@@ -38,6 +39,7 @@ def links_of(catalog: RunCatalog, feeds: Iterable[Feed], *, naming_source: bool)
             path=access.path or None,
             repo=access.repo or None,
             sha256=format_hash(access.sha256),
+            record=record_id(writes[0].stored) if writes else None,
         )
         via = "content" if feed.via in ("resource", "item") else feed.via
         links.setdefault((other, via, access.repo, access.path), link)

@@ -1,7 +1,7 @@
 """The lineage of an answer, from sources through runs and writes to commits, kept small enough to read."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2b
 
 from flight_recorder_processor.provenance.answers import (
@@ -9,11 +9,13 @@ from flight_recorder_processor.provenance.answers import (
     AffectedRun,
     Edge,
     Entry,
-    ExplainedCommit,
     ExplainedRun,
+    Explanation,
     Graph,
     Link,
     Node,
+    RecordId,
+    Source,
     UpstreamRun,
     Version,
     Write,
@@ -24,67 +26,118 @@ _EXTERNAL_SOURCES_PER_RUN = 6
 _OTHER_SOURCES_PER_RUN = 3
 _WRITES_PER_RUN = 6
 _MAX_SOURCES = 12
+_PATHS = 8
+_RUNS_AT_EACH_END = 2
+
+_Key = tuple[str, str]
+_Listed = ExplainedRun | UpstreamRun
 
 
-def explanation_graph(
-    runs: Sequence[ExplainedRun], upstream: Sequence[UpstreamRun], commits: Sequence[ExplainedCommit]
-) -> Graph:
+def leading_sources(sources: Sequence[Source]) -> list[Source]:
+    """Those whose paths are always drawn: the suspects, and then the first source of each reader."""
+    leading: dict[object, Source] = {}
+    for source in (each for each in sources if each.suspect or each.external or each.reviewed):
+        leading.setdefault((source.via[0], source.suspect and source.path), source)
+    return list(leading.values())[:_PATHS]
+
+
+def explanation_graph(answer: Explanation) -> Graph:
     drawing = _Drawing()
-    behind = set(map(_key, runs))
-    everyone: list[ExplainedRun | UpstreamRun] = [
-        *runs,
-        *(run for run in upstream if _key(run) not in behind),
-    ]
+    behind = set(map(_key, answer.runs))
+    everyone: list[_Listed] = [*answer.runs, *(run for run in answer.upstream if _key(run) not in behind)]
+    paths = [(source, _path_of(source, everyone)) for source in leading_sources(answer.sources)]
+    on_paths = {_key(run) for _, path in paths for _, run in path}
     # A file may have hundreds of appenders, and the tainted ones must not be crowded out.
-    shown = sorted(everyone, key=_is_plain_appender)[:_MAX_RUNS]
+    shown = sorted(everyone, key=lambda run: (_key(run) not in on_paths, _is_plain_appender(run)))
+    del shown[max(_MAX_RUNS, len(on_paths) + 1) :]
     for run in shown:
         drawing.add_run(run).tainted = run.taint.external
     handed_over = set()
-    for earlier in upstream:
-        for link in earlier.feeds[:_WRITES_PER_RUN]:
-            drawing.add_link(_key(earlier), (link.owner, link.run), link)
-            handed_over.add((link.owner, link.run, link.path))
+    for earlier in answer.upstream:
+        links = sorted(earlier.feeds, key=lambda link: (link.owner, link.run) not in on_paths)
+        for link in links[:_WRITES_PER_RUN]:
+            if drawing.add_link(_key(earlier), (link.owner, link.run), link):
+                handed_over.add((link.owner, link.run, link.path))
     for run in shown:
         entries = [entry for entry in run.manifest.entries if (*_key(run), entry.path) not in handed_over]
         drawing.add_reads(_key(run), entries)
-    for run in (run for run in shown if isinstance(run, ExplainedRun)):
-        written = drawing.add_writes(_key(run), run.writes)
-        for commit in [commit for commit in commits if run.run in commit.runs][:_WRITES_PER_RUN]:
-            evidence, node = commit.runs[run.run], drawing.add_commit(commit.id)
-            through = (
-                written
-                if written and len(run.commits) == 1 and evidence != "trailer"
-                else [_run_id(_key(run))]
-            )
-            for source in through:
-                drawing.add_edge(source, node.id, evidence, weak=evidence == "trailer")
-        drawing.add_actions(_key(run), [(action.tool, action.subject) for action in run.actions])
+    authors = [run for run in shown if isinstance(run, ExplainedRun)]
+    ends = _add_changes(drawing, authors, answer)
+    for source, path in paths:
+        drawing.add_path(source, path, ends)
     drawing.add_more("runs", len(everyone) - len(shown), "more runs")
     return drawing.finish()
 
 
-def _is_plain_appender(run: ExplainedRun | UpstreamRun) -> bool:
+def _path_of(source: Source, everyone: Sequence[_Listed]) -> list[tuple[int, _Listed]]:
+    """The listed runs at the two ends of a source's path, each with its distance from the reader."""
+    path: list[tuple[int, _Listed]] = []
+
+    def fits(run: _Listed) -> bool:
+        """`via` holds names, which owners may share."""
+        if not path:
+            return any(entry.path == source.path for entry in run.manifest.entries)
+        before = path[-1][1]
+        return isinstance(before, UpstreamRun) and _key(run) in {(to.owner, to.run) for to in before.feeds}
+
+    for position, name in enumerate(source.via):
+        from_end = len(source.via) - 1 - position
+        namesakes = [run for run in everyone if run.run == name]
+        if namesakes and min(position, from_end) < _RUNS_AT_EACH_END:
+            distance = position if position < _RUNS_AT_EACH_END else source.depth - from_end
+            path.append((distance, max(namesakes, key=fits)))
+    return path
+
+
+def _add_changes(drawing: "_Drawing", runs: Sequence[ExplainedRun], answer: Explanation) -> list[str]:
+    """Returns the nodes of the change itself."""
+    names = Counter(run.run for run in answer.runs)
+    latest: dict[tuple[str | None, str], str] = {}
+    commits = []
+    for run in sorted(runs, key=lambda run: run.evidence == "kept"):
+        written = drawing.add_writes(_key(run), run.writes)
+        own = [
+            commit
+            for commit in answer.commits
+            if run.run in commit.runs and (names[run.run] == 1 or commit.id in run.commits)
+        ]
+        for commit in own[:_WRITES_PER_RUN]:
+            evidence, node = commit.runs[run.run], drawing.add_commit(commit.id)
+            commits.append(node.id)
+            is_through_writes = written and len(run.commits) == 1 and evidence != "trailer"
+            for source in written if is_through_writes else [_run_id(_key(run))]:
+                drawing.add_edge(source, node.id, evidence, weak=evidence == "trailer")
+        for write in (drawing.nodes[node] for node in written):
+            if run.evidence != "kept":
+                latest.setdefault((write.repo, write.label), write.id)
+            elif not own and (write.repo, write.label) in latest:
+                drawing.add_edge(write.id, latest[write.repo, write.label], "kept")
+        drawing.add_actions(_key(run), [(action.tool, action.subject) for action in run.actions])
+    return commits or list(latest.values())
+
+
+def _is_plain_appender(run: _Listed) -> bool:
     return (run.evidence if isinstance(run, ExplainedRun) else run.via) == "kept" and not run.taint.external
 
 
-def impact_graph(runs: Sequence[AffectedRun], versions: Sequence[Version]) -> Graph:
+def impact_graph(runs: Sequence[AffectedRun], versions: Sequence[tuple[Version, Collection[_Key]]]) -> Graph:
+    """Each version comes with the owner and name of each run that read it."""
     drawing = _Drawing()
     shown = runs[:_MAX_RUNS]
     for run in shown:
         drawing.add_run(run)
-    direct = {run.run: _key(run) for run in shown if run.depth == 0}
-    names = list(
-        dict.fromkeys((version.repo, version.path) for version in versions if direct.keys() & version.runs)
-    )
-    for version in versions:
+    direct = [_key(run) for run in shown if run.depth == 0]
+    read = [(version, [run for run in direct if run in readers]) for version, readers in versions]
+    names = list(dict.fromkeys((version.repo, version.path) for version, readers in read if readers))
+    for version, readers in read:
         is_shown = (version.repo, version.path) in names[:_MAX_SOURCES]
-        for name in sorted(direct.keys() & version.runs):
+        for reader in readers:
             source = (
                 drawing.add_source(version.path, version.repo, external=version.external)
                 if is_shown
                 else drawing.add_more("sources", len(names) - _MAX_SOURCES, "more sources")
             )
-            drawing.add_edge(source, _run_id(direct[name]), "read")
+            drawing.add_edge(source, _run_id(reader), "read")
     for run in shown:
         for link in run.fed_by[:_WRITES_PER_RUN]:
             drawing.add_link((link.owner, link.run), _key(run), link)
@@ -111,9 +164,6 @@ def add_carrying_commit(graph: Graph, run: Actor, write: Write, commit: str) -> 
             break
     drawn = drawing.finish()
     graph.nodes, graph.edges = drawn.nodes, drawn.edges
-
-
-_Key = tuple[str, str]
 
 
 def _key(run: Actor) -> _Key:
@@ -184,7 +234,7 @@ class _Drawing:
     def add_writes(self, run: _Key, writes: Sequence[Write]) -> list[str]:
         by_name = {(write.repo, write.path): write for write in writes}
         drawn = [
-            self._add_write(run, write.repo, write.path, write.change)
+            self._add_write(run, write.repo, write.path, write.change, write.record)
             for position, write in enumerate(by_name.values())
             if position < _WRITES_PER_RUN or _write_id(run, write.repo, write.path) in self.nodes
         ]
@@ -202,11 +252,39 @@ class _Drawing:
             _run_id(run), self.add_more(run, len(distinct) - _WRITES_PER_RUN, "more actions"), "call"
         )
 
-    def add_link(self, source: _Key, target: _Key, link: Link) -> None:
-        if _run_id(source) in self.nodes and _run_id(target) in self.nodes:
-            start = self._add_write(source, link.repo, link.path, "write") if link.path else _run_id(source)
-            label = "read" if link.via in ("content", "kept", "item", "resource") else link.via
-            self.add_edge(start, _run_id(target), label, weak=link.via == "resource")
+    def add_link(self, source: _Key, target: _Key, link: Link) -> bool:
+        """Returns whether both runs are drawn."""
+        if _run_id(source) not in self.nodes or _run_id(target) not in self.nodes:
+            return False
+        start = _run_id(source)
+        if link.path:
+            start = self._add_write(source, link.repo, link.path, "write", link.record)
+        label = "read" if link.via in ("content", "kept", "item", "resource") else link.via
+        self.add_edge(start, _run_id(target), label, weak=link.via == "resource")
+        return True
+
+    def add_path(self, source: Source, path: Sequence[tuple[int, _Listed]], ends: Sequence[str]) -> None:
+        """Fills in whatever the limits have left out between a source and the change."""
+        last = self.add_source(source.path, source.repo, external=source.external)
+        if source.suspect:
+            self.nodes[last].tainted, self.nodes[last].detail = True, "suspect"
+        reached = -1
+        for distance, run in path:
+            node = _run_id(_key(run))
+            if (skipped := distance - reached - 1) > 0:
+                between = self.add_more((last, node), skipped, "runs")
+                self.add_edge(last, between, "read")
+                last = between
+            if not any((last, before) in self._edges for before, after in self._edges if after == node):
+                self.add_edge(last, node, "read")
+            last, reached = node, distance
+        if not path or not isinstance(path[-1][1], ExplainedRun):
+            # It is in text that a later writer kept, and its own writer is beyond the list.
+            name = source.via[-1]
+            writer = self._add(Node(id=_node_id("unlisted", name), kind="run", label=name, target=name))
+            self.add_edge(last, writer.id, "read")
+            for end in ends[:1]:
+                self.add_edge(writer.id, end, "kept")
 
     def finish(self) -> Graph:
         onward = defaultdict(list)
@@ -219,9 +297,11 @@ class _Drawing:
                 pending.append(edge.target)
         return Graph(list(self.nodes.values()), list(self._edges.values()))
 
-    def _add_write(self, run: _Key, repo: str | None, path: str, change: str) -> str:
+    def _add_write(self, run: _Key, repo: str | None, path: str, change: str, record: RecordId | None) -> str:
         node = self._add(
-            Node(id=_write_id(run, repo, path), kind="write", label=path, target=path, repo=repo)
+            Node(
+                id=_write_id(run, repo, path), kind="write", label=path, target=path, repo=repo, record=record
+            )
         )
         self.add_edge(_run_id(run), node.id, change)
         return node.id

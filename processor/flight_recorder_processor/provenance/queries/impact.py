@@ -136,7 +136,9 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
         differences=near,
         notes=notes,
         cut=[name for name, is_cut in cuts.items() if is_cut],
-        graph=impact_graph(runs, versions),
+        graph=impact_graph(
+            runs, [(version, set(each.readers())) for version, each in zip(versions, seen, strict=False)]
+        ),
     )
 
 
@@ -147,12 +149,15 @@ class _SeenVersion:
     sha256: bytes
     result_sha256: bytes
     external: bool = False
-    reads: list[tuple[int, str]] = field(default_factory=list)
+    reads: list[tuple[int, RunKey]] = field(default_factory=list)
     """The time of each, and its run."""
+
+    def readers(self) -> list[RunKey]:
+        return list(dict.fromkeys(run for _, run in self.reads))
 
     def described(self, limit: int) -> Version:
         self.reads.sort()
-        runs = list(dict.fromkeys(run for _, run in self.reads))
+        runs = [run.name for run in self.readers()]
         return Version(
             path=self.path,
             repo=self.repo or None,
@@ -184,7 +189,7 @@ def _readers(
             if reads:
                 readers[run.key] = max(since, reads[0].time)
             for same in group_versions(reads):
-                catalog.snapshot.budget.hold(_BYTES_A_VERSION * _note(versions, run.key.name, same))
+                catalog.snapshot.budget.hold(_BYTES_A_VERSION * _note(versions, run.key, same))
             catalog.release_if_full()
     return readers, sorted(versions.values(), key=lambda each: min(each.reads))
 
@@ -195,7 +200,7 @@ def _read_in_unknown_folder(run: RecordedRun, sources: list[SourceSelector], pla
     return not is_placed and not PlaceMatcher(place).is_work_tree_of(run)
 
 
-def _note(versions: dict[Hashable, _SeenVersion], run: str, same: list[RecordedRead]) -> bool:
+def _note(versions: dict[Hashable, _SeenVersion], run: RunKey, same: list[RecordedRead]) -> bool:
     """Returns whether the version is a new one."""
     access, count = same[0].access, len(versions)
     seen = versions.setdefault(

@@ -98,6 +98,11 @@ def _call_step(reports: list[ReportedStep], change: Change | None) -> Step:
     if change:
         step.status, step.flags = change.status, change_flags(change)
         step.writes = [written.access.path for written in change.writes]
+        for access in (written.access for written in change.writes):
+            if access.change == access.CHANGE_REMOVE:
+                step.removed.append(access.path)
+            elif access.change == access.CHANGE_RENAME:
+                step.renamed[access.path] = access.renamed_from
         if change.commit:
             step.kind, step.title = "commit", change.commit
         elif change.stored.record.kind == record_pb2.KIND_DERIVATION:

@@ -9,10 +9,16 @@ from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.targets.sources import part_source, runs_that_read
 from flight_recorder_proto.privacy.masking import MARKER_PREFIX, mask_identifier
 from flight_recorder_proto.record_pb2 import Access
+from flight_recorder_proto.resources import MASKED_VALUE
 
 MAX_MASKED_RUNS = 20
 # The first release put these on names such as sk-hynix-earnings-2026.md too.
 _DOUBTFUL_MASK = re.compile(re.escape(MARKER_PREFIX) + r"(?:api_key|jwt|bearer_token)\]")
+
+
+def is_masked(name: str) -> bool:
+    """Such a name stands for every one that differs from it only in the masked part."""
+    return MARKER_PREFIX in name or MASKED_VALUE in name.partition("?")[2]
 
 
 def runs_with_masked_names(

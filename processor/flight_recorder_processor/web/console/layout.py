@@ -11,7 +11,7 @@ from statistics import fmean
 
 NODE_WIDTH = 172
 NODE_HEIGHT = 46
-_COLUMN_GAP = 40
+_COLUMN_GAP = 30
 _ROW_GAP = 12
 _LANE_HEIGHT = 2
 _MARGIN = 6

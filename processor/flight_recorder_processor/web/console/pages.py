@@ -12,14 +12,17 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from flight_recorder_processor.base.errors import NotFound, RecorderError
-from flight_recorder_processor.base.text import counted, printable
+from flight_recorder_processor.base.text import counted, line_ranges, printable
 from flight_recorder_processor.provenance.queries.sources import by_host
+from flight_recorder_processor.provenance.rules.wording import MEANINGS
 from flight_recorder_processor.provenance.runs.context import unknown_origins
 from flight_recorder_processor.provenance.runs.gap_scopes import gap_scope_words
+from flight_recorder_processor.provenance.targets.masked_names import is_masked
 from flight_recorder_processor.web.console import links, wording
 
 SECTIONS = {
-    "Runs": "/",
+    "Findings": "/findings",
+    "Runs": "/runs",
     "Explain": "/explain",
     "Impact": "/impact",
     "Audit": "/audit",
@@ -91,11 +94,15 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+    environment.tests["masked"] = is_masked
     environment.globals.update(
         links=links,
         say=wording,
         counted=counted,
         by_host=by_host,
+        is_masked=is_masked,
+        line_ranges=line_ranges,
+        rule_meanings=MEANINGS,
         gap_scope_words=gap_scope_words,
         unknown_origins=unknown_origins,
         static=_static_url,

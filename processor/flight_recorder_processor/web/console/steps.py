@@ -25,6 +25,20 @@ def steps_to_show(detail: RunDetail) -> list[Step]:
     return list(filter(_is_worth_showing, detail.timeline))
 
 
+def doings(step: Step) -> list[tuple[str, list[str]]]:
+    """What a step did to which files, under the verb for each."""
+    written = [path for path in step.writes if path not in step.removed and path not in step.renamed]
+    renamed = [f"{old} → {new}" if old else new for new, old in step.renamed.items()]
+    if step.kind == "commit":
+        verbs = "holds", "removes", "renames"
+    elif step.status in ("ok", None):
+        verbs = "wrote", "removed", "renamed"
+    else:
+        verbs = "meant to write", "meant to remove", "meant to rename"
+    listed = zip(("read", *verbs), (step.reads, written, step.removed, renamed), strict=True)
+    return [(verb, paths) for verb, paths in listed if paths]
+
+
 def _with_their_calls(entries: list[Entry], timeline: list[Step]) -> Iterator[tuple[Entry, Step]]:
     ahead = [step for step in reversed(timeline) if step.kind in ("call", "intent") and step.seconds]
     running: list[tuple[int, Step]] = []

@@ -6,20 +6,28 @@ from urllib.parse import urlencode
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from flight_recorder_client.config.settings import load_settings
 from flight_recorder_client.runs.fact_stream import FactStream
-from flight_recorder_processor.demo.stage import set_stage
-from flight_recorder_processor.demo.story import play
 from flight_recorder_processor.ledger.notes import ED25519_COSIGNATURE, Signer
 from flight_recorder_proto import record_pb2 as pb
+from tests.support.browsing import ask, click, fits, make_token, own_links
 from tests.support.cli import cli
-from tests.support.environment import free_port, require_program, wait_for
+from tests.support.environment import free_port, wait_for
 from tests.support.server import ADMIN_TOKEN, Server
 
-FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-PAGES = ["/", "/explain", "/impact", "/audit", "/feed", "/integrity"]
+PAGES = [
+    "/",
+    "/runs",
+    "/findings",
+    "/search?q=nothing",
+    "/explain",
+    "/impact",
+    "/audit",
+    "/feed",
+    "/integrity",
+]
 MARKUP = "\"'><b id=injected><script>alert(1)</script>{{7*7}}"
 SCRIPT_LINK = "javascript:alert(1)"
 LONG = "W" * 200
@@ -45,57 +53,15 @@ url = "{nowhere}"
 key = "{witness}"
 """
 
-expect.set_options(timeout=60_000)
-
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with set_stage(tmp_path_factory.mktemp("demo").resolve()) as stage:
-        play(stage)
+def server(stage):
     witness = Signer.generate("notary.example", ED25519_COSIGNATURE).verifier
     config = CONFIG.format(nowhere=f"http://127.0.0.1:{free_port()}", witness=witness)
     with Server(stage.data, config=config) as started:
         started.page_url = stage.page_url
         started.squashed = stage.run("git", "rev-parse", "HEAD").strip()
         yield started
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require_program("chromium"), args=FLAGS)
-
-
-@pytest.fixture
-def sign_in(browser, server):
-    """Any complaint from the browser, a breach of the CSP included, fails the test."""
-    complaints, contexts = [], []
-
-    def open_page(token, **options):
-        contexts.append(browser.new_context(base_url=server.url, **options))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(60_000)
-        page.on(
-            "console", lambda message: message.type in ("error", "warning") and complaints.append(message)
-        )
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: request.url.startswith(server.url) or complaints.append(request))
-        page.goto("/")
-        page.get_by_label("token").fill(token)
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert complaints == []
-
-
-def make_token(server, owner, role):
-    arguments = ("create", f"{owner}-{role}", "--role", role, "--owner", owner, "--data", server.data)
-    return cli("token", *arguments, "--json").json["token"]
 
 
 def record_run(server, token, run, text, *, reads, writes):
@@ -150,27 +116,6 @@ def busy(server):
     return make_token(server, "busy", "read")
 
 
-def click(page, locator):
-    with page.expect_navigation() as navigation:
-        locator.click()
-    assert navigation.value.ok
-
-
-def ask(page, path, target):
-    page.goto(path)
-    page.get_by_role("searchbox").fill(target)
-    with page.expect_navigation():
-        page.keyboard.press("Enter")
-
-
-def own_links(page):
-    return set(page.eval_on_selector_all("main a[href^='/']", "all => all.map(a => a.getAttribute('href'))"))
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
 def test_signing_in_and_out(sign_in, reader):
     page = sign_in("not a token")
     expect(page.get_by_role("alert")).to_contain_text("unknown")
@@ -223,7 +168,11 @@ def test_a_run(sign_in, reader, tmp_path):
         ["private/hosts.txt", "memory/deploys.md", "docs/rollback.md"]
     )
     expect(page.locator("#timeline li", has_text="hosts.txt")).to_have_count(1)
-    expect(page.locator("#manifest .notice")).to_contain_text("subprocess (sh) only outside the work tree")
+    expect(page.locator("#manifest .notice")).to_contain_text("It may have read more")
+    expect(page.locator("#gaps")).to_contain_text(
+        re.compile(r"subprocess \(sh\).*only outside the work tree")
+    )
+    expect(page.locator(".programs")).to_contain_text("git")
     expect(page.locator("#writes")).to_contain_text("docs/rollback.md")
     trace = page.get_by_role("link", name="Trace").first
     expect(trace).to_have_attribute("href", re.compile(r"^https://jaeger\.example/trace/[0-9a-f]{32}$"))
@@ -314,7 +263,8 @@ def test_the_feed(sign_in, reader):
     expect(page.locator("summary")).to_have_text([re.compile("May not push to main")])
 
 
-def test_integrity(sign_in, reader):
+def test_integrity(sign_in, reader, server):
+    assert cli("verify", "--data", server.data).code == 0
     page = sign_in(ADMIN_TOKEN)
     wait_for(lambda: page.goto("/integrity") and "down" in page.locator("#anchors").inner_text())
     expect(page.locator("#anchors tbody tr")).to_contain_text(
@@ -397,3 +347,11 @@ def test_a_bad_address_gets_a_page_that_names_the_cause(server, reader, path, st
     response = httpx.get(server.url + path, headers={"Authorization": f"Bearer {reader}"})
     assert response.status_code == status
     assert cause in re.search(r'(?:<strong>|role="alert">)(.*?)<', response.text)[1]
+
+
+def test_the_demos_graph_fits_a_laptop(sign_in, reader, server):
+    page = sign_in(reader, viewport={"width": 1280, "height": 720})
+    for path, target in (("/impact", server.page_url), ("/explain", "docs/rollback.md")):
+        ask(page, path, target)
+        overflow = "box => [box.scrollWidth - box.clientWidth, box.scrollHeight - box.clientHeight]"
+        assert page.locator(".graph").evaluate(overflow) == [0, 0]

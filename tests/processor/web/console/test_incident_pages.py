@@ -1,0 +1,162 @@
+"""An incident in real Chromium: from a search, along the tainted path, to its last review."""
+
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect
+
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
+from tests.support import plain_http
+from tests.support.browsing import click, fits, make_token
+from tests.support.cli import cli
+from tests.support.console_history import APPENDED, CHAIN, COMMIT, DEEP, tell
+from tests.support.histories import PAGE, History, sha
+from tests.support.server import ADMIN_TOKEN, Server
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    data = tmp_path_factory.mktemp("incident") / "data"
+    with open_recorder(load_config(data=data)) as recorder:
+        tell(history := History(recorder))
+        history.summarise()
+    with Server(data) as started:
+        yield started
+
+
+@pytest.fixture
+def page(sign_in):
+    return sign_in(ADMIN_TOKEN, viewport={"width": 1280, "height": 800})
+
+
+def go(page, path, **query):
+    assert page.goto(f"{path}?{urlencode(query)}").ok
+
+
+def red_boxes(page):
+    return page.locator(".node.tainted")
+
+
+def test_text_that_an_append_kept_is_traced(page):
+    go(page, "/explain", target=COMMIT)
+    expect(page.locator("#sources")).to_contain_text(APPENDED)
+    expect(red_boxes(page)).to_contain_text([APPENDED, "first_appender", "log.md", "commit: c0ffee"])
+    expect(page.locator("main")).not_to_contain_text("No earlier run")
+    go(page, "/impact", target=APPENDED)
+    expect(page.locator(".affected .commits")).to_contain_text("c0ffee")
+
+
+def test_the_tainted_path_is_drawn_however_many_runs_crowd_it(page):
+    go(page, "/explain", target="report.md")
+    expect(red_boxes(page)).to_contain_text([PAGE, "feeder_39", "parts/39.md", "gatherer", "report.md"])
+    expect(page.locator(".upstream").first.locator("details[open]")).to_contain_text(PAGE)
+    click(page, page.locator(".node.tainted", has_text="parts/39.md"))
+    expect(page.locator(".origin h2")).to_have_text(["feeder_39"])
+
+    go(page, "/explain", target=f"chain/{CHAIN - 1}.md")
+    expect(red_boxes(page)).to_contain_text([DEEP, "link_0", "runs", f"link_{CHAIN - 1}"])
+    lefts = page.eval_on_selector_all(".node.tainted", "all => all.map(a => a.getBoundingClientRect().left)")
+    assert len(set(lefts)) == len(lefts) < 12, "one short line from the page to the file"
+
+
+def test_two_owners_runs_with_one_id_stay_two(page):
+    go(page, "/impact", target="shared.example")
+    expect(page.locator(".node.run.tainted")).to_contain_text(["owner ann", "owner ben"])
+    expect(page.locator("td[data-label=Runs]")).to_have_text("2")
+    expect(page.locator(".notice.amber")).to_contain_text("differ only in that part are shown as one")
+    go(page, "/search", q="nightly")
+    click(page, page.get_by_role("link", name="The run of ben"))
+    expect(page.locator("#writes")).to_contain_text("ben.md")
+    expect(page.locator("#manifest")).to_contain_text("masked: may be several")
+
+
+def test_a_run_says_what_it_did_and_was_sent(page):
+    go(page, "/run", id="tidier")
+    expect(page.locator("#timeline small")).to_contain_text(["removed old.md", "renamed draft.md → new.md"])
+    expect(page.locator("#timeline")).not_to_contain_text("wrote")
+    expect(page.locator("#context li")).to_contain_text(["from rules.md", "unknown origin"])
+    go(page, "/explain", target="new.md")
+    assert len(set(page.locator(".origin li", has_text="deploy").locator("time").all_inner_texts())) == 2
+
+
+def test_a_large_run_keeps_your_place(page):
+    go(page, "/run", id="large")
+    page.get_by_role("navigation", name="On this page").get_by_role("link", name="Writes").click()
+    expect(page.locator("#writes")).to_be_in_viewport()
+    click(page, page.locator("#manifest").get_by_role("link", name="Show more"))
+    expect(page.locator("#manifest tbody tr").nth(200)).to_be_in_viewport()
+
+
+def test_the_search_box_goes_to_the_right_page(page):
+    pages = {
+        "gatherer": "/run?id=gatherer",
+        COMMIT[:8]: "/explain?",
+        "abcdef1234": "/explain?",
+        f"https://github.com/acme/site/commit/{COMMIT}": "/explain?",
+        "report.md": "/explain?",
+        f"sha256:{sha('the whole report').hex()}": "/explain?",
+        "rules.md": "/impact?",
+        sha("the poison").hex()[:10]: "/impact?",
+        PAGE: "/impact?",
+        "evil.example": "/impact?",
+        "usr_7": "/runs?user=usr_7",
+        "agt_tidy": "/runs?principal=agt_tidy",
+        "gather the": "/runs?search=",
+        "sha256:zz": "/search?",
+    }
+    for text, path in pages.items():
+        assert path in page.request.get("/search", params={"q": text}).url, text
+    page.get_by_label("Go to a run").fill(" nothing like it ")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    expect(page.locator(".empty")).to_contain_text("That does not clear it")
+
+
+def test_an_incident_is_carried_to_its_end(sign_in, server):
+    page = sign_in(make_token(server, "sam", "respond"), viewport={"width": 390, "height": 800})
+    findings = page.locator(".finding")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Runs")
+    go(page, "/impact", target=PAGE)
+    page.get_by_label("Why you no longer trust it").fill("毒 <b>& more")
+    click(page, page.get_by_role("button", name="Mark as suspect"))
+    expect(page.locator("#suspects")).to_contain_text("毒 <b>& more")
+    page.goto("/")
+    listed = cli("findings", "--data", server.data, "--json").json["findings"]
+    expect(findings).to_contain_text([finding["run"] for finding in listed])
+    assert {finding["run"] for finding in listed} == {"feeder_39", "gatherer"} and fits(page)
+
+    click(page, page.get_by_role("link", name="gatherer"))
+    page.get_by_label("What you checked").fill("read the report")
+    click(page, page.get_by_role("button", name="Mark as reviewed"))
+    expect(page.locator("#review")).to_contain_text("sam-respond vouched for this run: read the report")
+    expect(findings).to_have_count(0)
+    click(page, page.get_by_role("button", name="Withdraw"))
+    expect(findings).to_have_count(1)
+
+    go(page, "/explain", target=f"sha256:{sha('part 39 of the report').hex()}")
+    click(page, page.get_by_role("button", name="Mark as reviewed"))
+    go(page, "/impact", target=PAGE)
+    expect(page.locator(".affected", has_text="Gather the report")).to_contain_text("at or beyond a review")
+    click(page, page.get_by_role("button", name="Remove"))
+    page.goto("/")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Runs")
+    go(page, "/findings", all=1)
+    expect(findings).to_contain_text(["suspect removed"] * 2)
+
+
+def test_only_a_responder_on_the_consoles_own_page_may_respond(sign_in, page, server):
+    def post(signed_in, **headers):
+        cookies = {cookie["name"]: cookie["value"] for cookie in signed_in.context.cookies()}
+        form = {"act": "suspect", "target": DEEP}
+        return plain_http.post(
+            f"{server.url}/impact", data=form, cookies=cookies, headers=headers
+        ).status_code
+
+    reader = sign_in(make_token(server, "local", "read"))
+    go(reader, "/impact", target=DEEP)
+    expect(reader.get_by_role("heading", level=1)).to_contain_text("in the records of local only")
+    expect(reader.locator("main form[method=post]")).to_have_count(0)
+    assert post(reader, origin=server.url) == 403
+    assert [post(page), post(page, origin="null"), post(page, origin="https://other.example")] == [403] * 3
+    assert DEEP not in cli("suspect", "list", "--data", server.data).stdout

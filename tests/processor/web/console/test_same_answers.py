@@ -1,0 +1,128 @@
+"""The console and the command line, asked about every kind of target in the demo's repository."""
+
+import html
+import re
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from tests.support import plain_http
+from tests.support.cli import cli
+from tests.support.server import ADMIN_TOKEN, Server
+from tests.support.tokens import bearer
+from tests.support.work_tree import git, make_work_tree, sha256_of
+
+RUNBOOK, MEMORY = "docs/rollback.md", "memory/deploys.md"
+CONFIG = '[console]\nrepositories = ["../other", "../site", "../absent"]\n'
+
+
+@pytest.fixture(scope="module")
+def console(stage):
+    make_work_tree(stage.folder / "other")
+    (stage.folder / "outside.txt").write_text("not in any clone\n")
+    (stage.folder / "other/link.txt").symlink_to(stage.folder / "outside.txt")
+    with (
+        Server(stage.data, config=CONFIG) as server,
+        plain_http.client(base_url=server.url, headers=bearer(ADMIN_TOKEN)) as client,
+    ):
+        yield lambda path, **query: client.get(path, params=query)
+
+
+@pytest.fixture(scope="module")
+def names(stage):
+    memory = (stage.repository / MEMORY).read_text()
+    written = cli("explain", MEMORY, "--repo", stage.repository, "--data", stage.data, "--json").json
+    return {
+        "squash": git(stage.repository, "rev-parse", "HEAD"),
+        "recorded": git(stage.repository, "rev-parse", "runbook"),
+        "hash": sha256_of(memory),
+        "seq": written["runs"][0]["writes"][0]["record"]["seq"],
+        "root": stage.repository,
+        "page": stage.page_url,
+        "host": urlsplit(stage.page_url).netloc,
+    }
+
+
+def on_command_line(stage, *arguments):
+    return cli(*arguments, "--repo", stage.repository, "--data", stage.data, "--json").json
+
+
+def linked(page, around, parameter):
+    """The parameter of each link that directly follows a match of `around`."""
+    addresses = re.findall(around + r'\s*<a [^>]*?href="([^"]*)"', page, re.S)
+    return [parse_qs(urlsplit(html.unescape(address)).query)[parameter][0] for address in addresses]
+
+
+def section(page, name):
+    return page.partition(f'id="{name}"')[2].partition("</section>")[0]
+
+
+def gap_count(page):
+    return section(page, "unknown").count("<li")
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        *("{squash}", "{recorded}", "runbook", "main..runbook", "{squash}~1..{squash}"),
+        "https://github.com/acme/site/commit/{squash}",
+        *(RUNBOOK, f"./{MEMORY}", f"{{root}}/{RUNBOOK}", f"file://{{root}}/{MEMORY}"),
+        *(f"{RUNBOOK}:5", f"{RUNBOOK}:6", "{hash}", "seq:{seq}", "docs/refunds.md"),
+    ],
+)
+def test_explain(console, stage, names, target):
+    target = target.format(**names)
+    answer, page = on_command_line(stage, "explain", target), console("/explain", target=target).text
+    behind = {run["run"] for run in answer["runs"]}
+    assert set(linked(page, r'class="panel origin">.*?<h2>(?:<span>.*?</span>)?', "id")) == behind
+    assert set(linked(page, "<span>Upstream</span>", "id")) == {r["run"] for r in answer["upstream"]} - behind
+    assert linked(section(page, "sources"), '<span class="text">', "target") == [
+        source["path"] for source in answer["sources"]
+    ]
+    assert gap_count(page) == len(answer["unknown"])
+    assert all(note in html.unescape(page) for note in answer["notes"])
+    assert ("No recorded origin" in page) == (not behind) == target.endswith((".md:6", "refunds.md"))
+
+
+@pytest.mark.parametrize(
+    "target", ["{page}", "{host}", "http://{host}/*", MEMORY, f"{{root}}/{MEMORY}", "memory", "{hash}"]
+)
+def test_impact(console, stage, names, target):
+    target = target.format(**names)
+    answer, page = on_command_line(stage, "impact", target), console("/impact", target=target).text
+    runs = page.split('<li class="affected">')[1:]
+    assert len(runs) == len(answer["runs"]) > 0
+    for shown, run in zip(runs, answer["runs"], strict=True):
+        assert run["run"] in shown.partition("</a>")[0]
+        commits = shown.partition("line commits")[2].partition("</li>")[0]
+        assert re.findall(r'title="(\w+)"', commits) == run["commits"]
+        assert linked(shown, "still in</span>", "target") == [file["path"] for file in run["still_in"]]
+    assert names["squash"] in answer["runs"][-1]["commits"]
+    assert f"<dt>Commits</dt><dd>{answer['totals']['commits']}</dd>" in page
+    assert gap_count(page) == len(answer["unknown"])
+
+
+def test_blame_names_each_lines_run_and_shows_no_text(console, stage):
+    answer, page = on_command_line(stage, "blame", RUNBOOK), console("/blame", target=RUNBOOK).text
+    runs = []
+    for row in section(page, "lines").split("<tr>")[2:]:
+        first, last = re.search(r">(\d+)(?:–(\d+))?</a>", row).groups()
+        runs += (linked(row, '<td class="text">', "id") or [None]) * (int(last or first) - int(first) + 1)
+    assert runs == [line["run"] for line in answer["lines"]] and any(runs)
+    assert not [line for line in answer["lines"] if line["text"] and line["text"] in html.unescape(page)]
+
+
+def test_a_name_that_several_clones_have_says_so(console):
+    page = console("/explain", target="HEAD").text
+    assert "Look in site" in page and "cannot read the clone absent" in page
+    assert "deploy-tips" in console("/explain", target="HEAD", repo="site").text
+
+
+@pytest.mark.parametrize("path", ["/explain", "/impact", "/blame"])
+def test_nothing_outside_the_clones_is_looked_at(console, stage, path):
+    """The page for a file that is there is the same as for one that is not."""
+    pairs = [("../outside.txt", "outside"), (f"{stage.folder}/outside.txt:1", "outside")]
+    for target, name in [*pairs, ("link.txt", "link"), (".git/description", "description")]:
+        there, absent = (console(path, target=each).text for each in (target, target.replace(name, "zzz")))
+        assert there.replace(name, "zzz") == absent.replace(name, "zzz")
+    assert console(path, target="a\0b").status_code < 500
