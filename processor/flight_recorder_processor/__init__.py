@@ -18,11 +18,13 @@ if TYPE_CHECKING:
         RunDetail,
         RunPage,
     )
+    from flight_recorder_processor.provenance.check_answers import BranchCheck
     from flight_recorder_processor.provenance.finding_answers import FindingPage, Suspects
 
 __all__ = [
     "Audit",
     "Blame",
+    "BranchCheck",
     "Explanation",
     "FindingPage",
     "Impact",
@@ -36,6 +38,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "BranchCheck": "provenance.check_answers",
     "FindingPage": "provenance.finding_answers",
     "Suspects": "provenance.finding_answers",
     "Investigator": "investigation.investigator",

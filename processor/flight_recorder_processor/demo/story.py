@@ -33,6 +33,8 @@ def play(stage: Stage) -> None:
 
     _heading("4. What else did that page reach?")
     _command(stage, "flight-recorder", "impact", stage.page_url)
+    # The console shows when the log was last verified.
+    stage.run("flight-recorder", "verify")
 
 
 def respond(stage: Stage) -> None:

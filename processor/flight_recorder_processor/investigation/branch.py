@@ -75,9 +75,8 @@ class Branch:
         return self._default_branch(), revisions
 
     def _is_branch(self, name: str) -> bool:
-        return bool(
-            self._commit(f"refs/heads/{name}") or self._commit(f"refs/remotes/{name}")
-        ) or name.startswith(("refs/heads/", "refs/remotes/"))
+        folders = "refs/heads/", "refs/remotes/"
+        return name.startswith(folders) or any(self._commit(folder + name) for folder in folders)
 
     def _default_branch(self) -> str:
         """A remote's before the local one, which may have commits of its own. It may not be here."""
@@ -89,9 +88,8 @@ class Branch:
             raise BadInput("There is no main or master to compare with. Give a range, such as trunk..HEAD.")
         if not remotes:
             return fallback
-        named = self._text("symbolic-ref", "-q", f"refs/remotes/{remotes[0]}/HEAD").removeprefix(
-            "refs/remotes/"
-        )
+        reference = self._text("symbolic-ref", "-q", f"refs/remotes/{remotes[0]}/HEAD")
+        named = reference.removeprefix("refs/remotes/")
         head = self._base_commit(named)
         # A clone of someone's work tree takes the branch that they were on for the default.
         is_doubtful = named not in usual and head == self._commit("HEAD")
@@ -123,14 +121,12 @@ class Branch:
         return next(filter(None, map(self._commit, names)), "") if name else ""
 
     def _commit(self, name: str) -> str:
+        if not name or "\0" in name or name.startswith("^"):
+            return ""
         options = "-q", "--verify", "--end-of-options"
-        is_name = name and "\0" not in name and not name.startswith("^")
-        found = (
-            self._git.run("rev-parse", *options, f"{name}^{{commit}}", allowed=(0, 1, 128))
-            if is_name
-            else b""
+        return (
+            self._git.run("rev-parse", *options, f"{name}^{{commit}}", allowed=(0, 1, 128)).decode().strip()
         )
-        return found.decode().strip()
 
     def _times(self) -> tuple[int, int]:
         """When the oldest commit was authored, and the earlier of that and the time of the commit below."""
@@ -149,23 +145,17 @@ class Branch:
             path = finding.path or next((file.place.path for file in facts[finding.commit].files), "")
             for later in reversed(self._ids[: self._ids.index(finding.commit)]):
                 path = next((each.path for each in renames.get(later, ()) if each.renamed_from == path), path)
-            if (
-                not path
-                or blamed.cache_info().currsize >= _MAX_LOCATED_FILES
-                or (kept := blamed(path)) is None
-            ):
-                continue
-            added = kept[finding.commit]
-            lines = sorted(
-                added.values() if finding.lines is None else filter(None, map(added.get, finding.lines))
-            )
-            finding.still_in = PresentFile(path, lines or None)
+            has_room = blamed.cache_info().currsize < _MAX_LOCATED_FILES
+            if path and has_room and (kept := blamed(path)):
+                added = kept[finding.commit]
+                lines = [added[line] for line in finding.lines or added if line in added]
+                finding.still_in = PresentFile(path, sorted(lines) or None)
 
-    def _blamed(self, path: str) -> dict[str, dict[int, int]] | None:
-        """For each commit, its lines' numbers then and in the last commit. None if the file is gone."""
+    def _blamed(self, path: str) -> dict[str, dict[int, int]]:
+        """For each commit, its lines' numbers then and in the last commit. Empty if the file is gone."""
         options = "--incremental", "--no-textconv", "--ignore-revs-file=", "-w", "-M"
         output = self._git.run("blame", *options, self._tip, "--", path, allowed=(0, 128))
         kept: dict[str, dict[int, int]] = defaultdict(dict)
         for commit, then, now, count in _BLAMED.findall(output):
             kept[commit.decode()] |= {int(then) + step: int(now) + step for step in range(int(count))}
-        return kept or None
+        return kept

@@ -10,6 +10,8 @@ import httpx
 import msgspec
 
 from flight_recorder_processor.base.errors import BadInput, Unauthenticated, Unavailable, error_from_status
+from flight_recorder_processor.ledger.findings import SignedCheckpoint
+from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.provenance.check_answers import SignedLog
 from flight_recorder_processor.provenance.queries.registry import CHECKPOINTS, AnswerType, Query
 from flight_recorder_processor.provenance.questions import Question, QuestionType
@@ -58,12 +60,22 @@ class Remote:
         """Waits a little for checkpoints that cover every record there is now."""
         deadline = time.monotonic() + _SIGNING_SECONDS
         logs = self.ask(CHECKPOINTS, Question()).logs
+        if not logs:
+            return [self._public_checkpoint()]
         sizes = {log.log: log.size for log in logs}
-        while any(log.signed_size < log.size for log in logs) and time.monotonic() < deadline:
+        while any(log.signed_size < (log.size or 0) for log in logs) and time.monotonic() < deadline:
             time.sleep(0.2)
             latest = self.ask(CHECKPOINTS, Question()).logs
             logs = [msgspec.structs.replace(log, size=sizes[log.log]) for log in latest if log.log in sizes]
         return logs
+
+    def _public_checkpoint(self) -> SignedLog:
+        try:
+            note = self._client.get(f"{self._url}/checkpoint").raise_for_status().text
+            signed = SignedCheckpoint.parse(note, self._url).checkpoint
+        except (httpx.HTTPError, NoteError) as error:
+            raise Unavailable(f"The recorder at {self._url} gave no checkpoint: {error}.") from None
+        return SignedLog(log=signed.origin, size=None, signed_size=signed.size, checkpoint=note)
 
     def post(self, path: str, body: Question, answer_type: type[_Answer]) -> _Answer:
         headers = {"Content-Type": "application/json"}

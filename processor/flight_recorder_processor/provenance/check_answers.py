@@ -74,7 +74,8 @@ class BranchCheck(Answer, kw_only=True):
 
 class SignedLog(Struct, kw_only=True):
     log: str
-    size: int
+    size: int | None
+    """None if the caller may not know."""
     signed_size: int
     """How many of its records `checkpoint` covers."""
     checkpoint: str

@@ -220,8 +220,11 @@ def _checkpoints(logs: list[SignedLog]) -> list[str]:
         "holds the records that this report rests on.",
     ]
     for log in logs:
-        unsigned = log.size - log.signed_size
-        later = f" The last {counted(unsigned, 'record')} had not been signed yet." * (unsigned > 0)
+        if log.size is None:
+            later = " It is the public one, which may lack the last few seconds and other nodes' records."
+        else:
+            unsigned = log.size - log.signed_size
+            later = f" The last {counted(unsigned, 'record')} had not been signed yet." * (unsigned > 0)
         blocks.append(f"{code(log.log)}, {counted(log.signed_size, 'record')}.{later}")
         if log.checkpoint:
             lines = "\n".join(map(printable, log.checkpoint.removesuffix("\n").split("\n")))

@@ -8,8 +8,10 @@ import pytest
 
 import flight_recorder as fr
 from flight_recorder_processor.base.callers import OPERATOR
+from flight_recorder_processor.base.times import parse_time
 from flight_recorder_processor.findings import responding
 from flight_recorder_processor.findings.requests import ReviewRequest, SuspectRequest
+from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_proto import record_pb2 as pb
 from tests.support.reports import markdown_parts, sarif_marks
 from tests.support.work_tree import git, make_work_tree, sha256_of
@@ -224,3 +226,12 @@ def test_a_report_says_what_it_did_not_look_into(shop, tmp_path):
     assert "not been signed" not in report
     miss = shop.cli("impact", "https://harmless.example/", "--format", "markdown")
     assert miss.code == 3 and "No recorded run read it." in miss.stdout
+
+
+def test_a_commit_from_a_pruned_day_is_left_open_and_a_later_one_passes(shop, monkeypatch):
+    monkeypatch.setattr(RunCatalog, "pruned_until", parse_time("2020-06-01", 0))
+    for path, date in (("old.md", "2020-01-01T00:00:00Z"), ("new.md", "2021-01-01T00:00:00Z")):
+        Path(path).write_text(LINE + path)
+        git(".", "add", ".")
+        git(".", "commit", "-qm", "By hand", "--date", date)
+    assert [judged(shop, name) for name in ("feature", "HEAD")] == [(5, []), (0, [])]

@@ -88,7 +88,11 @@ def test_the_whole_incident(repo, server, page, chat, tmp_path):
     assert (passed.code, passed.json["ok"], passed.json["findings"]) == (0, True, [])
     assert [(run["run"], run["gates"][0]["by"]) for run in passed.json["runs"]] == [(writer, "usr_7")]
     assert [(each["path"], each["via"]) for each in passed.json["sources"]] == [(page, [reader, writer])]
-    scoped = check("--url", server.url, "--token", create_token(server.data, "bob", "read", "bob"))
+    assert check(*as_auditor, "--fail-on", "no_intent,unapproved,external").code == 0
+    as_bob = "--url", server.url, "--token", create_token(server.data, "bob", "read", "bob")
+    limited = cli("impact", page, "--format", "markdown", *as_bob).stdout
+    assert "Only the records of `bob`" in limited and "the public one" in limited and reader not in limited
+    scoped = check(*as_bob)
     assert scoped.code == 5 and "sees only the records of bob" in scoped.stdout
     verify()
     assert not chat.taken

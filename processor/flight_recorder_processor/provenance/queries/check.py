@@ -56,12 +56,8 @@ def _check(index: RunIndex, question: CheckQuestion, digest_key: DigestKey | Non
     search = OriginSearch(found, _MAX_WRITES, LineOrigins(index.catalog, digest_key))
     if question.commits:
         find_origins(index.catalog, ExplainQuestion(target=answer.target, commits=question.commits), search)
-    answer.commits, answer.unknown, answer.notes, answer.cut = (
-        found.commits,
-        found.unknown,
-        found.notes,
-        found.cut,
-    )
+    answer.commits, answer.notes = found.commits, found.notes
+    answer.unknown, answer.cut = found.unknown, found.cut
     by_commit: dict[str, dict[RunKey, list[Origin]]] = defaultdict(lambda: defaultdict(list))
     by_run: dict[RunKey, list[Origin]] = defaultdict(list)
     for origin in search.origins:
@@ -69,10 +65,10 @@ def _check(index: RunIndex, question: CheckQuestion, digest_key: DigestKey | Non
         by_run[origin.run.key].append(origin)
     for commit in question.commits:
         trial = _CommitTrial(index, search.lines, commit, answer)
-        for origins in (
-            each for name in by_commit if name.startswith(commit.id) for each in by_commit[name].values()
-        ):
-            trial.judge(origins)
+        # An abbreviated id comes back in full.
+        for found_id in (each for each in by_commit if each.startswith(commit.id)):
+            for origins in by_commit[found_id].values():
+                trial.judge(origins)
     answer.runs = [_described(index, origins) for origins in by_run.values()]
     walk = UpstreamWalk(index, ((key, max(each.cutoff for each in by_run[key])) for key in by_run))
     answer.sources = sources_behind(index, walk)

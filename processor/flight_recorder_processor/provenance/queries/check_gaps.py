@@ -26,8 +26,8 @@ from flight_recorder_processor.provenance.runs.gap_scopes import Sought
 from flight_recorder_processor.provenance.runs.gaps import LOST_FACTS, PRUNED
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRun
-from flight_recorder_processor.provenance.targets.commit_origins import latest_write_before
 from flight_recorder_processor.provenance.targets.find_origins import OriginSearch
+from flight_recorder_processor.provenance.targets.lines.claims import latest_write_before
 
 _SUSPECTED = "suspect_may_have_written"
 

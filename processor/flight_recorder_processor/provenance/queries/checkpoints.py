@@ -8,7 +8,10 @@ from flight_recorder_processor.store.snapshot import Snapshot
 
 
 def signed_logs(snapshot: Snapshot) -> SignedLogs:
-    """Checkpoints are public, so every caller gets the same. Raises DamagedLog."""
+    """Raises DamagedLog."""
+    if snapshot.scoped:
+        # The sizes count every owner's records.
+        return SignedLogs(scoped_to=snapshot.caller.owner, logs=[])
     logs = []
     for log, size in snapshot.sizes.items():
         note = snapshot.store.records.latest_checkpoint(log) or ""
