@@ -125,8 +125,8 @@ def _score(investigator, truth, agents):
                 run = Counter(runs[position : position + length]).most_common(1)[0][0]
                 counts.update(wanted=commit in agents, found=run == commit, named=run is not None)
             position += length
-    false = 100 * (counts["named"] - counts["found"]) / counts["named"]
-    return 100 * counts["found"] / counts["wanted"], false, counts["wanted"]
+    false = 100 * (counts["named"] - counts["found"]) / max(1, counts["named"])
+    return 100 * counts["found"] / max(1, counts["wanted"]), false, counts["wanted"]
 
 
 def _letters(text):

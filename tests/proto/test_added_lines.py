@@ -72,3 +72,8 @@ def test_the_search_for_secrets_and_a_calls_edits_end_with_its_time(monkeypatch)
     assert time.thread_time() < 30
     assert planned_lines(PlannedWrite("a.md", content="some text"), 0) is None
     assert planned_lines(PlannedWrite("a.md", content="some text"), 1000).hunks
+
+
+def test_separate_accents_and_no_break_spaces_make_no_new_line():
+    assert added(["un caf\u00e9 noir".encode()], ["un\u00a0cafe\u0301 noir".encode()]) == []
+    assert squash(b"caf\xe9 noir") == b"caf\xe9noir"

@@ -7,6 +7,7 @@ import codecs
 import math
 import re
 import time
+import unicodedata
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ _FORMATTING = b" \t\r\f\v'\"`,;()\\"
 _BYTES_THAT_SHOW_BINARY = 8000
 # Masking one line cannot be interrupted, so a longer one that may hold a secret counts as holding one.
 _LONGEST_MASKED_LINE = 16 << 10
+# Composing takes quadratic time over a long row of accents.
+_LONGEST_COMPOSED_LINE = 2048
 _KEY_BLOCK_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z0-9 ]*PRIVATE KEY")
 
 
@@ -57,6 +60,9 @@ def split_lines(content: bytes) -> list[bytes] | None:
 
 
 def squash(line: bytes) -> bytes:
+    if not line.isascii() and len(line) <= _LONGEST_COMPOSED_LINE:
+        text = unicodedata.normalize("NFC", line.decode(errors="surrogateescape"))
+        line = text.replace("\N{NO-BREAK SPACE}", "").encode(errors="surrogateescape")
     return line.translate(None, _FORMATTING)
 
 
