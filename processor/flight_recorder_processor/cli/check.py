@@ -13,7 +13,12 @@ from flight_recorder_processor.cli.query_options import EXIT_HIDDEN_BY_GAPS, Eve
 from flight_recorder_processor.cli.trees import ALERT, CAUTION, GOOD, QUIET, STRONG, line
 from flight_recorder_processor.investigation.investigator import Investigator
 from flight_recorder_processor.provenance.answers import Source
-from flight_recorder_processor.provenance.check_answers import DECIDING_GAPS, BranchCheck, CheckFinding
+from flight_recorder_processor.provenance.check_answers import (
+    DECIDING_GAPS,
+    SUSPECTED,
+    BranchCheck,
+    CheckFinding,
+)
 from flight_recorder_processor.provenance.questions import CHECK_RULES, DEFAULT_CHECK_RULES
 from flight_recorder_processor.reports import check_words
 from flight_recorder_processor.reports.check_comment import check_comment
@@ -69,11 +74,13 @@ def check(
 
 def _show(answer: BranchCheck, *, most: int | None) -> None:
     deciding = [each for each in answer.unknown if each.reason in DECIDING_GAPS]
-    gaps = gap_lines((each for each in answer.unknown if each.reason not in DECIDING_GAPS), 3, str)
+    suspected = [each for each in answer.unknown if each.reason == SUSPECTED]
+    gaps = gap_lines(check_words.other_gaps(answer), 3, str)
     sources = (each for each in answer.sources if each.external or each.suspect or each.reviewed)
     parts = {
         "finding": [_finding(answer, group, ALERT) for group in check_words.by_cause(answer.findings)],
         "open": [line((text, CAUTION)) for text in gap_lines(deciding, 3, str)],
+        "warning": [line((text, CAUTION)) for text in gap_lines(suspected, 3, str)],
         "reviewed": [_finding(answer, group, GOOD) for group in check_words.by_cause(answer.reviewed)],
         "run": [line(who(run, str), check_words.work(run, str), gap=" ") for run in answer.runs],
         "source": [*map(_source, sources)],

@@ -31,7 +31,7 @@ class Branch:
         self._git.run("rev-parse", "--git-dir")
         base, tip = self._ends((revisions or "").strip())
         self._name = tip if base is None else f"{base}..{tip}"
-        self._tip = self._commit(tip)
+        self._tip = self._commit(tip) if tip in ("HEAD", "@") else self._named_commit(tip)
         if not self._tip:
             raise BadInput(f"{tip} is not a commit in {self._git.repository.root}.")
         self._ids = self._listed(base)
@@ -83,14 +83,14 @@ class Branch:
         remotes = sorted(self._text("remote").split(), key="origin".__ne__)
         prefixes = [*(f"{remote}/" for remote in remotes), ""]
         usual = [prefix + name for prefix in prefixes for name in _USUAL_DEFAULTS]
-        fallback = next(filter(self._base_commit, usual), "")
+        fallback = next(filter(self._named_commit, usual), "")
         if not remotes and not fallback:
             raise BadInput("There is no main or master to compare with. Give a range, such as trunk..HEAD.")
         if not remotes:
             return fallback
         reference = self._text("symbolic-ref", "-q", f"refs/remotes/{remotes[0]}/HEAD")
         named = reference.removeprefix("refs/remotes/")
-        head = self._base_commit(named)
+        head = self._named_commit(named)
         # A clone of someone's work tree takes the branch that they were on for the default.
         is_doubtful = named not in usual and head == self._commit("HEAD")
         has_every_branch = "*" in self._text("config", "--get-all", f"remote.{remotes[0]}.fetch")
@@ -102,7 +102,7 @@ class Branch:
         git = self._git
         if base is None:
             return git.commits_named(self._tip) or []
-        if start := self._base_commit(base):
+        if start := self._named_commit(base):
             is_empty = not git.run("rev-list", "-1", f"{start}..{self._tip}", "--")
             return [] if is_empty else git.commits_named(f"{start}..{self._tip}") or []
         if git.boundaries:
@@ -115,7 +115,7 @@ class Branch:
     def _text(self, *arguments: str) -> str:
         return os.fsdecode(self._git.run(*arguments, allowed=(0, 1))).strip()
 
-    def _base_commit(self, name: str) -> str:
+    def _named_commit(self, name: str) -> str:
         """Git would prefer a tag named origin/main, which anyone who can push could set on their commit."""
         names = (f"refs/remotes/{name}", f"refs/heads/{name}", name)
         return next(filter(None, map(self._commit, names)), "") if name else ""

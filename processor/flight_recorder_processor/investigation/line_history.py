@@ -78,7 +78,9 @@ def add_commit_lines(git: GitHistory, files: list[tuple[str, FileState]]) -> boo
     contents = contents_in_git(git, (entry.object_id for entry in entries))
     repos, lines_left, is_whole = git.identities(), MAX_LINES, True
     filtered = _filtered(git, paths)
-    for commit, file in files:
+    sizes = {place: len(contents.get(each.after.object_id, b"")) for place, each in changes.items()}
+    # The smallest first, so that a lock file or a data set does not use up the lines.
+    for commit, file in sorted(files, key=lambda item: sizes.get((item[0], item[1].place.path), 0)):
         path = file.place.path
         change = changes.get((commit, path))
         text = TextFile.of(path, contents.get(change.after.object_id)) if change and lines_left > 0 else None

@@ -20,6 +20,8 @@ from flight_recorder_processor.provenance.answers import (
 MISSING_HISTORY, SCOPED_TOKEN, LOST_RECORDS = "missing_history", "scoped_token", "lost_records"
 DECIDING_GAPS = (MISSING_HISTORY, SCOPED_TOKEN, LOST_RECORDS)
 """With one of these reasons in `unknown`, commits that break no rule still do not pass."""
+SUSPECTED = "suspect_may_have_written"
+"""This one passes, but is shown as a warning."""
 
 
 class CheckFinding(Struct, kw_only=True):

@@ -4,7 +4,7 @@ from functools import partial
 
 from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.provenance.answers import Source
-from flight_recorder_processor.provenance.check_answers import DECIDING_GAPS, BranchCheck
+from flight_recorder_processor.provenance.check_answers import DECIDING_GAPS, SUSPECTED, BranchCheck
 from flight_recorder_processor.reports import check_words
 from flight_recorder_processor.reports.markdown import code, gap_lines, section, who
 
@@ -24,6 +24,7 @@ def check_comment(answer: BranchCheck) -> str:
         f"{check_words.cause(answer, group[0], _quote)}." for group in check_words.by_cause(answer.reviewed)
     ]
     deciding = [each for each in answer.unknown if each.reason in DECIDING_GAPS]
+    suspected = [each for each in answer.unknown if each.reason == SUSPECTED]
     runs = [f"{who(run, _quote)} {check_words.work(run, _quote)}." for run in answer.runs]
     sources = [_source(each) for each in answer.sources if each.external or each.suspect or each.reviewed]
     blocks = [
@@ -33,11 +34,12 @@ def check_comment(answer: BranchCheck) -> str:
         *section(
             "**What could not be judged**", gap_lines(deciding, 2, partial(code, longest=400)), _MOST // 2
         ),
+        *section("**A suspect run may be behind it**", gap_lines(suspected, 2, _quote), _MOST // 2),
         *section("**Cleared by a review**", reviewed, _MOST // 2),
         *section("**Runs**", runs, _MOST),
         *section("**Outside sources**", sources, _MOST, otherwise="None is recorded." * bool(runs)),
     ]
-    gaps = gap_lines((each for each in answer.unknown if each.reason not in DECIDING_GAPS), 2, _quote)
+    gaps = gap_lines(check_words.other_gaps(answer), 2, _quote)
     if gaps or answer.cut:
         title = f"{counted(len(gaps), 'gap')}{' or more' * bool(answer.cut)} in the records could hide more"
         blocks += [*section(f"<details><summary>{title}</summary>", gaps, _MOST, otherwise="…"), "</details>"]

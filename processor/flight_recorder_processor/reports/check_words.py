@@ -1,7 +1,14 @@
 """What `check` says, in each of its formats. `quote` makes recorded text safe for the one at hand."""
 
 from flight_recorder_processor.base.text import counted
-from flight_recorder_processor.provenance.check_answers import BranchCheck, CheckedRun, CheckFinding
+from flight_recorder_processor.provenance.answers import Unknown
+from flight_recorder_processor.provenance.check_answers import (
+    DECIDING_GAPS,
+    SUSPECTED,
+    BranchCheck,
+    CheckedRun,
+    CheckFinding,
+)
 from flight_recorder_processor.provenance.rules.wording import CHECK_MEANINGS
 from flight_recorder_processor.reports.markdown import Quote, some, who
 
@@ -18,6 +25,11 @@ def summary(answer: BranchCheck) -> str:
     if not recorded:
         return f"{parts[0]}, with no recorded run behind the change"
     return ", ".join(parts + [f"{counted(others, 'commit')} with no recorded run"] * bool(others))
+
+
+def other_gaps(answer: BranchCheck) -> list[Unknown]:
+    """Those that neither decide nor warn."""
+    return [each for each in answer.unknown if each.reason not in (*DECIDING_GAPS, SUSPECTED)]
 
 
 def by_cause(findings: list[CheckFinding]) -> list[list[CheckFinding]]:

@@ -6,7 +6,12 @@ from importlib.metadata import version
 from urllib.parse import quote
 
 from flight_recorder_processor.base.text import line_ranges
-from flight_recorder_processor.provenance.check_answers import DECIDING_GAPS, BranchCheck, CheckFinding
+from flight_recorder_processor.provenance.check_answers import (
+    DECIDING_GAPS,
+    SUSPECTED,
+    BranchCheck,
+    CheckFinding,
+)
 from flight_recorder_processor.provenance.rules.wording import CHECK_MEANINGS, CHECK_SEVERITIES
 from flight_recorder_processor.reports import check_words
 from flight_recorder_processor.reports.markdown import code, gap_lines
@@ -16,6 +21,7 @@ _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sa
 _SCORES = {"high": "8.0", "medium": "5.0", "low": "2.0"}
 _MAX_RESULTS = 25_000
 _RANGES_A_FINDING = 10
+_GAP_LEVELS = dict.fromkeys(DECIDING_GAPS, "error") | {SUSPECTED: "warning"}
 # Braces would be placeholders (§3.11.5), and brackets links (§3.11.6).
 _LITERAL = str.maketrans({"{": "{{", "}": "}}", "[": r"\[", "]": r"\]", "\\": "\\\\"})
 # Code hosts show even a plain message as Markdown.
@@ -35,7 +41,7 @@ def to_sarif(answer: BranchCheck) -> _Object:
         for rule in answer.rules
     ]
     notifications = [
-        {"level": "error" if gap.reason in DECIDING_GAPS else "note", "message": _message(text)}
+        {"level": _GAP_LEVELS.get(gap.reason, "note"), "message": _message(text)}
         for gap in answer.unknown
         for text in gap_lines([gap], 1)
     ]

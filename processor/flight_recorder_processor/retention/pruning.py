@@ -15,6 +15,7 @@ from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.records.index_terms import index_records
 from flight_recorder_processor.retention.forgetting import RETENTION_LOCK, finish_erasures
 from flight_recorder_processor.retention.outside_copies import unreached
+from flight_recorder_processor.retention.suspect_contents import keep_suspect_contents
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.own_records import (
     announced_until,
@@ -70,6 +71,7 @@ def prune(
             announcement = Prune(
                 before_day=min(before, last.record.day_seal.next_day), before_seq=last.seq + 1
             )
+            keep_suspect_contents(recorder, last)
             seq = writer.append_own(Record(kind=KIND_PRUNE, prune=announcement)).seq
         if not dry_run:
             _carry_out(recorder, deleting, shrink=shrink)

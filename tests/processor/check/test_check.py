@@ -1,6 +1,7 @@
 """Which commits `check` judges and how, with an agent and a recorder in this process."""
 
 import re
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,8 +12,10 @@ from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.base.times import parse_time
 from flight_recorder_processor.findings import responding
 from flight_recorder_processor.findings.requests import ReviewRequest, SuspectRequest
+from flight_recorder_processor.investigation import line_history
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_proto import record_pb2 as pb
+from tests.support.histories import History
 from tests.support.reports import markdown_parts, sarif_marks
 from tests.support.work_tree import git, make_work_tree, sha256_of
 from tests.support.workshop import append_note, open_workshop, write_file
@@ -26,6 +29,11 @@ HOSTILE = "EVIL @team #1 [a](https://x.example) <img src=x> `a`` | *b* {0} \\[ :
 @fr.tool
 def read_file(path):
     return Path(path).read_text()
+
+
+@fr.tool
+def remove_file(path):
+    Path(path).unlink()
 
 
 @pytest.fixture
@@ -81,6 +89,40 @@ def test_each_way_to_name_the_branch_finds_a_commit_below_its_last(shop):
     for named in ([], ["feature"], ["main..feature"], ["main...HEAD"], ["main.."], ["HEAD~1"]):
         assert judged(shop, *named) == (1, [("suspect", "bad", "notes.md")]), named
     assert judged(shop, "HEAD") == (0, [])
+    git(".", "tag", "feature", "refs/heads/main")
+    assert judged(shop, "feature")[0] == judged(shop, "main..feature")[0] == 1
+
+
+def test_a_removal_fails_though_another_run_commits_it(shop):
+    with fr.run(id="bad"):
+        read_page()
+        remove_file("later.md")
+    mark(shop)
+    history = History(shop.recorder)
+    history.now = time.time_ns()
+    with history.run("committer") as run:
+        run.fact(pb.KIND_COMMIT, commit=pb.Commit(id=shop.commit()))
+    assert shop.explained("HEAD")[1]["committer"] == "commit"
+    assert judged(shop) == (1, [("suspect", "bad", "later.md")])
+
+
+def test_a_large_file_does_not_use_up_the_lines_that_are_compared(shop, monkeypatch):
+    monkeypatch.setattr(line_history, "MAX_LINES", 20)
+    poison(shop)
+    Path("notes.md").write_text(OTHER + LINE)
+    Path("a.lock").write_text("".join(f"package number {number}\n" for number in range(30)))
+    shop.commit()
+    assert judged(shop) == (1, [("suspect", "bad", "notes.md")])
+
+
+def test_a_commit_dated_before_a_suspect_run_wrote_it_gets_a_warning_in_plain_sight(shop):
+    poison(shop)
+    git(".", "add", ".")
+    git(".", "commit", "-qm", "Squashed", "--date=2020-01-01T00:00:00Z")
+    git(".", "rebase", "-q", "--committer-date-is-author-date", "main")
+    shown = shop.cli("check", "--format", "markdown").stdout.partition("<details>")[0]
+    assert "`suspect_may_have_written` in `bad`" in shown
+    assert re.search(r"warning +suspect_may_have_written in bad", shop.cli("check").stdout)
 
 
 def test_only_what_a_run_wrote_after_the_source_fails(shop):

@@ -34,7 +34,7 @@ from flight_recorder_processor.store.tables.summaries import HEAD, SummaryReader
 logger = logging.getLogger(__name__)
 
 # Raise this when a summary of the same records would differ: an index made by other rules is then rebuilt.
-SUMMARY_VERSION = 7
+SUMMARY_VERSION = 8
 
 _RECORDS_PER_STEP = 2048
 _INTERVAL_SECONDS = 0.25

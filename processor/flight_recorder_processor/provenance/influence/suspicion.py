@@ -53,7 +53,7 @@ def review_of(run: RecordedRun, responses: Responses) -> RunReview | None:
 def change_vouched_at(change: Change, responses: Responses) -> int:
     """The time by which every version that it wrote had been reviewed, or 0."""
     writes = change.writes if responses.reviews else ()
-    return min((responses.version_vouched_at(written.access) for written in writes), default=0)
+    return min((responses.write_vouched_at(written) for written in writes), default=0)
 
 
 def runs_responded_to(catalog: RunCatalog, records: Iterable[Stored]) -> set[RunKey]:
@@ -69,9 +69,9 @@ def runs_responded_to(catalog: RunCatalog, records: Iterable[Stored]) -> set[Run
 
 
 def _runs_with_suspect(catalog: RunCatalog, record: Record) -> Iterator[RunKey]:
-    # Another node's log may tell of the removal first.
-    marking = catalog.responses.ever_marked.get(record.suspect.marked_unix_nano)
-    patterns = marking.record.suspect.patterns[:] if marking else []
+    suspect = record.suspect
+    is_addition = not (suspect.target or suspect.removed)
+    patterns = suspect.patterns[:] if is_addition else catalog.responses.patterns_of(suspect.marked_unix_nano)
     fitting = PatternSet((pattern, True) for pattern in patterns)
     for stored in _records_under(catalog, term_prefixes(patterns)):
         if any(map(fitting.of_read, stored.record.reads)) and (key := catalog.key_of(stored)):

@@ -126,7 +126,7 @@ class _CommitTrial:
         """A review of one version clears that file, whatever else the same call wrote."""
         mark = suspect_mark(breach.suspect) if breach.suspect else EXTERNAL
         for written in writes:
-            vouched_at = self._index.catalog.responses.version_vouched_at(written.access)
+            vouched_at = self._index.catalog.responses.write_vouched_at(written)
             for path in self._paths_of(run, written):
                 self._note(run, breach, path, is_reviewed=breach.is_reviewed or is_covered(mark, vouched_at))
         if not writes:

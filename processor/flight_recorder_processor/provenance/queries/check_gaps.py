@@ -9,6 +9,7 @@ from flight_recorder_processor.provenance.check_answers import (
     DECIDING_GAPS,
     LOST_RECORDS,
     SCOPED_TOKEN,
+    SUSPECTED,
     BranchCheck,
 )
 from flight_recorder_processor.provenance.influence.hiding_gaps import (
@@ -16,11 +17,13 @@ from flight_recorder_processor.provenance.influence.hiding_gaps import (
     Hideable,
     gap_of,
     hiding_runs,
+    pruned_days,
 )
 from flight_recorder_processor.provenance.influence.index import RunIndex
 from flight_recorder_processor.provenance.influence.labels import suspects_held
 from flight_recorder_processor.provenance.influence.summaries import EXTERNAL
 from flight_recorder_processor.provenance.influence.upstream import UpstreamWalk
+from flight_recorder_processor.provenance.queries.findings import has_outlived_its_cause
 from flight_recorder_processor.provenance.questions import CheckQuestion
 from flight_recorder_processor.provenance.runs.gap_scopes import Sought
 from flight_recorder_processor.provenance.runs.gaps import LOST_FACTS, PRUNED
@@ -28,8 +31,11 @@ from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.find_origins import OriginSearch
 from flight_recorder_processor.provenance.targets.lines.claims import latest_write_before
+from flight_recorder_processor.provenance.targets.origins import best_matches
+from flight_recorder_processor.provenance.targets.places import PlaceMatcher
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL
 
-_SUSPECTED = "suspect_may_have_written"
+_PRUNED_CAUSE = "it has an open finding of a suspect, which reached it through records that were pruned"
 
 
 def add_gaps(
@@ -38,12 +44,21 @@ def add_gaps(
     """Those that decide come first."""
     catalog = index.catalog
     answer.unknown = [_with_suspicion(index, each) for each in answer.unknown]
+    answer.unknown += _of_later_writes(index, question, search)
+    answer.unknown += [
+        Unknown(each.key.name, LOST_RECORDS, _PRUNED_CAUSE, each.key.owner)
+        for each in walk.reached.values()
+        if not each.depth and has_outlived_its_cause(index, each.key)
+    ]
     until = max((latest_write_before(commit.committed) for commit in question.commits), default=0)
     answer.unknown += _of_runs_behind(index, walk, until, answer)
     hidden = Hideable(
         _unexplained(question, search), is_write=True, since=question.since * SECOND, until=until
     )
     answer.unknown += _of_other_runs(index, hidden, walk, answer) if hidden.sought else []
+    if walk.reached and catalog.responses.suspects:
+        # One that was marked after a prune may have come through the runs that are gone.
+        answer.unknown += [each for each in pruned_days(catalog) if each not in answer.unknown]
     if question.commits and catalog.scoped_to:
         detail = (
             f"The token sees only the records of {catalog.scoped_to}, so other owners' runs were not judged. "
@@ -53,7 +68,7 @@ def add_gaps(
     if question.commits and question.authored * SECOND < catalog.pruned_until:
         detail = f"A commit is older than {utc_day(catalog.pruned_until)}, and earlier records were pruned."
         answer.unknown.append(Unknown("", LOST_RECORDS, detail))
-    answer.unknown.sort(key=lambda each: (each.reason not in DECIDING_GAPS, each.reason != _SUSPECTED))
+    answer.unknown.sort(key=lambda each: (each.reason not in DECIDING_GAPS, each.reason != SUSPECTED))
     answer.cut = list(dict.fromkeys(answer.cut))
 
 
@@ -61,7 +76,18 @@ def _with_suspicion(index: RunIndex, doubt: Unknown) -> Unknown:
     """Of the runs that only may have written a file, one that a suspect reached is worth a look."""
     summary = index.summary(RunKey(doubt.owner, doubt.run))
     is_open = summary and any(not summary.stops(mark, summary.last_act) for mark in suspects_held(summary))
-    return Unknown(doubt.run, _SUSPECTED, doubt.detail, doubt.owner) if is_open else doubt
+    return Unknown(doubt.run, SUSPECTED, doubt.detail, doubt.owner) if is_open else doubt
+
+
+def _of_later_writes(index: RunIndex, question: CheckQuestion, search: OriginSearch) -> Iterator[Unknown]:
+    """A commit's date is whatever git was told, and a rebase can keep one from before the work."""
+    unmatched = {commit.id: set(commit.unmatched) for commit in search.answer.commits}
+    for commit in question.commits if index.catalog.responses.suspects else ():
+        for file in (file for file in commit.files if file.place.path in unmatched.get(commit.id, ())):
+            for run, _ in best_matches(index.catalog, file, PlaceMatcher(file.place), LAST_ORDINAL):
+                detail = f"it wrote this very version of {file.place.path}, but after the commit's date"
+                doubt = _with_suspicion(index, Unknown(run.key.name, "", detail, run.key.owner))
+                yield from [doubt] * bool(doubt.reason)
 
 
 def _of_runs_behind(

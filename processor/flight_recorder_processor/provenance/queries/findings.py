@@ -53,6 +53,18 @@ def count_open(snapshot: Snapshot) -> Counter[str]:
         return Counter(each.record.finding.rule for each, state in _with_states(index) if state == "open")
 
 
+def has_outlived_its_cause(index: RunIndex, run: RunKey) -> bool:
+    """Whether a suspect's finding is open, though a prune has taken the records that tied the run to it."""
+    summary = index.summary(run) if index.catalog.pruned_until else None
+    return summary is not None and any(
+        record.owner == run.owner
+        and (suspect := record.finding.suspect_unix_nano)
+        and suspect_mark(suspect) not in suspects_held(summary)
+        and _state(index, record) == "open"
+        for record in (stored.record for stored in index.catalog.records_about(run.name))
+    )
+
+
 def _position(stored: Stored) -> bytes:
     record = stored.record
     return _CURSOR + ordinal(record.time_unix_nano) + ordinal(stored.seq) + record.finding.id.encode()

@@ -66,8 +66,10 @@ class _Trial:
             if self._is_whole:
                 is_cleared = is_reviewed(self._summary, mark, since)
             read = (each for each in self._summary.sources if mark in each.suspects and each.time < cutoff)
-            sources = _distinct(each.path for each in read) or [responses.target_of(suspect)]
-            yield Breach("suspect", sources, change, is_cleared, suspect)
+            sources = [each.path for each in read]
+            if not sources or suspect in responses.outliving:
+                sources.append(responses.target_of(suspect))
+            yield Breach("suspect", _distinct(sources), change, is_cleared, suspect)
 
     def secret_exposure(self) -> Iterator[Breach]:
         secrets: dict[str, int] = {}

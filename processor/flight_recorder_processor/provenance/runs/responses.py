@@ -5,13 +5,15 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from flight_recorder_processor.base.callers import OPERATOR
+from flight_recorder_processor.provenance.runs.changes import Written
+from flight_recorder_processor.provenance.runs.identity import is_trivial
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.patterns import PatternSet
 from flight_recorder_processor.records.index_terms import kind_term
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import Ref, Stored
-from flight_recorder_proto.record_pb2 import KIND_REVIEW, KIND_SUSPECT, Access, Record
+from flight_recorder_proto.record_pb2 import KIND_REVIEW, KIND_SUSPECT, Access, Record, SourcePattern
 
 Reviewed = RunKey | bytes
 """A run, or the hash of a content."""
@@ -27,6 +29,8 @@ class Responses:
     def __init__(self, records: Iterable[Stored]) -> None:
         self.records = {stored.ref: stored for stored in records}
         self.ever_marked: dict[int, Stored] = {}
+        self.outliving: dict[int, list[SourcePattern]] = {}
+        """For a suspect, the contents that it had reached in runs that were then pruned."""
         self.latest = 0
         """The time of the last suspect or review."""
         removed, reviews = set(), {}
@@ -37,6 +41,8 @@ class Responses:
                 reviews[reviewed_by(record)] = stored
             elif record.suspect.removed:
                 removed.add(record.suspect.marked_unix_nano)
+            elif not record.suspect.target:
+                self.outliving.setdefault(record.suspect.marked_unix_nano, []).extend(record.suspect.patterns)
             else:
                 self.ever_marked[record.suspect.marked_unix_nano] = stored
         self.suspects = {time: self.ever_marked[time] for time in sorted(self.ever_marked.keys() - removed)}
@@ -44,11 +50,12 @@ class Responses:
 
     @cached_property
     def patterns(self) -> PatternSet[int]:
-        return PatternSet(
-            (pattern, time)
-            for time, stored in self.suspects.items()
-            for pattern in stored.record.suspect.patterns
-        )
+        return PatternSet((pattern, time) for time in self.suspects for pattern in self.patterns_of(time))
+
+    def patterns_of(self, suspect: int) -> list[SourcePattern]:
+        """Another node's log may tell of its removal before its marking is known."""
+        marking = self.ever_marked.get(suspect)
+        return [*marking.record.suspect.patterns, *self.outliving.get(suspect, ())] if marking else []
 
     def target_of(self, suspect: int) -> str:
         return self.ever_marked[suspect].record.suspect.target
@@ -62,6 +69,19 @@ class Responses:
 
     def version_vouched_at(self, access: Access) -> int:
         return self.vouched_at(access.sha256, access.result_sha256) if self.reviews else 0
+
+    def write_vouched_at(self, written: Written) -> int:
+        """Putting reviewed content somewhere is an act of its own, which the reviewer must have known of."""
+        access, change = written.access, written.change
+        times = [0]
+        for stored in filter(None, map(self.reviews.get, (access.sha256, access.result_sha256))):
+            review = stored.record.review
+            is_later = change.stored.record.time_unix_nano > review.made_unix_nano and not change.commit
+            # Whoever empties a memory and reviews it does not vouch for every file that a run emptied.
+            is_another_file = is_trivial(review.sha256) and review.path not in ("", access.path)
+            if not (is_later or is_another_file or access.change == Access.CHANGE_REMOVE):
+                times.append(review.made_unix_nano)
+        return max(times)
 
 
 # Every step of the run index needs them, and they seldom change.

@@ -72,6 +72,12 @@ def origins_of_commit(
         found.origins += [each for each in by_content + kept[:max_writes] if each.run.key not in tied_runs]
         if not matches and not tied_runs:
             _match_by_name(catalog, file, until - SECOND, max_writes, found)
+        elif tied_runs and not made:
+            # The run that committed it may have found the file removed, or edited with no hash, by another.
+            _match_by_name(catalog, file, until - SECOND, max_writes, by_name := CommitOrigins(found.id))
+            found.origins += [each for each in by_name.origins if each.run.key not in tied_runs]
+            found.possible += [each for each in by_name.possible if each[0].key not in tied_runs]
+            found.cut |= by_name.cut
         # Where the appends alone are too many to list, their lines would only add more.
         if file.sha256 and len(kept) <= max_writes:
             _match_by_lines(lines, file, until, found, tied_runs, is_explained=bool(matches or tied_runs))
