@@ -3,13 +3,14 @@
 from flight_recorder_proto import record_pb2 as pb
 from tests.support.histories import PAGE, access, sha
 
+JAPANESE = "デプロイ\u3000手順\xa0👩\u200d💻"
 APPENDED, DEEP = "https://appended.example/post", "https://deep.example/post"
 COMMIT = "c0ffee" + "0" * 34
 CHAIN = 70
 
 
 def tell(history):
-    for story in (_append, _crowd, _chain, _namesakes, _approvals, _large_run):
+    for story in (_append, _crowd, _chain, _namesakes, _approvals, _large_run, _lookups):
         story(history)
 
 
@@ -72,3 +73,8 @@ def _large_run(history):
     with history.run("large") as run:
         run.fact(pb.KIND_READS, reads=[access(f"src/{number}.py", f"code {number}") for number in range(450)])
         run.write("large.md", "what the large run wrote")
+
+
+def _lookups(history):
+    with history.run("seeker", agent="A" * 120, on_behalf_of="usr_70", purpose=JAPANESE) as run:
+        run.search("where the runbook is kept", 30, class_name="C" * 120, hits=[pb.Retrieval.Hit(id="a")])

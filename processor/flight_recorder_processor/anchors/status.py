@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.errors import BadInput, DamagedLog
 from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.config.loading import Config
@@ -90,8 +90,13 @@ def anchor_statuses(config: Config, store: Store) -> list[AnchorStatus]:
 
 def status_of(store: Store, log: Log, name: str, noted: Noted, every_seconds: float) -> AnchorStatus:
     lag_records = max(0, store.records.size(log) - noted.size)
-    waiting = next(store.records.raw_records(log, noted.size), None)
-    lag_seconds = max(0, time.time_ns() - parse_record(*waiting).time_unix_nano) / SECOND if waiting else 0
+    try:
+        waiting = next(store.records.raw_records(log, noted.size), None)
+        lag_seconds = (
+            max(0, time.time_ns() - parse_record(*waiting).time_unix_nano) / SECOND if waiting else 0
+        )
+    except DamagedLog:  # `verify` reports it, and the anchor's state is still worth knowing
+        lag_seconds = 0
     state: Literal["ok", "behind", "down", "alarm"] = "ok"
     if noted.error:
         state = "alarm" if noted.alarm else "down"

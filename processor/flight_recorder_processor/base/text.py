@@ -1,7 +1,14 @@
 """Text for people: numbers in sentences, and recorded text made safe to print."""
 
+import re
 from collections.abc import Iterable
 from itertools import groupby
+
+# Spaces that can be seen, emoji newer than Python's tables, and joiners within emoji and joined scripts.
+_JOINED = r"[\u0600-\u0dff\u2190-\u2bff\ufe0f\U0001f000-\U0001faff]"
+_HARMLESS = re.compile(
+    rf"[\xa0\u2002-\u2009\u202f\u3000\U0001f000-\U0001faff]|(?<={_JOINED})[\u200c\u200d](?={_JOINED})"
+)
 
 
 def counted(count: int, noun: str) -> str:
@@ -15,7 +22,11 @@ def line_ranges(numbers: Iterable[int]) -> list[tuple[int, int]]:
 
 
 def printable(text: str) -> str:
-    """Spells out control and direction-changing characters, newlines included."""
+    """Spells out what could deceive: control, invisible and direction-changing characters, and newlines."""
     if text.isprintable():
         return text
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    harmless = {found.start() for found in _HARMLESS.finditer(text)}
+    return "".join(
+        character if character.isprintable() or at in harmless else ascii(character)[1:-1]
+        for at, character in enumerate(text)
+    )

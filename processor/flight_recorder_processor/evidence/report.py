@@ -137,12 +137,19 @@ def conclude(
 
 def remember(report: VerifyReport, data: Path) -> None:
     """Best effort: evidence is often verified on a copy that cannot be written."""
+    last = last_verification(data)
+    if last and not last.ok:
+        # A failure stands until a check that could have found it again.
+        if report.day or (report.chain_only and not last.chain_only):
+            return
+    elif report.day and report.ok:
+        return
     with suppress(OSError):
         write_private_file(data / LAST_VERIFICATION_FILE, msgspec.json.encode(report))
 
 
 def last_verification(data: Path) -> VerifyReport | None:
-    """The last `verify` of the whole store from this data folder. It is a convenience, not evidence."""
+    """The last `verify` of the store from this data folder, or a failure that stands. It is no evidence."""
     try:
         return msgspec.json.decode((data / LAST_VERIFICATION_FILE).read_bytes(), type=VerifyReport)
     except (OSError, ValueError, msgspec.MsgspecError):

@@ -2,7 +2,7 @@
 
 from starlette import routing
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from flight_recorder_processor.access.authentication import Authenticator
@@ -57,6 +57,12 @@ class App:
         return await self._no_route(scope, receive, send)
 
     async def _explain_no_route(self, request: Request) -> Response:
+        page = request.scope["path"].rstrip("/")
+        if request.method == "GET" and any(
+            (route.method, route.path, route.rule) == ("GET", page, "console") for route in self.routes
+        ):
+            query = request.scope["query_string"].decode("latin-1")
+            return RedirectResponse(f"{page}?{query}" if query else page, 308)
         near = [route for route in self._served if route.matches(request.scope)[0] is routing.Match.PARTIAL]
         if not near:
             return error_response(request, 404, "This recorder has no such route.")

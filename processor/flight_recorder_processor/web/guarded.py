@@ -62,7 +62,7 @@ class Guarded:
         if rule != "public":
             caller = await self._caller(request, headers)
             if caller is None:
-                return sign_in.send_to_sign_in(request)
+                return sign_in.send_to_sign_in(self._authenticator, request)
             request.state.caller = caller
             if rule in ("read", "console"):
                 added[SCOPE_HEADER] = b"false" if caller.sees_every_owner else b"true"

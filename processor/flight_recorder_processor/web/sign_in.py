@@ -20,10 +20,13 @@ SIGN_IN_PATH = "/sign-in"
 SIGN_IN_ERRORS = {
     "token": "That token is unknown, expired or revoked.",
     "role": "That is an ingest token, which reads nothing. Use a read, audit, respond or admin token.",
+    "session": "Your session has expired, or its token was revoked. Sign in again.",
     "link": "That link has expired or was already used. `flight-recorder token link` makes a new one.",
 }
 
 _MAX_FORM_BYTES = 16_384
+# So that the sign-in page can say that the session has ended.
+_COOKIE_OUTLIVES_SECONDS = 7 * 86_400
 # Browsers read `//host` and `/\host` as another site, and skip tabs and newlines to do so.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
@@ -49,7 +52,7 @@ def routes(authenticator: Authenticator) -> list[Route]:
         authenticator.sign_out(request.cookies.get(_cookie_name(authenticator), ""))
         response = _to_page("/")
         response.delete_cookie(
-            _cookie_name(authenticator), secure=_is_tls(request), httponly=True, samesite="strict"
+            _cookie_name(authenticator), secure=_is_tls(request), httponly=True, samesite="lax"
         )
         return response
 
@@ -65,9 +68,10 @@ async def cookie_caller(authenticator: Authenticator, request: Request) -> Calle
     return await authenticator.session_caller(session) if session else None
 
 
-def send_to_sign_in(request: Request) -> Response:
+def send_to_sign_in(authenticator: Authenticator, request: Request) -> Response:
     query = request.scope["query_string"].decode("latin-1")
-    return _to_page(_own_path(quote(request.scope["path"]) + (f"?{query}" if query else "")))
+    target = _own_path(quote(request.scope["path"]) + (f"?{query}" if query else ""))
+    return _to_page(target, "session" if request.cookies.get(_cookie_name(authenticator)) else "")
 
 
 def peer_of(request: Request) -> str:
@@ -84,10 +88,11 @@ def _signed_in(authenticator: Authenticator, request: Request, session: str, tar
     response.set_cookie(
         _cookie_name(authenticator),
         session,
-        max_age=round(authenticator.recorder.config.access.session_hours * 3600),
+        max_age=round(authenticator.recorder.config.access.session_hours * 3600) + _COOKIE_OUTLIVES_SECONDS,
         secure=_is_tls(request),
         httponly=True,
-        samesite="strict",
+        # Or a link in a chat or an alert would arrive signed out. BrowserGuard refuses other sites' forms.
+        samesite="lax",
     )
     return response
 

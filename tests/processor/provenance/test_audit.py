@@ -110,9 +110,19 @@ def test_each_hit_names_its_own_read(history):
     assert [hit.path for hit in history.audit().history[0].hits] == ["wiki://11", "wiki://1"]
 
 
-def test_a_filter_that_finds_nothing_in_the_window_says_how_far_back_it_looked(history):
+def test_a_filter_looks_beyond_the_window_of_what_is_counted(history):
     for agent in ("rare", "busy"):
         with history.run(f"run_{agent}", agent=agent) as run:
             run.search("rollback", 0)
     answer = history.audit(agent="rare", window=1)
-    assert answer.history == [] and answer.counted_since == history.audit().history[0].time
+    assert [lookup.agent for lookup in answer.history] == ["rare"]
+    assert answer.counted_since == history.audit().history[0].time
+
+
+def test_other_projects_and_masked_parts_do_not_pass_for_the_same_question(history):
+    with history.run("run_a") as run:
+        for _ in range(2):
+            run.search("rollback", 0, scope="ops")
+            run.search("orders of [masked:email]", 0)
+        run.search("rollback", 3, scope="billing")
+    assert spots(history.audit()) == [("rollback", 2, False)]

@@ -135,7 +135,7 @@ def test_signing_in_returns_to_the_page_and_signing_out_ends_the_session(local, 
     signed_in = browser.post("/sign-in", data={"token": f" {ADMIN_TOKEN}\n", "next": target})
     cookie = signed_in.headers["set-cookie"]
     assert signed_in.headers["location"] == "/audit?tool=a%26b"
-    assert "HttpOnly" in cookie and "SameSite=strict" in cookie and "Secure" not in cookie
+    assert "HttpOnly" in cookie and "SameSite=lax" in cookie and "Secure" not in cookie
     assert browser.get("/").status_code == 200
     assert ADMIN_TOKEN not in cookie + local.output
 

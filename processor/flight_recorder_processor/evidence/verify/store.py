@@ -196,6 +196,5 @@ def _expected_logs(config: Config, store: Store | None, request: Request) -> Ite
 
 def _remembered(report: VerifyReport, config: Config) -> VerifyReport:
     report.time = format_time(time.time_ns())
-    if not report.day:
-        remember(report, config.data)
+    remember(report, config.data)
     return report

@@ -1,6 +1,5 @@
 """A record as one line of ArcSight's Common Event Format. Recorded text appears only in extension values."""
 
-from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.export.formats.finding_text import finding_text, finding_title
 from flight_recorder_processor.export.formats.jsonl_format import compact_json
 from flight_recorder_processor.export.formats.ocsf import (
@@ -59,4 +58,6 @@ def _escape(text: str) -> str:
     if text.isprintable():
         return text.translate(_ESCAPE_TABLE)
     # CEF has no escape for other control characters, so they are spelled out.
-    return "".join(_ESCAPES.get(c) or printable(c).translate(_ESCAPE_TABLE) for c in text)
+    return "".join(
+        _ESCAPES.get(c) or (c if c.isprintable() else ascii(c)[1:-1]).translate(_ESCAPE_TABLE) for c in text
+    )

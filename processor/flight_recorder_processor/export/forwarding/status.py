@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from flight_recorder_processor.base.errors import DamagedLog
 from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.export.forwarding.cursors import Cursor, positions
@@ -57,13 +58,17 @@ def lag_seconds(store: Store, log: Log, position: int) -> float:
 def _status(store: Store, log: Log, name: str, position: int) -> DestinationStatus:
     cursor = Cursor(store, log, name)
     failure = cursor.failure()
+    try:
+        lag, damage = lag_seconds(store, log, position), None
+    except DamagedLog as error:
+        lag, damage = 0, str(error)
     return DestinationStatus(
         name=name,
         log=log.origin,
         cursor=position,
         lag_records=max(0, store.records.size(log) - position),
-        lag_seconds=lag_seconds(store, log, position),
-        error=failure.reason if failure else None,
+        lag_seconds=lag,
+        error=failure.reason if failure else damage,
         failing_since=format_time(failure.since_unix_nano) if failure else None,
         set_aside=[
             RefusedRange(*entry[:4], format_time(entry.time_unix_nano)) for entry in cursor.set_aside()

@@ -7,8 +7,8 @@ that merely ranked low.
 import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -23,12 +23,14 @@ from flight_recorder_processor.provenance.runs.describe import record_id
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Stored
+from flight_recorder_proto.privacy.masking import MARKER_PREFIX
 from flight_recorder_proto.record_pb2 import Erasable, Record, Retrieval
 
 _OPERATIONS = {
     number: name.removeprefix("OPERATION_").lower() for name, number in Retrieval.Operation.items()
 }
 _EMPTY_TO_BE_BLIND = 2
+_SEARCHED_AT_ONCE = 5000
 _CURSOR = b"q"
 
 
@@ -45,20 +47,28 @@ class _Asked(NamedTuple):
 def audit(snapshot: Snapshot, wanted: AuditFilter) -> Audit:
     """Of the caller's own lookups, whatever the caller's role. Raises BadInput."""
     catalog = RunCatalog(snapshot)
-    records = list(islice(_latest_records(catalog, wanted), wanted.window + 1))
+    latest = _latest_records(catalog, wanted)
+    records = list(islice(latest, wanted.window + 1))
     counted = records[: wanted.window]
     distinct = _distinct(snapshot, counted)
     asked = [each for each in distinct if _passes(catalog, each.stored, wanted)]
     by_query: dict[str, list[_Asked]] = defaultdict(list)
     for each in asked:
-        if query := fold_query(each.erasable.query):
+        # Queries that differ only in a masked part look alike, and are not one question.
+        if (query := fold_query(each.erasable.query)) and MARKER_PREFIX not in query:
             by_query[query].append(each)
     before = parse_cursor(wanted.cursor, _CURSOR) if wanted.cursor else b"\xff"
-    history = [
-        each
-        for each in asked
-        if each.position < before and wanted.operation in (None, _operation(each.stored.record))
-    ]
+
+    def listed(lookups: Iterable[_Asked]) -> list[_Asked]:
+        later = (each for each in lookups if each.position < before)
+        return [each for each in later if wanted.operation in (None, _operation(each.stored.record))]
+
+    history, older = listed(asked), chain(records[wanted.window :], latest)
+    # The window bounds what is counted. A filter must not miss what lies beyond it.
+    is_filtered = wanted.tool or wanted.agent or wanted.operation
+    while is_filtered and len(history) <= wanted.limit and (more := list(islice(older, _SEARCHED_AT_ONCE))):
+        history += listed(each for each in _distinct(snapshot, more) if _passes(catalog, each.stored, wanted))
+        catalog.release_if_full()
     blind_spots = [spot for same in by_query.values() if (spot := _blind_spot(same))]
     frequent = sorted(by_query.values(), key=len, reverse=True)[: wanted.limit]
     return Audit(
@@ -147,11 +157,12 @@ def _blind_spot(same: list[_Asked]) -> BlindSpot | None:
     empty = [each for each, count in counts if count == 0]
     if len(empty) < _EMPTY_TO_BE_BLIND:
         return None
+    latest_in = {each.stored.record.retrieval.scope: count for each, count in reversed(counts)}
     return BlindSpot(
         query=_wording(same),
         count=len(empty),
         last_empty=empty[0].time,
-        resolved=counts[0][1] > 0,
+        resolved=all(latest_in[each.stored.record.retrieval.scope] for each in empty),
         tools=sorted({_tool(each.stored.record) for each in empty}),
     )
 

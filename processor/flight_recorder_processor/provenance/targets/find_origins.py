@@ -21,6 +21,7 @@ from flight_recorder_processor.provenance.runs.describe import describe_other_wr
 from flight_recorder_processor.provenance.runs.gap_scopes import Sought
 from flight_recorder_processor.provenance.runs.identity import is_trivial
 from flight_recorder_processor.provenance.targets.commit_origins import origins_of_commit
+from flight_recorder_processor.provenance.targets.committed_files import facts_on_record
 from flight_recorder_processor.provenance.targets.folder_entries import writers_around
 from flight_recorder_processor.provenance.targets.lines.claims import latest_write_before
 from flight_recorder_processor.provenance.targets.lines.matching import is_distinctive
@@ -234,6 +235,10 @@ def _search_commits(catalog: RunCatalog, commits: list[CommitFacts], search: Ori
     answer = search.answer
     for commit in commits:
         found = origins_of_commit(catalog, commit, search.max_writes, search.lines)
+        own = next((each.change for each in found.origins if each.evidence == "commit"), None)
+        if own and own.writes and commit == CommitFacts(id=commit.id):
+            facts = facts_on_record(catalog, found.id, own, search.max_writes)
+            found = origins_of_commit(catalog, facts, search.max_writes, search.lines)
         origins = found.origins
         search.origins += origins
         answer.cut += ["runs"] * found.cut

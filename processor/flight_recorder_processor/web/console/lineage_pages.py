@@ -1,5 +1,6 @@
 """Explain, Impact and Blame. Their answers are the command line's, from the same Investigator."""
 
+import re
 from collections.abc import Callable
 from itertools import groupby
 from typing import NamedTuple
@@ -72,6 +73,8 @@ def impact(recorder: Recorder, request: Request) -> Response:
     target, repo = _target(request), parameter(request, "repo")
 
     def ask(investigator: CloneInvestigator) -> _Values:
+        if not re.fullmatch("[0-9]{0,9}", parameter(request, "depth")):
+            raise BadInput("The depth must be a number of steps, from 0.")
         fields = parameters(request, "match", "since", "depth", "cursor")
         question = make_question(ImpactQuestion, target=target, limit=_RUNS_A_PAGE, **fields)
         having = [clone for clone in investigator.clones if clone.has_path(target)]

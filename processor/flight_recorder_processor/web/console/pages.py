@@ -32,7 +32,7 @@ SECTIONS = {
 
 
 def render(request: Request, template: str, status_code: int = 200, **values: object) -> Response:
-    query = dict(request.query_params)
+    query = {name: value for name, value in request.query_params.items() if value}
     # Another filter starts again from the first page.
     filters = {name: value for name, value in query.items() if name != "cursor"}
     page = _environment().get_template(template)

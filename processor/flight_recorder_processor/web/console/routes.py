@@ -21,7 +21,7 @@ def routes(recorder: Recorder) -> list[Route]:
     views = Views(recorder)
 
     def home(request: Request) -> Response:
-        if not request.query_params and count_open(snapshot_for(request, recorder.store)):
+        if not any(request.query_params.values()) and count_open(snapshot_for(request, recorder.store)):
             return RedirectResponse("/findings", 303)
         return views.runs(request)
 
@@ -41,6 +41,7 @@ def routes(recorder: Recorder) -> list[Route]:
         "/blame": partial(lineage_pages.blame, recorder),
         "/audit": views.audit,
         "/feed": views.events,
+        "/feed/payload": views.payload,
         "/integrity": views.integrity,
     }
     return [

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from starlette.requests import Request
 from starlette.responses import Response
 
+from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.provenance.answers import Entry
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.queries.findings import list_findings
@@ -33,6 +34,8 @@ _KINDS_OF_READ: dict[str, Callable[[Entry], bool]] = {
 
 def run(recorder: Recorder, request: Request) -> Response:
     snapshot, given = snapshot_for(request, recorder.store), request.query_params
+    if not given.get("id"):
+        raise BadInput("The address names no run.")
     asked = make_question(RunQuestion, run=given.get("id"), owner=given.get("owner"))
     if not asked.owner and len(namesakes := RunCatalog(snapshot).runs_named(asked.run)) > 1:
         return render(

@@ -1,5 +1,6 @@
 """One view for each page. Records are read only through a Snapshot of the caller."""
 
+import shlex
 from typing import NamedTuple, get_args
 
 from starlette.requests import Request
@@ -12,7 +13,7 @@ from flight_recorder_processor.ledger.notes import NoteError, parse_note
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
 from flight_recorder_processor.provenance.questions import QuestionType, TaintFilter, make_question
-from flight_recorder_processor.status_events.feed import find_events
+from flight_recorder_processor.status_events.feed import FIELD_FILTERS, find_events, get_payload
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.web.asking import snapshot_for
 from flight_recorder_processor.web.console.pages import render
@@ -22,6 +23,7 @@ from flight_recorder_processor.web.sign_in import SIGN_IN_ERRORS
 from flight_recorder_processor.writing.recorder import Recorder
 
 PAGE_SIZE = 50
+_EVENT_FILTERS = ("q", *FIELD_FILTERS, "since", "until")
 
 
 class _LogState(NamedTuple):
@@ -52,12 +54,23 @@ class Views:
         fields = parameters(request, "tool", "agent", "operation", "since", "until", "cursor")
         audit = self._ask(request, registry.AUDIT, limit=PAGE_SIZE, **fields)
         erasable = self._recorder.config.erasable
-        return render(request, "audit.html", audit=audit, erasable=erasable, settings=self._settings)
+        return render(
+            request, "audit.html", audit=audit, limit=PAGE_SIZE, erasable=erasable, settings=self._settings
+        )
 
     def events(self, request: Request) -> Response:
-        filters = [("limit", str(PAGE_SIZE)), *request.query_params.multi_items()]
-        page = find_events(self._snapshot(request), self._recorder.digest_key, filters)
-        return render(request, "events.html", page=page)
+        given = [
+            each for each in request.query_params.multi_items() if each[0] in (*_EVENT_FILTERS, "cursor")
+        ]
+        page = find_events(
+            self._snapshot(request), self._recorder.digest_key, [("limit", str(PAGE_SIZE)), *given]
+        )
+        return render(request, "events.html", page=page, filters=_EVENT_FILTERS)
+
+    def payload(self, request: Request) -> Response:
+        return Response(
+            get_payload(self._snapshot(request), parameter(request, "id")), media_type="application/json"
+        )
 
     def integrity(self, request: Request) -> Response:
         config, store, snapshot = self._recorder.config, self._recorder.store, self._snapshot(request)
@@ -69,6 +82,9 @@ class Views:
             request,
             "integrity.html",
             logs=logs,
+            verify_command=shlex.join(
+                ["flight-recorder", "verify", *["--data", str(config.data)] * (not snapshot.scoped)]
+            ),
             integrity=integrity(config, store),
             destinations=destination_statuses(config, store),
             # The reason for a fault can name another owner's run, or a host of the operator's.

@@ -1,5 +1,6 @@
 """An incident in real Chromium: from a search, along the tainted path, to its last review."""
 
+import re
 from urllib.parse import urlencode
 
 import pytest
@@ -10,9 +11,10 @@ from flight_recorder_processor.control.opening import open_recorder
 from tests.support import plain_http
 from tests.support.browsing import click, fits, make_token
 from tests.support.cli import cli
-from tests.support.console_history import APPENDED, CHAIN, COMMIT, DEEP, tell
+from tests.support.console_history import APPENDED, CHAIN, COMMIT, DEEP, JAPANESE, tell
 from tests.support.histories import PAGE, History, sha
 from tests.support.server import ADMIN_TOKEN, Server
+from tests.support.tokens import bearer
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +60,7 @@ def test_the_tainted_path_is_drawn_however_many_runs_crowd_it(page):
     expect(red_boxes(page)).to_contain_text([DEEP, "link_0", "runs", f"link_{CHAIN - 1}"])
     lefts = page.eval_on_selector_all(".node.tainted", "all => all.map(a => a.getBoundingClientRect().left)")
     assert len(set(lefts)) == len(lefts) < 12, "one short line from the page to the file"
+    expect(page.locator(".node:not(.tainted, .more)")).to_have_count(0)
 
 
 def test_two_owners_runs_with_one_id_stay_two(page):
@@ -160,3 +163,55 @@ def test_only_a_responder_on_the_consoles_own_page_may_respond(sign_in, page, se
     assert post(reader, origin=server.url) == 403
     assert [post(page), post(page, origin="null"), post(page, origin="https://other.example")] == [403] * 3
     assert DEEP not in cli("suspect", "list", "--data", server.data).stdout
+
+
+def test_filters_are_exact_visible_and_kept(page):
+    go(page, "/runs/", owner="local", utm_source="chat")
+    page.get_by_label("Exact user").fill("usr_7")
+    click(page, page.get_by_role("button", name="Filter"))
+    expect(page.locator("tbody tr")).to_have_text([re.compile("first_appender")])
+    expect(page.locator(".chips a")).to_have_text(["user: usr_7 ×", "owner: local ×"])
+    click(page, page.get_by_role("link", name="user: usr_7"))
+    page.get_by_role("searchbox").fill(JAPANESE)
+    for _ in range(2):
+        click(page, page.get_by_role("button", name="Filter"))
+        assert page.locator("tbody a").text_content() == JAPANESE
+
+
+def test_long_names_leave_a_query_its_room(page):
+    page.set_viewport_size({"width": 768, "height": 800})
+    go(page, "/audit")
+    assert page.locator("#history summary .text").bounding_box()["width"] > 200 and fits(page)
+    expect(page.locator("#history")).to_contain_text("Only these 1 of its 30 results")
+
+
+def test_an_event_shows_its_id_payload_and_time_of_sending(page, server):
+    event = {"source": "ci", "event_type": "done", "task_id": "t1", "sent_unix_nano": 1767323045 * 10**9}
+    sent = plain_http.post(f"{server.url}/events", json=event, headers=bearer(ADMIN_TOKEN)).json()
+    go(page, "/feed", fbclid="x")
+    page.get_by_label("Task").fill("t1")
+    click(page, page.get_by_role("button", name="Filter"))
+    expect(page.locator("summary")).to_contain_text("2026-01-02 03:04:05")
+    expect(page.locator("#events")).to_contain_text(sent["id"])
+    payload = page.locator("a[href^='/feed/payload']").get_attribute("href")
+    assert page.request.get(payload).json()["task_id"] == "t1"
+
+
+def test_links_from_another_site_arrive_signed_in(browser, server):
+    make_token(server, "visitor", "read")
+    link = cli("token", "link", "visitor-read", "--data", server.data).stdout.strip()
+    with browser.new_context() as context:
+        page = context.new_page()
+        # To a browser, localhost and 127.0.0.1 are different sites.
+        elsewhere = server.url.replace("127.0.0.1", "localhost") + "/sign-in"
+
+        def follow(address):
+            page.goto(elsewhere)
+            page.evaluate("to => document.querySelector('.brand').href = to", address)
+            click(page, page.locator(".brand"))
+            return page.locator("main")
+
+        expect(follow(link)).to_contain_text("Runs in the records of visitor only")
+        expect(follow(f"{server.url}/findings")).to_contain_text("No finding is open")
+        cli("token", "revoke", "visitor-read", "--data", server.data)
+        expect(follow(f"{server.url}/findings")).to_contain_text("its token was revoked")

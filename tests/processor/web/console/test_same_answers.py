@@ -25,7 +25,9 @@ def console(stage):
         Server(stage.data, config=CONFIG) as server,
         plain_http.client(base_url=server.url, headers=bearer(ADMIN_TOKEN)) as client,
     ):
-        yield lambda path, **query: client.get(path, params=query)
+        yield lambda path, form=None, **query: client.request(
+            "POST" if form else "GET", path, params=query, data=form
+        )
 
 
 @pytest.fixture(scope="module")
@@ -126,3 +128,26 @@ def test_nothing_outside_the_clones_is_looked_at(console, stage, path):
         there, absent = (console(path, target=each).text for each in (target, target.replace(name, "zzz")))
         assert there.replace(name, "zzz") == absent.replace(name, "zzz")
     assert console(path, target="a\0b").status_code < 500
+
+
+def test_a_file_in_a_clone_is_marked_and_reviewed_as_the_commands_would(console, stage):
+    def submit(path, act):
+        page = console(path, target=MEMORY).text
+        fields = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page))
+        assert console(path, fields | {"act": act}, target=MEMORY).status_code == 303
+        return fields
+
+    def states():
+        return [
+            each["state"]
+            for each in cli("findings", "--all", "--data", stage.data, "--json").json["findings"]
+        ]
+
+    submit("/impact", "suspect")
+    [suspect] = cli("suspect", "list", "--data", stage.data, "--json").json["suspects"]
+    assert (suspect["target"], "site" in suspect["repos"], states()) == (MEMORY, True, ["open"])
+    assert sha256_of((stage.repository / MEMORY).read_text()).endswith(submit("/explain", "review")["sha256"])
+    assert "admin vouched for it" in console("/explain", target=MEMORY).text
+    submit("/explain", "withdraw")
+    submit("/impact", "unsuspect")
+    assert states() == ["suspect_removed"]

@@ -3,6 +3,7 @@ from typing import get_args
 
 import pytest
 
+from flight_recorder_processor.base.text import printable
 from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.provenance.answers import Evidence, RecordId, Step, Via
 from flight_recorder_processor.web.console import wording
@@ -47,3 +48,9 @@ def test_a_read_moves_to_a_call_only_if_no_other_was_running():
         (["both", "neither"], False),
         ([], False),
     ]
+
+
+def test_only_what_can_deceive_is_escaped():
+    for text in ("デプロイ\u3000手順", "10\xa0km", "👩\u200d💻", "می\u200cخواهم"):
+        assert printable(text) == text
+    assert printable("pay\u200dpal\u202e\u200b\n") == r"pay\u200dpal\u202e\u200b\n"
