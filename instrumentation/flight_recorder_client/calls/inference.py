@@ -79,10 +79,11 @@ class EndedCall:
     def retrieval(self) -> tuple[Record, Erasable] | None:
         """The fact of a search, recall or open tool, unless something inside it has recorded one."""
         profile, plan = self._profile, self._plan
-        opened = plan.action == "open" and any(not read.is_answer for read in plan.reads)
+        is_named = any(not read.is_answer for read in plan.reads)
+        opened = plan.action == "open" and (is_named or bool(plan.query))
         if not (plan.searches or opened) or self._observation.has_retrieved:
             return None
-        query = self._named(plan.reads[0]).path if opened else plan.query
+        query = self._named(plan.reads[0]).path if opened and is_named else plan.query
         hits = (
             None if self.failed else ([ReportedHit(query)] if self._value else []) if opened else self._hits()
         )
@@ -185,6 +186,8 @@ class EndedCall:
 
     def _answer_is_a_source(self, retrieval: Record | None) -> bool:
         profile, seen = self._profile, self._observation
+        if self._plan.action == "open" and self._plan.query:
+            retrieval = None  # an id alone names no read
         if retrieval is not None and (retrieval.reads or not retrieval.retrieval.result_count):
             return False
         if self._is_external or profile.trust.external:

@@ -19,6 +19,7 @@ from flight_recorder_processor.access.tokens import NAME, Token, TokenTable, has
 from flight_recorder_processor.base.callers import LOCAL_SENDER, Caller
 from flight_recorder_processor.base.errors import NotFound, Refused, Unauthenticated
 from flight_recorder_processor.base.metrics import REGISTRY
+from flight_recorder_processor.config.loading import data_option
 from flight_recorder_processor.writing.recorder import Recorder
 
 Result = TypeVar("Result")
@@ -99,14 +100,18 @@ class Authenticator:
         """Lines that `serve` prints once it is up. Only a terminal gets a link: anything else is a log."""
         lines = [f"  Console              {http_url}/"]
         file = admin_token_file(self.recorder.config.data, self.recorder.store, self._now())
+        data = data_option(self.recorder.config)
         if not (self._from_environment or file):
             return [
                 *lines,
-                "Sign in with a token: `flight-recorder token create NAME --role read` makes one.",
+                f"Sign in with a token: `flight-recorder token create NAME --role read{data}` makes one.",
             ]
         source = f"${ADMIN_VARIABLE}" if self._from_environment else file
         if not _on_terminal():
-            return [*lines, f"Sign in with the admin token in {source}, or run `flight-recorder token link`."]
+            return [
+                *lines,
+                f"Sign in with the admin token in {source}, or run `flight-recorder token link{data}`.",
+            ]
         return [
             *lines,
             f"Sign in with the admin token in {source},",

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -60,6 +61,12 @@ class Config(ConfigTable, frozen=True):
         check_names(self.destinations)
         if self.origin is not None:
             check_key_name(self.origin)
+
+
+def data_option(config: Config) -> str:
+    """What a suggested command needs in order to find this data folder."""
+    is_default = config.data == platformdirs.user_data_path("flight-recorder")
+    return "" if is_default else f" --data {shlex.quote(str(config.data))}"
 
 
 def load_config(file: Path | None = None, data: Path | None = None, **flags: object) -> Config:

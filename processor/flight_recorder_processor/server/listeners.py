@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.config.base import Address
-from flight_recorder_processor.config.loading import Config
+from flight_recorder_processor.config.loading import Config, data_option
 
 _BACKLOG = 1024
 _SPARE_PORT_OFFSET = 10_000
@@ -41,16 +41,16 @@ def check_addresses(config: Config) -> None:
                 raise BadInput(f"Cannot listen on {address} ({flag}): {error.strerror}.") from None
             taken.append(address)
     if taken:
-        raise BadInput(_running_beside(taken, grpc, http))
+        raise BadInput(_running_beside(taken, grpc, http, data_option(config)))
 
 
-def _running_beside(taken: list[Address], grpc: Address, http: Address) -> str:
+def _running_beside(taken: list[Address], grpc: Address, http: Address, data: str) -> str:
     spare_grpc, spare_http = _spare(grpc, 0), _spare(http, 1)
     collector = f"grpc://{grpc}" if grpc in taken else f"http://{http}"
     return (
         f"{' and '.join(map(str, taken))} {'are' if len(taken) > 1 else 'is'} already in use. "
         "If that is your collector, run the recorder beside it and forward to it:\n\n"
-        f"  flight-recorder serve --grpc {spare_grpc} --http {spare_http} --forward {collector}\n\n"
+        f"  flight-recorder serve --grpc {spare_grpc} --http {spare_http} --forward {collector}{data}\n\n"
         "and start your agents with:\n\n"
         f"  export FLIGHT_RECORDER_URL=http://{spare_http}\n"
         f"  export OTEL_EXPORTER_OTLP_ENDPOINT=http://{spare_grpc}\n"

@@ -44,7 +44,7 @@ _READ = _words("read view cat open load get")
 _LOOK = _words("list ls show describe inspect stat count peek diff")
 _ASKS = _words("check can")
 _READING = _SEARCH | _FETCH | _READ | _LOOK | {"recall"}
-_OPENED = _words("file files document doc note page url resource node nodes")
+_OPENED = _words("file files document doc note page url resource node nodes") | _MEMORY
 
 
 def name_words(tool_name: str) -> list[str]:

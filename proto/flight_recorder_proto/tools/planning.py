@@ -76,6 +76,8 @@ class _Planner:
                 )
             case "read" | "open" | "fetch":
                 self._plan_reads(action)
+                if action == "open" and not self._targets():
+                    self._plan.query = self._id_opened()
             case "write" | "edit" | "remove":
                 self._plan_writes(action)
             case "rename":
@@ -85,6 +87,11 @@ class _Planner:
             case None:
                 self._plan_unknown()
         return self._plan
+
+    def _id_opened(self) -> str | None:
+        keys = "id", *(f"{word}id" for word in sorted(self._profile.words))
+        ids = map(self._named.get, keys)
+        return next((str(each) for each in ids if isinstance(each, str | int)), None)
 
     def _only_looks_up(self) -> bool:
         """The argument of `lookup_customer(number)` is content, not a query."""

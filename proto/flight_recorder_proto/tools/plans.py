@@ -58,6 +58,7 @@ class Plan:
     writes: list[PlannedWrite] = field(default_factory=list)
     gaps: list[Gap.Reason] = field(default_factory=list)
     query: str | None = None
+    """Of a search or a recall; or the id that an open was given in place of a path."""
 
     @property
     def searches(self) -> bool:

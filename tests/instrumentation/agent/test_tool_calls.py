@@ -293,9 +293,17 @@ def test_tools_that_run_elsewhere_give_inferred_reads_writes_and_gaps(recording)
     remote("write_file", path="later.md", content="CANARY-content")
     remote("bash", command="head -n 2 docs/plan.md")
     remote("open_note", path="kb/a.md")
+    remote("open_note", id="n7")
     assert [(e.path, e.repo, e.sha256) for e in recording.writes] == [
         ("later.md", "", sha256_of("CANARY-content"))
     ]
-    assert recording.read_paths == {"mcp://box/write_file", "mcp://box/bash", "docs/plan.md", "kb/a.md"}
-    assert [r.retrieval.hits[0].id for r in records(recording, "retrieval")] == ["kb/a.md"]
+    assert recording.read_paths == {
+        "mcp://box/write_file",
+        "mcp://box/bash",
+        "docs/plan.md",
+        "kb/a.md",
+        "mcp://box/open_note",
+        "mcp://box/n7",
+    }
+    assert [r.retrieval.hits[0].id for r in records(recording, "retrieval")] == ["kb/a.md", "n7"]
     assert recording.gaps == {"unobserved"} and all(entry.external for entry in recording.reads)

@@ -225,7 +225,7 @@ def test_a_revoked_admin_token_is_not_made_again(data):
 
     start()
     assert cli("token", "revoke", "admin", "--data", data).code == 0
-    assert "token create" in start()[-1]
+    assert f"token create NAME --role read --data {data}`" in start()[-1]
     assert [token["status"] for token in cli("token", "list", "--data", data, "--json").json["tokens"]] == [
         "revoked"
     ]

@@ -1,9 +1,11 @@
 import pytest
 
+import flight_recorder as fr
 from flight_recorder_processor.base.times import format_time
 from flight_recorder_proto.record_pb2 import Call, Erasable
 from tests.support.cli import cli
 from tests.support.otlp import ingest, tool_span
+from tests.support.workshop import open_workshop
 
 
 def spots(answer):
@@ -126,3 +128,21 @@ def test_other_projects_and_masked_parts_do_not_pass_for_the_same_question(histo
             run.search("orders of [masked:email]", 0)
         run.search("rollback", 3, scope="billing")
     assert spots(history.audit()) == [("rollback", 2, False)]
+
+
+def test_a_note_that_is_opened_by_its_id_leaves_a_line(data):
+    @fr.tool
+    def open_note(id):
+        return "the note"
+
+    @fr.tool
+    def open_memory(note_id):
+        return "the memory"
+
+    with open_workshop(data) as workshop:
+        workshop.does("run_a", open_note, 7)
+        workshop.does("run_b", open_memory, "m1")
+        lines = workshop.cli("audit", "--json").json["history"]
+        entries = workshop.cli("manifest", "run_a", "--json").json["entries"]
+    assert [(line["tool"], line["query"]) for line in lines] == [("open_memory", "m1"), ("open_note", "7")]
+    assert [entry["path"] for entry in entries] == ["tool://open_note"]

@@ -23,7 +23,7 @@ def test_a_taken_port_gives_flags_that_run_beside_it(data):
     assert f"{taken} is already in use" in result.stderr
     words = shlex.split(re.search(r"flight-recorder serve (.*)", result.stderr)[1])
     flags = dict(zip(words[::2], words[1::2], strict=True))
-    assert flags["--forward"] == f"grpc://{taken}"
+    assert (flags["--forward"], flags["--data"]) == (f"grpc://{taken}", str(data))
     assert f"FLIGHT_RECORDER_URL=http://{flags['--http']}" in result.stderr
     assert f"OTEL_EXPORTER_OTLP_ENDPOINT=http://{flags['--grpc']}" in result.stderr
 

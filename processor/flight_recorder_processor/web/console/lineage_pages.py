@@ -29,7 +29,7 @@ _MOST_UPSTREAM_RUNS = 100_000
 _Values = dict[str, object]
 
 
-class _Stretch(NamedTuple):
+class _LinesOfOneWriter(NamedTuple):
     first: int
     last: int
     evidence: str | None
@@ -163,11 +163,11 @@ def _version_to_review(answer: Explanation, clone: Clone | None) -> tuple[str, s
     return (path, sha256.removeprefix("sha256:")) if sha256 else None
 
 
-def _stretches(answer: Blame) -> list[_Stretch]:
+def _stretches(answer: Blame) -> list[_LinesOfOneWriter]:
     stretches = []
     for writer, group in groupby(answer.lines, key=lambda line: line.writer):
         lines = list(group)
         evidence = next((line.evidence for line in lines if line.evidence != "adjacent"), lines[0].evidence)
         by = None if writer is None else answer.writers[writer]
-        stretches.append(_Stretch(lines[0].line, lines[-1].line, evidence, by))
+        stretches.append(_LinesOfOneWriter(lines[0].line, lines[-1].line, evidence, by))
     return stretches

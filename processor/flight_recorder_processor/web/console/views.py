@@ -1,11 +1,11 @@
 """One view for each page. Records are read only through a Snapshot of the caller."""
 
-import shlex
 from typing import NamedTuple, get_args
 
 from starlette.requests import Request
 from starlette.responses import Response
 
+from flight_recorder_processor.config.loading import data_option
 from flight_recorder_processor.evidence.integrity import integrity
 from flight_recorder_processor.export.forwarding.status import destination_statuses
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
@@ -82,9 +82,7 @@ class Views:
             request,
             "integrity.html",
             logs=logs,
-            verify_command=shlex.join(
-                ["flight-recorder", "verify", *["--data", str(config.data)] * (not snapshot.scoped)]
-            ),
+            verify_command="flight-recorder verify" + data_option(config) * (not snapshot.scoped),
             integrity=integrity(config, store),
             destinations=destination_statuses(config, store),
             # The reason for a fault can name another owner's run, or a host of the operator's.
