@@ -249,7 +249,9 @@ def check_mcp_tool(rig, tmp_path, agent):
 
     assert PLAN in outcome.answer["result"]
     assert [fact.call.tool for fact in outcome.of_kind("intent")] == ["get_ticket", "write_file"]
-    entries = rig.query("manifest", outcome.runs[0])["entries"]
+    manifest = rig.query("manifest", outcome.runs[0])
+    entries = manifest["entries"]
+    assert manifest["gaps"] == []
     # The server runs in the agent's folder, so what it opened there is seen too.
     [opened] = [entry for entry in entries if not entry["external"] and "://" not in entry["path"]]
     assert opened["path"].endswith("/plan.md") and opened["shown"] and len(entries) > 1

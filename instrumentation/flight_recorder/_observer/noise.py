@@ -37,6 +37,7 @@ _HOUSEKEEPING_MODULES = (
     *("dotenv", "pydantic_settings", "google.auth", "azure.identity", "botocore.credentials"),
     *("botocore.configloader", "tiktoken", "huggingface_hub", "litellm.litellm_core_utils"),
     *("langsmith", "posthog", "sentry_sdk", "crewai.utilities.version", "crewai_core", "strands.session"),
+    "mcp.client.stdio",  # it starts a server, whose work is then followed call by call
 )
 # Below a frame of these is whoever called the tool, which may well be an import.
 _BOUNDARIES = (activity.__name__, "flight_recorder.frameworks", "asyncio.events")

@@ -11,6 +11,9 @@ import traceback
 
 def answer(module, case, folder, arguments):
     os.chdir(folder)
+    # Each case is an agent of its own, whose tools are worded as those of an earlier case's MCP server.
+    if servers := sys.modules.get("flight_recorder_client.resources.mcp_servers"):
+        servers._known.clear()
     function = getattr(importlib.import_module(module), case)
     try:
         result = function(**arguments)
