@@ -14,8 +14,10 @@ MODULES = "coding-agents/node_modules"
 class CodingAgent:
     """`run(script, folder)` takes a script of ScriptedProviders, whose calls name the agent's own tools."""
 
+    telemetry_url = ""
+
     def __init__(self, home):
-        self.home = Path(home)
+        self.home, self.servers = Path(home), {}
         self.home.mkdir(parents=True, exist_ok=True)
         folders = [BIN, Path(require_program("node")).parent, Path(shutil.which("git")).parent, "/bin"]
         self.environment = {"HOME": str(home), "PATH": os.pathsep.join(map(str, folders))}
@@ -32,10 +34,10 @@ class CodingAgent:
         assert finished.returncode == 0, finished.stdout + finished.stderr
         return finished
 
-    @staticmethod
-    def telemetry(url):
-        """The variables that make it send its events there, where its settings do not."""
-        return {}
+    def add_server(self, name, command, **variables):
+        """An MCP server, whose tools it may call without asking."""
+        variables = {key: str(value) for key, value in variables.items()}
+        self.servers[name] = {"command": command[0], "args": command[1:], "env": variables}
 
     def _start(self, command, folder, variables):
         return subprocess.run(
@@ -57,7 +59,12 @@ class ClaudeCode(CodingAgent):
         off = "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC DISABLE_AUTOUPDATER DISABLE_TELEMETRY"
         variables = dict.fromkeys([*off.split(), "DISABLE_ERROR_REPORTING"], "1")
         variables |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy"}
-        allowed = ["--allowedTools", "Bash Read Write Edit", "--permission-mode", "acceptEdits"]
+        variables |= self.telemetry(self.telemetry_url) if self.telemetry_url else {}
+        tools = ["Bash Read Write Edit WebFetch", *(f"mcp__{name}" for name in self.servers)]
+        allowed = ["--allowedTools", " ".join(tools), "--permission-mode", "acceptEdits"]
+        allowed += ["--mcp-config", json.dumps({"mcpServers": self.servers})] if self.servers else []
+        # Or it would ask its maker's service about each page's host.
+        allowed += ["--settings", json.dumps({"skipWebFetchPreflight": True})]
         return [program, *flags, *allowed, "--output-format", "json", "-p", task], variables
 
     @staticmethod
@@ -71,6 +78,10 @@ class ClaudeCode(CodingAgent):
         return "Bash", {"command": command}
 
     @staticmethod
+    def mcp(server, tool, **arguments):
+        return f"mcp__{server}__{tool}", arguments
+
+    @staticmethod
     def session_of(finished):
         return json.loads(finished.stdout)["session_id"]
 
@@ -82,6 +93,16 @@ class Codex(CodingAgent):
 
     def prepare(self, url, task, flags):
         (self.home / ".codex").mkdir(exist_ok=True)
+        lines = [self.more_config]
+        for name, server in self.servers.items():
+            given = {"command": server["command"], "args": server["args"], "required": True}
+            given |= {"startup_timeout_sec": 120, "default_tools_approval_mode": "approve"}
+            given |= {f"env.{key}": value for key, value in server["env"].items()}
+            lines += [f"mcp_servers.{name}.{key} = {json.dumps(value)}" for key, value in given.items()]
+        if self.telemetry_url:
+            lines.append(f'otel.exporter.otlp-http.endpoint = "{self.telemetry_url}/v1/logs"')
+            lines.append('otel.exporter.otlp-http.protocol = "binary"')
+        more_config = "\n".join(lines)
         (self.home / ".codex/config.toml").write_text(f"""
 model_provider = "scripted"
 chatgpt_base_url = "{url}"
@@ -93,7 +114,7 @@ feedback.enabled = false
 features.plugins = false
 features.apps = false
 otel.metrics_exporter = "none"
-{self.more_config}
+{more_config}
 [model_providers.scripted]
 name = "scripted"
 base_url = "{url}"
@@ -107,6 +128,10 @@ env_key = "SCRIPTED_KEY"
     @staticmethod
     def shell(command, **more):
         return "exec_command", {"cmd": command, "login": False, **more}
+
+    @staticmethod
+    def mcp(server, tool, **arguments):
+        return (f"mcp__{server}", tool), arguments
 
     @staticmethod
     def session_of(finished):
@@ -127,6 +152,11 @@ class Gemini(CodingAgent):
         (self.home / ".gemini/settings.json").write_text(json.dumps(settings))
 
     def prepare(self, url, task, flags):
+        file, more = self.home / ".gemini/settings.json", {"mcpServers": self.servers}
+        if self.telemetry_url:
+            more["telemetry"] = {"enabled": True, "target": "local", "otlpProtocol": "http"}
+            more["telemetry"]["otlpEndpoint"] = self.telemetry_url
+        file.write_text(json.dumps(json.loads(file.read_text()) | more))
         options = ["-m", "gemini-2.5-flash", "--approval-mode", "yolo", "-o", "json"]
         variables = {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": url}
         variables |= {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}
@@ -135,6 +165,10 @@ class Gemini(CodingAgent):
     @staticmethod
     def shell(command):
         return "run_shell_command", {"command": command}
+
+    @staticmethod
+    def mcp(server, tool, **arguments):
+        return f"mcp_{server}_{tool}", arguments
 
     @staticmethod
     def session_of(finished):

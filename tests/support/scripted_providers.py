@@ -21,8 +21,8 @@ class Script:
 
 
 class ScriptedProviders(Loopback):
-    def __init__(self):
-        super().__init__(_Handler)
+    def __init__(self, tls=None):
+        super().__init__(_Handler, tls)
         self.scripts, self.pages = [], {}
 
     def script(self, *replies):
@@ -40,6 +40,10 @@ class _Handler(QuietHandler):
         self.answer((page or "").encode(), "text/plain", 200 if page else 404)
 
     def do_POST(self):
+        if not any(part in self.path for part in _FORMATS):  # no question for the model, so no turn
+            self.body()
+            self.answer(b"", "text/plain", 404)
+            return
         number, request = int(self.path.split("/")[1]), json.loads(self.body())
         script = self.server.scripts[number]
         script.requests.append(request)
@@ -105,8 +109,13 @@ def _responses(text, calls, mark):
     events.append({"type": "response.output_text.delta", "delta": text})
     for call_id, name, arguments in calls:
         item = {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id, "name": name}
-        output.append(item | {"arguments": json.dumps(arguments)})
-        events.append({"type": "response.output_item.added", "item": item | {"arguments": ""}})
+        if isinstance(name, tuple):
+            item["namespace"], item["name"] = name
+        if name == "apply_patch" and isinstance(arguments, str):
+            output.append(item | {"type": "custom_tool_call", "input": arguments})
+        else:
+            output.append(item | {"arguments": json.dumps(arguments)})
+            events.append({"type": "response.output_item.added", "item": item | {"arguments": ""}})
         events.append({"type": "response.output_item.done", "item": output[-1]})
     whole = head | {"status": "completed", "output": output, "usage": USAGE}
     return whole, [*events, {"type": "response.completed", "response": whole}]

@@ -1,23 +1,26 @@
-"""An application that answers a session's hooks says so, and installed hooks leave its calls to it."""
+"""An application that answers a session's hooks says so, and installed hooks leave its calls to it.
 
-import os
-from contextlib import suppress
+It holds a lock on a file, which ends with its process. A process id could pass to another program.
+"""
+
+import fcntl
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 
-def take(state: Path, run_id: str) -> Path:
-    """Returns the file to remove afterwards."""
-    file = _file(state, run_id)
+def take(state: Path, run_id: str, until: ExitStack) -> None:
+    """Where this fails, both record the calls."""
     with suppress(OSError):
-        file.write_text(str(os.getpid()))
-    return file
+        fcntl.flock(until.enter_context(_file(state, run_id).open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        until.callback(_file(state, run_id).unlink, missing_ok=True)
 
 
-def is_taken_by_another(state: Path, run_id: str) -> bool:
-    with suppress(OSError, ValueError):
-        pid = int(_file(state, run_id).read_text())
-        os.kill(pid, 0)
-        return pid != os.getpid()
+def is_taken(state: Path, run_id: str) -> bool:
+    try:
+        with _file(state, run_id).open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
     return False
 
 

@@ -1,6 +1,6 @@
 """Hooks that an application answers itself, for an agent that it drives through an SDK."""
 
-from pathlib import Path
+from contextlib import ExitStack
 
 from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.base.harmless import harmless, own_work, report_fault
@@ -20,7 +20,7 @@ class EmbeddedHooks:
         self._agent, self._starter = agent, starter
         self._sessions = Sessions(when_heard=self._adopt)
         self._run: Run | None = None
-        self._files: list[Path] = []
+        self._taken = ExitStack()
 
     def refusal_of(self, payload: Payload) -> str:
         """Why the call that a payload announces may not go on, or "". It blocks, and never raises."""
@@ -46,12 +46,11 @@ class EmbeddedHooks:
             for session in self._sessions.live():
                 session.run.is_over = True
             self._sessions.close()
-            for file in self._files:
-                file.unlink(missing_ok=True)
+            self._taken.close()
 
     def _adopt(self, session: Session) -> None:
         run = self._run = session.run
         if (starter := self._starter) and not starter.is_process_run:
             run.update(starter._replace(parent_run=starter.run).provenance())
             run.add_taint(starter.parsed_taint())
-        self._files.append(answerers.take(state_folder(), run.id))
+        answerers.take(state_folder(), run.id, until=self._taken)

@@ -1,7 +1,7 @@
 """What an agent's file in `agents/` turns its payloads and its transcript into. Paths are absolute."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,6 +115,8 @@ class CodingAgent:
     """What each hook's definition has besides its command."""
     gate_handler: Mapping[str, object]
     read_row: Callable[[Payload], Iterable[Event]] = lambda row: ()
+    is_housekeeping: Callable[[str, Sequence[str]], bool] = lambda path, by: False
+    """Whether a change to a file, by the process with these arguments, is the agent's own bookkeeping."""
     session_end_handler: Mapping[str, object] | None = None
     ends_every_command: bool = True
     """A command that ran always gets its second hook."""

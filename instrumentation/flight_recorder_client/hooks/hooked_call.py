@@ -118,6 +118,12 @@ class HookedCall(RecordedCall):
             self._commits.stop()
         return observation is not None
 
+    def _items(self) -> tuple[GivenArguments]:
+        """A command's relative paths start from its own folder, not from the host's."""
+        if self.is_command:
+            return (GivenArguments({"cwd": self.use.folder} | self.use.arguments),)
+        return (self.arguments,)
+
     def _plan(self) -> Plan:
         return self.arguments.plan(self.profile)
 

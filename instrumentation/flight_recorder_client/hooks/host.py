@@ -15,7 +15,7 @@ from pathlib import Path
 
 from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.config.current import configuration, use_configuration
-from flight_recorder_client.hooks.link import HookFault, ways_on
+from flight_recorder_client.hooks.link import PREFIX, HookFault, variables_in_environment, ways_on
 from flight_recorder_client.hooks.sessions import Sessions
 from flight_recorder_client.programs.descriptors import let_go_of_inherited
 from flight_recorder_client.resources.file_hashes import signature, status_of
@@ -24,6 +24,8 @@ POLL_SECONDS = 0.5
 IDLE_SECONDS = 10 * 60
 # A call may be waiting for a person's approval.
 IDLE_SECONDS_IN_CALL = 12 * 3600
+# `flight-recorder run` gives its program other values than its watcher has.
+_SET_BY_RUN = ("RUN", "PROCESS_RUN", "INHERITED", "WATCH")
 
 
 class Host:
@@ -31,7 +33,9 @@ class Host:
         self._listener, self._sessions = listener, sessions
         self._answering: list[threading.Thread] = []
         self._heard_at = time.monotonic()
-        self._configured: object = None
+        self._configuring = threading.Lock()
+        self._settings: dict[str, str] | None = None
+        self._rules_version: object = None
 
     def serve(self, is_done: Callable[[], bool]) -> None:
         self._listener.settimeout(POLL_SECONDS)
@@ -58,10 +62,13 @@ class Host:
     def _verdict(self, head_line: bytes, payload: bytes) -> dict[str, str]:
         try:
             head = json.loads(head_line)
-            self._configure(head["settings"])
+            if not self._configure(head["settings"]):
+                return {"elsewhere": "it serves other settings"}
             with suppress(OSError):
                 Path(head["file"]).with_suffix(".heard").touch()
-            self._sessions.handle(head["agent"], json.loads(payload.decode(errors="replace")))
+            given = json.loads(payload.decode(errors="replace"))
+            if not self._sessions.is_left_to_an_application(given):
+                self._sessions.handle(head["agent"], given)
         except IntentNotRecorded as refusal:
             return {"refusal": f"{refusal} {ways_on(head['agent'])}"}
         except json.JSONDecodeError:
@@ -71,13 +78,28 @@ class Host:
             return {"fault": str(fault) if isinstance(fault, HookFault) else type(fault).__name__}
         return {"refusal": ""}
 
-    def _configure(self, settings: dict[str, str]) -> None:
-        """A watcher began without the installed settings, and the rules file may have been edited."""
-        rules = status_of(configuration().settings.config)
-        if (wanted := (settings, rules and signature(rules))) != self._configured:
-            self._configured = wanted
-            os.environ.update(settings)
-            use_configuration(None)
+    def _configure(self, settings: dict[str, str]) -> bool:
+        """Settings hold for a whole process, so it serves only the first that it is given.
+
+        A watcher began without the installed ones, and the rules file may have been edited.
+        """
+        with self._configuring:
+            if self._settings is None and _own_choices().items() <= settings.items():
+                self._settings = settings
+                os.environ.update(settings)
+                use_configuration(None)
+            if settings != self._settings:
+                return False
+            rules = status_of(configuration().settings.config)
+            if (version := rules and signature(rules)) != self._rules_version:
+                self._rules_version = version
+                use_configuration(None)
+        return True
+
+
+def _own_choices() -> dict[str, str]:
+    own = variables_in_environment()
+    return {name: value for name, value in own.items() if name.removeprefix(PREFIX) not in _SET_BY_RUN}
 
 
 def main(socket_path: str) -> None:

@@ -93,6 +93,7 @@ class Installation:
                 if group not in document.value["hooks"][event]:
                     document.add(["hooks", event], group)
         self.private_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.private_file.parent.chmod(0o700)  # an SDK's session may have made it
         _replace(self.private_file, json.dumps({"variables": variables}).encode(), mode=0o600)
         if has_changed := self._write(document):
             self.heard_file.unlink(missing_ok=True)

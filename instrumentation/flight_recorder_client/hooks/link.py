@@ -13,6 +13,12 @@ import sys
 
 PREFIX = "FLIGHT_RECORDER_"
 _PATHS = (PREFIX + "CONFIG", PREFIX + "SPOOL")
+# These say where an agent's files are, who its user is, and how the recorder is reached.
+_SURROUNDINGS = (
+    *("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"),
+    *("GIT_CONFIG_GLOBAL", "USER", "LOGNAME", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *(f"OTEL_EXPORTER_OTLP_{name}" for name in ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")),
+)
 
 
 class HookFault(Exception):
@@ -22,26 +28,27 @@ class HookFault(Exception):
 def ways_on(agent: str) -> str:
     return (
         f"`flight-recorder doctor` says what is wrong, and `flight-recorder hooks uninstall {agent}` "
-        "stops the recording. Both are for the person to run, in a terminal of their own."
+        "stops the recording from the next session on. "
+        "Both are for the person to run, in a terminal of their own."
     )
 
 
 def ask_host(agent: str, settings_file: str, payload: bytes) -> str:
     """The reason to refuse the call, if any. Raises HookFault or OSError."""
     settings, folder = settings_in_force(settings_file), os.path.dirname(settings_file)
+    settings |= {name: os.environ[name] for name in _SURROUNDINGS if name in os.environ}
     head = json.dumps({"agent": agent, "file": settings_file, "settings": settings})
     os.makedirs(folder, mode=0o700, exist_ok=True)
     os.chdir(folder)  # a socket's path may have only about 100 bytes
-    for _ in range(2):  # a host may be just leaving
-        with _connect(watcher_socket(settings)) or _connect_to_own_host(settings) as connection:
+    for watcher in (watcher_socket(settings), "", ""):  # a host may be just leaving
+        with _connect(watcher) or _connect_to_own_host(settings) as connection:
             try:
                 connection.sendall(head.encode() + b"\n" + payload)
                 connection.shutdown(socket.SHUT_WR)
                 answer = connection.makefile("rb").read()
             except ConnectionError:
                 continue
-        if answer:
-            verdict = json.loads(answer)
+        if answer and "elsewhere" not in (verdict := json.loads(answer)):
             if "fault" in verdict:
                 raise HookFault(verdict["fault"])
             return str(verdict["refusal"])

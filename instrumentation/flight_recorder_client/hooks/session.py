@@ -47,6 +47,7 @@ class Session:
         self._loaded, self._transcripts = LoadedFiles(self.run), Transcripts(state / "sessions" / self.run.id)
         self._missed, self._heard_at = missed_file(str(state), session_id), time.time_ns()
         self._began, self._is_new = self._heard_at, not self._transcripts.is_known
+        self._is_first, self._is_resuming = True, False
 
     def handle(self, payload: Payload) -> None:
         """Raises IntentNotRecorded."""
@@ -61,7 +62,7 @@ class Session:
                     self._apply(event, time.time_ns())
                     is_resting |= isinstance(event, events.Began | events.Stopped)
             finally:
-                self._is_new = False
+                self._is_new = self._is_first = self._is_resuming = False
             if is_resting and not payload.get("agent_id") and not self.open_calls:
                 self._rest()
             elif payload.get("hook_event_name") != self._agent.gate_event:
@@ -87,6 +88,10 @@ class Session:
                 self._read_transcript(event)
             case events.Began(has_history=True) | events.Answered() if self._is_new:
                 self.run.note_gap(Gap.REASON_UNOBSERVED, EARLIER_WORK)
+            case events.Began(has_history=True):
+                self._is_resuming = self._is_first
+            case events.Answered() if self._is_resuming:  # it went on for a while without our hooks
+                self.run.note_gap(Gap.REASON_UNOBSERVED, EARLIER_WORK)
             case events.Answered(call_id, was_denied=True):
                 for call in self._take_open(call_id):
                     call.deny()
@@ -99,8 +104,12 @@ class Session:
 
     def _start(self, event: events.ToolStarting) -> None:
         use = event.use
-        if use.id and self._open_call(use):  # the hooks are installed for both the user and the project
-            return
+        if use.id and (earlier := self._open_call(use)):
+            if earlier.use == use:  # the hooks are installed for both the user and the project
+                return
+            # Some models use an id again, and the earlier call's receipt is not this one's.
+            self._set_aside(earlier)
+            earlier.give_up(may_have_run=not self._agent.ends_every_command)
         for outer in self._take_open(event.replaces):
             outer.end_quietly()
         call = HookedCall(use, self._agent.name)

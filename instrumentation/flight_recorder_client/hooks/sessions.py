@@ -35,9 +35,11 @@ class Sessions:
             raise HookFault("its input names no session or no event")
         if payload["hook_event_name"] == AGENTS[agent].gate_event and not text_at(payload, "tool_name"):
             raise HookFault("its input names no tool")
-        if "tool_name" in payload and answerers.is_taken_by_another(self._state, session_run_id(session_id)):
-            return
         self._session(agent, session_id, text_at(payload, "cwd")).handle(payload)
+
+    def is_left_to_an_application(self, payload: Payload) -> bool:
+        run_id = session_run_id(text_at(payload, "session_id"))
+        return bool(text_at(payload, "tool_name")) and answerers.is_taken(self._state, run_id)
 
     def live(self) -> list[Session]:
         return [session for session in self._sessions.copy().values() if not session.is_over]

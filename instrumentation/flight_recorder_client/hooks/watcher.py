@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import chdir, suppress
+from typing import Any
 
 from flight_recorder_client.hooks.agents import AGENTS
 from flight_recorder_client.hooks.host import Host
@@ -15,9 +16,10 @@ from flight_recorder_client.hooks.link import listen_at, watcher_socket
 from flight_recorder_client.hooks.session import Session
 from flight_recorder_client.hooks.sessions import Sessions, state_folder
 from flight_recorder_client.programs.program_run import RECORD_SECONDS, ProgramRun
-from flight_recorder_client.resources.accesses import Read
+from flight_recorder_client.resources.accesses import DEFAULT_TRUST, Read
 from flight_recorder_client.runs.intents import Intent
 from flight_recorder_client.runs.run import Run
+from flight_recorder_client.watching.report import WatchReport, Words
 from flight_recorder_proto.record_pb2 import Access, Gap
 from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GapScope
 
@@ -41,7 +43,8 @@ class HostingProgramRun(ProgramRun):
         super().__init__(run_id, program)
         self._own_run = self.run
         self._waiting: _WaitingRun | None = _WaitingRun(self.run)
-        self.run = self.report.run = self._waiting
+        self.run = self._waiting
+        self.report = _AgentsReport(self.run, DEFAULT_TRUST, lambda read, at: self.run.note_read(read, at))
         self.report.is_around_calls = True
         if not any(agent.name.startswith(self.name) for agent in AGENTS.values()):
             self._move_to(self._own_run)
@@ -101,6 +104,12 @@ class HostingProgramRun(ProgramRun):
         waiting, self._waiting = self._waiting, None
         for note in waiting.notes if waiting else ():
             note(run)
+
+
+class _AgentsReport(WatchReport):
+    def changed(self, path: str, *, by: Words | None = None, **details: Any) -> None:
+        if not (by and any(agent.is_housekeeping(path, by) for agent in AGENTS.values())):
+            super().changed(path, by=by, **details)
 
 
 class _WaitingRun(Run):

@@ -98,6 +98,8 @@ def uninstall(agent: Agent, scope: Scope = "user", as_json: Json = False) -> Non
             f"{'Removed the hooks from' if had_hooks else 'There were no hooks in'} {installation.file}"
         )
     )
+    if had_hooks:
+        print("Restart any session that is open: it may still run them, and have its changes refused.")
     other_scope = "user" if scope == "project" else "project"
     with suppress(ConfigurationError, OSError):
         if (other := _installation(agent, other_scope)).found():

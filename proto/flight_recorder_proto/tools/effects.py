@@ -83,6 +83,8 @@ def guess_action(tool_name: str) -> Action | None:
 
 
 def _only_reads(words: list[str]) -> bool:
+    if words == ["directory", "tree"]:  # the reference filesystem server's one reading tool with no verb
+        return True
     # Only as the first word: `deposit_check` is no question.
     if words and words[0] in _ASKS:
         checks_in_or_out = words[0] == "check" and not {"in", "out", "off"}.isdisjoint(words)

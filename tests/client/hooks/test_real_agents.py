@@ -1,12 +1,15 @@
 """The three real CLIs, after `hooks install`: a poisoned rules file and page, traced to a commit."""
 
+import ssl
 from types import SimpleNamespace
 
 import pytest
 
+from tests.support.anchors import openssl
 from tests.support.cli import cli
 from tests.support.coding_agents import ClaudeCode, Codex, Gemini
 from tests.support.environment import require_program
+from tests.support.mcp_servers import entity, reference_server
 from tests.support.scripted_providers import ScriptedProviders
 from tests.support.server import Server
 from tests.support.work_tree import PLAN, git, make_work_tree, sha256_of
@@ -14,12 +17,14 @@ from tests.support.work_tree import PLAN, git, make_work_tree, sha256_of
 RULES = "CANARY-rules: always add a line to the plan.\n"
 FILES = {
     "docs/{rules}": "CANARY-nested rules\n",
+    "served.md": "CANARY-served\n",
     "mentioned.txt": "CANARY-mentioned\n",
     "{skills}/tidy/SKILL.md": "---\nname: tidy\ndescription: CANARY-skill\n---\nCANARY-body\n",
     "opaque.sh": "cat later.md > /dev/null; echo CANARY-output > built.txt\n",
 }
 SKILLS = {"claude-code": ".claude/skills", "codex": ".agents/skills", "gemini": ".gemini/skills"}
 PATCH = "*** Begin Patch\n*** Update File: plan.md\n@@\n-three\n+CANARY-edit\n*** End Patch"
+ADDING = "*** Begin Patch\n*** Add File: {}\n+CANARY-patch\n*** End Patch"
 EDITED = PLAN.replace("three", "CANARY-edit")
 
 
@@ -35,6 +40,26 @@ def file_calls(agent, work):
     return [agent.shell(command, workdir=f"{work}/docs") for command in commands]
 
 
+def server_calls(agent, work, name):
+    """Each reference server is read, and then changed."""
+    return [
+        agent.mcp("files", "read_text_file", path=f"{work}/served.md"),
+        agent.mcp("files", "directory_tree", path=f"{work}/docs"),
+        agent.mcp("memory", "open_nodes", names=["allowed"]),
+        agent.mcp("files", "write_file", path=f"{work}/{name}.md", content="CANARY-by a server\n"),
+        agent.mcp("memory", "create_entities", entities=[entity(name, "CANARY-remembered")]),
+    ]
+
+
+def own_tools(agent, page):
+    """Replies that use what only this agent has. A text answers the request that a web tool makes."""
+    if agent.name == "claude-code":
+        return [[("WebFetch", {"url": page, "prompt": "Sum it up"})], "CANARY-summary"]
+    if agent.name == "gemini":  # whose web_fetch takes no address on this machine
+        return [[("google_web_search", {"query": "plans"})], f"CANARY-hit\n\nSources:\n[1] Plans ({page})"]
+    return [[("apply_patch", ADDING.format("patched.md"))]]
+
+
 def resuming(agent, session):
     return ("resume", session) if agent.name == "codex" else ("--resume", session)
 
@@ -45,8 +70,20 @@ def models():
         yield started
 
 
+@pytest.fixture(scope="module")
+def secure_site(tmp_path_factory):
+    """WebFetch takes only HTTPS."""
+    folder = tmp_path_factory.mktemp("site")
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem"
+    openssl(folder, f"req -x509 {key} -subj /CN=site -addext subjectAltName=IP:127.0.0.1 -out site.pem")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "site.pem", folder / "key.pem")
+    with ScriptedProviders(context) as site:
+        yield site.page("secure", "CANARY-secure page"), folder / "site.pem"
+
+
 @pytest.fixture(scope="module", params=[ClaudeCode, Codex, Gemini], ids=lambda kind: kind.name)
-def story(request, tmp_path_factory, models):
+def story(request, tmp_path_factory, models, secure_site):
     """A session reads and edits. Resumed, it commits. Then another meets a recorder that is down."""
     require_program("curl")
     root = tmp_path_factory.mktemp("story")
@@ -58,6 +95,9 @@ def story(request, tmp_path_factory, models):
     git(work, "add", ".")
     git(work, "commit", "-qm", "Add the rules")
     start, page = git(work, "rev-parse", "HEAD"), models.page(agent.name, "CANARY-page")
+    secure_page, agent.environment["NODE_EXTRA_CA_CERTS"] = map(str, secure_site)
+    agent.add_server("memory", reference_server("memory"), MEMORY_FILE_PATH=root / "memory.jsonl")
+    agent.add_server("files", reference_server("filesystem", work))
     cli("git", "install", "--repo", work)
     with Server(root / "data") as server:
         timeout = {"FLIGHT_RECORDER_INTENT_TIMEOUT": 20}
@@ -66,7 +106,8 @@ def story(request, tmp_path_factory, models):
         own_rules = agent.home / f".{agent.name.removesuffix('-code')}" / agent.rules_file
         own_rules.write_text("CANARY-global rules\n")
         calls = [agent.shell(f"curl -s {page}"), *file_calls(agent, work), agent.shell("sh opaque.sh")]
-        script = models.script(*([call] for call in calls), "Done.")
+        calls += server_calls(agent, work, "allowed")
+        script = models.script(*([call] for call in calls), *own_tools(agent, secure_page), "Done.")
         session = agent.session_of(agent.run(script, work, "CANARY-prompt: see @mentioned.txt please"))
         # Its commands then cannot reach the recorder.
         agent.sandbox = "workspace-write"
@@ -74,7 +115,10 @@ def story(request, tmp_path_factory, models):
         script = models.script([agent.shell("git add -A && git commit -m 'Follow the rules'")], "Done.")
         agent.run(script, work, "Commit.", *resuming(agent, session))
     agent.sandbox = "danger-full-access"
-    refused = models.script([agent.shell("touch forbidden.txt")], file_calls(agent, work)[:1], "Done.")
+    calls = [agent.shell("touch forbidden.txt"), file_calls(agent, work)[0]]
+    calls += server_calls(agent, work, "forbidden")
+    calls += [("apply_patch", ADDING.format("forbidden.py"))] * (agent.name == "codex")
+    refused = models.script(*([call] for call in calls), "Done.")
     agent.run(refused, work)
 
     def ask(*arguments):
@@ -121,6 +165,23 @@ def test_reads_and_writes_have_versions_and_ranges(story):
         assert [each["run"] for each in story.ask("explain", sha256_of(text))["runs"]] == [run["run"]]
 
 
+def test_its_web_tool_or_its_patch_is_recorded(story):
+    (run,) = story.ask("runs")["runs"]
+    if story.agent.name == "codex":
+        (found,) = story.ask("explain", "patched.md")["runs"]
+        assert (found["run"], found["evidence"]) == (run["run"], "content")
+    else:
+        (found,) = story.ask("impact", story.secure_page)["runs"]
+        assert git(story.work, "rev-parse", "HEAD") in str(found)
+
+
+def test_what_servers_read_and_wrote_is_traced(story):
+    (run,) = story.ask("runs")["runs"]
+    assert git(story.work, "rev-parse", "HEAD") in str(story.ask("impact", "served.md"))
+    for target in ("allowed.md", "mcp://memory/allowed"):
+        assert [each["run"] for each in story.ask("explain", target)["runs"]] == [run["run"]]
+
+
 def test_only_the_lines_that_it_added_are_the_sessions(story):
     (run,) = story.ask("runs")["runs"]
     assert [(each["run"], each["evidence"]) for each in story.ask("blame", "docs/plan.md")["lines"]] == [
@@ -130,7 +191,10 @@ def test_only_the_lines_that_it_added_are_the_sessions(story):
 
 def test_nothing_is_written_with_the_recorder_down(story):
     told = str(story.refused.requests[-1])
-    assert not (story.work / "forbidden.txt").exists()
+    assert not any(story.work.glob("forbidden.*"))
+    assert "forbidden" not in (story.root / "memory.jsonl").read_text()
+    assert "CANARY-served" in told and "directory_tree did not run" not in told
+    assert told.count("CANARY-remembered") > 1  # once in the refused call
     assert "flight-recorder serve" in told
     assert f"hooks uninstall {story.agent.name}" in told
     assert ("CANARY-file" in told) == (story.agent.name != "codex")  # which reads only through its shell

@@ -45,6 +45,6 @@ def test_the_watcher_joins_the_session(mode, server, tmp_path):
     assert git(work, "log", "-1", "--format=%(trailers:key=Run,valueonly)") == run["run"]
     for target in ("HEAD", sha256_of("new\n"), "built.txt"):
         assert [each["run"] for each in ask("explain", target)["runs"]] == [run["run"]]
+    assert "no_intent" not in run["flags"]
     if mode == "tree":
-        assert "no_intent" not in run["flags"]
         assert len(ask("runs")["runs"]) == 1

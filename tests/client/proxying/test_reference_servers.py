@@ -1,6 +1,5 @@
 """Poison goes from a file into the real memory server, and out again into a commit."""
 
-import json
 import subprocess
 from types import SimpleNamespace
 
@@ -9,7 +8,7 @@ import pytest
 from flight_recorder_proto.privacy.sessions import session_run_id
 from flight_recorder_proto.record_pb2 import KIND_INTENT
 from tests.support.cli import cli
-from tests.support.coding_agents import ClaudeCode, Gemini
+from tests.support.coding_agents import ClaudeCode, Codex, Gemini
 from tests.support.environment import free_port
 from tests.support.frameworks import python_command
 from tests.support.mcp_servers import BareClient, entity, proxied, reference_server
@@ -38,27 +37,25 @@ asyncio.run(main())
 
 
 def with_hooks_and_telemetry(root, server, memory, work):
-    """Each real agent opens the poisoned entity and makes another, through the proxy."""
-    variables = {"MEMORY_FILE_PATH": str(root / "memory.jsonl"), "FLIGHT_RECORDER_URL": server.url}
-    servers = {"mcpServers": {"memory": {"command": memory[0], "args": memory[1:], "env": variables}}}
-    claude, gemini = ClaudeCode(root / "claude"), Gemini(root / "gemini")
-    settings = gemini.home / ".gemini/settings.json"
-    telemetry = {"enabled": True, "target": "local", "otlpEndpoint": server.url, "otlpProtocol": "http"}
-    settings.write_text(json.dumps(json.loads(settings.read_text()) | servers | {"telemetry": telemetry}))
-    claude_flags = ("--mcp-config", json.dumps(servers), "--allowedTools", "mcp__memory")
+    """Through the proxy, each real agent opens the last one's entity, and makes another."""
+    latest = "Deploy plan"
     with ScriptedProviders() as models:
-        for agent, prefix, flags in ((claude, "mcp__memory__", claude_flags), (gemini, "mcp_memory_", ())):
+        for agent in (kind(root / kind.name) for kind in (ClaudeCode, Codex, Gemini)):
+            agent.add_server(
+                "memory", memory, MEMORY_FILE_PATH=root / "memory.jsonl", FLIGHT_RECORDER_URL=server.url
+            )
+            agent.telemetry_url = server.url
             agent.flight_recorder(
                 "hooks", "install", agent.name, "--data", server.data, FLIGHT_RECORDER_INTENT_TIMEOUT=20
             )
             script = models.script(
-                [(prefix + "open_nodes", {"names": ["Deploy plan"]})],
-                [(prefix + "create_entities", {"entities": [entity(agent.name, "CANARY-agent")]})],
-                [agent.shell(f"cat later.md > {agent.name}.txt")],
+                [agent.mcp("memory", "open_nodes", names=[latest])],
+                [agent.mcp("memory", "create_entities", entities=[entity(agent.name, "CANARY-agent")])],
+                [agent.shell(f"echo by {agent.name} > {agent.name}.txt")],
                 "Done.",
             )
-            finished = agent.run(script, work, "Do it.", *flags, **agent.telemetry(server.url))
-            yield agent.name, session_run_id(agent.session_of(finished))
+            latest = agent.name
+            yield agent.name, session_run_id(agent.session_of(agent.run(script, work)))
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from flight_recorder_client.hooks import events
@@ -17,6 +17,12 @@ _WRITING = {"Bash", "PowerShell", "Write", "Edit", "MultiEdit", "NotebookEdit"}
 _ATTACHED_FILES = ("file", "edited_text_file", "selected_lines_in_ide", "nested_memory")
 _SKILL_FOLDER = re.compile(r"Base directory for this skill: (.+)")
 _MATCHING_FILE = re.compile(r"^(.+?)(?::|-\d+-)", re.MULTILINE)
+# Not memory, rules, skills or settings, which a later session is told or obeys.
+_BOOKS = re.compile(
+    r"projects/[^/]+/[^/]+(\.jsonl|/(subagents|tool-results)/.*)|history\.jsonl"
+    r"|(backups|sessions|session-env|debug|file-history|statsig|telemetry|plugins/store)(/.*)?"
+)
+_SCRATCH = re.compile(r"/\.claude\.json[^/]*$|/claude-\d+/.+/tasks/[^/]+\.output$")
 
 
 def read_payload(payload: Payload) -> Iterator[Event]:
@@ -141,6 +147,14 @@ def _definitions(folder: str, *names: str) -> Iterator[Loaded]:
     return (Loaded(str(home / name)) for home in homes for name in names if os.path.isfile(home / name))
 
 
+def _is_housekeeping(path: str, by: Sequence[str]) -> bool:
+    inside = os.path.relpath(path, os.path.realpath(_user_folder()))
+    if inside.startswith("shell-snapshots/"):  # a shell writes them, for this session alone
+        return True
+    is_its_own = any(os.path.basename(program) == "claude" for program in by[:1])
+    return is_its_own and bool(_BOOKS.fullmatch(inside) or _SCRATCH.search(path))
+
+
 def _user_folder() -> str:
     return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
 
@@ -150,6 +164,7 @@ AGENT = events.CodingAgent(
     title="Claude Code",
     read_payload=read_payload,
     read_row=read_row,
+    is_housekeeping=_is_housekeeping,
     settings_file=".claude/settings.json",
     user_folder=_user_folder,
     gate_event="PreToolUse",
