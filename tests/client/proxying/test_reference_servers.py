@@ -143,10 +143,9 @@ def test_a_call_counts_once_though_hooks_proxy_and_telemetry_all_see_it(story):
         assert not affected["actions"]
         (explained,) = story.ask("explain", f"mcp://memory/{name}")["runs"]
         assert "after_the_fact" not in explained["flags"] and not explained["manifest"]["gaps"]
-        assert [(gate["action"], gate["effect"]) for gate in explained["gates"]] == [
-            ("open_nodes", "allow"),
-            ("create_entities", "allow"),
-        ]
+        gates = [(gate["action"], gate["effect"]) for gate in explained["gates"]]
+        # Codex's telemetry has no decision for a server's tools that are approved in its settings.
+        assert gates == ([] if name == "codex" else [("open_nodes", "allow"), ("create_entities", "allow")])
         assert "mcp://memory-server/tools/open_nodes" in {e["path"] for e in explained["manifest"]["entries"]}
     assert [record.call.tool for record in story.records if record.run == "python"].count(
         "add_observations"
