@@ -19,6 +19,8 @@ from tests.support.environment import BIN, TOOLS, free_port, wait_for
 from tests.support.server import ADMIN_TOKEN, Server
 
 PROGRAMS = Path(__file__).parent / "programs"
+# Longer than a run waits to be sealed.
+_LONGEST_PAUSE_SECONDS, _IDLE_CPU_SECONDS = 3, 0.1
 
 
 class Subject:
@@ -56,9 +58,10 @@ class Subject:
 class FlightRecorder(Subject):
     token = ADMIN_TOKEN
 
-    def __init__(self, data, store=None):
-        self.data = data
-        self.server = Server(data, config=f'store = "{store}"' if store else None)
+    def __init__(self, data, store=None, *, flags=(), release=None):
+        """With a `Release`, it is that version's server, and `run_agent` runs that version's agent."""
+        self.data, self.release = data, release
+        self.server = Server(data, *flags, config=f'store = "{store}"' if store else None, release=release)
 
     def start(self):
         self.server.start()
@@ -69,6 +72,9 @@ class FlightRecorder(Subject):
 
     def settle(self, runs):
         """Waits until every run's manifest is sealed and every record is indexed and summarised."""
+        if self.release:
+            self._wait_until_idle()
+            return
         with open_store(load_config(data=self.data)) as store:
             [log] = store.records.logs()
 
@@ -83,6 +89,13 @@ class FlightRecorder(Subject):
 
             wait_for(settled, "indexes and manifests", 900)
 
+    def _wait_until_idle(self):
+        """This checkout cannot read the release's index, but sealing and indexing show as CPU time."""
+        used = 0
+        while (now := self.cpu_seconds()) - used > _IDLE_CPU_SECONDS:
+            used = now
+            time.sleep(_LONGEST_PAUSE_SECONDS)
+
     def memory_megabytes(self):
         return psutil.Process(self.process.pid).memory_info().rss / 1e6
 
@@ -91,7 +104,8 @@ class FlightRecorder(Subject):
 
     def run_agent(self, program, *arguments, variables=None, **options):
         command = [BIN / "opentelemetry-instrument", sys.executable, PROGRAMS / program, *map(str, arguments)]
-        return _run_for_json(command, env=self.server.agent_environment(**variables or {}), **options)
+        variables = (variables or {}) | (self.release.environment if self.release else {})
+        return _run_for_json(command, env=self.server.agent_environment(**variables), **options)
 
 
 class Tracekit(Subject):

@@ -12,10 +12,13 @@ ADMIN_TOKEN = "admin-token-for-the-tests-only"
 class Server:
     """Started on free loopback ports, which it keeps over a restart."""
 
-    def __init__(self, data, *flags, config=None, env=None):
+    def __init__(self, data, *flags, config=None, env=None, release=None):
+        """With a `Release`, it is that version's server."""
         self.data = data
+        self.program = release.command if release else [BIN / "flight-recorder"]
         self.flags = [str(flag) for flag in flags]
         self.env = clean_environment(**{"FLIGHT_RECORDER_ADMIN_TOKEN": ADMIN_TOKEN, **(env or {})})
+        self.env |= release.environment if release else {}
         self.http_address = self.grpc_address = "127.0.0.1:0"
         self.output_file = data.parent / f"{data.name}.output"
         self.process = None
@@ -24,7 +27,7 @@ class Server:
             (data / "config.toml").write_text(config)
 
     def start(self):
-        command = [BIN / "flight-recorder", "serve", "--data", self.data]
+        command = [*self.program, "serve", "--data", self.data]
         command += ["--http", self.http_address, "--grpc", self.grpc_address, *self.flags]
         with self.output_file.open("ab") as output:
             self.process = subprocess.Popen(command, env=self.env, stdout=output, stderr=output)

@@ -1,10 +1,8 @@
 """What an earlier release stored is a duplicate when it is sent again, however it is filtered now."""
 
 import copy
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -15,9 +13,8 @@ from flight_recorder_proto import record_pb2 as pb
 from tests.processor.ingest.test_facts import batch, fact, send
 from tests.support import otlp
 from tests.support.otlp import ingest, request, span, tool_span
+from tests.support.release import Release
 
-RELEASE = "4e63770"
-PACKAGES = ("proto", "processor")
 STORE_WITH_RELEASE = """
 from pathlib import Path
 from flight_recorder_processor.callers import LOCAL_SENDER
@@ -57,15 +54,11 @@ pseudonymise = "everyone"
 @pytest.fixture(scope="module")
 def upgraded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
-    root = Path(__file__).parents[3]
-    archive = subprocess.run(["git", "archive", RELEASE, *PACKAGES], cwd=root, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout's history lacks release {RELEASE}")
-    subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder, check=True)
+    release = Release(folder)
     (folder / "traces").write_bytes(request(*SPANS).SerializeToString())
     (folder / "logs").write_bytes(request(*LOGS).SerializeToString())
     (folder / "facts").write_bytes(batch(*FACTS))
-    environment = {"PYTHONPATH": os.pathsep.join(PACKAGES), "HOME": str(folder)}
+    environment = release.environment | {"HOME": str(folder)}
     subprocess.run([sys.executable, "-c", STORE_WITH_RELEASE], cwd=folder, env=environment, check=True)
     return folder
 
