@@ -65,7 +65,7 @@ def instrument() -> None:
         instrumentor().instrument()
     if loaded.settings.problems:
         raise ConfigurationError("; ".join(loaded.settings.problems))
-    if cause := why_intents_fail(loaded.settings):
+    if cause := why_intents_fail(loaded.settings, wait=True):
         raise ConfigurationError(
             f"Nothing can be recorded at {loaded.settings.url} ({cause}). {ways_out(loaded.settings)}"
         )

@@ -22,6 +22,7 @@ from flight_recorder_client.config.current import use_configuration
 from flight_recorder_client.config.settings import PREFIX
 from flight_recorder_client.runs.sender import sender
 from flight_recorder_client.transport.delivery import EVENTS_PATH, PROTOBUF
+from flight_recorder_client.transport.http import LONG_OUTAGE_SECONDS
 from flight_recorder_proto.record_pb2 import (
     KIND_INTENT,
     KIND_OUTCOME,
@@ -148,7 +149,10 @@ def _stand_in(recording: Recording) -> Iterator[str]:
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers["Content-Length"]))
             if not recording.available:
-                return self.send_error(503)
+                # So that an intent is refused at once, and not after _TIMEOUT_SECONDS.
+                self.send_response(503)
+                self.send_header("Retry-After", str(LONG_OUTAGE_SECONDS))
+                return self.end_headers()
             is_event = self.path == EVENTS_PATH
             answer = (
                 json.dumps({"id": "testing", "duplicate": False}).encode()

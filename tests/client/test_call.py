@@ -32,7 +32,7 @@ with taking_part(RunContext(run_id, "agt_hooked")) as run:
 
 def step(agents, name, run, **variables):
     command = [sys.executable, "-c", PROGRAM, name, run, agents.work.parent / "state"]
-    environment = agents.environment(FLIGHT_RECORDER_INTENT_TIMEOUT=30, **variables)
+    environment = agents.environment(**variables)
     return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
@@ -51,7 +51,13 @@ def test_a_call_begun_in_one_process_is_ended_in_another(agents):
 
 
 def test_with_no_receipt_the_call_does_not_begin(agents):
-    done = step(agents, "before", "run_refused", FLIGHT_RECORDER_URL=f"http://127.0.0.1:{free_port()}")
+    done = step(
+        agents,
+        "before",
+        "run_refused",
+        FLIGHT_RECORDER_URL=f"http://127.0.0.1:{free_port()}",
+        FLIGHT_RECORDER_INTENT_TIMEOUT=0.2,
+    )
 
     assert "IntentNotRecorded: write_file did not run" in done.stderr
     assert not (agents.work.parent / "state").exists()

@@ -30,7 +30,9 @@ def test_they_record_a_commit_refuse_one_with_no_receipt_and_uninstall(hooks, tm
 
     with Server(tmp_path / "data") as server:
         made = commit(FLIGHT_RECORDER_INTENT_TIMEOUT=30)
-        refused = commit(FLIGHT_RECORDER_URL=f"http://127.0.0.1:{free_port()}")
+        refused = commit(
+            FLIGHT_RECORDER_URL=f"http://127.0.0.1:{free_port()}", FLIGHT_RECORDER_INTENT_TIMEOUT=0.2
+        )
         answer = cli("explain", "HEAD", "--data", server.data, "--json", cwd=work).json
 
     assert made.returncode == 0, made.stderr

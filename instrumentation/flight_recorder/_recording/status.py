@@ -18,7 +18,7 @@ from flight_recorder_client.config.settings import Settings
 from flight_recorder_client.runs.sender import MAX_EXIT_SECONDS, sender
 from flight_recorder_client.transport.delivery import replay_file, send_event
 from flight_recorder_client.transport.errors import DeliveryError
-from flight_recorder_client.transport.http import with_retries
+from flight_recorder_client.transport.retries import with_retries
 from flight_recorder_client.transport.spool import write_spool
 from flight_recorder_client.transport.status_events import (
     ATTEMPT_SECONDS,

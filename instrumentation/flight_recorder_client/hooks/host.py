@@ -21,6 +21,8 @@ from flight_recorder_client.programs.descriptors import let_go_of_inherited
 from flight_recorder_client.resources.file_hashes import signature, status_of
 
 POLL_SECONDS = 0.5
+# Within the time that a hook waits for its verdict, so that the refusal names the real cause.
+MAX_INTENT_SECONDS = 20
 IDLE_SECONDS = 10 * 60
 # A call may be waiting for a person's approval.
 IDLE_SECONDS_IN_CALL = 12 * 3600
@@ -87,14 +89,21 @@ class Host:
             if self._settings is None and _own_choices().items() <= settings.items():
                 self._settings = settings
                 os.environ.update(settings)
-                use_configuration(None)
+                _reload_configuration()
             if settings != self._settings:
                 return False
             rules = status_of(configuration().settings.config)
             if (version := rules and signature(rules)) != self._rules_version:
                 self._rules_version = version
-                use_configuration(None)
+                _reload_configuration()
         return True
+
+
+def _reload_configuration() -> None:
+    use_configuration(None)
+    loaded = configuration()
+    seconds = min(loaded.settings.intent_timeout, MAX_INTENT_SECONDS)
+    use_configuration(loaded._replace(settings=loaded.settings._replace(intent_timeout=seconds)))
 
 
 def _own_choices() -> dict[str, str]:

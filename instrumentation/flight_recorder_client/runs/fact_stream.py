@@ -11,13 +11,14 @@ from flight_recorder_client.base.errors import IntentNotRecorded
 from flight_recorder_client.base.harmless import warn_once
 from flight_recorder_client.config.settings import Settings
 from flight_recorder_client.transport.delivery import check_recorder, replay_file, send_facts
-from flight_recorder_client.transport.errors import DeliveryError, DeliveryTimeout
+from flight_recorder_client.transport.errors import DeliveryError, DeliveryTimeout, LongOutage, Unreachable
+from flight_recorder_client.transport.retries import until_deadline
 from flight_recorder_client.transport.spool import write_spool
 from flight_recorder_proto.record_pb2 import KIND_INTENT, Erasable, Fact, FactBatch, FactId, Record
 
 MAX_BATCH_BYTES = 512 << 10
 MAX_BATCH_FACTS = 500
-# After a timeout, what may go to the spool goes there at once for this long, rather than waiting again.
+# After a wait in vain, what may go to the spool goes there at once for this long, rather than waiting again.
 HANG_SECONDS = 5.0
 
 _timed_out_at: dict[str, float] = {}
@@ -87,16 +88,24 @@ class FactStream:
         if settings.intent == "off":
             return
         cause, deadline = None, time.monotonic() + settings.intent_timeout
-        try:
-            if settings.intent == "spool" and is_hanging(settings):
-                raise DeliveryTimeout
-            self.deliver(settings.intent_timeout)
+        can_spool = settings.intent == "spool"
+
+        def attempt() -> None:
+            self._deliver(deadline)
             # It was spooled meanwhile. A file that is gone from the spool is no receipt, so ask again.
             if fact := self._unanswered.get(intent):
                 deliver_pending(settings, [(self, intent, fact)], deadline)
+
+        try:
+            if can_spool and is_hanging(settings):
+                cause = self._spool_intent()
+            else:
+                until_deadline(attempt, deadline, can_spool=can_spool)
         except DeliveryError as error:
+            if error.retryable and not isinstance(error, Unreachable | LongOutage):
+                _timed_out_at[settings.url] = time.monotonic()
             # A recorder that answers and says no, to a bad token say, is not unreachable.
-            cause = self._spool_intent() if settings.intent == "spool" and error.retryable else str(error)
+            cause = self._spool_intent() if can_spool and error.retryable else str(error)
         if cause := cause or self._refused.get(intent):
             raise IntentNotRecorded(_refusal_message(settings, action, cause))
 
@@ -112,10 +121,17 @@ class FactStream:
         return True
 
     def deliver(self, timeout: float) -> None:
-        """Sends every fact so far, spooled ones included. Raises DeliveryError."""
-        deadline = time.monotonic() + timeout
+        """One attempt to send every fact so far, spooled ones included. Raises DeliveryError."""
+        try:
+            self._deliver(time.monotonic() + timeout)
+        except DeliveryTimeout:
+            if timeout >= self.settings.intent_timeout:
+                _timed_out_at[self.settings.url] = time.monotonic()
+            raise
+
+    def _deliver(self, deadline: float) -> None:
         # One at a time, so that concurrent intents share a request instead of each resending the others.
-        if not self._waiting.acquire(timeout=timeout):
+        if not self._waiting.acquire(timeout=max(0.0, deadline - time.monotonic())):
             raise DeliveryTimeout
         try:
             with self._spilling:
@@ -124,10 +140,6 @@ class FactStream:
                 replay_file(self.settings, path, deadline)
                 self._spooled.popleft()
             deliver_pending(self.settings, pending, deadline)
-        except DeliveryTimeout:
-            if timeout >= self.settings.intent_timeout:
-                _timed_out_at[self.settings.url] = time.monotonic()
-            raise
         finally:
             self._waiting.release()
 
@@ -176,12 +188,19 @@ def is_hanging(settings: Settings) -> bool:
     return time.monotonic() - _timed_out_at.get(settings.url, -HANG_SECONDS) < HANG_SECONDS
 
 
-def why_intents_fail(settings: Settings) -> str | None:
-    """Why an intent would be refused just now, if it would. Nothing is recorded by asking."""
+def why_intents_fail(settings: Settings, *, wait: bool = False) -> str | None:
+    """Why an intent would be refused just now, if it would. Nothing is recorded by asking.
+
+    With `wait`, it gives a recorder that is restarting as long as an intent would.
+    """
     if settings.intent == "off":
         return None
+    deadline = time.monotonic() + settings.intent_timeout
     try:
-        check_recorder(settings, time.monotonic() + settings.intent_timeout)
+        if wait and settings.intent == "required":
+            until_deadline(lambda: check_recorder(settings, deadline), deadline, can_spool=False)
+        else:
+            check_recorder(settings, deadline)
     except DeliveryError as error:
         if settings.intent != "spool" or not error.retryable:
             return str(error)

@@ -14,7 +14,7 @@ from flight_recorder_client.config.settings import Settings
 from flight_recorder_client.runs.fact_stream import FactStream, Pending, deliver_pending, is_hanging
 from flight_recorder_client.transport.delivery import replay_spool
 from flight_recorder_client.transport.errors import DeliveryError
-from flight_recorder_client.transport.http import with_retries
+from flight_recorder_client.transport.retries import with_retries
 from flight_recorder_client.transport.spool import list_spool
 
 BATCH_SECONDS = 0.2

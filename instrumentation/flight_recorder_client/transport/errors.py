@@ -13,3 +13,14 @@ class DeliveryError(Exception):
 class DeliveryTimeout(DeliveryError):
     def __init__(self) -> None:
         super().__init__("no answer in time", retryable=True)
+
+
+class Unreachable(DeliveryError):
+    """No connection could be made."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, retryable=True)
+
+
+class LongOutage(DeliveryError):
+    """The answer says to come back much later, so nobody should wait for it."""

@@ -1,29 +1,24 @@
-"""HTTP to the recorder, with one deadline for the whole exchange, and the retry schedule.
+"""HTTP to the recorder, with one deadline for the whole exchange.
 
 This is a plain socket, so that no instrumentor traces it, no proxy sees it and no redirect is followed.
 """
 
 import http.client
 import os
-import random
 import socket
 import ssl
 import time
-from collections.abc import Callable
 from functools import cache, partial
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 from flight_recorder_client.base.harmless import own_work
 from flight_recorder_client.base.loops import in_thread
 from flight_recorder_client.config.settings import Settings
-from flight_recorder_client.transport.errors import DeliveryError, DeliveryTimeout
+from flight_recorder_client.transport.errors import DeliveryError, DeliveryTimeout, LongOutage, Unreachable
 from flight_recorder_client.transport.http_response import HttpResponse, read_answer
 
-T = TypeVar("T")
-
-RETRY_DELAYS = (1.0, 2.0, 4.0)
 RETRYABLE_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
+LONG_OUTAGE_SECONDS = 600
 MAX_IDLE_SECONDS = 2.0
 MAX_IDLE_CONNECTIONS = 8
 
@@ -33,8 +28,6 @@ _STATUS_HINTS = {
     404: ": that is not a Flight Recorder; is it a collector?",
 }
 
-# Not the module's generator: drawing from that would change an agent's seeded results.
-_jitter = random.SystemRandom()
 _idle: list[tuple[str, float, socket.socket]] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
@@ -58,20 +51,10 @@ def post(settings: Settings, path: str, body: bytes, content_type: str, timeout:
         ) from None
     if not 200 <= answer.status < 300:
         cause = f"HTTP {answer.status}{_STATUS_HINTS.get(answer.status, '')}"
-        raise DeliveryError(cause, retryable=answer.status in RETRYABLE_STATUSES, status=answer.status)
+        is_long = answer.retry_after.isdecimal() and float(answer.retry_after) >= LONG_OUTAGE_SECONDS
+        kind = LongOutage if is_long else DeliveryError
+        raise kind(cause, retryable=answer.status in RETRYABLE_STATUSES, status=answer.status)
     return answer
-
-
-def with_retries(attempt: Callable[[], T], sleep: Callable[[float], object] = time.sleep) -> T:
-    """Tries again after 1, 2 and 4 s, with jitter, while the DeliveryError is retryable."""
-    for delay in RETRY_DELAYS:
-        try:
-            return attempt()
-        except DeliveryError as error:
-            if not error.retryable:
-                raise
-        sleep(delay * _jitter.uniform(0.75, 1.25))
-    return attempt()
 
 
 def seconds_until(deadline: float) -> float:
@@ -111,7 +94,12 @@ def _connect(url: str, deadline: float) -> socket.socket:
 
     # Looking up a name has no timeout of its own.
     is_numeric = ":" in host or host.replace(".", "").isdigit()
-    connection = connect() if is_numeric else in_thread(connect).result(seconds_until(deadline))
+    try:
+        connection = connect() if is_numeric else in_thread(connect).result(seconds_until(deadline))
+    except TimeoutError:
+        raise
+    except OSError as error:
+        raise Unreachable(error.strerror or "no connection") from None
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if parts.scheme == "https":
         connection.settimeout(seconds_until(deadline))

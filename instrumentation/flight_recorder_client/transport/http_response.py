@@ -14,6 +14,7 @@ class HttpResponse(NamedTuple):
     status: int
     content_type: str
     body: bytes
+    retry_after: str = ""
 
 
 def read_answer(receive: Receive) -> tuple[HttpResponse, bool]:
@@ -24,7 +25,8 @@ def read_answer(receive: Receive) -> tuple[HttpResponse, bool]:
         body = response.read(MAX_ANSWER_BYTES)
         if response.length and len(body) < MAX_ANSWER_BYTES:  # the recorder died while it answered
             raise http.client.IncompleteRead(body)
-        answer = HttpResponse(response.status, response.getheader("Content-Type", ""), body)
+        content_type, retry_after = (response.getheader(name, "") for name in ("Content-Type", "Retry-After"))
+        answer = HttpResponse(response.status, content_type, body, retry_after)
         return answer, response.isclosed() and not response.will_close
 
 

@@ -9,7 +9,7 @@ import typer
 from flight_recorder_client.config.settings import PREFIX, Settings, load_settings
 from flight_recorder_client.transport.delivery import BAD_PAYLOAD_STATUSES, replay_spool, send_event
 from flight_recorder_client.transport.errors import DeliveryError
-from flight_recorder_client.transport.http import with_retries
+from flight_recorder_client.transport.retries import with_retries
 from flight_recorder_client.transport.spool import list_spool, write_spool
 from flight_recorder_client.transport.status_events import (
     ATTEMPT_SECONDS,

@@ -115,6 +115,7 @@ def story(request, tmp_path_factory, models, secure_site):
         script = models.script([agent.shell("git add -A && git commit -m 'Follow the rules'")], "Done.")
         agent.run(script, work, "Commit.", *resuming(agent, session))
     agent.sandbox = "danger-full-access"
+    agent.environment["FLIGHT_RECORDER_INTENT_TIMEOUT"] = "0.2"
     calls = [agent.shell("touch forbidden.txt"), file_calls(agent, work)[0]]
     calls += server_calls(agent, work, "forbidden")
     calls += [("apply_patch", ADDING.format("forbidden.py"))] * (agent.name == "codex")

@@ -4,17 +4,20 @@ import socket
 import stat
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 
 from flight_recorder import IntentNotRecorded
 from flight_recorder_client.config.settings import load_settings
 from flight_recorder_client.runs.fact_stream import FactStream
+from flight_recorder_client.transport import retries
 from flight_recorder_client.transport import spool as spooling
 from flight_recorder_client.transport.delivery import replay_spool
 from flight_recorder_client.transport.errors import DeliveryError
-from flight_recorder_client.transport.http import with_retries
+from flight_recorder_client.transport.retries import with_retries
 from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_READS, FactBatch, FactReceipts, Record
 from tests.support.environment import free_port
 
@@ -91,8 +94,73 @@ def test_an_answer_that_is_cut_off_is_an_outage(tmp_path):
         connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 50\r\n\r\n")
 
     with answering(cut_off) as url:
-        act(new_stream(url, tmp_path, "spool"))
+        act(new_stream(url, tmp_path, "spool", timeout="0.3"))
     assert len(spooling.list_spool(tmp_path)) == 1
+
+
+def receipt_for(intent):
+    receipts = FactReceipts(receipts=[{"fact_id": intent, "log": "a", "hash": bytes(32)}])
+    return http(200, receipts.SerializeToString())
+
+
+@pytest.mark.parametrize("mode", ["required", "spool"])
+def test_an_intent_is_sent_again_until_it_has_a_receipt(tmp_path, mode):
+    answers = [http(503), lambda connection: None, http(429), http(502)]
+    with answering(lambda connection: answers.pop(0)(connection)) as url:
+        stream = new_stream(url, tmp_path, mode)
+        intent = stream.add(Record(kind=KIND_INTENT))
+        answers.append(receipt_for(intent))
+        stream.confirm_intent(intent, "deploy")
+    assert (answers, spooling.list_spool(tmp_path)) == ([], [])
+
+
+def test_an_intent_outwaits_a_restart(server, tmp_path):
+    stream = new_stream(server.url, tmp_path / "spool", timeout="120")
+    act(stream)
+    server.kill()
+    with ThreadPoolExecutor() as threads:
+        acting = threads.submit(act, stream)
+        server.start()
+        acting.result()
+    assert stream.is_settled and not spooling.list_spool(tmp_path / "spool")
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """Each pause between attempts, on a clock that moves only then."""
+    slept, began = [], time.monotonic()
+    clock = SimpleNamespace(sleep=slept.append, monotonic=lambda: began + sum(slept))
+    monkeypatch.setattr(retries, "time", clock)
+    return slept
+
+
+def test_the_whole_deadline_is_used_and_the_refusal_names_the_cause(tmp_path, pauses):
+    with pytest.raises(IntentNotRecorded, match="Connection refused"):
+        act(new_stream(nowhere(), tmp_path))
+    assert sum(pauses) == pytest.approx(30, abs=1) and max(pauses) <= 0.5
+
+
+def test_a_refused_connection_spools_at_once(tmp_path, pauses):
+    act(new_stream(nowhere(), tmp_path, "spool"))
+    assert (pauses, len(spooling.list_spool(tmp_path))) == ([], 1)
+
+
+def test_spool_mode_waits_for_a_failing_recorder_only_once(tmp_path, pauses):
+    with answering(http(503)) as url:
+        stream = new_stream(url, tmp_path, "spool")
+        act(stream)
+        waited = len(pauses)
+        act(stream)
+    assert len(pauses) == waited > 0 and len(spooling.list_spool(tmp_path)) == 2
+
+
+def test_nobody_waits_out_an_outage_that_is_said_to_be_long(tmp_path, pauses):
+    def closed_for_today(connection):
+        connection.sendall(b"HTTP/1.1 503 X\r\nRetry-After: 3600\r\nConnection: close\r\n\r\n")
+
+    with answering(closed_for_today) as url, pytest.raises(IntentNotRecorded, match="503"):
+        act(new_stream(url, tmp_path))
+    assert pauses == []
 
 
 def test_an_endless_answer_meets_the_deadline(tmp_path):
@@ -135,7 +203,7 @@ def test_a_full_spool_refuses_the_action_and_keeps_what_it_has(tmp_path, monkeyp
 
 
 def test_an_intent_that_vanished_from_the_spool_has_no_receipt(tmp_path):
-    stream = new_stream(nowhere(), tmp_path)
+    stream = new_stream(nowhere(), tmp_path, timeout="0.3")
     intent = stream.add(Record(kind=KIND_INTENT))
     stream.spill()
     spooling.list_spool(tmp_path)[0].unlink()

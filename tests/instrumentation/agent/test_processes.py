@@ -58,7 +58,14 @@ def test_a_killed_agent_leaves_its_intent_and_every_earlier_read(agents, ending,
 
 def test_with_the_recorder_down_reads_work_and_the_write_does_not_happen(agents, work):
     url = f"http://127.0.0.1:{free_port()}"
-    done = agents.run("story.py", "ends", wrapped=True, FLIGHT_RECORDER_URL=url, **NO_EXPORTERS)
+    done = agents.run(
+        "story.py",
+        "ends",
+        wrapped=True,
+        FLIGHT_RECORDER_URL=url,
+        FLIGHT_RECORDER_INTENT_TIMEOUT=0.2,
+        **NO_EXPORTERS,
+    )
     run, refusal, later = done.stdout.splitlines()
     assert later == "read after the write" and not (work / "notes.md").exists()
     for needed in (url, "flight-recorder serve", "FLIGHT_RECORDER_URL", "INTENT=spool", "INTENT=off"):

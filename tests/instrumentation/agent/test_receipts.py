@@ -145,8 +145,9 @@ def test_instrument_raises_where_an_intent_would_be_refused(
     recording, site, monkeypatch, mode, recorder, spool, cause
 ):
     url = site if recorder == "other" else f"http://127.0.0.1:{free_port()}"
+    seconds = "30" if recorder == "other" else "0.3"
     with monkeypatch.context() as patched:
-        for name, value in {"URL": url, "INTENT": mode, "SPOOL": spool}.items():
+        for name, value in {"URL": url, "INTENT": mode, "SPOOL": spool, "INTENT_TIMEOUT": seconds}.items():
             patched.setenv(f"FLIGHT_RECORDER_{name}", value)
         if cause:
             with pytest.raises(fr.ConfigurationError, match=f"{url}.*{cause}"):

@@ -69,7 +69,12 @@ def test_no_receipt_no_commit(repo, server, tmp_path, command):
     if command.startswith("commit"):
         repo.stage("a")
     before, url = repo.head, f"http://127.0.0.1:{free_port()}"
-    run = Run(server, FLIGHT_RECORDER_URL=url, FLIGHT_RECORDER_SPOOL=tmp_path / "spool")
+    run = Run(
+        server,
+        FLIGHT_RECORDER_URL=url,
+        FLIGHT_RECORDER_INTENT_TIMEOUT=0.2,
+        FLIGHT_RECORDER_SPOOL=tmp_path / "spool",
+    )
     done = repo.attempt(*command.split(), run=run)
     assert done.returncode and url in done.stderr and "flight-recorder serve" in done.stderr
     assert repo.head == before

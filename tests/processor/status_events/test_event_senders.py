@@ -225,8 +225,8 @@ def test_fr_status_tries_again_while_the_recorder_is_busy(running, spool):
     code = f"""
 import os, time
 from flight_recorder_client.runs.sender import sender
-from flight_recorder_client.transport import http as transport
-transport.RETRY_DELAYS, sender.start = (0.01,) * 3, lambda: None
+from flight_recorder_client.transport import retries
+retries.RETRY_DELAYS, sender.start = (0.01,) * 3, lambda: None
 fr.status("step")
 while os.listdir({str(spool)!r}):
     time.sleep(0.01)
