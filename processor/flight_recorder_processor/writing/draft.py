@@ -14,9 +14,9 @@ _SPOOLED = Record(spooled=True).SerializeToString()
 
 
 class Draft:
-    """The records of one append, while it is being put together."""
+    """The records of one commit, while it is being put together."""
 
-    def __init__(self, first_seq: int, prev_hash: bytes, time_unix_nano: int, caller: Caller) -> None:
+    def __init__(self, first_seq: int, prev_hash: bytes, time_unix_nano: int) -> None:
         self.first_seq = first_seq
         self.raws: list[bytes] = []
         self.hashes: list[bytes] = []
@@ -24,16 +24,15 @@ class Draft:
         self.claims: dict[bytes, int] = {}
         self.last_hash = prev_hash
         self._time = time_unix_nano
-        self._source = Source(token=caller.token, owner=caller.owner) if caller.token else None
-        self._stamps: dict[str, bytes] = {}
+        self._stamps: dict[tuple[str, str, str], bytes] = {}
 
-    def add(self, entry: NewRecord, *, conflict: bool = False) -> int:
+    def add(self, entry: NewRecord, caller: Caller, *, conflict: bool = False) -> int:
         """Returns the entry's seq."""
         seq = self.first_seq + len(self.raws)
-        stamp = self._stamps.get(entry.owner)
+        stamp = self._stamps.get(key := (entry.owner, caller.token, caller.owner))
         if stamp is None:
-            stamp = Record(owner=entry.owner, source=self._source).SerializeToString()
-            self._stamps[entry.owner] = stamp
+            source = Source(token=caller.token, owner=caller.owner) if caller.token else None
+            stamp = self._stamps[key] = Record(owner=entry.owner, source=source).SerializeToString()
         if entry.erasable is not None:
             self.erasable[seq] = _salted(entry.erasable)
             stamp += Record(erasable_commitment=commit_to_erasable(self.erasable[seq])).SerializeToString()

@@ -37,8 +37,10 @@ def start_log(store: Store, key: VerifierKey, digest_key_id: str, clock: Clock) 
     start = LogStart(
         format_version=FORMAT_VERSION, origin=key.name, verifier_key=str(key), digest_key_id=digest_key_id
     )
-    draft = Draft(0, genesis_hash(key.name), clock(), OPERATOR)
-    draft.add(NewRecord(Record(kind=record_pb2.KIND_LOG_START, log_start=start).SerializeToString()))
+    draft = Draft(0, genesis_hash(key.name), clock())
+    draft.add(
+        NewRecord(Record(kind=record_pb2.KIND_LOG_START, log_start=start).SerializeToString()), OPERATOR
+    )
     store.records.append(Log.named(key.name), pack_blocks(0, draft.raws), [], {})
 
 
@@ -81,9 +83,13 @@ class Writer:
         """One receipt for each entry; a resend gets the first one's. Raises Unavailable or DamagedLog."""
         if len(entries) >= _BULK_ENTRIES and self.size - self.indexer.indexed_size > MAX_UNINDEXED_RECORDS:
             self.indexer.index_segment()
+        return self.append_together(entries, [caller] * len(entries))
+
+    def append_together(self, entries: Sequence[NewRecord], callers: Sequence[Caller]) -> list[Receipt]:
+        """Like `append`, with a caller for each entry, so that many senders share one commit."""
         while True:
             with suppress(ClaimTaken), self._writing() as now:
-                return self._append(entries, caller, now)
+                return self._append(entries, callers, now)
 
     def append_own(self, record: Record, caller: Caller = OPERATOR, owner: str | None = None) -> Receipt:
         """Records one of the recorder's own acts, in a block of its own."""
@@ -153,14 +159,14 @@ class Writer:
         self._resends = Resends(self._store, self.log, self.size)
         self.healthy = True
 
-    def _append(self, entries: Sequence[NewRecord], caller: Caller, now: int) -> list[Receipt]:
+    def _append(self, entries: Sequence[NewRecord], callers: Sequence[Caller], now: int) -> list[Receipt]:
         ids = [entry.ids or ids_of(Record.FromString(entry.body)) for entry in entries]
         groups = self._resends.groups({term for term, _ in ids if term})
-        draft = Draft(self.size, self._head.last_hash, now, caller)
+        draft = Draft(self.size, self._head.last_hash, now)
         earlier = EarlierReceipts(self._store, self.log, draft)
         receipts = []
         remembered = 0
-        for entry, (term, own_id) in zip(entries, ids, strict=True):
+        for entry, caller, (term, own_id) in zip(entries, callers, ids, strict=True):
             group = groups[term] if term else None
             fingerprint, identity = fingerprints(entry.owner, entry.body, own_id)
             if group and fingerprint in group.seqs:
@@ -171,7 +177,7 @@ class Writer:
                 receipts.append(holder)
             else:
                 kept = entry if self._keep_erasable else entry._replace(erasable=None)
-                seq = draft.add(kept, conflict=group is not None and identity in group.identities)
+                seq = draft.add(kept, caller, conflict=group is not None and identity in group.identities)
                 if group:
                     group.add(fingerprint, identity, seq)
                     remembered += 1
@@ -192,8 +198,8 @@ class Writer:
         self.size = self._head.frontier.size
 
     def _commit_own(self, record: Record, caller: Caller, now: int) -> None:
-        draft = Draft(self.size, self._head.last_hash, now, caller)
-        draft.add(NewRecord(record.SerializeToString(), caller.owner))
+        draft = Draft(self.size, self._head.last_hash, now)
+        draft.add(NewRecord(record.SerializeToString(), caller.owner), caller)
         self._commit(draft)
 
     def _seal_ended_day(self, now: int) -> None:
