@@ -69,6 +69,10 @@ class Authenticator:
             return LOCAL_SENDER
         return await self._checked(peer, lambda: self._bearer(rule, authorization))
 
+    async def verify(self, authorization: str, peer: str) -> None:
+        """Raises Unauthenticated unless this bears an active token, of any role."""
+        await self._checked(peer, lambda: self._identify(authorization.partition(" ")[2].strip()))
+
     async def session_caller(self, session: str) -> Caller | None:
         def find() -> Token | None:
             return self._token_behind(self._sessions.find(session, self._now()))

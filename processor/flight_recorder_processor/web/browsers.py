@@ -43,12 +43,17 @@ class BrowserGuard:
         self._names = {_name_in(host) for host in self._hosts}
         self._any_name = not self._hosts and not Address.parse(config.http).is_loopback
 
-    def check(self, method: str, headers: Headers) -> None:
-        """Raises Refused."""
+    def knows_host(self, headers: Headers) -> bool:
         host = _text(headers, b"host")
         name = _name_in(host)
         # DNS rebinding needs a name that a stranger controls, so an address is always safe.
-        if not (self._any_name or not host or name in self._names or _is_local(name) or _is_address(name)):
+        return self._any_name or not host or name in self._names or _is_local(name) or _is_address(name)
+
+    def check(self, method: str, headers: Headers) -> None:
+        """Raises Refused. It lets a bearer token come under any name, so the caller must verify that."""
+        host = _text(headers, b"host")
+        # Unlike a cookie or a place on loopback, a token is nothing that a rebinding page can borrow.
+        if not (has_bearer(headers) or self.knows_host(headers)):
             raise Refused(
                 "The Host header does not name this recorder. If the name is yours, add it to `hosts` "
                 "in the [access] table."
@@ -62,6 +67,10 @@ class BrowserGuard:
             method == "GET" and headers.get(b"sec-fetch-dest") == b"document"
         ):
             raise Refused("Another site's page may link to this recorder, but not load or send anything.")
+
+
+def has_bearer(headers: Headers) -> bool:
+    return _text(headers, b"authorization").startswith("bearer")
 
 
 def is_direct(headers: Headers) -> bool:

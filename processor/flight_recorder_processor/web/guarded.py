@@ -68,6 +68,8 @@ class Guarded:
                 added[SCOPE_HEADER] = b"false" if caller.sees_every_owner else b"true"
             elif request.method == "POST":
                 browsers.refuse_form_post(headers)
+        elif not self._browsers.knows_host(headers):
+            await self._authenticator.verify(request.headers["authorization"], sign_in.peer_of(request))
         endpoint: Callable[[Request], Awaitable[Response] | Response] = self.route.endpoint
         answer = endpoint(request) if self._is_async else await run_in_threadpool(endpoint, request)
         return answer if isinstance(answer, Response) else await answer
@@ -75,7 +77,7 @@ class Guarded:
     async def _caller(self, request: Request, headers: browsers.Headers) -> Caller | None:
         authorization = headers.get(b"authorization")
         # A proxy that asks for a password of its own leaves that in the header.
-        if self.route.rule == "console" and not (authorization or b"").lower().startswith(b"bearer"):
+        if self.route.rule == "console" and not browsers.has_bearer(headers):
             return await sign_in.cookie_caller(self._authenticator, request)
         return await self._authenticator.authenticate(
             self.route.rule,

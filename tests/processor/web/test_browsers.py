@@ -113,6 +113,21 @@ def test_in_chromium_a_page_on_another_port_can_neither_write_nor_read(local, tm
     assert span.span_id not in {record.span_id for record in otlp.records_in(local.data)}
 
 
+def test_a_valid_token_is_taken_under_any_name_and_nothing_else_is(local, browser):
+    browser.post("/sign-in", data={"token": ADMIN_TOKEN})
+    named = {"Host": "recorder:4318"} | otlp.PROTOBUF
+    routes = [("POST", "/v1/traces"), ("POST", "/api/v1/facts")]
+    for method, path in (*routes, *(("GET", path) for path in ("/", "/metrics", "/ready", "/checkpoint"))):
+        for offered, status in (
+            (bearer(ADMIN_TOKEN), 200),
+            (bearer("wrong"), 401),
+            ({"Authorization": "Bearer"}, 401),
+            ({"Authorization": "Basic eDp5"}, 403),
+            ({}, 403),
+        ):
+            assert browser.request(method, path, headers=named | offered).status_code == status, path
+
+
 def test_a_proxys_name_works_once_it_is_configured(browser):
     proxied = {"Host": "recorder.example.com", "Origin": "https://recorder.example.com"}
     assert browser.get("/events", headers=proxied | bearer(ADMIN_TOKEN)).status_code == 200
