@@ -9,6 +9,7 @@ import zlib
 from contextlib import ExitStack, closing
 from unittest import mock
 
+import cramjam
 import grpc
 import httpx
 import msgspec
@@ -85,6 +86,7 @@ def test_every_encoding_of_a_span_is_the_same_span(live):
         post(live, iter([body[:9], body[9:]])),
         post(live, gzip.compress(body), PROTOBUF | {"Content-Encoding": "gzip"}),
         post(live, zlib.compress(body), PROTOBUF | {"Content-Encoding": "deflate"}),
+        post(live, bytes(cramjam.snappy.compress(body)), PROTOBUF | {"Content-Encoding": "snappy"}),
         post(live, halves, PROTOBUF | {"Content-Encoding": "zstd"}),
     ]
     assert {(a.status_code, a.headers["content-type"], a.content) for a in answers} == {
@@ -147,6 +149,8 @@ def test_logs_are_chained_and_can_partly_succeed(live):
         (b"[" * 100_000, JSON, 400, "nested too deeply"),
         (gzip.compress(b"{}")[:-6], JSON | {"Content-Encoding": "gzip"}, 400, "not valid gzip"),
         (zstandard.compress(b"{}" * 99)[:-2], PROTOBUF | {"Content-Encoding": "zstd"}, 400, "not valid zstd"),
+        (b"\x09\x00", PROTOBUF | {"Content-Encoding": "snappy"}, 400, "not valid snappy"),
+        (bytes(cramjam.lz4.compress(b"{}"))[:-6], JSON | {"Content-Encoding": "lz4"}, 400, "not valid lz4"),
         (b"{}", JSON | {"Content-Encoding": "br"}, 415, "Content-Encoding"),
         (b"{}", {"Content-Type": "application/xml"}, 415, "Content-Type"),
         (b"", PROTOBUF | {"Authorization": "Bearer wrong"}, 401, "token"),
@@ -191,6 +195,9 @@ def test_requests_past_a_size_limit_are_refused_for_good(limited):
         (iter([large]), ""),
         (gzip.compress(large), "gzip"),
         (zstandard.compress(large), "zstd"),
+        (bytes(cramjam.snappy.compress_raw(large)), "snappy"),
+        (bytes(cramjam.snappy.compress(large)), "x-snappy-framed"),
+        (bytes(cramjam.lz4.compress(large)), "lz4"),
         (many, ""),
     ):
         answer = post(limited, body, PROTOBUF | {"Content-Encoding": encoding})

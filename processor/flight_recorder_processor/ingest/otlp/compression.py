@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import mmap
 import zlib
 from collections.abc import Iterator
 from typing import IO, Any
@@ -12,7 +13,10 @@ from flight_recorder_processor.base.errors import BadInput, TooLarge
 
 GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-ENCODINGS = ("", "identity", "gzip", "x-gzip", "deflate", "zstd")
+_SNAPPY_FRAMED_MAGIC = b"\xff\x06\x00\x00sNaPpY"
+_ZLIB = ("deflate", "zlib")
+_SNAPPY_AND_LZ4 = ("snappy", "x-snappy-framed", "lz4")
+ENCODINGS = ("", "identity", "gzip", "x-gzip", "zstd", *_ZLIB, *_SNAPPY_AND_LZ4)
 DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError)
 
 # zstd turns four bytes into 128 KiB at most, so one step gives no more than 4 MiB.
@@ -30,7 +34,9 @@ def decompress(data: bytes, encoding: str, limit: int) -> bytes:
     if encoding in ("", "identity") or not data:
         return data
     try:
-        if encoding == "deflate":
+        if encoding in _SNAPPY_AND_LZ4:
+            plain = _snappy_or_lz4(data, encoding, limit)
+        elif encoding in _ZLIB:
             inflater = zlib.decompressobj()
             plain = inflater.decompress(data, limit + 1)
             if len(plain) <= limit and not inflater.eof:
@@ -42,6 +48,26 @@ def decompress(data: bytes, encoding: str, limit: int) -> bytes:
     if len(plain) > limit:
         raise too_large(limit, " once decompressed")
     return plain
+
+
+def _snappy_or_lz4(data: bytes, encoding: str, limit: int) -> bytes:
+    """Raises TooLarge, or one of DAMAGED."""
+    import cramjam
+
+    # Collectors once sent snappy's framed format under the name of its block format.
+    is_block = encoding == "snappy" and not data.startswith(_SNAPPY_FRAMED_MAGIC)
+    codec = cramjam.lz4 if encoding == "lz4" else cramjam.snappy
+    # Only the pages that are written take memory.
+    with mmap.mmap(-1, limit, mmap.MAP_PRIVATE) as room:
+        try:
+            if not is_block:
+                return room[: codec.decompress_into(data, room)]
+            if cramjam.snappy.decompress_raw_len(data) <= limit:
+                return bytes(cramjam.snappy.decompress_raw(data))
+        except cramjam.DecompressionError as error:
+            if "failed to write" not in str(error):
+                raise EOFError from None
+    raise too_large(limit, " once decompressed")
 
 
 def decompressing(source: IO[bytes], encoding: str) -> io.BufferedReader:

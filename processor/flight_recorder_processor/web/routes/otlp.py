@@ -82,7 +82,7 @@ async def _receive_facts(intake: Intake, request: Request) -> Response:
 def _encoding_of(request: Request) -> str:
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in ENCODINGS:
-        raise UnsupportedMedia("Content-Encoding must be gzip, zstd or deflate, or be left out.")
+        raise UnsupportedMedia("Content-Encoding must be gzip, zstd, deflate, snappy or lz4, or be left out.")
     return encoding
 
 
