@@ -3,11 +3,11 @@
 import time
 
 from flight_recorder_processor.base.callers import LOCAL_SENDER
+from flight_recorder_processor.base.gc_tuning import tune_memory
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.findings.raising import raising_summariser
 from flight_recorder_processor.ingest.intake import Intake
-from flight_recorder_processor.server.gc_tuning import tune_memory
 from tests.benchmarks.report import duration, row
 from tests.support.responses import Incident
 from tests.support.workload import SPANS_PER_BATCH, Workload

@@ -16,6 +16,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from flight_recorder_processor.base.gc_tuning import tune_memory
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.investigation.checkout import Workplace
@@ -23,7 +24,6 @@ from flight_recorder_processor.provenance.answers import RecordedRepositories
 from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.provenance.questions import ExplainQuestion
 from flight_recorder_processor.sealing.cursor import save_sealed_until
-from flight_recorder_processor.server.gc_tuning import tune_memory
 from flight_recorder_processor.store.opening import open_store
 from tests.benchmarks.report import duration, median_time, row
 from tests.benchmarks.subjects import FlightRecorder

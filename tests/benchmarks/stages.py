@@ -4,12 +4,12 @@ import time
 from collections import Counter
 
 from flight_recorder_processor.base.callers import LOCAL_SENDER
+from flight_recorder_processor.base.gc_tuning import tune_memory
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
-from flight_recorder_processor.ingest.intake import intake_of
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.sealing.sealer import Sealer
-from flight_recorder_processor.server.gc_tuning import tune_memory
 from tests.benchmarks.report import duration, row
 from tests.support.workload import SPANS_PER_BATCH, Workload
 
@@ -19,7 +19,7 @@ ROUNDS, BATCHES_PER_ROUND = 12, 16
 def measure(folder):
     workload, seconds = Workload(), Counter()
     with open_recorder(load_config(data=folder / "data", manifests={"settle_seconds": 0.001})) as recorder:
-        intake, sealer, append = intake_of(recorder), Sealer(recorder), recorder.writer.append
+        intake, sealer, append = Intake(recorder), Sealer(recorder), recorder.writer.append
         tune_memory()
 
         def counted(stage, function, *arguments):

@@ -3,6 +3,7 @@
 import base64
 import itertools
 import json
+import time
 
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -13,7 +14,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from flight_recorder_processor.base.callers import LOCAL_SENDER
 from flight_recorder_processor.config.loading import load_config
-from flight_recorder_processor.ingest.intake import intake_of
+from flight_recorder_processor.ingest.fact_queue import FactRequest
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import KIND_LOG_START
@@ -118,12 +120,19 @@ def records_in(data):
         return [stored.record for stored in stored_in(store)]
 
 
+def accept_facts(recorder, caller, body):
+    [answer] = Intake(recorder).accept_together([FactRequest(caller, body, time.perf_counter())])
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
 def ingest(recorder, *items, caller=LOCAL_SENDER, resource=None):
     """Sends items, or one whole request, with no server between. Returns the new stored records."""
     message = items[0] if "Request" in type(items[0]).__name__ else request(*items, resource=resource)
     signal = "logs" if isinstance(message, ExportLogsServiceRequest) else "traces"
     before = recorder.writer.size
-    outcome = intake_of(recorder).accept_otlp(signal, caller, message.SerializeToString())
+    outcome = Intake(recorder).accept_otlp(signal, caller, message.SerializeToString())
     assert not outcome.rejected, outcome.explanation()
     return list(Snapshot(recorder.store).scan(recorder.writer.log, before))
 

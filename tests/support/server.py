@@ -4,6 +4,8 @@ import json
 import signal
 import subprocess
 
+import psutil
+
 from tests.support.environment import BIN, clean_environment, wait_for
 
 ADMIN_TOKEN = "admin-token-for-the-tests-only"
@@ -47,6 +49,9 @@ class Server:
 
     def kill(self):
         self.stop(signal.SIGKILL)
+
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
 
     @property
     def output(self):

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,10 +9,9 @@ import flight_recorder as fr
 from flight_recorder.testing import capture
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
-from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_proto.record_pb2 import FactBatch
 from tests.support.cli import cli
-from tests.support.otlp import LOCAL_SENDER
+from tests.support.otlp import LOCAL_SENDER, accept_facts
 from tests.support.work_tree import git
 
 
@@ -58,7 +56,7 @@ class Workshop:
         self._delivered += len(facts)
         for start in range(0, len(facts), 500):
             body = FactBatch(facts=facts[start : start + 500]).SerializeToString()
-            assert not Intake(self.recorder).accept_facts(caller, body, arrived=time.monotonic()).refusals
+            assert not accept_facts(self.recorder, caller, body).refusals
 
     def cli(self, *arguments):
         self.deliver()

@@ -25,12 +25,19 @@ def serve(
         list[str] | None,
         typer.Option(metavar="URL", help="Forward as OTLP to http(s):// or grpc(s)://. May be repeated."),
     ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Processes that filter telemetry; 0 for none. Default: one, once much has come."
+        ),
+    ] = None,
 ) -> None:
     """Run the recorder."""
     # Imported here, so that `--help` does not wait for gRPC and the web server.
     from flight_recorder_processor.export.forwarding.operations import with_forwards
     from flight_recorder_processor.server import serve as server
 
-    settings = with_forwards(load_config(config, data, store=store, grpc=grpc, http=http), forward or [])
+    settings = load_config(config, data, store=store, grpc=grpc, http=http, workers=workers)
+    settings = with_forwards(settings, forward or [])
     start_logging(settings.log_format, settings.log_level)
     server.serve(settings, partial(print, flush=True))

@@ -40,6 +40,7 @@ class Config(ConfigTable, frozen=True):
     grpc: str = "127.0.0.1:4317"
     http: str = "127.0.0.1:4318"
     checkpoint_seconds: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 2
+    workers: Annotated[int, msgspec.Meta(ge=0, le=64)] | None = None
     log_format: LogFormat = "auto"
     log_level: LogLevel = "info"
     tls: TlsSettings | None = None

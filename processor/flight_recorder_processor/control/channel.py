@@ -113,11 +113,16 @@ def running_server(data: Path) -> dict[str, Any] | None:
 
 
 @contextmanager
-def serving_operations(recorder: Recorder, announcement: Mapping[str, object]) -> Iterator[None]:
+def serving_operations(
+    recorder: Recorder, announcement: Mapping[str, object], own: Mapping[str, Callable[..., Any]]
+) -> Iterator[None]:
+    """`own` has the operations that a server does in its own way."""
     secret = secrets.token_urlsafe(32)
     file = recorder.config.data / SERVER_FILE
 
     def operate(operation: str, /, **arguments: Any) -> Any:
+        if operation in own:
+            return own[operation](**arguments)
         return announcement["pid"] if operation == "ping" else _operate(recorder, operation, **arguments)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), _handler(operate, secret)) as server:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from flight_recorder_processor.base.errors import BadInput, RecorderError, Refused, TooLarge, Unavailable
@@ -34,11 +33,18 @@ def reason_of(error: RecorderError) -> str:
     return next((reason for kind, reason in _REASONS if isinstance(error, kind)), "unavailable")
 
 
-class Lane:
-    """Worker threads, with limits on the requests and bytes that may wait for them."""
+def check_count(count: int, limits: LimitSettings) -> None:
+    if count > limits.items_per_request:
+        raise TooLarge(
+            f"The request holds more than {limits.items_per_request:,} items. "
+            "Send smaller batches, or raise limits.items_per_request."
+        )
 
-    def __init__(self, name: str, limits: LimitSettings, workers: int) -> None:
-        self.workers = ThreadPoolExecutor(workers, name)
+
+class Lane:
+    """Limits on the requests and bytes that are in the recorder at once."""
+
+    def __init__(self, limits: LimitSettings) -> None:
         self._limits = limits
         self._lock = threading.Lock()
         self._requests = self._bytes = 0

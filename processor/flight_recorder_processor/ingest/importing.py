@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.base.errors import BadInput
-from flight_recorder_processor.ingest.intake import Intake, intake_of
+from flight_recorder_processor.ingest.bulk import BulkFilter
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.ingest.otlp.from_json import JsonSyntaxError, parse_json, read_json, signals_in
 from flight_recorder_processor.ingest.otlp.from_protobuf import read_protobuf, signal_of
 from flight_recorder_processor.ingest.otlp.wire import Group, Signal
@@ -14,15 +17,18 @@ from flight_recorder_processor.ingest.outcome import Outcome
 from flight_recorder_processor.writing.recorder import Recorder
 
 
-def import_batch(
-    recorder: Recorder, *, layout: list[tuple[int, bool]], payload: bytes
-) -> list[dict[str, Any]]:
+def import_batch(recorder: Recorder, **batch: Any) -> list[dict[str, Any]]:
+    """With no server. A server passes its own intake to `import_through`."""
+    with closing(Intake(recorder)) as intake:
+        return import_through(intake, **batch)
+
+
+def import_through(intake: Intake, *, layout: list[tuple[int, bool]], payload: bytes) -> list[dict[str, Any]]:
     """`layout` has each document's length in `payload`, and whether it is JSON."""
-    intake = intake_of(recorder)
-    return intake.bulk_lane.workers.submit(_accept, intake, layout, payload).result()
+    return intake.submit(partial(_accept, layout, payload), len(payload)).result()
 
 
-def _accept(intake: Intake, layout: list[tuple[int, bool]], payload: bytes) -> list[dict[str, Any]]:
+def _accept(layout: list[tuple[int, bool]], payload: bytes, bulk: BulkFilter) -> list[dict[str, Any]]:
     groups: dict[Signal, list[tuple[Group, Outcome]]] = defaultdict(list)
     outcomes, errors, start = [], {}, 0
     for index, (length, is_json) in enumerate(layout):
@@ -34,7 +40,7 @@ def _accept(intake: Intake, layout: list[tuple[int, bool]], payload: bytes) -> l
             errors[index] = error
         start += length
     for signal, of_signal in groups.items():
-        intake.accept_groups(signal, OPERATOR, of_signal)
+        bulk.accept_groups(signal, OPERATOR, of_signal)
     return [_result(outcome, errors.get(index)) for index, outcome in enumerate(outcomes)]
 
 

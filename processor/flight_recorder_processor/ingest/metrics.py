@@ -1,12 +1,15 @@
 """What `GET /metrics` says about ingest. `signal` is traces, logs, metrics or facts."""
 
+import logging
 import threading
 from collections import OrderedDict
 
 from prometheus_client import Counter, Histogram
 
 from flight_recorder_processor.base.metrics import REGISTRY
-from flight_recorder_proto.record_pb2 import KIND_INTENT, Record
+from flight_recorder_processor.ingest.outcome import Counts
+
+logger = logging.getLogger(__name__)
 
 ACCEPTED = Counter("flight_recorder_ingest_accepted", "Records made durable.", ["signal"], registry=REGISTRY)
 DUPLICATES = Counter(
@@ -35,6 +38,9 @@ TAINTED_WRITES = Counter(
     registry=REGISTRY,
 )
 DENIALS = Counter("flight_recorder_denials", "Gate and policy decisions that denied.", registry=REGISTRY)
+WORKER_DEATHS = Counter(
+    "flight_recorder_worker_deaths", "Worker processes that ended and were replaced.", registry=REGISTRY
+)
 
 for _signal in ("traces", "logs", "facts"):
     ACCEPTED.labels(_signal)
@@ -44,20 +50,32 @@ _REMEMBERED_RUNS = 50_000
 
 
 class Tally:
-    """Counts denials and tainted writes as records arrive. Queries, not these counts, are the evidence."""
+    """Counts records as they arrive. Queries, not these counts, are the evidence."""
 
     def __init__(self) -> None:
         self._tainted: OrderedDict[tuple[str, str | bytes], None] = OrderedDict()
         self._lock = threading.Lock()
+        self._warned_of_metrics = False
 
-    def count(self, record: Record, owner: str) -> None:
-        if record.decision.effect == "deny":
-            DENIALS.inc()
-        run = (owner, record.run or record.trace_id)
+    def count(self, counts: Counts) -> None:
+        if counts.accepted:
+            ACCEPTED.labels(counts.signal).inc(counts.accepted)
+        if counts.duplicates:
+            DUPLICATES.labels(counts.signal).inc(counts.duplicates)
+        if counts.rejected:
+            REFUSED.labels(counts.signal, "invalid_item").inc(counts.rejected)
+        if counts.metric_points:
+            METRIC_POINTS_DROPPED.inc(counts.metric_points)
+            if not self._warned_of_metrics:
+                self._warned_of_metrics = True
+                logger.warning("OTLP metrics are acknowledged and counted, but not kept or forwarded.")
         with self._lock:
-            if record.taint.external or any(read.external for read in record.reads):
-                self._tainted[run] = None
-                if len(self._tainted) > _REMEMBERED_RUNS:
-                    self._tainted.popitem(last=False)
-            if record.writes and record.kind != KIND_INTENT and run in self._tainted:
-                TAINTED_WRITES.inc()
+            for run, denied, external, wrote in counts.notables:
+                if denied:
+                    DENIALS.inc()
+                if external:
+                    self._tainted[run] = None
+                    if len(self._tainted) > _REMEMBERED_RUNS:
+                        self._tainted.popitem(last=False)
+                if wrote and run in self._tainted:
+                    TAINTED_WRITES.inc()

@@ -13,11 +13,11 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.jobs import DRAIN_SECONDS
 from flight_recorder_processor.config.access import TlsSettings
 from flight_recorder_processor.config.base import Address
+from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.ingest.admission import TooSlow
-from flight_recorder_processor.ingest.intake import Intake, intake_of
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.ingest.otlp.wire import Signal
 from flight_recorder_processor.web.otlp_replies import error_body, grpc_code, refusal, success_body
-from flight_recorder_processor.writing.recorder import Recorder
 
 Authenticate = Callable[[str | None, str], Caller]
 
@@ -32,9 +32,8 @@ _REFUSING_THREADS = 8
 
 
 @contextmanager
-def serving_grpc(recorder: Recorder, authenticate: Authenticate) -> Iterator[int]:
+def serving_grpc(config: Config, intake: Intake, authenticate: Authenticate) -> Iterator[int]:
     """Yields the port, and answers what is in flight on the way out. Raises OSError if it cannot bind."""
-    intake = intake_of(recorder)
     options = [
         ("grpc.so_reuseport", 0),
         ("grpc.max_receive_message_length", intake.limits.request_bytes),
@@ -52,7 +51,7 @@ def serving_grpc(recorder: Recorder, authenticate: Authenticate) -> Iterator[int
     ]
     with ThreadPoolExecutor(intake.limits.concurrent_requests + _REFUSING_THREADS, "grpc") as threads:
         server = grpc.server(threads, handlers, options=options)
-        port = _bind(server, Address.parse(recorder.config.grpc), recorder.config.tls)
+        port = _bind(server, Address.parse(config.grpc), config.tls)
         server.start()
         try:
             yield port
@@ -88,7 +87,7 @@ def _export(
         with intake.bulk_lane.place(), intake.bulk_lane.room() as hold:
             body = _read_message(messages, context, intake.limits.read_seconds)
             hold(len(body))
-            outcome = intake.bulk_lane.workers.submit(intake.accept_otlp, signal, caller, body).result()
+            outcome = intake.accept_otlp(signal, caller, body)
     except Exception as error:
         refused = refusal(signal, error)
         context.set_trailing_metadata(

@@ -5,11 +5,13 @@ import os
 import resource
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.anchors import jobs as anchor_jobs
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.gc_tuning import tune_memory
 from flight_recorder_processor.base.jobs import Job, running
 from flight_recorder_processor.config.base import Address
 from flight_recorder_processor.config.loading import Config
@@ -17,9 +19,10 @@ from flight_recorder_processor.control.channel import running_server, serving_op
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding import jobs as forwarding
 from flight_recorder_processor.findings.raising import note_console_address, raising_summariser
+from flight_recorder_processor.ingest.importing import import_through
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.retention import jobs as retention_jobs
 from flight_recorder_processor.sealing import sealer
-from flight_recorder_processor.server.gc_tuning import tune_memory
 from flight_recorder_processor.server.grpc_receiver import serving_grpc
 from flight_recorder_processor.server.listeners import check_addresses, listen
 from flight_recorder_processor.server.uvicorn_server import WebServer
@@ -61,11 +64,13 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
     with ExitStack() as stack:
         recorder = stack.enter_context(open_recorder(config, summarising_seconds=_SUMMARISING_SECONDS))
         authenticator = Authenticator(recorder)
-        web = WebServer(build_app(recorder, authenticator), config)
+        intake = Intake(recorder, config.workers)
+        web = WebServer(build_app(recorder, authenticator, intake), config)
         web.stop_on_signals()
         stack.enter_context(running(all_jobs(recorder)))
+        stack.enter_context(closing(intake))
         listener = stack.enter_context(listen(http))
-        grpc_port = stack.enter_context(serving_grpc(recorder, authenticator.authenticate_sender))
+        grpc_port = stack.enter_context(serving_grpc(config, intake, authenticator.authenticate_sender))
         secure = "s" if config.tls else ""
         http_url = f"http{secure}://{_reachable(http, listener.getsockname()[1])}"
         grpc_url = f"grpc{secure}://{_reachable(grpc, grpc_port)}"
@@ -76,7 +81,9 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
         for line in authenticator.sign_in_help(http_url):
             say(line)
         announcement = {"pid": os.getpid(), "http": http_url, "grpc": grpc_url}
-        stack.enter_context(serving_operations(recorder, announcement))
+        stack.enter_context(
+            serving_operations(recorder, announcement, {"import": partial(import_through, intake)})
+        )
         logger.info("Serving the log %s.", recorder.writer.log.origin)
         web.run([listener])
     logger.info("Stopped at %d records.", recorder.writer.size)

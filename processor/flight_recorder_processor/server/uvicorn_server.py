@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.jobs import DRAIN_SECONDS
 from flight_recorder_processor.config.loading import Config
+from flight_recorder_processor.server.whole_requests import ShortCutProtocol
 
 # Longer than the usual load balancer's, so that a sender never writes to a connection as we close it.
 _KEEP_ALIVE_SECONDS = 75
@@ -53,7 +54,7 @@ def _settings(app: ASGIApp, config: Config) -> uvicorn.Config:
     settings = uvicorn.Config(
         app,
         # Named, so that what else is installed changes nothing. h11 also bounds the size of headers.
-        http="h11",
+        http=ShortCutProtocol,
         loop="asyncio",
         ws="none",
         lifespan="off",

@@ -6,6 +6,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from flight_recorder_processor.access.authentication import Authenticator
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.web import sign_in
 from flight_recorder_processor.web.console import routes as console_routes
 from flight_recorder_processor.web.guarded import Guarded, error_response
@@ -23,10 +24,10 @@ from flight_recorder_processor.web.routing import Route
 from flight_recorder_processor.writing.recorder import Recorder
 
 
-def all_routes(recorder: Recorder) -> list[Route]:
+def all_routes(recorder: Recorder, intake: Intake) -> list[Route]:
     """The first that matches a request answers it."""
     return [
-        *otlp.routes(recorder),
+        *otlp.routes(intake),
         *monitoring.routes(recorder),
         *status_events.routes(recorder),
         *queries.routes(recorder),
@@ -72,5 +73,5 @@ class App:
         return response
 
 
-def build_app(recorder: Recorder, authenticator: Authenticator) -> App:
-    return App([*all_routes(recorder), *sign_in.routes(authenticator)], authenticator)
+def build_app(recorder: Recorder, authenticator: Authenticator, intake: Intake) -> App:
+    return App([*all_routes(recorder, intake), *sign_in.routes(authenticator)], authenticator)

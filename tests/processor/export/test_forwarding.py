@@ -25,7 +25,7 @@ from flight_recorder_processor.export.forwarding.cursors import positions
 from flight_recorder_processor.export.forwarding.interface import Hold
 from flight_recorder_processor.export.forwarding.jobs import jobs
 from flight_recorder_processor.export.forwarding.operations import with_forwards
-from flight_recorder_processor.ingest.intake import intake_of
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.ingest.outcome import Outcome
 from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.sealing.sealer import Sealer
@@ -140,7 +140,7 @@ def pass_on(source, target):
     with HttpStub() as stub:
         forward(source, to(stub))
     for request in stub.taken:
-        outcome = intake_of(target).accept_otlp("traces", LOCAL_SENDER, request.body)
+        outcome = Intake(target).accept_otlp("traces", LOCAL_SENDER, request.body)
     return outcome
 
 

@@ -5,10 +5,9 @@ import pytest
 import flight_recorder as fr
 from flight_recorder.testing import capture
 from flight_recorder_processor.base.callers import LOCAL_SENDER
-from flight_recorder_processor.ingest.intake import intake_of
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import FactBatch
-from tests.support.otlp import ingest, tool_span
+from tests.support.otlp import accept_facts, ingest, tool_span
 
 
 @pytest.mark.parametrize(
@@ -32,7 +31,7 @@ def test_both_sides_store_one_name_and_one_identity(log, tool, key, given, name)
     with capture() as recording:
         fr.tool(lambda **arguments: "done", name=tool)(**{key: given})
     sent, before = FactBatch(facts=recording.facts).SerializeToString(), log.writer.size
-    intake_of(log).accept_facts(LOCAL_SENDER, sent, arrived=0)
+    accept_facts(log, LOCAL_SENDER, sent)
     ingest(log, tool_span(tool, {key: given}, "done"))
     records = [stored.record for stored in Snapshot(log.store).scan(log.writer.log, before)]
     from_agent, from_span = (read for record in records for read in record.reads)

@@ -2,11 +2,10 @@ import httpx
 import pytest
 
 from flight_recorder_processor.base.callers import LOCAL_SENDER, Caller
-from flight_recorder_processor.ingest.intake import intake_of
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto import record_pb2 as pb
 from flight_recorder_proto.privacy.digests import format_unkeyed, unkeyed_digest
-from tests.support.otlp import JSON, PROTOBUF, erasable_of, ingest, span
+from tests.support.otlp import JSON, PROTOBUF, accept_facts, erasable_of, ingest, span
 from tests.support.secrets import CORE, EMAIL, SECRETS
 from tests.support.server import ADMIN_TOKEN
 
@@ -24,7 +23,7 @@ def batch(*facts):
 
 def send(log, body, caller=LOCAL_SENDER):
     before = log.writer.size
-    answer = intake_of(log).accept_facts(caller, body, arrived=0)
+    answer = accept_facts(log, caller, body)
     return answer, list(Snapshot(log.store).scan(log.writer.log, before))
 
 

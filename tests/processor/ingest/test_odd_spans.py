@@ -13,7 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from flight_recorder_processor.base.callers import LOCAL_SENDER
 from flight_recorder_processor.base.errors import BadInput
-from flight_recorder_processor.ingest.intake import intake_of
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import Gap
 from tests.support import otlp
@@ -24,7 +24,7 @@ def send(log, sent):
     """A document, or protobuf bytes. Returns the outcome, and the spans as stored."""
     before, is_json = log.writer.size, not isinstance(sent, bytes)
     body = json.dumps(sent).encode() if is_json else sent
-    outcome = intake_of(log).accept_otlp("traces", LOCAL_SENDER, body, as_json=is_json)
+    outcome = Intake(log).accept_otlp("traces", LOCAL_SENDER, body, as_json=is_json)
     added = Snapshot(log.store).scan(log.writer.log, before)
     return outcome, [Span.FromString(stored.record.otlp.span) for stored in added]
 

@@ -26,6 +26,7 @@ from flight_recorder_processor.base.callers import LOCAL_SENDER
 from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.server.grpc_receiver import serving_grpc
 from flight_recorder_processor.web.app import build_app
 from flight_recorder_proto.record_pb2 import KIND_INTENT, FactBatch, FactReceipts
@@ -275,9 +276,11 @@ def test_a_storage_fault_is_retryable_and_the_retry_is_recorded(data, fault):
     body = body_of(span())
     with (
         open_recorder(load_config(data=data, grpc="127.0.0.1:0")) as recorder,
-        serving_grpc(recorder, lambda *_: LOCAL_SENDER) as port,
+        serving_grpc(recorder.config, Intake(recorder), lambda *_: LOCAL_SENDER) as port,
     ):
-        client = TestClient(build_app(recorder, Authenticator(recorder)), "http://127.0.0.1")
+        client = TestClient(
+            build_app(recorder, Authenticator(recorder), Intake(recorder)), "http://127.0.0.1"
+        )
         with mock.patch.object(recorder.store.records, "append", side_effect=fault):
             answer = client.post("/v1/traces", content=body, headers=PROTOBUF)
             assert (answer.status_code, answer.headers["Retry-After"]) == (503, "1")
@@ -287,8 +290,10 @@ def test_a_storage_fault_is_retryable_and_the_retry_is_recorded(data, fault):
 
 def test_a_grpc_port_is_never_shared(live, recorder):
     config = msgspec.structs.replace(recorder.config, grpc=live.grpc_address)
-    second = type(recorder)(config, recorder.store, recorder.writer, recorder.digest_key)
-    with pytest.raises(OSError, match="port is in use"), serving_grpc(second, lambda *_: LOCAL_SENDER):
+    with (
+        pytest.raises(OSError, match="port is in use"),
+        serving_grpc(config, Intake(recorder), lambda *_: LOCAL_SENDER),
+    ):
         pass
 
 

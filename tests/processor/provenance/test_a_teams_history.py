@@ -17,6 +17,7 @@ from flight_recorder_processor.base.errors import TooLarge, Unavailable
 from flight_recorder_processor.base.times import DAY, utc_day
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.provenance.influence.index import Summariser, open_index, read_head
 from flight_recorder_processor.provenance.influence.labels import ALL, label_group
 from flight_recorder_processor.provenance.influence.rows import Rows
@@ -218,7 +219,9 @@ def test_a_query_stops_when_its_client_has_gone(data, monkeypatch, path):
         open_recorder(load_config(data=data)) as recorder,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
-        server = uvicorn.Server(uvicorn.Config(build_app(recorder, Authenticator(recorder)), log_config=None))
+        server = uvicorn.Server(
+            uvicorn.Config(build_app(recorder, Authenticator(recorder), Intake(recorder)), log_config=None)
+        )
         serving = threading.Thread(target=server.run, args=([listener],))
         serving.start()
         try:

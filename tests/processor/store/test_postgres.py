@@ -174,7 +174,7 @@ def test_the_recorders_role_can_forget_but_only_the_pruners_can_prune(data, url)
 )
 def test_a_local_log_is_not_taken_for_a_node_of_the_store(data, tmp_path, url, command):
     with node(tmp_path / "a", url), open_recorder(load_config(data=data)) as local:
-        with serving_operations(local, {"pid": 1}):
+        with serving_operations(local, {"pid": 1}, {}):
             result = cli(*command.split(), "--data", data, "--store", url)
 
         assert result.code == 2 and "holds a SQLite log" in result.stderr

@@ -10,6 +10,7 @@ import pytest
 from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.web.app import App, build_app
@@ -91,7 +92,7 @@ def record_work(client, token, chained, erasable, run):
 def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("walk")
     with open_recorder(load_config(data=folder / "listing")) as recorder:
-        routes = build_app(recorder, Authenticator(recorder)).routes
+        routes = build_app(recorder, Authenticator(recorder), Intake(recorder)).routes
     # A seal comes at a time of its own, and would make two answers differ.
     config = "[manifests]\nsettle_seconds = 86400\nidle_seconds = 86400"
     with (
