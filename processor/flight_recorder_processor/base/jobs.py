@@ -13,6 +13,7 @@ logger = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 10
 _LONGEST_BACKOFF_SECONDS = 30
+_WAITING_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Job:
     interval_seconds: float
     drains: bool = False
     """Whether to finish the waiting work at shutdown, for at most DRAIN_SECONDS."""
+    backs_off: bool = True
+    waits_while: Callable[[], bool] = lambda: False
 
 
 @contextmanager
@@ -54,13 +57,19 @@ def _repeat(job: Job, stopping: threading.Event, abandoned: threading.Event) -> 
     last_failure = ""
     while not abandoned.is_set():
         draining = stopping.wait(delay)
-        if draining and not job.drains:
+        is_waiting = job.waits_while()
+        if draining and (is_waiting or not job.drains):
             return
+        if is_waiting:
+            delay = _WAITING_SECONDS
+            continue
         try:
             more = job.step() is True
         except Exception as error:
             more = False
-            delay = max(job.interval_seconds, min(2 * delay, _LONGEST_BACKOFF_SECONDS))
+            delay = max(
+                job.interval_seconds, min(2 * delay, _LONGEST_BACKOFF_SECONDS) if job.backs_off else 0
+            )
             if repr(error) != last_failure:
                 expected = isinstance(error, RecorderError | OSError)
                 reason = error if expected else type(error).__name__

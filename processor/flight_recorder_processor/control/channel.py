@@ -45,6 +45,7 @@ OPERATIONS = {
     "import": "ingest.importing:import_batch",
     "rotate-key": "control.writer_operations:rotate_key",
     "rebuild-indexes": "control.writer_operations:rebuild_indexes",
+    "write-faults": "control.writer_operations:write_faults",
     "forget": "retention.forgetting:forget",
     "prune": "retention.pruning:prune",
     "respond": "findings.responding:respond_as_operator",
@@ -110,6 +111,11 @@ def running_server(data: Path) -> dict[str, Any] | None:
         return server if _ask(server, "ping", timeout=2) == server["pid"] else None
     except (OSError, ValueError, KeyError, TypeError, RecorderError):
         return None
+
+
+def write_faults(server: Mapping[str, Any], timeout: float) -> str:
+    """Why the running server would refuse a write, or nothing. Raises RecorderError."""
+    return str(_ask(server, "write-faults", timeout=timeout))
 
 
 @contextmanager

@@ -23,11 +23,17 @@ from flight_recorder_processor.writing.writer import Clock, Writer, start_log
 
 @contextmanager
 def open_recorder(
-    config: Config, *, create: bool = True, clock: Clock = time.time_ns, summarising_seconds: float = math.inf
+    config: Config,
+    *,
+    create: bool = True,
+    clock: Clock = time.time_ns,
+    summarising_seconds: float = math.inf,
+    defers_upgrade: bool = False,
 ) -> Iterator[Recorder]:
     """Becomes the log's writer, and signs and indexes the log on the way out. Raises LogInUse.
 
     What is not summarised in `summarising_seconds` is left to the next writer; queries cover it.
+    With `defers_upgrade`, an earlier release's index is left for the writer's jobs to rebuild.
     """
     keyring = Keyring(config.data)
     with (
@@ -40,7 +46,9 @@ def open_recorder(
         digest_key = load_digest_key(config, store, create=is_new)
         if is_new:
             start_log(store, keyring.prepare(log.origin).verifier, digest_key.id, clock)
-        writer = Writer(store, log, keyring, keep_erasable=config.erasable, clock=clock)
+        writer = Writer(
+            store, log, keyring, keep_erasable=config.erasable, clock=clock, defers_upgrade=defers_upgrade
+        )
         if writer.digest_key_id != digest_key.id:
             raise BadInput(
                 f"This log was written with digest key {writer.digest_key_id}, but the key found is "
@@ -51,6 +59,7 @@ def open_recorder(
         try:
             yield recorder
         finally:
+            writer.indexer.abandon_rebuild()
             # The records are durable already, and the next writer signs and indexes what this one could not.
             with suppress(RecorderError):
                 writer.checkpoint()

@@ -15,3 +15,7 @@ def rebuild_indexes(recorder: Recorder) -> dict[str, int]:
     summariser.restart()
     summariser.catch_up()
     return {"records": recorder.writer.indexer.indexed_size}
+
+
+def write_faults(recorder: Recorder) -> str:
+    return str(recorder.readiness.faults())

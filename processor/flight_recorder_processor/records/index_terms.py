@@ -16,6 +16,8 @@ from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_SPAN
 
 # Raise this when the terms of any record change: indexes made by other rules are then rebuilt.
 INDEX_VERSION = 9
+# These have the same `kind_term` and `resend_term` as this one, which is all that the writer looks up.
+WRITABLE_INDEX_VERSIONS = range(6, INDEX_VERSION + 1)
 
 # PostgreSQL limits the size of an index key.
 MAX_TERM_BYTES = 512

@@ -12,6 +12,7 @@ from flight_recorder_processor.ledger.seq_sets import ranges_of
 from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX, DigestKey
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.retention.outside_copies import unreached
+from flight_recorder_processor.store.owed_scrubs import scrub_if_owed
 from flight_recorder_processor.store.own_records import end_of_days_before, own_records
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Ref
@@ -70,6 +71,7 @@ def finish_erasures(recorder: Recorder) -> None:
     """Carries out what the log's erasure records announce, also after a crash."""
     store, log = recorder.store, recorder.writer.log
     with RETENTION_LOCK:
+        scrub_if_owed(store, log)
         finished = int(store.state.get(_FINISHED, log.origin) or 0)
         pending = own_records(Snapshot(store), log, KIND_ERASURE, start=finished)
         if not pending:

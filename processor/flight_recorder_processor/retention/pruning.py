@@ -9,8 +9,10 @@ from typing import Any
 import msgspec
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.times import DAY, parse_time, utc_day
 from flight_recorder_processor.export.forwarding.cursors import positions
 from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS
+from flight_recorder_processor.ledger.day_names import date_of, name_after
 from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.records.index_terms import index_records
 from flight_recorder_processor.retention.forgetting import RETENTION_LOCK, finish_erasures
@@ -19,6 +21,7 @@ from flight_recorder_processor.retention.suspect_contents import keep_suspect_co
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.own_records import (
     announced_until,
+    days_of,
     finished_until,
     note_finished,
     own_records,
@@ -36,6 +39,7 @@ from flight_recorder_proto.record_pb2 import (
     KIND_PRUNE,
     KIND_REVIEW,
     KIND_SUSPECT,
+    DaySeal,
     Prune,
     Record,
 )
@@ -58,31 +62,35 @@ def prune(
         writer.checkpoint()
         snapshot = Snapshot(store)
         start = announced_until(snapshot, writer.log)
-        due = [
-            s
-            for s in own_records(snapshot, writer.log, KIND_DAY_SEAL, start=start)
-            if s.record.day_seal.day < before
-        ]
+        dates = {day.seqs.stop - 1: day.believed_date for day in days_of(snapshot, writer.log)[:-1]}
+        unpruned = own_records(snapshot, writer.log, KIND_DAY_SEAL, start=start)
+        due = [seal for seal in unpruned if dates[seal.seq] < before]
         cursors = positions(recorder.config, store, writer.log)
         seals = [seal for seal in due if all(seal.seq < cursor for cursor in cursors.values())]
         seq = None
         if seals and not dry_run:
             last = seals[-1]
             announcement = Prune(
-                before_day=min(before, last.record.day_seal.next_day), before_seq=last.seq + 1
+                before_day=_before_day(last.record.day_seal, dates[last.seq], before), before_seq=last.seq + 1
             )
             keep_suspect_contents(recorder, last)
             seq = writer.append_own(Record(kind=KIND_PRUNE, prune=announcement)).seq
         if not dry_run:
             _carry_out(recorder, deleting, shrink=shrink)
     return {
-        "days": [seal.record.day_seal.day for seal in seals],
+        "days": sorted({dates[seal.seq] for seal in seals}),
         "records": seals[-1].seq + 1 - start if seals else 0,
         "prune_record": seq,
-        "held_days": [seal.record.day_seal.day for seal in due[len(seals) :]],
+        "held_days": sorted({dates[seal.seq] for seal in due[len(seals) :]}),
         "held_by": [name for name, cursor in cursors.items() if due and cursor <= due[-1].seq],
         "not_reached": unreached(recorder, "prune"),
     }
+
+
+def _before_day(last: DaySeal, believed_date: str, before: str) -> str:
+    """Later than every day that goes, both by name and by date, whatever the clock did."""
+    following = max(date_of(last.next_day), utc_day(parse_time(believed_date, 0) + DAY))
+    return name_after(last.day, min(before, following))
 
 
 def finish_prunes(recorder: Recorder) -> None:
@@ -112,7 +120,7 @@ def _carry_out(recorder: Recorder, deleting: Store, *, shrink: bool) -> None:
         pruning.keep_only_hashes(batch)
     pruning.drop_claims(end)
     deleting.erasable.delete_range(log, start, end)
-    with indexer.lock:
+    with indexer.reserved():
         indexer.catch_up()
         pruning.replace_postings(start, end, list(_kept_postings(store, log, start, end)))
     Summariser(store).drop_pruned(log, end)

@@ -6,12 +6,14 @@ A poisoned memory outlives the run that wrote it, and whoever reads it must stil
 from collections import defaultdict
 from collections.abc import Iterator
 
+from flight_recorder_processor.base.times import utc_day
 from flight_recorder_processor.provenance.influence.graph import InfluenceGraph
 from flight_recorder_processor.provenance.influence.index import RunIndex, open_index
 from flight_recorder_processor.provenance.influence.labels import ALL, label_group
 from flight_recorder_processor.provenance.influence.summaries import CONTENT, ID_BYTES, Summary, suspect_of
 from flight_recorder_processor.provenance.runs.identity import telling_hashes
 from flight_recorder_processor.provenance.runs.responses import responses_in
+from flight_recorder_processor.store.own_records import dates_before
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Stored
 from flight_recorder_processor.store.tables.database import chunks
@@ -25,9 +27,10 @@ def keep_suspect_contents(recorder: Recorder, last: Stored) -> None:
     if not responses_in(snapshot).suspects:
         return
     contents: dict[int, set[bytes]] = defaultdict(set)
+    dates = dates_before(snapshot, last.log, last.seq + 1)
     with open_index(snapshot) as index:
         for summary in _summaries(index.graph):
-            if summary.first_arrival <= last.record.time_unix_nano:
+            if summary.first_arrival <= last.record.time_unix_nano or utc_day(summary.first_arrival) in dates:
                 for suspect, digest in _passed_on(index, summary, last):
                     if suspect not in index.catalog.responses.patterns.of_content(digest):
                         contents[suspect].add(digest)

@@ -6,6 +6,7 @@ import resource
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 
 from flight_recorder_processor.access.authentication import Authenticator
@@ -40,13 +41,19 @@ _SUMMARISING_SECONDS = 3
 
 
 def all_jobs(recorder: Recorder) -> list[Job]:
-    return [
-        *upkeep.jobs(recorder),
-        raising_summariser(recorder).job(),
+    index, indexer = recorder.store.index, recorder.writer.indexer
+    readers = [
         *sealer.jobs(recorder),
         *anchor_jobs.jobs(recorder),
         *retention_jobs.jobs(recorder),
         *forwarding.jobs(recorder),
+    ]
+    return [
+        *upkeep.jobs(recorder),
+        replace(
+            raising_summariser(recorder).job(), waits_while=lambda: index.is_outdated or indexer.is_reserved
+        ),
+        *(replace(job, waits_while=lambda: index.is_outdated) for job in readers),
     ]
 
 
@@ -62,7 +69,9 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
     _allow_many_connections()
     http, grpc = Address.parse(config.http), Address.parse(config.grpc)
     with ExitStack() as stack:
-        recorder = stack.enter_context(open_recorder(config, summarising_seconds=_SUMMARISING_SECONDS))
+        recorder = stack.enter_context(
+            open_recorder(config, summarising_seconds=_SUMMARISING_SECONDS, defers_upgrade=True)
+        )
         authenticator = Authenticator(recorder)
         intake = Intake(recorder, config.workers)
         web = WebServer(build_app(recorder, authenticator, intake), config)

@@ -52,7 +52,7 @@ def move_to_shared_store(config: Config) -> Moved:
                 logs[0].origin, source.records.size(logs[0]), target.location, _copy_state(source, target)
             )
             # The write-ahead log must be folded in before the file changes its name.
-            source.records.database.scrub("blocks")
+            source.shrink()
         # Served again, the old store would fork the log; and `forget` could not reach its erasable values.
         rename_durably(config.data / RECORDS_FILE, config.data / MOVED_FILE)
         _delete_files(config.data)

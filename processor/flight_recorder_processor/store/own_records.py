@@ -1,7 +1,10 @@
 """The recorder's own records in a stored log, found through the index: seals, keys and prunes."""
 
+from typing import NamedTuple
+
 from flight_recorder_processor.base.errors import DamagedLog
 from flight_recorder_processor.base.times import utc_day
+from flight_recorder_processor.ledger.day_names import believed_dates, date_of
 from flight_recorder_processor.ledger.keys import KeyHistory
 from flight_recorder_processor.ledger.notes import NoteError
 from flight_recorder_processor.records.index_terms import kind_term
@@ -57,16 +60,33 @@ def key_history(snapshot: Snapshot, log: Log) -> KeyHistory:
     return keys
 
 
-def days_of(snapshot: Snapshot, log: Log) -> dict[str, range]:
-    """The records of each UTC day, its seal included. The last day is still open."""
+class Day(NamedTuple):
+    name: str
+    believed_date: str
+    """The date that retention goes by. It differs from the name's only around a jump of the clock."""
+    seqs: range
+    """Its records, with its seal."""
+    opened: int
+    """By the recorder's clock."""
+
+
+def days_of(snapshot: Snapshot, log: Log) -> list[Day]:
+    """The log's UTC days, in order. The last is still open."""
     first = snapshot.load([Ref(log, 0)])
-    open_day, start = utc_day(first[0].record.time_unix_nano if first else 0), 0
-    days = {}
-    for seal in own_records(snapshot, log, KIND_DAY_SEAL):
-        days[seal.record.day_seal.day] = range(start, seal.seq + 1)
-        open_day, start = seal.record.day_seal.next_day, seal.seq + 1
-    return days | {open_day: range(start, snapshot.sizes[log])}
+    seals = [stored.record for stored in own_records(snapshot, log, KIND_DAY_SEAL)]
+    opened = [first[0].record.time_unix_nano if first else 0, *(seal.time_unix_nano for seal in seals)]
+    names = [
+        *(seal.day_seal.day for seal in seals),
+        seals[-1].day_seal.next_day if seals else utc_day(opened[0]),
+    ]
+    bounds = [0, *(seal.seq + 1 for seal in seals), snapshot.sizes[log]]
+    return [*map(Day, names, believed_dates(names), map(range, bounds, bounds[1:]), opened)]
+
+
+def dates_before(snapshot: Snapshot, log: Log, end: int) -> set[str]:
+    """The dates that the clock showed in the days before a seq. If it was ahead, some are still to come."""
+    return {date_of(day.name) for day in days_of(snapshot, log) if day.seqs.stop <= end}
 
 
 def end_of_days_before(snapshot: Snapshot, log: Log, before: str) -> int:
-    return max((span.stop for day, span in days_of(snapshot, log).items() if day < before), default=0)
+    return max((day.seqs.stop for day in days_of(snapshot, log) if day.believed_date < before), default=0)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from flight_recorder_processor.store.sqlite.database import SqliteDatabase
+from flight_recorder_processor.store.sqlite.store import SqliteStore
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.blocks import RecordBlock
-from flight_recorder_processor.store.tables.database import insert_rows
+from flight_recorder_processor.store.tables.database import ROWS_PER_STATEMENT, insert_rows, placeholders
 from flight_recorder_processor.store.tables.index import Posting
 from flight_recorder_processor.store.tables.records import Log
 
@@ -32,8 +32,13 @@ class Pruning:
                 )
 
     def drop_claims(self, end: int) -> None:
-        with self._store.records.database.transaction() as transaction:
-            transaction.execute("DELETE FROM claims WHERE log = ? AND seq < ?", [self._log.id, end])
+        """A few at a time, since appends wait for each transaction."""
+        database, after = self._store.records.database, b""
+        sql = "SELECT key FROM claims WHERE key > ? AND log = ? AND seq < ? ORDER BY key LIMIT ?"
+        while keys := [key for (key,) in database.query(sql, [after, self._log.id, end, ROWS_PER_STATEMENT])]:
+            with database.transaction() as transaction:
+                transaction.execute(f"DELETE FROM claims WHERE key IN {placeholders(len(keys))}", keys)
+            after = keys[-1]
 
     def replace_postings(self, start: int, end: int, kept: Sequence[Posting]) -> None:
         """Replaces them in one transaction: the log cannot be opened without its structural records' rows."""
@@ -43,12 +48,14 @@ class Pruning:
             insert_rows(transaction, "postings", kept)
 
     def scrub(self, *, shrink: bool) -> None:
-        """Shrinking rewrites the files, which would hold up a running server's receipts."""
+        """Shrinking rewrites the files, which would hold up a running server's receipts.
+
+        So would rewriting a shared store's records or index. Its own vacuum reclaims their rows.
+        """
         store = self._store
-        for database, table in ((store.records.database, "blocks"), (store.index.database, "postings")):
-            if isinstance(database, SqliteDatabase) and not shrink:
-                database.empty_write_ahead_log()
-            # No role of ours may empty a shared store's blocks: its own vacuum reclaims them.
-            elif not (store.shared and table == "blocks"):
-                database.scrub(table)
+        if isinstance(store, SqliteStore) and shrink:
+            store.shrink()
+            return
         store.erasable.scrub()
+        if isinstance(store, SqliteStore):
+            store.empty_write_ahead_logs()

@@ -17,8 +17,14 @@ from google.protobuf.message import DecodeError
 
 from flight_recorder_processor.base.budgets import Budget
 from flight_recorder_processor.base.callers import OPERATOR, Caller
+from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.ledger.chain import commit_to_erasable
-from flight_recorder_processor.records.index_terms import INDEX_VERSION, MAX_TERM_BYTES, index_records
+from flight_recorder_processor.records.index_terms import (
+    INDEX_VERSION,
+    MAX_TERM_BYTES,
+    WRITABLE_INDEX_VERSIONS,
+    index_records,
+)
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import Ref, Stored, make_ref, make_stored, parse_record
 from flight_recorder_processor.store.tables.index import Posting
@@ -43,12 +49,25 @@ class Snapshot:
     Refs and terms are not scoped to the caller, and must not be shown or counted; loaded records are.
     """
 
-    def __init__(self, store: Store, caller: Caller = OPERATOR, budget: Budget | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        caller: Caller = OPERATOR,
+        budget: Budget | None = None,
+        *,
+        logs: list[Log] | None = None,
+        index_version: int | None = None,
+    ) -> None:
+        """Raises Unavailable while this process upgrades the index."""
+        if store.index.is_outdated and not index_version:
+            raise Unavailable("The index is being rebuilt after an upgrade. Try again in a while.")
         self.store = store
         self.caller = caller
         self.budget = budget or Budget()
-        self.logs = store.records.logs()
-        self._indexed = {log.id: store.index.indexed_size(log, INDEX_VERSION) for log in self.logs}
+        self.logs = logs or store.records.logs()
+        self._indexed = {
+            log.id: store.index.indexed_size(log, index_version or INDEX_VERSION) for log in self.logs
+        }
         self.sizes = {log: store.records.size(log) for log in self.logs}
         self._logs_by_id = {log.id: log for log in self.logs}
         self._raws: dict[Log, dict[int, bytes]] = defaultdict(dict)
@@ -56,6 +75,13 @@ class Snapshot:
         self._tails: list[dict[bytes, list[Ref]]] = []
         """Shared with views, so that it is worked out once."""
         self._prefetched: dict[bytes, list[Posting]] = {}
+
+    @classmethod
+    def for_own_records(cls, store: Store, log: Log) -> "Snapshot":
+        """Only for finding one log's records by kind, for which an earlier release's index serves too."""
+        last = store.index.last_segment(log)
+        version = last.version if last and last.version in WRITABLE_INDEX_VERSIONS else INDEX_VERSION
+        return cls(store, logs=[log], index_version=version)
 
     @property
     def scoped(self) -> bool:

@@ -36,7 +36,7 @@ class LogHead:
 def read_head(store: Store, log: Log, saved_checkpoint: str | None) -> LogHead:
     """Raises DamagedLog if the store disagrees with its last checkpoint, or with the saved one."""
     notes = [saved_checkpoint, store.records.latest_checkpoint(log)]
-    snapshot = Snapshot(store)
+    snapshot = Snapshot.for_own_records(store, log)
     size = snapshot.sizes.get(log, 0)
     signed_sizes = [_check_signed(store, log, size, note) if note else 0 for note in notes]
     first = _last_of_kind(snapshot, log, KIND_LOG_START)

@@ -55,15 +55,19 @@ def _place(owner: str, record: Record) -> int:
 
 
 class Resends:
-    """Finds the earlier copy of a record. The log must be fully indexed when this is made."""
+    """Finds the earlier copy of a record."""
 
-    def __init__(self, store: Store, log: Log, size: int) -> None:
+    def __init__(self, store: Store, log: Log, size: int, indexed_size: int) -> None:
         self._store = store
         self._log = log
         self._groups: dict[bytes, ResendGroup] = {}
         self._remembered = 0
         self._opened_at = size
         self._block: dict[int, bytes] = {}
+        self._unindexed: dict[bytes | None, list[int]] = {}
+        """The seqs, by resend term, that the index lacked when the log was opened during a rebuild."""
+        for seq, raw in store.records.raw_records(log, indexed_size, size):
+            self._unindexed.setdefault(ids_of(parse_record(seq, raw))[0], []).append(seq)
 
     def groups(self, terms: Iterable[bytes]) -> dict[bytes, ResendGroup]:
         """The group of each term, which the caller may add to."""
@@ -96,7 +100,9 @@ class Resends:
         postings = [posting for posting in self._store.index.lookup(terms) if posting.log_id == self._log.id]
         groups: dict[bytes, ResendGroup] = {}
         self._block = {}
-        for seq, term in sorted((seq, posting.term) for posting in postings for seq in posting.seqs()):
+        found = {(seq, posting.term) for posting in postings for seq in posting.seqs()}
+        found.update((seq, term) for term in terms for seq in self._unindexed.get(term, ()))
+        for seq, term in sorted(found):
             if (raw := self._raw(seq)) is None:
                 continue
             record = parse_record(seq, raw)

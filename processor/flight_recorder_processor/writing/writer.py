@@ -1,17 +1,20 @@
 """A log's one writer. Whatever it returns a receipt for is durable."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from flight_recorder_processor.base.callers import OPERATOR, Caller
-from flight_recorder_processor.base.errors import Unavailable
+from flight_recorder_processor.base.errors import RecorderError, Unavailable
 from flight_recorder_processor.base.times import utc_day
 from flight_recorder_processor.ledger.chain import FORMAT_VERSION, genesis_hash
 from flight_recorder_processor.ledger.checkpoints import Checkpoint, rotation_text
+from flight_recorder_processor.ledger.day_names import date_of, days_between, next_name
 from flight_recorder_processor.ledger.notes import Signer, VerifierKey, sign_note
 from flight_recorder_processor.records.entries import NewRecord, Receipt, ids_of
+from flight_recorder_processor.store.owed_scrubs import owe_scrub
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.blocks import pack_blocks
 from flight_recorder_processor.store.tables.records import ClaimTaken, Log
@@ -26,7 +29,11 @@ from flight_recorder_processor.writing.tail import check_head, mark_tail
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import DaySeal, KeyRotation, LogStart, Record
 
+logger = logging.getLogger(__name__)
+
 Clock = Callable[[], int]
+
+_CLOCK_JUMPED = "The clock has jumped %s, from %s to %s. Check it, since records bear its time."
 
 # Past this, a bulk sender indexes before it appends, which bounds memory and the readers' work.
 MAX_UNINDEXED_RECORDS = 32_768
@@ -57,6 +64,7 @@ class Writer:
         *,
         keep_erasable: bool = True,
         clock: Clock = time.time_ns,
+        defers_upgrade: bool = False,
     ) -> None:
         self.log = log
         self.clock = clock
@@ -69,6 +77,13 @@ class Writer:
         """How many records are durable."""
         self.healthy = False
         """False from a failed write until the store works again."""
+        self.fault = ""
+        """Why that write failed."""
+        self.busy_since: float | None = None
+        """When the write that is under way began, by the monotonic clock."""
+        self._has_read_clock = False
+        if defers_upgrade:
+            self.indexer.defer_upgrade()
         self._load()
 
     @property
@@ -119,15 +134,21 @@ class Writer:
             return new.verifier
 
     def rebuild_index(self) -> None:
-        """Appends wait meanwhile, because resends are recognised through the index."""
+        """Appends go on meanwhile."""
+        self.indexer.rebuild(before_swap=self._note_change)
+        # The head and the resends were read through the old index, which may have been wrong.
         with self._lock:
             self.healthy = False
-            self.indexer.rebuild()
-            self._load()
+            self.checkpoint()
+
+    def _note_change(self) -> None:
+        """Tells `verify` and `backup` that more than appends may have happened while they read."""
+        self._store.state.put("writers", self.log.origin, str(time.time_ns()).encode())
 
     @contextmanager
     def _writing(self) -> Iterator[int]:
         with self._lock:
+            self.busy_since = time.monotonic()
             try:
                 if not self.healthy:
                     self._load()
@@ -138,13 +159,17 @@ class Writer:
                 # A failed commit may or may not have reached the disk: only the store knows.
                 self.healthy = False
                 if isinstance(error, OSError):
-                    raise Unavailable(f"The data folder cannot be written: {error}.") from error
+                    self.fault = f"The data folder cannot be written: {error}."
+                    raise Unavailable(self.fault) from error
+                self.fault = str(error) if isinstance(error, RecorderError) else "The last write failed."
                 raise
+            finally:
+                self.busy_since = None
 
     def _load(self) -> None:
         self._store.claim(self.log)
         # A durable write first: it also flushes a commit that a killed writer left unsynced.
-        self._store.state.put("writers", self.log.origin, str(time.time_ns()).encode())
+        self._note_change()
         self.indexer.catch_up()
         self._head = read_head(self._store, self.log, self._keyring.last_checkpoint())
         self._signer = self._keyring.signer_for(self._head.verifier_key)
@@ -154,10 +179,12 @@ class Writer:
             self._keyring.promote()
         self.size = self._head.frontier.size
         # Erasable values are written before their records, so a failed write can leave some behind.
-        if self._store.erasable.delete_range(self.log, self.size):
-            self._store.erasable.scrub()
-        self._resends = Resends(self._store, self.log, self.size)
-        self.healthy = True
+        if next(self._store.erasable.scan(self.log, self.size), None):
+            owe_scrub(self._store, self.log)
+            self._store.erasable.delete_range(self.log, self.size)
+            owe_scrub(self._store, self.log)
+        self._resends = Resends(self._store, self.log, self.size, self.indexer.indexed_size)
+        self.healthy, self.fault = True, ""
 
     def _append(self, entries: Sequence[NewRecord], callers: Sequence[Caller], now: int) -> list[Receipt]:
         ids = [entry.ids or ids_of(Record.FromString(entry.body)) for entry in entries]
@@ -203,18 +230,22 @@ class Writer:
         self._commit(draft)
 
     def _seal_ended_day(self, now: int) -> None:
-        # Days only move forward: after a clock steps back, records join the day that is open.
         head, today = self._head, utc_day(now)
-        if today <= head.open_day:
+        was_running, self._has_read_clock = self._has_read_clock, True
+        if not (next_day := next_name(head.open_day, today)):
             return
+        # Any number of days may pass while no writer runs.
+        if (days := days_between(head.open_day, today)) < 0 or (days > 1 and was_running):
+            way = "back" if days < 0 else "ahead"
+            logger.warning(_CLOCK_JUMPED, way, date_of(head.open_day), today)
         seal = DaySeal(
             day=head.open_day,
             first_seq=head.open_day_first_seq,
             root_hash=head.frontier.root(),
-            next_day=today,
+            next_day=next_day,
         )
         self._commit_own(Record(kind=record_pb2.KIND_DAY_SEAL, day_seal=seal), OPERATOR, now)
-        head.open_day, head.open_day_first_seq = today, self.size
+        head.open_day, head.open_day_first_seq = next_day, self.size
         self._sign()
 
     def _sign(self) -> str:

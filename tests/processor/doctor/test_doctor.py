@@ -71,3 +71,12 @@ def test_on_an_agents_machine_it_checks_the_url_the_settings_and_the_hook_points
     assert "FLIGHT_RECORDER_INTENT" in problems["agent settings"]
     assert any("0.1" in name and "not recorded" in detail for name, detail in problems.items())
     assert not data.exists()
+
+
+def test_its_own_time_out_is_reported_as_such(data, python, monkeypatch):
+    python.write_text("#!/bin/sh\nexec sleep 600\n")
+    monkeypatch.setattr("flight_recorder_processor.doctor.diagnosis._PROBE_SECONDS", 0.1)
+
+    problems, _ = doctor(data, "--python", python)
+
+    assert "was stopped after 0.1 seconds" in problems["agent side"]

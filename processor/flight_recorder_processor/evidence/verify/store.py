@@ -15,6 +15,7 @@ from flight_recorder_processor.evidence.verify.index_check import subtract_store
 from flight_recorder_processor.evidence.verify.stored_log import Erasures, StoredLog
 from flight_recorder_processor.evidence.verify.summary_check import check_summaries
 from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS
+from flight_recorder_processor.ledger.day_names import date_of
 from flight_recorder_processor.ledger.findings import Fault, Findings, Problem, SignedCheckpoint
 from flight_recorder_processor.ledger.notes import ED25519, NoteError
 from flight_recorder_processor.store.opening import open_store
@@ -162,13 +163,19 @@ def _check_tails(store: Store, keyring: Keyring, logs: list[LogReport], findings
 def _narrow_to_day(store: Store, checks: list[StoredLog], day: str) -> dict[Log, list[int]]:
     """Sets each span, and returns the records outside it that the day's own depend on."""
     snapshot = Snapshot(store)
-    spans = [days_of(snapshot, check.log).get(day) for check in checks]
+    spans = [_span_of_day(snapshot, check.log, day) for check in checks]
     if all(span is None for span in spans):
         raise NotFound(f"The log has no day {day}. Days are in UTC, by the recorder's clock.")
     for check, span in zip(checks, spans, strict=True):
         check.span = range(min(span.start, check.size), min(span.stop, check.size)) if span else range(0)
     kinds = (*STRUCTURAL_KINDS, KIND_ERASURE)
     return {check.log: [found.seq for found in own_records(snapshot, check.log, *kinds)] for check in checks}
+
+
+def _span_of_day(snapshot: Snapshot, log: Log, date: str) -> range | None:
+    """A jump of the clock can split a day in two. What lies between is taken with it."""
+    parts = [day.seqs for day in days_of(snapshot, log) if date_of(day.name) == date]
+    return range(parts[0].start, parts[-1].stop) if parts else None
 
 
 def _folder_claims(config: Config, findings: Findings) -> list[SignedCheckpoint]:

@@ -15,7 +15,8 @@ from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.base.cpu_turns import in_turn
 from flight_recorder_processor.base.errors import TooLarge, Unavailable
 from flight_recorder_processor.base.jobs import Job
-from flight_recorder_processor.base.times import DAY, SECOND
+from flight_recorder_processor.base.progress import ProgressLog
+from flight_recorder_processor.base.times import DAY, SECOND, utc_day
 from flight_recorder_processor.provenance.influence.graph import RUNS, InfluenceGraph, read_summary
 from flight_recorder_processor.provenance.influence.rows import PAST_EVERY_KEY, Rows
 from flight_recorder_processor.provenance.influence.summaries import Summary, run_id
@@ -23,7 +24,7 @@ from flight_recorder_processor.provenance.influence.suspicion import runs_respon
 from flight_recorder_processor.provenance.influence.updating import Update, runs_sharing, runs_touched_by
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.membership import RunKey
-from flight_recorder_processor.store.own_records import finished_until
+from flight_recorder_processor.store.own_records import dates_before, finished_until
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import Ref
@@ -141,6 +142,7 @@ class Summariser:
         self._store, self._table = store, table or store.summaries
         self.listeners: list[Listener] = []
         self._rested_at = 0.0
+        self._progress: ProgressLog | None = None
 
     def job(self) -> Job:
         return Job("summaries", self._step_when_rested, _INTERVAL_SECONDS)
@@ -173,8 +175,10 @@ class Summariser:
             rows = self._table.scan(RUNS, RUNS + PAST_EVERY_KEY)
             summaries = (read_summary(row) for _, row in rows)
             keys: set[RunKey] = set()
-            for each in (each for each in summaries if each.first_arrival < catalog.pruned_until + DAY):
-                keys.update([each.key], *(runs_sharing(catalog, each.owner, trace) for trace in each.traces))
+            dates = dates_before(snapshot, log, end)
+            for each in summaries:
+                if each.first_arrival < catalog.pruned_until + DAY or utc_day(each.first_arrival) in dates:
+                    keys.update([each.key], *(runs_sharing(catalog, each.owner, one) for one in each.traces))
             head.pruned[log.origin], head.held_until = end, 0
             _apply(graph, head, catalog, keys)
             if self._commit(graph, catalog, value, head):
@@ -193,8 +197,15 @@ class Summariser:
             if (end := finished_until(self._store, log)) > head.pruned.get(log.origin, 0):
                 self.drop_pruned(log, end)
         waiting = sum(max(0, size - head.covered.get(log.origin, 0)) for log, size in sizes.items())
+        if self._progress:
+            self._progress.report(waiting)
+        elif waiting > _RECORDS_PER_STEP and not head.covered:
+            self._progress = ProgressLog("Building the run index", waiting, "Queries are slow meanwhile.")
         if waiting and in_turn(self._step)(snapshot, sizes) and waiting > _RECORDS_PER_STEP:
             return True
+        if self._progress:
+            self._progress.finish()
+            self._progress = None
         self._rested_at = time.monotonic() + min(_REST * (time.thread_time() - began), _LONGEST_REST_SECONDS)
         return False
 

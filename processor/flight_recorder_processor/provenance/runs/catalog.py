@@ -8,6 +8,7 @@ from itertools import chain
 from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.base.errors import BadInput, NotFound
 from flight_recorder_processor.base.times import parse_time
+from flight_recorder_processor.ledger.day_names import date_of
 from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.membership import RunKey, Trace, trace_named_by
@@ -54,7 +55,7 @@ class RunCatalog:
     def pruned_until(self) -> int:
         """The midnight before which records were dropped, or 0. A prune concerns every owner."""
         prunes = self.snapshot.view(OPERATOR).load(self.snapshot.refs(kind_term(KIND_PRUNE)))
-        return max((parse_time(stored.record.prune.before_day, 0) for stored in prunes), default=0)
+        return max((parse_time(date_of(stored.record.prune.before_day), 0) for stored in prunes), default=0)
 
     @cached_property
     def responses(self) -> Responses:

@@ -1,6 +1,7 @@
 """Connections to PostgreSQL: a pool for everything, but one fixed session for a log's writer."""
 
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
@@ -11,7 +12,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, LogInUse, Refused, Unavailable
 from flight_recorder_processor.store.postgres.watchdog import SilenceWatch, Silent, WatchedConnection
-from flight_recorder_processor.store.tables.database import DatabaseReader, Row
+from flight_recorder_processor.store.tables.database import PROBE_SECONDS, DatabaseReader, Row, touch_tables
 from flight_recorder_processor.store.tables.records import Log
 
 SCHEMA = "flight_recorder"
@@ -21,6 +22,9 @@ LOCK_SPACE = int.from_bytes(b"FlRc")
 _POOL_SIZE = 8
 _WAIT_SECONDS = 3
 _PROBE_WAIT_SECONDS = 0.5
+_LOCK_SECONDS = 10
+_SCRUB_LOCK_MILLISECONDS = 20
+_SCRUB_RETRY_SECONDS = 0.25
 
 # Both ends must notice a dead peer: the server to free the log's lock, the node to stop waiting.
 _CONNECTION_DEFAULTS = {
@@ -34,7 +38,8 @@ _CONNECTION_DEFAULTS = {
 # Every query follows a key. A scan planned while a table was small would be kept until its next ANALYZE.
 _SESSION = f"""
     SET enable_seqscan = off; SET enable_bitmapscan = off;
-    SET search_path = {SCHEMA}; SET jit = off; SET default_transaction_isolation = 'read committed';
+    SET search_path = {SCHEMA}; SET jit = off; SET lock_timeout = '{_LOCK_SECONDS}s';
+    SET default_transaction_isolation = 'read committed';
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
@@ -81,6 +86,11 @@ class Server:
                     f"{self.location} refused: {reason}. `flight-recorder postgres setup` grants a "
                     "recorder's role what it needs; pruning takes the pruner's role."
                 ) from error
+            if isinstance(error, errors.LockNotAvailable):
+                raise Unavailable(
+                    f"The store at {self.location} is locked by another session. "
+                    "`pg_locks` and `pg_stat_activity` show which."
+                ) from error
             if isinstance(error, errors.UndefinedTable | errors.UndefinedColumn | errors.DataCorrupted):
                 raise DamagedLog(f"The store at {self.location} is damaged: {reason}.") from error
             raise Unavailable(f"The store at {self.location} failed: {reason}.") from error
@@ -99,6 +109,22 @@ class _PostgresTransaction:
 
     def query(self, sql: str, parameters: Sequence[object]) -> list[Row]:
         return self._connection.execute(_for_driver(sql), parameters, binary=True).fetchall()
+
+    def lock_without_queueing(self, table: str) -> None:
+        """Appends queue behind a lock that waits for a reader such as pg_dump, so it waits in snatches."""
+        # No append waits for this weaker lock, and autovacuum gives way to it.
+        self.execute(f"LOCK TABLE {table} IN SHARE UPDATE EXCLUSIVE MODE")
+        self.execute(f"SET LOCAL lock_timeout = {_SCRUB_LOCK_MILLISECONDS}")
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while True:
+            try:
+                with self._connection.transaction():
+                    self.execute(f"LOCK TABLE {table}")
+                return
+            except errors.LockNotAvailable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(_SCRUB_RETRY_SECONDS)
 
 
 class PooledDatabase:
@@ -148,11 +174,15 @@ class PooledDatabase:
     def contains(self, column: str) -> str:
         return f"position(? IN {column}) > 0"
 
+    def probe(self, *, written: Sequence[str] = (), read: Sequence[str] = ()) -> None:
+        with self.transaction() as transaction:
+            transaction.execute(f"SET LOCAL lock_timeout = '{PROBE_SECONDS}s'")
+            touch_tables(transaction, written, read)
+
     def scrub(self, table: str) -> None:
         # Unlike VACUUM FULL, this needs no ownership and spares no row for an older snapshot.
         with self.transaction() as transaction:
-            transaction.execute("SET LOCAL lock_timeout = '10s'")
-            transaction.execute(f"LOCK TABLE {table}")
+            transaction.lock_without_queueing(table)
             transaction.execute(f"CREATE TEMPORARY TABLE kept ON COMMIT DROP AS SELECT * FROM {table}")
             transaction.execute(f"TRUNCATE {table}")
             transaction.execute(f"INSERT INTO {table} SELECT * FROM kept")
@@ -203,7 +233,7 @@ class FencedDatabase:
         self._claimed: set[Log] = set()
         self._lock = threading.Lock()
         self.query, self.contains, self.scrub = pooled.query, pooled.contains, pooled.scrub
-        self.reading = pooled.reading
+        self.reading, self.probe = pooled.reading, pooled.probe
 
     def claim(self, log: Log) -> None:
         with self._lock, self._server.translated_errors():

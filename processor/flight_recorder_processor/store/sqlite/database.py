@@ -3,18 +3,21 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, Unavailable
 from flight_recorder_processor.base.files import rename_durably
-from flight_recorder_processor.store.tables.database import DatabaseReader, Row
+from flight_recorder_processor.store.sqlite.rewriting import rewrite_table
+from flight_recorder_processor.store.tables.database import PROBE_SECONDS, DatabaseReader, Row, touch_tables
 from flight_recorder_processor.store.tables.schema import STORE_VERSION
 
 APPLICATION_ID = int.from_bytes(b"FlRc")
 
 _BUSY_SECONDS = 10
+_RETRY_SECONDS = 0.02
 _IDLE_READERS = 8
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
 
@@ -86,19 +89,38 @@ class SqliteDatabase:
     def contains(self, column: str) -> str:
         return f"instr({column}, ?) > 0"
 
+    def probe(self, *, written: Sequence[str] = (), read: Sequence[str] = ()) -> None:
+        for table in read:
+            self.query(f"SELECT 1 FROM {table} WHERE 1 = 0")
+        if written:
+            with self._writing(PROBE_SECONDS) as connection:
+                connection.execute("BEGIN IMMEDIATE")
+                try:
+                    touch_tables(_SqliteTransaction(connection), written, ())
+                finally:
+                    connection.rollback()
+
     def scrub(self, table: str) -> None:
+        [definition] = [each for each in self._tables if each.startswith(f"CREATE TABLE {table} ")]
+        rewrite_table(self, table, definition)
+        self.empty_write_ahead_log()
+
+    def shrink(self) -> None:
+        """Rewrites the whole file, which scrubs it too. Every write waits meanwhile."""
         with self._writing() as connection:
             connection.execute("VACUUM")
         self.empty_write_ahead_log()
 
     def empty_write_ahead_log(self) -> None:
         """Deleted rows are zeroed in the file itself, so this removes their last copies."""
-        with self._writing() as connection:
-            busy = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-        if busy:
-            raise Unavailable(
-                f"Another process is reading {self._path}, so it cannot be scrubbed. Try again."
-            )
+        deadline = time.monotonic() + _BUSY_SECONDS
+        # SQLite's own wait for a reader, such as a backup, would hold up every write.
+        while not self._try_to_empty_write_ahead_log():
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"Another process is reading {self._path}, so it cannot be scrubbed. Try again."
+                )
+            time.sleep(_RETRY_SECONDS)
 
     def copy_to(self, target: Path) -> None:
         """Writes a consistent copy, even while another process appends."""
@@ -118,18 +140,31 @@ class SqliteDatabase:
                 self._writer.close()
                 self._writer = None
 
+    def _try_to_empty_write_ahead_log(self) -> bool:
+        with self._writing() as connection, _waiting(connection, 0):
+            return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
     @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._write_lock, self._translated_errors():
-            if self._writer is None:
-                connection = self._connect("mode=rw" if self._writable else "mode=ro")
-                # NORMAL can lose the last commits in a power cut, but never leaves the file inconsistent.
-                connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
-                # On macOS, a plain fsync stops at the drive's cache.
-                connection.execute("PRAGMA fullfsync = ON")
-                connection.execute("PRAGMA secure_delete = ON")
-                self._writer = connection
-            yield self._writer
+    def _writing(self, patience: float | None = None) -> Iterator[sqlite3.Connection]:
+        # Whoever has our own lock may only be slow, and is given longer than another process.
+        if not self._write_lock.acquire(timeout=-1 if patience is None else 2 * patience):
+            raise Unavailable(f"The store at {self._path} failed: database is locked.")
+        try:
+            with self._translated_errors():
+                self._writer = self._writer or self._connect_writer()
+                with nullcontext() if patience is None else _waiting(self._writer, patience):
+                    yield self._writer
+        finally:
+            self._write_lock.release()
+
+    def _connect_writer(self) -> sqlite3.Connection:
+        connection = self._connect("mode=rw" if self._writable else "mode=ro")
+        # NORMAL can lose the last commits in a power cut, but never leaves the file inconsistent.
+        connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
+        # On macOS, a plain fsync stops at the drive's cache.
+        connection.execute("PRAGMA fullfsync = ON")
+        connection.execute("PRAGMA secure_delete = ON")
+        return connection
 
     def _connect(self, options: str) -> sqlite3.Connection:
         uri = f"{self._path.absolute().as_uri()}?{options}"
@@ -204,6 +239,16 @@ class SqliteDatabase:
             if getattr(error, "sqlite_errorcode", None) in _DAMAGE:
                 raise DamagedLog(f"{self._path} is damaged: {error}.") from error
             raise Unavailable(f"The store at {self._path} failed: {error}.") from error
+
+
+@contextmanager
+def _waiting(connection: sqlite3.Connection, seconds: float) -> Iterator[None]:
+    """Sets how long to wait for another process's lock."""
+    connection.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
+    try:
+        yield
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
 
 def _read_header(connection: sqlite3.Connection) -> tuple[int, int]:

@@ -33,6 +33,9 @@ class ScratchDatabase:
     def contains(self, column: str) -> str:
         return f"instr({column}, ?) > 0"
 
+    def probe(self, *, written: Sequence[str] = (), read: Sequence[str] = ()) -> None:
+        """Nobody else can lock it."""
+
     def scrub(self, table: str) -> None:
         """Nothing of it outlives `close`."""
 

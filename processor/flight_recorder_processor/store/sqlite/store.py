@@ -42,6 +42,14 @@ class SqliteStore(Store):
         file = {"segments": INDEX_FILE, "postings": INDEX_FILE, "erasable": ERASABLE_FILE}.get(table)
         return self._files[file or RECORDS_FILE].stream(f"SELECT * FROM {table}")
 
+    def shrink(self) -> None:
+        for database in self._files.values():
+            database.shrink()
+
+    def empty_write_ahead_logs(self) -> None:
+        for database in self._files.values():
+            database.empty_write_ahead_log()
+
     def copy_to(self, folder: Path) -> None:
         for name, database in self._files.items():
             database.copy_to(folder / name)

@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 
 # One statement for many rows: a driver gives up the interpreter lock on every statement it runs.
 ROWS_PER_STATEMENT = 500
+PROBE_SECONDS = 1.5
 
 
 class NoSharedStore(BadInput):
@@ -44,6 +45,9 @@ class Database(Protocol):
     def contains(self, column: str) -> str:
         """An SQL condition: the bytes in `column` hold those of one parameter."""
 
+    def probe(self, *, written: Sequence[str] = (), read: Sequence[str] = ()) -> None:
+        """Raises unless these tables can be written and read within PROBE_SECONDS. It changes nothing."""
+
     def scrub(self, table: str) -> None:
         """Leaves nothing of the table's deleted rows in its files."""
 
@@ -57,6 +61,14 @@ def chunks(items: Sequence[Item], size: int = ROWS_PER_STATEMENT) -> Iterator[Se
 
 def placeholders(count: int) -> str:
     return "(" + ",".join("?" * count) + ")"
+
+
+def touch_tables(transaction: Transaction, written: Sequence[str], read: Sequence[str]) -> None:
+    """Takes the locks, and needs the rights, of adding to some tables and reading others."""
+    for table in written:
+        transaction.execute(f"INSERT INTO {table} SELECT * FROM {table} WHERE 1 = 0")
+    for table in read:
+        transaction.execute(f"SELECT 1 FROM {table} WHERE 1 = 0")
 
 
 def insert_rows(transaction: Transaction, table: str, rows: Sequence[Row], suffix: str = "") -> int:

@@ -1,6 +1,7 @@
 """The erasable tier: at most one salted value beside each record."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 from flight_recorder_processor.store.tables.database import (
     ROWS_PER_STATEMENT,
@@ -34,17 +35,22 @@ class ErasableTable:
             start = rows[-1][0] + 1
 
     def delete_range(self, log: Log, start: int, end: int = NO_END) -> int:
-        """The bytes may linger in the database's files until `scrub`."""
-        with self.database.transaction() as transaction:
-            sql = "DELETE FROM erasable WHERE log = ? AND seq >= ? AND seq < ?"
-            return transaction.execute(sql, [log.id, start, end])
+        return self.delete_ranges(log, [(start, end)])
 
-    def delete_ranges(self, log: Log, ranges: Sequence[tuple[int, int]]) -> None:
-        for chunk in chunks(ranges):
+    def delete_ranges(self, log: Log, ranges: Sequence[tuple[int, int]]) -> int:
+        """A few values at a time, since appends wait for each transaction. They may linger until `scrub`."""
+        seqs = (seq for start, end in ranges for seq in self._seqs(log, start, end))
+        deleted = 0
+        while some := list(islice(seqs, ROWS_PER_STATEMENT)):
             with self.database.transaction() as transaction:
-                for start, end in chunk:
-                    sql = "DELETE FROM erasable WHERE log = ? AND seq >= ? AND seq < ?"
-                    transaction.execute(sql, [log.id, start, end])
+                sql = f"DELETE FROM erasable WHERE log = ? AND seq IN {placeholders(len(some))}"
+                deleted += transaction.execute(sql, [log.id, *some])
+        return deleted
 
     def scrub(self) -> None:
         self.database.scrub("erasable")
+
+    def _seqs(self, log: Log, start: int, end: int) -> Iterator[int]:
+        if end - start <= ROWS_PER_STATEMENT:
+            return iter(range(start, end))
+        return (seq for seq, _ in self.scan(log, start, end))

@@ -4,11 +4,18 @@ A posting row holds one term's records in one segment, as little-endian 16-bit o
 """
 
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from flight_recorder_processor.store.tables.database import Database, Row, chunks, insert_rows, placeholders
+from flight_recorder_processor.store.tables.database import (
+    Database,
+    Row,
+    Transaction,
+    chunks,
+    insert_rows,
+    placeholders,
+)
 from flight_recorder_processor.store.tables.records import Log
 
 MAX_SEGMENT_RECORDS = 8192
@@ -59,6 +66,8 @@ def make_postings(log: Log, first_seq: int, seqs_by_term: Mapping[bytes, Sequenc
 class IndexTables:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.is_outdated = False
+        """Whether this process has yet to replace an earlier release's index. Queries cannot use that."""
 
     def last_segment(self, log: Log) -> Segment | None:
         sql = "SELECT first_seq, end_seq, version FROM segments WHERE log = ? ORDER BY first_seq DESC LIMIT 1"
@@ -82,13 +91,18 @@ class IndexTables:
 
     def add_segment(self, log: Log, segment: Segment, postings: Sequence[Posting]) -> None:
         with self.database.transaction() as transaction:
-            insert_rows(transaction, "segments", [(log.id, *segment)])
-            insert_rows(transaction, "postings", postings)
+            _insert_segment(transaction, log, segment, postings)
 
     def clear(self, log: Log) -> None:
+        self.replace(log, ())
+
+    def replace(self, log: Log, segments: Iterable[tuple[Segment, Sequence[Posting]]]) -> None:
+        """Readers see the log's old index until all of the new one is there."""
         with self.database.transaction() as transaction:
             transaction.execute("DELETE FROM segments WHERE log = ?", [log.id])
             transaction.execute("DELETE FROM postings WHERE log = ?", [log.id])
+            for segment, postings in segments:
+                _insert_segment(transaction, log, segment, postings)
 
     def lookup(self, terms: Sequence[bytes]) -> Iterator[Posting]:
         for chunk in chunks(terms):
@@ -121,3 +135,10 @@ class IndexTables:
                 return
             near, position = f"(term, log, first_seq) {beyond} (?, ?, ?)", list(rows[-1][:3])
             page = min(4 * page, _LARGEST_PAGE)
+
+
+def _insert_segment(
+    transaction: Transaction, log: Log, segment: Segment, postings: Sequence[Posting]
+) -> None:
+    insert_rows(transaction, "segments", [(log.id, *segment)])
+    insert_rows(transaction, "postings", postings)

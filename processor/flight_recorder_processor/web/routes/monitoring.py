@@ -1,6 +1,5 @@
 """What probes and Prometheus ask."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
@@ -34,7 +33,7 @@ def routes(recorder: Recorder) -> list[Route]:
         return JSONResponse({"ok": ok, **stores}, 200 if ok else 503)
 
     def ready(request: Request) -> Response:
-        ok = _working_stores(recorder)["record_store"]
+        ok = all(_working_stores(recorder).values())
         return JSONResponse({"ready": ok}, 200 if ok else 503)
 
     def metrics(request: Request) -> Response:
@@ -42,9 +41,10 @@ def routes(recorder: Recorder) -> list[Route]:
         scoped = _hides_counts(recorder, caller)
         names = _HEALTH if caller.owner == LOCAL_OWNER else ()
         shown = generate_latest(REGISTRY.restricted_registry(names) if scoped else REGISTRY)
-        gauges = _gauges(recorder, scoped)
-        if not scoped:
-            # A store that fails is reported by its own gauge.
+        stores = _working_stores(recorder)
+        gauges = _gauges(stores, scoped)
+        # A store that fails is reported by its own gauge, which must not wait for it.
+        if not scoped and all(stores.values()):
             with suppress(RecorderError):
                 open_findings.add_to(gauges)
         return Response(generate_latest(gauges) + shown, media_type=_PROMETHEUS_TEXT)
@@ -63,29 +63,22 @@ def _hides_counts(recorder: Recorder, caller: Caller) -> bool:
 
 
 def _working_stores(recorder: Recorder) -> dict[str, bool]:
-    store, log = recorder.store, recorder.writer.log
-    return {
-        "record_store": recorder.writer.healthy and _works(lambda: store.records.size(log)),
-        "erasable_store": _works(lambda: store.erasable.get(log, [0])),
-    }
+    return {store: not fault for store, fault in recorder.readiness.faults()._asdict().items()}
 
 
-def _works(probe: Callable[[], object]) -> bool:
-    try:
-        probe()
-    except RecorderError:
-        return False
-    return True
-
-
-def _gauges(recorder: Recorder, scoped: bool) -> CollectorRegistry:
+def _gauges(stores: dict[str, bool], scoped: bool) -> CollectorRegistry:
     registry = CollectorRegistry()
     Gauge(
         "flight_recorder_metrics_scoped",
         "1 if counts are withheld because they cover other owners. An audit token sees them.",
         registry=registry,
     ).set(scoped)
-    up = Gauge("flight_recorder_store_up", "Whether the store works.", ["store"], registry=registry)
-    for store, works in _working_stores(recorder).items():
+    up = Gauge(
+        "flight_recorder_store_up",
+        "Whether a write to the store would succeed.",
+        ["store"],
+        registry=registry,
+    )
+    for store, works in stores.items():
         up.labels(store.removesuffix("_store")).set(works)
     return registry

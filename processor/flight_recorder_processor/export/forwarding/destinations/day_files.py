@@ -32,6 +32,7 @@ from flight_recorder_processor.export.formats.jsonl_format import (
 )
 from flight_recorder_processor.export.formats.selection import Selection
 from flight_recorder_processor.export.forwarding.interface import Hold, Progress
+from flight_recorder_processor.ledger.day_names import date_of
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import Stored
@@ -116,8 +117,8 @@ class DayFiles:
         day = utc_day(first.record.time_unix_nano)
         for seal in seals:
             if seq <= seal.seq:
-                return seal.record.day_seal.day, seal.seq + 1
-            day = seal.record.day_seal.next_day
+                return date_of(seal.record.day_seal.day), seal.seq + 1
+            day = date_of(seal.record.day_seal.next_day)
         return day, NO_END
 
     def _checkpoint_after(self, position: int, preferably_by: int) -> str | None:

@@ -1,0 +1,253 @@
+"""No job holds up a receipt. Each test stops a job part-way, and gets receipts before letting it go on."""
+
+import logging
+import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
+from types import SimpleNamespace
+
+import psycopg
+import pytest
+
+from flight_recorder_processor.base import progress
+from flight_recorder_processor.base.errors import Unavailable
+from flight_recorder_processor.base.jobs import running
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
+from flight_recorder_processor.control.writer_operations import rebuild_indexes
+from flight_recorder_processor.evidence.verify.store import Request, verify_store
+from flight_recorder_processor.provenance.influence import index as run_index
+from flight_recorder_processor.records.index_terms import run_term
+from flight_recorder_processor.retention import pruning
+from flight_recorder_processor.retention.forgetting import finish_erasures, forget
+from flight_recorder_processor.server.serve import all_jobs
+from flight_recorder_processor.store.opening import open_store
+from flight_recorder_processor.store.postgres import database as postgres_database
+from flight_recorder_processor.store.snapshot import Snapshot
+from flight_recorder_processor.store.sqlite import database as sqlite_database
+from flight_recorder_processor.store.sqlite import rewriting
+from flight_recorder_processor.store.tables import index as index_tables
+from flight_recorder_processor.writing import indexer, writer
+from tests.support.environment import wait_for
+from tests.support.evidence import DAYS, Clock, bytes_on_disk, read_entry, write_history
+
+# Only a test that fails waits this long.
+PATIENCE = 60
+
+
+@pytest.fixture
+def config(any_config, monkeypatch):
+    write_history(any_config.data, any_config.store)
+    # So that a large append would like to index first.
+    monkeypatch.setattr(writer, "MAX_UNINDEXED_RECORDS", 0)
+    return any_config
+
+
+@pytest.fixture
+def recorder(config):
+    with open_recorder(config, clock=Clock(DAYS[2])) as opened:
+        yield opened
+
+
+@contextmanager
+def stopped_after(owner, name, job):
+    """Runs the job until it has first called that function, and lets it finish after the block."""
+    reached, released, original = threading.Event(), threading.Event(), getattr(owner, name)
+
+    def stopping(*arguments, **options):
+        result = original(*arguments, **options)
+        if threading.current_thread().name.startswith("job"):
+            reached.set()
+            released.wait()
+        return result
+
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1, "job") as thread:
+        patch.setattr(owner, name, stopping)
+        done = thread.submit(job)
+        try:
+            wait_for(lambda: reached.is_set() or done.done(), "the job to get there")
+            assert reached.is_set(), done.result()
+            yield
+        finally:
+            released.set()
+        done.result()
+
+
+def assert_receipts(recorder, run="run_new"):
+    """Small and large appends with erasable values, their resends, and the resend of an old record."""
+
+    def send():
+        entries = [read_entry(run, counter) for counter in range(102)]
+        batches = entries[:2], entries[2:], entries, [read_entry("run_a2", 1, person="usr_a")]
+        return [{receipt.duplicate for receipt in recorder.writer.append(batch)} for batch in batches]
+
+    thread = ThreadPoolExecutor(1)
+    assert thread.submit(send).result(PATIENCE) == [{False}, {False}, {True}, {True}]
+
+
+def assert_whole(recorder, run="run_new"):
+    snapshot = Snapshot(recorder.store)
+    found = [stored for stored in snapshot.find(run_term(run)) if stored.record.reads]
+    assert (len(found), len(snapshot.erasable(found))) == (102, 51)
+    assert verify_store(recorder.config, Request()).problems == []
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "job"),
+    [
+        (index_tables, "_insert_segment", rebuild_indexes),
+        (run_index, "advance", rebuild_indexes),
+        (pruning.Pruning, "keep_only_hashes", lambda recorder: pruning.prune(recorder, DAYS[1])),
+        (pruning, "index_records", lambda recorder: pruning.prune(recorder, DAYS[1])),
+    ],
+    ids=["the index", "the run index", "pruning records", "pruning the index"],
+)
+def test_while_a_job_is_part_way(recorder, owner, name, job):
+    with stopped_after(owner, name, lambda: job(recorder)):
+        assert_receipts(recorder)
+        assert len(Snapshot(recorder.store).find(run_term("run_b2"))) > 40
+    assert_whole(recorder)
+
+
+def test_a_writer_recovers_from_a_failed_write_during_a_rebuild(recorder):
+    with stopped_after(index_tables, "_insert_segment", recorder.writer.rebuild_index):
+        assert_receipts(recorder)
+        recorder.writer.healthy = False
+        assert_receipts(recorder, "run_newer")
+        assert recorder.writer.append([read_entry("run_new", 7)])[0].duplicate
+    assert_whole(recorder)
+
+
+def test_between_all_the_steps_of_a_scrub(data, monkeypatch):
+    write_history(data)
+    steps, runs = rewriting._steps, []
+
+    def with_receipts_between(*arguments):
+        for step in steps(*arguments):
+            yield step
+            runs.append(f"run_new{len(runs)}")
+            assert_receipts(recorder, runs[-1])
+
+    monkeypatch.setattr(rewriting, "_steps", with_receipts_between)
+    with open_recorder(load_config(data=data), clock=Clock(DAYS[2])) as recorder:
+        assert forget(recorder, "run", "run_a1")["erased"] == 20
+        assert b"query-of-run_a1" not in bytes_on_disk(data) and len(runs) > 5
+        for run in runs:
+            assert_whole(recorder, run)
+
+
+@pytest.mark.parametrize("done", range(1, 7))
+def test_a_scrub_that_crashed_leaves_no_copy_for_the_next_to_miss(data, monkeypatch, done):
+    write_history(data)
+    steps = rewriting._steps
+
+    def crashing(*arguments):
+        yield from islice(steps(*arguments), done)
+        raise Unavailable("the power is cut")
+
+    with open_recorder(load_config(data=data), clock=Clock(DAYS[2])) as recorder:
+        with monkeypatch.context() as patch:
+            patch.setattr(rewriting, "_steps", crashing)
+            with pytest.raises(Unavailable):
+                forget(recorder, "run", "run_a1")
+        assert_receipts(recorder)
+        forget(recorder, "run", "run_b1")
+        assert not any(f"query-of-run_{letter}1".encode() in bytes_on_disk(data) for letter in "ab")
+        assert_whole(recorder)
+
+
+@contextmanager
+def backup_part_way(config):
+    """As `backup` and pg_dump do, it reads every table in one transaction."""
+    if config.store:
+        with psycopg.connect(config.store, options="-c search_path=flight_recorder") as reader:
+            reader.execute("SELECT count(*) FROM blocks, erasable, state, (SELECT 1 FROM postings LIMIT 1) p")
+            yield
+        return
+    with closing(sqlite3.connect(config.data / "records.db")) as reader:
+        reader.execute("ATTACH ? AS other", [str(config.data / "erasable.db")])
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM blocks, erasable").fetchall()
+        yield
+
+
+def test_while_a_backup_or_a_query_reads(recorder):
+    with backup_part_way(recorder.config), run_index.open_index(Snapshot(recorder.store)):
+        assert_receipts(recorder)
+    assert_whole(recorder)
+
+
+def test_while_an_erasure_waits_for_a_backup(recorder, monkeypatch):
+    module = postgres_database if recorder.store.shared else sqlite_database
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: 0, sleep=time.sleep))
+    with ExitStack() as backup:
+        backup.enter_context(backup_part_way(recorder.config))
+        with stopped_after(module.time, "sleep", lambda: forget(recorder, "run", "run_a1")):
+            assert_receipts(recorder)
+            backup.close()
+    assert_whole(recorder)
+
+
+def test_values_left_by_a_failed_write_are_scrubbed_by_the_job_and_not_by_the_writer(data):
+    with open_recorder(load_config(data=data)) as recorder:
+        recorder.store.erasable.add(recorder.writer.log, {recorder.writer.size: b"never acknowledged"})
+        recorder.writer.healthy = False
+        recorder.writer.checkpoint()
+        assert not list(recorder.store.erasable.scan(recorder.writer.log))
+        finish_erasures(recorder)
+        assert b"never acknowledged" not in bytes_on_disk(data)
+
+
+@pytest.fixture
+def outdated(config, monkeypatch):
+    """The index is an earlier release's, and counts as large."""
+    with open_store(config, writable=True) as store, store.index.database.transaction() as transaction:
+        transaction.execute("UPDATE segments SET version = 6")
+    monkeypatch.setattr(indexer, "MOST_UPGRADED_AT_ONCE", 10)
+    return lambda: open_recorder(config, clock=Clock(DAYS[2]), defers_upgrade=True)
+
+
+def test_while_an_earlier_index_is_upgraded_at_start_up(outdated, caplog, monkeypatch):
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr(progress, "_REPORT_SECONDS", 0)
+    with outdated() as recorder:
+        [upgrade] = [job for job in all_jobs(recorder) if job.name == "upgrading the index"]
+        others = [job for job in all_jobs(recorder) if job.name != upgrade.name]
+        with running(others), stopped_after(index_tables, "_insert_segment", upgrade.step):
+            assert_receipts(recorder)
+            assert not str(recorder.readiness.faults())
+            with pytest.raises(Unavailable, match="being rebuilt"):
+                Snapshot(recorder.store)
+        assert_whole(recorder)
+    told = [line for line in caplog.messages if line.startswith("Rebuilding the index")]
+    assert "started" in told[0] and "to go" in told[1] and "finished" in told[-1]
+    assert not [record.message for record in caplog.records if record.levelno >= logging.ERROR]
+
+
+def test_a_restart_before_the_upgrade_is_done_still_knows_every_resend(outdated):
+    with outdated() as recorder:
+        assert_receipts(recorder)
+        recorder.writer.rotate_key()
+    with outdated() as recorder:
+        assert recorder.store.index.is_outdated
+        assert recorder.writer.append([read_entry("run_new", 7)])[0].duplicate
+        recorder.writer.rebuild_index()
+        assert_whole(recorder)
+
+
+def test_a_missing_index_is_built_at_start_up_and_the_log_says_so(data, caplog, monkeypatch):
+    write_history(data)
+    (data / "index.db").unlink()
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr(progress, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(run_index, "_RECORDS_PER_STEP", 100)
+    with open_recorder(load_config(data=data), clock=Clock(DAYS[2]), defers_upgrade=True) as recorder:
+        job = run_index.Summariser(recorder.store).job()
+        while job.step():
+            pass
+    for work in ("Building the index", "Building the run index"):
+        told = [line for line in caplog.messages if line.startswith(work)]
+        assert "started" in told[0] and "to go" in told[1] and "finished" in told[-1]
