@@ -60,9 +60,17 @@ def repository_of(real_folder: str) -> Repository | None:
     if time.monotonic() >= expires:
         if len(_folders) >= MAX_FOLDERS:
             _folders.clear()
-        repository = find_repository(real_folder)
+        repository = _look_up(real_folder)
         _folders[real_folder] = time.monotonic() + FOLDER_SECONDS, repository
     return repository
+
+
+def _look_up(real_folder: str) -> Repository | None:
+    # Finding a repository reads its settings, which a search of a thousand folders need do only once.
+    top = real_folder
+    while not os.access(f"{top}/.git", os.F_OK) and (parent := os.path.dirname(top)) != top:
+        top = parent
+    return find_repository(top) if top == real_folder else repository_of(top)
 
 
 def forget_repositories() -> None:

@@ -96,7 +96,8 @@ class _Marks:
             end -= 1
         self.earlier = _fingerprint(request.messages[:end]) if end else None
         self.whole = _fingerprint(request.messages)
-        self.answered = {result.call_id for result in request.new_results if result.call_id}
+        self.results = request.new_results
+        self.answered = {result.call_id for result in self.results if result.call_id}
 
 
 def loop_for(request: ModelRequest, scope: Scope | None) -> tuple[AgentLoop, list[AgentLoop]]:
@@ -126,12 +127,12 @@ def _earlier_loop(
     for loop in _loops:
         is_candidate = loop.run is run if run and not run.is_recognised else loop.run.is_recognised
         if is_candidate and loop.user == user and not loop.run.is_over:
-            fits = bool(loop.turn) == bool(request.new_results)
+            fits = bool(loop.turn) == bool(marks.results)
             rank = loop.signs_of_going_on(request, marks), loop.run is run, fits
             if rank >= best_rank:
                 best, best_rank = loop, rank
     # With no ids and a trimmed history, results can only be for the calls that are in progress here.
-    return best or (busy[0] if busy and request.new_results else None)
+    return best or (busy[0] if busy and marks.results else None)
 
 
 def _is_side_request(request: ModelRequest, here: list[AgentLoop], busy: list[AgentLoop]) -> bool:
