@@ -36,7 +36,7 @@ def _gauge(name: str, description: str) -> Gauge:
 
 _LAG_RECORDS = _gauge("lag_records", "Records that the anchor has not seen.")
 _LAG_SECONDS = _gauge("lag_seconds", "How long the oldest record that the anchor has not seen has waited.")
-_ALARM = _gauge("alarm", "1 while the anchor refuses the log, or this node refuses a peer's.")
+_ALARM = _gauge("alarm", "1 while a witness refuses the log, or this node refuses a peer's.")
 
 
 def jobs(recorder: Recorder) -> list[Job]:
@@ -87,7 +87,7 @@ def _note_outcome(
         claim = attempt()
     except RecorderError as error:
         # An outage after a refusal does not clear the alarm.
-        if not (last.alarm and isinstance(error, Unavailable)) and last.error != str(error):
+        if not (last.is_alarm and isinstance(error, Unavailable)) and last.error != str(error):
             failed = msgspec.structs.replace(last, error=str(error), alarm=not isinstance(error, Unavailable))
             write_noted(store, log, name, failed)
         raise

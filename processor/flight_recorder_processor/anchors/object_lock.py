@@ -22,6 +22,8 @@ from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.records import Log
 
 _PARALLEL_READS = 8
+# S3 answers these with 400.
+_BAD_TOKENS = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
 
 
 class LockedBucket:
@@ -29,7 +31,7 @@ class LockedBucket:
         require_extra("boto3", "s3")
         self._settings = settings
         self._name = f"the bucket {settings.bucket}"
-        self._keys = [secret and secret.read() for secret in (settings.access_key, settings.secret_key)]
+        self._keys()
         self._client: Any = None
 
     def submit(self, store: Store, log: Log, claim: SignedCheckpoint, anchored_size: int) -> SignedCheckpoint:
@@ -116,21 +118,36 @@ class LockedBucket:
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
             if status >= 500 or status in (408, 429):
                 raise Unavailable(f"No answer from {self._name}: {error}") from None
+            # The keys are read again for the next try, so mending them needs no restart.
+            self._client = None
+            if status in (401, 403) or error.response.get("Error", {}).get("Code") in _BAD_TOKENS:
+                raise Refused(f"Refused by {self._name}. Check its credentials: {error}") from None
             raise Refused(
                 f"Refused by {self._name}, which must exist and have Object Lock: {error}"
             ) from None
         except BotoCoreError as error:
             raise Unavailable(f"No answer from {self._name}: {error}") from None
 
+    def _keys(self) -> list[str | None]:
+        return [key.read() if key else None for key in (self._settings.access_key, self._settings.secret_key)]
+
     def _connect(self) -> Any:
         import boto3
         from botocore.config import Config
 
         settings, seconds = self._settings, self._settings.timeout_seconds
-        return boto3.session.Session(*self._keys).client(
+        return boto3.session.Session(*self._keys()).client(
             "s3",
             endpoint_url=settings.endpoint,
             region_name=settings.region,
             verify=str(settings.ca_file) if settings.ca_file else None,
-            config=Config(connect_timeout=seconds, read_timeout=seconds, retries={"total_max_attempts": 2}),
+            config=Config(
+                connect_timeout=seconds,
+                read_timeout=seconds,
+                retries={"total_max_attempts": 2},
+                # Many compatible stores refuse boto3's default CRC, or keep its framing in the object.
+                # Content-MD5 is what Object Lock asks for, and is sent instead.
+                request_checksum_calculation="when_required",
+                response_checksum_validation="when_required",
+            ),
         )

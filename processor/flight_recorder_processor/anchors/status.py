@@ -21,6 +21,7 @@ from flight_recorder_processor.writing.keyring import Keyring
 PEER = "peer"
 PEER_SECONDS = 5
 
+_WITNESSES = ("witness", PEER)
 _NOTED = "anchors"
 _GRACE_SECONDS = 60
 
@@ -35,6 +36,11 @@ class Noted(msgspec.Struct, frozen=True):
     """With the cosignature, from a witness."""
     error: str = ""
     alarm: bool = False
+
+    @property
+    def is_alarm(self) -> bool:
+        """A bucket or a timestamp authority compares nothing, so its refusal says nothing of the log."""
+        return self.alarm and self.type in _WITNESSES
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ def cosigned_checkpoints(store: Store, log: Log) -> list[SignedCheckpoint]:
     claims = []
     for origin, _, noted in _all_noted(store):
         with suppress(NoteError):
-            if origin == log.origin and noted.type in ("witness", PEER):
+            if origin == log.origin and noted.type in _WITNESSES:
                 claims.append(SignedCheckpoint.parse(noted.checkpoint, "the store"))
     return claims
 
@@ -99,7 +105,7 @@ def status_of(store: Store, log: Log, name: str, noted: Noted, every_seconds: fl
         lag_seconds = 0
     state: Literal["ok", "behind", "down", "alarm"] = "ok"
     if noted.error:
-        state = "alarm" if noted.alarm else "down"
+        state = "alarm" if noted.is_alarm else "down"
     elif lag_seconds > 2 * every_seconds + _GRACE_SECONDS:
         state = "behind"
     reach = f"It holds {counted(noted.size, 'record')}, and has yet to see {lag_records:,}."

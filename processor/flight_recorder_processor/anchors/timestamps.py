@@ -10,7 +10,7 @@ from pathlib import Path
 from cryptography import x509
 
 from flight_recorder_processor.anchors.anchor import HttpPeer, require_extra
-from flight_recorder_processor.base.errors import BadInput, Refused
+from flight_recorder_processor.base.errors import BadInput, Refused, Unavailable
 from flight_recorder_processor.base.files import make_private_directory, write_private_file
 from flight_recorder_processor.config.anchors import TimestampAnchor
 from flight_recorder_processor.ledger.findings import Findings, Problem, SignedCheckpoint
@@ -20,7 +20,7 @@ from flight_recorder_processor.store.tables.records import Log
 
 # Each value is a signed checkpoint, a zero byte, and the authority's response for that checkpoint.
 _TOKENS = "timestamps"
-_CERTIFICATES_TAG = 0xA0
+_SEQUENCE_TAG, _CERTIFICATES_TAG = 0x30, 0xA0
 
 
 class TimestampAuthority:
@@ -43,6 +43,8 @@ class TimestampAuthority:
         status, response = self._peer.ask(self._settings.url, query.as_bytes(), "application/timestamp-query")
         if status != 200:
             raise Refused(f"HTTP {status} from {self._name}. Check its url.")
+        if not _holds_token(response):
+            raise Unavailable(f"The answer of {self._name} holds no timestamp. If this lasts, check its url.")
         try:
             seconds = self._stamped_at(note, response, query.nonce)
         except ValueError as error:
@@ -99,6 +101,15 @@ def _stored_tokens(store: Store) -> Iterator[tuple[str, str, str, bytes, bytes]]
         note, _, response = value.partition(b"\0")
         if size.isdecimal():
             yield origin, size.lstrip("0"), label, note, response
+
+
+def _holds_token(response: bytes) -> bool:
+    """An authority in trouble still answers 200, with a status alone or with a page."""
+    try:
+        [(offset, start, end)] = _der_items(response, 0, len(response))
+        return response[offset] == _SEQUENCE_TAG and len(_der_items(response, start, end)) > 1
+    except (IndexError, ValueError):
+        return False
 
 
 def _with_sorted_certificates(response: bytes) -> bytes:

@@ -39,6 +39,8 @@ def _check_anchor(status: AnchorStatus) -> Check:
     if status.state == "ok":
         return Check(name, "ok", status.detail)
     detail = f"{status.detail} The oldest has waited {status.lag_seconds:,.0f} s."
-    return Check(
-        name, "warning", detail, "Keep `flight-recorder serve` running, where it can reach the anchor."
-    )
+    if status.state == "down":
+        return Check(
+            name, "warning", detail, "Mend the anchor or its settings. It then catches up by itself."
+        )
+    return Check(name, "warning", detail, "Keep `flight-recorder serve` running.")

@@ -1,12 +1,20 @@
 """Checkpoints in a real MinIO bucket with Object Lock."""
 
+import base64
+import hashlib
+import re
 import shutil
 from contextlib import suppress
 
 import pytest
 
+from flight_recorder_processor.anchors.jobs import jobs
 from flight_recorder_processor.base.errors import Refused
+from flight_recorder_processor.base.metrics import REGISTRY
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.control.opening import open_recorder
 from tests.support.anchors import anchor_now, configure, listening, statuses
+from tests.support.destinations import HttpStub
 from tests.support.environment import free_port, require_program, wait_for
 from tests.support.evidence import append, assert_intact, cut_tail, edit_record, faults, rewrite, verify
 
@@ -99,8 +107,32 @@ def test_starting_afresh_after_deleting_the_data_folder(minio, data, anchored, t
     assert faults(verify("--data", data)) == [("vanished", 0)]
 
 
-def test_a_bucket_without_object_lock_is_an_alarm(minio, data):
+def test_a_bucket_without_object_lock_is_lag_that_names_its_cause(minio, data):
     configure(data, table(minio, "any", bucket="plain"))
     with pytest.raises(Refused, match="Object Lock"):
         anchor_now(data)
-    assert [status.state for status in statuses(data)] == ["alarm"]
+    assert [status.state for status in statuses(data)] == ["down"]
+
+
+def test_bad_credentials_are_lag_and_are_mended_without_a_restart(minio, data, tmp_path):
+    (secret := tmp_path / "secret").write_text("not-the-password")
+    configure(data, table(minio, tmp_path.name) | {"secret_key": f'{{ file = "{secret}" }}'})
+    with open_recorder(load_config(data=data)) as recorder:
+        [job] = jobs(recorder)
+        with pytest.raises(Refused, match="credentials"):
+            job.step()
+        assert [(status.state, status.lag_records) for status in statuses(data)] == [("down", 1)]
+        assert REGISTRY.get_sample_value("flight_recorder_anchor_alarm", {"anchor": "s3"}) == 0
+        secret.write_text(PASSWORD)
+        job.step()
+    assert [(status.state, status.lag_records) for status in statuses(data)] == [("ok", 0)]
+
+
+def test_the_only_checksum_is_content_md5(minio, data):
+    with HttpStub() as store:
+        configure(data, table(minio, "any") | {"endpoint": f'"{store.url}"'})
+        anchor_now(data)
+    [put] = store.taken
+    assert put.body == (data / "checkpoint").read_bytes()
+    assert base64.b64decode(put.headers["Content-MD5"]) == hashlib.md5(put.body).digest()
+    assert not [name for name in put.headers if re.search("checksum|trailer|content-encoding", name, re.I)]

@@ -2,9 +2,10 @@
 
 import pytest
 
-from flight_recorder_processor.base.errors import Refused
-from tests.support.anchors import anchor_now, configure, make_root, openssl, timestamp_authority
+from flight_recorder_processor.base.errors import RecorderError, Refused
+from tests.support.anchors import anchor_now, configure, make_root, openssl, statuses, timestamp_authority
 from tests.support.cli import cli
+from tests.support.destinations import HttpStub
 from tests.support.evidence import append, assert_intact, edit_record, faults, rewrite, sql, verify
 
 pytest.importorskip("rfc3161_client")
@@ -52,3 +53,23 @@ def test_a_token_from_another_root_is_refused(authority, data, tmp_path):
     configure(data, authority[1] | {"roots_file": f'"{tmp_path}/other.pem"'})
     with pytest.raises(Refused, match="roots_file"):
         anchor_now(data)
+    assert [status.state for status in statuses(data)] == ["down"]
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "reason"),
+    [
+        (503, b"", "HTTP 503"),
+        (403, b"", "HTTP 403"),
+        (404, b"", "HTTP 404"),
+        (200, b"", "no timestamp"),
+        (200, b"<html>Back soon</html>", "no timestamp"),
+        pytest.param(200, bytes.fromhex("300c300a02010203050600000040"), "no timestamp", id="systemFailure"),
+    ],
+)
+def test_an_authority_in_trouble_is_lag(authority, data, status, body, reason):
+    with HttpStub(lambda request: (status, body, {})) as stub:
+        configure(data, authority[1] | {"url": f'"{stub.url}"', "roots_file": f'"{authority[0]}/root.pem"'})
+        with pytest.raises(RecorderError, match=reason):
+            anchor_now(data)
+    assert [(found.state, found.lag_records) for found in statuses(data)] == [("down", 1)]
