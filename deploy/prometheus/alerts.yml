@@ -50,7 +50,7 @@ groups:
         annotations:
           summary: "{{ $labels.destination }} is {{ $value | humanizeDuration }} behind."
       - alert: FlightRecorderRecordsSetAside
-        expr: increase(flight_recorder_destination_set_aside_total[1h]) > 0
+        expr: flight_recorder_destination_set_aside_records > 0
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.destination }} refused records for good. flight-recorder destinations lists them."

@@ -74,7 +74,7 @@ def replay(
 def dismiss(
     name: _Name, log: _Log = None, data: Data = None, config: ConfigFile = None, store: StoreUrl = None
 ) -> None:
-    """Clear the list of what a destination refused. The records stay in the log."""
+    """Clear the list of what a destination refused. `prune` may then drop those records."""
     settings = load_config(config, data, store=store)
     with open_store(settings, writable=True) as opened:
         operations.dismiss(settings, opened, operations.choose_log(opened, log), name)
@@ -104,7 +104,14 @@ def finish(
 def _print_status(status: DestinationStatus, *, with_log: bool) -> None:
     lag = f"{counted(status.lag_records, 'record')} behind, the oldest {status.lag_seconds:,.0f} s old"
     title = f"{status.name} ({status.log})" if with_log else status.name
-    lines = [f"{title}: at seq {status.cursor}, {lag if status.lag_records else 'up to date'}"]
+    summary = [f"at seq {status.cursor}"]
+    if status.state == "up_to_date":
+        summary.append("up to date")
+    if status.lag_records:
+        summary.append(lag)
+    if status.set_aside:
+        summary.append(f"{counted(status.set_aside_count, 'record')} set aside and not delivered")
+    lines = [f"{title}: {', '.join(summary)}"]
     if status.error:
         lines.append(f"  on hold since {status.failing_since}: {status.error}")
     for entry in status.set_aside[:_SHOWN_REFUSALS]:
@@ -112,5 +119,7 @@ def _print_status(status: DestinationStatus, *, with_log: bool) -> None:
         which = f"seq {entry.first_seq}" if entry.first_seq == entry.last_seq else several
         lines.append(f"  set aside {which}: {entry.reason}")
     if len(status.set_aside) > _SHOWN_REFUSALS:
-        lines.append(f"  {status.set_aside_count:,} are set aside in all; --json lists them")
+        lines.append("  --json lists the rest")
+    if status.set_aside:
+        lines.append(f"  {status.advice(with_log=with_log)}")
     print("\n".join(map(printable, lines)))

@@ -82,6 +82,12 @@ def prune(
     if outcome["held_days"]:
         waiting = " or ".join(outcome["held_by"])
         print(printable(f"Kept {_days(outcome['held_days'])}, which {waiting} has yet to receive."))
+    for name in outcome.get("set_aside_by", ()):
+        print(
+            printable(
+                f"{name} refused some of those records. `flight-recorder destinations` says what to do."
+            )
+        )
     if outcome["days"]:
         _print_unreached(outcome)
 

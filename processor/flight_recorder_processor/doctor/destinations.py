@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.config.destinations import NetworkDestination
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.doctor.check import Check
@@ -46,7 +47,6 @@ def _check(status: DestinationStatus, *, shared: bool) -> Iterator[Check]:
     elif not status.set_aside:
         yield Check(name, "ok", f"{waiting}." if status.lag_records else "Up to date.")
     if status.set_aside:
-        first = status.set_aside[0]
-        replay = f"{_COMMAND} replay {shlex.quote(status.name)} --from {first.first_seq}"
-        detail = f"It refused {status.set_aside_count:,} records for good. The first reason: {first.reason}"
-        yield Check(name, "warning", detail, f"Once it would take them, run `{replay}`.")
+        refused = counted(status.set_aside_count, "record")
+        detail = f"It refused {refused} for good. The first reason: {status.set_aside[0].reason}"
+        yield Check(name, "warning", detail, status.advice(with_log=shared))

@@ -36,7 +36,11 @@ def jobs(recorder: Recorder) -> list[Job]:
                 logger.info("Pruned %s to %s.", outcome["days"][0], outcome["days"][-1])
             if outcome["held_days"]:
                 waiting = ", ".join(outcome["held_by"])
-                logger.warning("%s is not pruned until it has reached %s.", outcome["held_days"][0], waiting)
+                logger.warning(
+                    "%s is not pruned until it has reached %s; see `flight-recorder destinations`.",
+                    outcome["held_days"][0],
+                    waiting,
+                )
 
     return [
         Job("forgetting", forget_old_values, settings.every_seconds),

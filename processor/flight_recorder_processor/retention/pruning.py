@@ -10,7 +10,7 @@ import msgspec
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import DAY, parse_time, utc_day
-from flight_recorder_processor.export.forwarding.cursors import positions
+from flight_recorder_processor.export.forwarding.cursors import first_set_aside, positions
 from flight_recorder_processor.ledger.chain import STRUCTURAL_KINDS
 from flight_recorder_processor.ledger.day_names import date_of, name_after
 from flight_recorder_processor.provenance.influence.index import Summariser
@@ -55,7 +55,7 @@ def prune(
     prune_store: str | None = None,
     shrink: bool = False,
 ) -> dict[str, Any]:
-    """Drops the sealed days before `before` that every destination has received."""
+    """Drops the sealed days before `before` that every destination has received, or been excused from."""
     writer, store = recorder.writer, recorder.store
     with RETENTION_LOCK, _deleting_store(recorder, prune_store) as deleting:
         Pruning(deleting, writer.log).check_permission()
@@ -66,7 +66,9 @@ def prune(
         unpruned = own_records(snapshot, writer.log, KIND_DAY_SEAL, start=start)
         due = [seal for seal in unpruned if dates[seal.seq] < before]
         cursors = positions(recorder.config, store, writer.log)
-        seals = [seal for seal in due if all(seal.seq < cursor for cursor in cursors.values())]
+        refused = first_set_aside(store, writer.log, cursors, start)
+        needed = {name: min(cursor, refused.get(name, cursor)) for name, cursor in cursors.items()}
+        seals = [seal for seal in due if all(seal.seq < first for first in needed.values())]
         seq = None
         if seals and not dry_run:
             last = seals[-1]
@@ -82,7 +84,8 @@ def prune(
         "records": seals[-1].seq + 1 - start if seals else 0,
         "prune_record": seq,
         "held_days": sorted({dates[seal.seq] for seal in due[len(seals) :]}),
-        "held_by": [name for name, cursor in cursors.items() if due and cursor <= due[-1].seq],
+        "held_by": [name for name, first in needed.items() if due and first <= due[-1].seq],
+        "set_aside_by": [name for name, first in refused.items() if due and first <= due[-1].seq],
         "not_reached": unreached(recorder, "prune"),
     }
 

@@ -1,5 +1,6 @@
 """The shared loop and OTLP, against destinations that misbehave on request."""
 
+import dataclasses
 import logging
 import time
 from unittest import mock
@@ -180,8 +181,8 @@ def test_two_recorders_that_forward_to_each_other_come_to_rest(run, tmp_path):
         ((404, b"", {}), "address"),
         ((302, b"", {"Location": "/login"}), "Redirects"),
         ((500, b"", {}), "500"),
-        ((400, b"Client sent an HTTP request to an HTTPS server.", {}), "empty request too"),
-        ((413, b"", {}), "empty request too"),
+        ((400, b"Client sent an HTTP request to an HTTPS server.", {}), "HTTPS server"),
+        ((413, b"", {}), "unless it takes others"),
         ((200, b"<!DOCTYPE html><p>Sign in", {"Content-Type": "text/html"}), "HTML page"),
         ((200, b"<html></html>", PROTOBUF), "HTML page"),
         ((200, b"welcome", {"Content-Type": "text/plain"}), "not a delivery"),
@@ -228,19 +229,32 @@ def test_the_wait_that_a_destination_asks_for_is_kept(run):
             assert stub.attempts == attempts
 
 
+def state_of(recorder):
+    """What `destinations` says, and the count that a newly started server would publish."""
+    [status] = cli("destinations", "--data", recorder.config.data, "--json").json["destinations"]
+    jobs(dataclasses.replace(recorder, config=load_config(data=recorder.config.data)))
+    gauge = REGISTRY.get_sample_value(
+        "flight_recorder_destination_set_aside_records", {"destination": "otlp"}
+    )
+    return status["state"], gauge
+
+
 def test_a_refused_record_is_set_aside_visibly_and_can_be_replayed(run):
     data, refusal = run.config.data, (400, Status(message="no denials").SerializeToString(), PROTOBUF)
     with HttpStub(lambda request: refusal if b"no-deletes" in request.body else None) as stub:
         forward(run, to(stub))
         assert seqs_of(stub.spans) == [seq for seq in EVERY_SPAN if seq != 6]
         assert "set aside seq 6: " in (shown := cli("destinations", "--data", data).stdout)
-        assert "no denials" in shown and "up to date" in shown
+        assert "no denials" in shown and "1 record set aside" in shown and "up to date" not in shown
+        assert state_of(run) == ("set_aside", 1)
         [check] = checks(configure(run, to(stub)), run.store)
         assert check.level == "warning" and "replay otlp --from 6" in check.fix
 
         stub.answer, stub.taken = lambda request: None, []
         assert cli("destinations", "replay", "otlp", "--from", 6, "--data", data).code == 0
+        assert state_of(run) == ("behind", 0)
         assert forward(run, to(stub)).set_aside() == []
+        assert state_of(run) == ("up_to_date", 0)
     assert seqs_of(stub.spans) == [6, 7, 8, 9, 10]
 
 

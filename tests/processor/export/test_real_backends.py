@@ -14,6 +14,7 @@ from tests.support.destinations import (
     TRACE,
     HttpStub,
     forward,
+    forwarder_for,
     recorded_run,
     seqs_of,
 )
@@ -167,3 +168,20 @@ def test_opensearch_refusing_a_document_sets_it_aside_but_a_closed_index_holds(r
     otlp.ingest(run, otlp.span())
     with pytest.raises(Hold, match="closed"):
         forward(run, table)
+
+
+def test_a_data_stream_takes_every_record_and_one_that_takes_none_holds_with_the_cause(run, opensearch):
+    for name, field in (("stream", "@timestamp"), ("odd", "seen_at")):
+        template = {"index_patterns": [name], "data_stream": {"timestamp_field": {"name": field}}}
+        opensearch.put(f"/_index_template/{name}", json=template).raise_for_status()
+    table = f'type = "opensearch"\nurl = "{opensearch.base_url}"\ntimeout_seconds = 120\n'
+    assert not forward(run, f'{table}index = "stream"').set_aside()
+    assert opensearch.get("/_data_stream/stream").json()["data_streams"]
+    assert sequences(opensearch, "stream") == list(range(11))
+    hits = opensearch.get("/stream/_search?sort=@timestamp").json()["hits"]["hits"]
+    assert [hit["sort"] for hit in hits] == [[hit["_source"]["time"]] for hit in hits]
+
+    with forwarder_for(run, f'{table}index = "odd"\nname = "odd"') as forwarder:
+        with pytest.raises(Hold, match=r"seen_at.*, which led to mapper_parsing_exception"):
+            forwarder.deliver()
+        assert (forwarder.cursor.position(), forwarder.cursor.set_aside()) == (0, [])

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from flight_recorder_processor.export.forwarding.interface import Hold
-from tests.support.destinations import QUERY, HttpStub, forward
+from tests.support.destinations import QUERY, HttpStub, forward, forwarder_for
 
 
 class Splunk:
@@ -24,8 +24,6 @@ class Splunk:
             return self.reply(404, 404, "The requested URL was not found on this server.")
         if request.headers["Authorization"] != "Splunk right":
             return self.reply(403, 4, "Invalid token")
-        if not request.body:
-            return self.reply(400, 5, "No data")
         for number, line in enumerate(request.body.splitlines()):
             if json.loads(line).get("index", "main") != "main":
                 return self.reply(400, 7, "Incorrect index", number)
@@ -44,7 +42,10 @@ def to_splunk(stub, extra=""):
     return f'type = "splunk"\nurl = "{stub.url}"\ntoken = {{ env = "HEC" }}\n{extra}'
 
 
-@pytest.mark.parametrize(("invalid", "seq"), [(b"no-deletes", 6), (b'"event_code":"manifest"', 10)])
+@pytest.mark.parametrize(
+    ("invalid", "seq"),
+    [(b'"event_code":"log_start"', 0), (b"no-deletes", 6), (b'"event_code":"manifest"', 10)],
+)
 def test_splunk_gets_each_event_once_around_an_invalid_one(run, monkeypatch, invalid, seq):
     monkeypatch.setenv("HEC", "right")
     with HttpStub(splunk := Splunk(invalid)) as stub:
@@ -63,6 +64,33 @@ def test_a_wrong_splunk_token_or_index_holds_the_cursor(run, monkeypatch, token,
     monkeypatch.setenv("HEC", token)
     with HttpStub(Splunk()) as stub, pytest.raises(Hold, match=reason):
         forward(run, to_splunk(stub, extra))
+
+
+# Every code in Splunk's table, under its HTTP status.
+HEC_CODES = {
+    200: [0, 17, 24, 25],
+    400: [5, 6, 7, 10, 11, 12, 13, 14, 15, 16, 21, 22],
+    401: [2, 3],
+    403: [1, 4],
+    429: [26, 27],
+    500: [8],
+    503: [9, 18, 19, 20, 23],
+}
+
+
+def test_each_splunk_code_given_to_every_request_is_a_delivery_or_a_hold(run, monkeypatch):
+    monkeypatch.setenv("HEC", "right")
+    delivered = {}
+    with HttpStub() as stub:
+        for status, code in ((status, code) for status, codes in HEC_CODES.items() for code in codes):
+            reply = Splunk.reply(status, code, "words", 0 if status == 400 else None)
+            stub.answer, stub.attempts = lambda request, reply=reply: reply, 0
+            with forwarder_for(run, to_splunk(stub, f'name = "code{code}"')) as forwarder:
+                with suppress(Hold):
+                    forwarder.deliver()
+                    delivered[code] = forwarder.cursor.position(), stub.attempts
+                assert not forwarder.cursor.set_aside()
+    assert delivered == {0: (11, 1), 24: (11, 1), 25: (11, 1)}
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
-from flight_recorder_processor.export.forwarding.cursors import Cursor
+from flight_recorder_processor.export.forwarding.cursors import Cursor, SetAside
 from flight_recorder_processor.retention import jobs
 from flight_recorder_processor.retention.forgetting import forget
 from flight_recorder_processor.retention.pruning import prune
@@ -162,6 +162,19 @@ def test_prune_keeps_what_a_destination_has_yet_to_receive(history):
     assert "forwarded to archive" in result.stdout
     assert runs_with_values(history) == RUNS - {"run_a0", "run_b0"}
     assert_intact(history)
+
+
+def test_prune_keeps_what_was_set_aside_until_it_is_dismissed(history):
+    (history / "config.toml").write_text('[[destination]]\ntype = "otlp"\nurl = "http://127.0.0.1:1"\n')
+    with open_recorder(load_config(data=history)) as recorder:
+        cursor = Cursor(recorder.store, recorder.writer.log, "otlp")
+        cursor.move(recorder.writer.size)
+        cursor.put_aside(SetAside(166, 166, 1, "too old", 0))
+    shown = cli("prune", "--before", DAYS[2], "--yes", "--data", history).stdout
+    assert f"Pruned {DAYS[0]}:" in shown and f"Kept {DAYS[1]}" in shown and "otlp refused some" in shown
+    assert runs_with_values(history) == RUNS - {"run_a0", "run_b0"}
+    assert cli("destinations", "dismiss", "otlp", "--data", history).code == 0
+    assert cli("prune", "--before", DAYS[2], "--yes", "--data", history, "--json").json["days"] == [DAYS[1]]
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,7 @@ def test_a_read_token_gets_every_metric_that_tells_nothing_of_another_owner(runn
         "flight_recorder_destination_lag_records",
         "flight_recorder_destination_lag_seconds",
         "flight_recorder_destination_on_hold",
+        "flight_recorder_destination_set_aside_records",
         "flight_recorder_bad_tokens_total",
         "flight_recorder_bad_token_delay_seconds_total",
     }

@@ -1,5 +1,6 @@
 """What the store remembers of each destination, for each log: its place, its trouble, and what it refused."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -69,6 +70,9 @@ class Cursor:
         values = self._state.items(self._aside_namespace).values()
         return [msgspec.json.decode(value, type=SetAside) for value in values]
 
+    def set_aside_count(self) -> int:
+        return sum(entry.refused for entry in self.set_aside())
+
     def put_aside(self, entry: SetAside) -> None:
         self._state.put(self._aside_namespace, f"{entry.first_seq:020d}", msgspec.json.encode(entry))
 
@@ -95,3 +99,13 @@ def positions(config: Config, store: Store, log: Log) -> dict[str, int]:
         starts[destination.label] = store.records.size(log) if destination.start == "now" else 0
     found = {name: Cursor(store, log, name).position() for name in starts}
     return {name: starts[name] if position is None else position for name, position in found.items()}
+
+
+def first_set_aside(store: Store, log: Log, names: Iterable[str], start: int) -> dict[str, int]:
+    """The first seq from `start` on that each of these destinations refused, for those that did."""
+    found = {}
+    for name in names:
+        entries = Cursor(store, log, name).set_aside()
+        if firsts := [max(entry.first_seq, start) for entry in entries if entry.last_seq >= start]:
+            found[name] = min(firsts)
+    return found

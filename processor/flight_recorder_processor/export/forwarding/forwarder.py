@@ -7,7 +7,7 @@ import time
 from flight_recorder_processor.base.errors import RecorderError
 from flight_recorder_processor.config.destinations import Destination
 from flight_recorder_processor.export.forwarding.cursors import Cursor, Failure, SetAside
-from flight_recorder_processor.export.forwarding.interface import Delivery, Hold, PartialRefusal
+from flight_recorder_processor.export.forwarding.interface import Delivery, Faulted, Hold, PartialRefusal
 from flight_recorder_processor.export.forwarding.metrics import FAILURES, SET_ASIDE
 from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.records import Log
@@ -42,11 +42,17 @@ class Forwarder:
         try:
             return self.deliver()
         except RecorderError as error:
-            self._wait = min(max(2 * self._wait, _FIRST_WAIT_SECONDS), _LONGEST_WAIT_SECONDS)
-            asked = error.retry_after_seconds if isinstance(error, Hold) else 0
-            wait = max(self._wait * random.uniform(0.5, 1), min(asked, _LONGEST_RETRY_AFTER_SECONDS))
-            self._not_before = time.monotonic() + wait
+            self._not_before = time.monotonic() + self._next_wait(error)
             return False
+
+    def deliver_all(self) -> None:
+        """Raises what holds the cursor. An internal error is retried, since a record may be its cause."""
+        while True:
+            try:
+                if not self.deliver():
+                    return
+            except Faulted as error:
+                time.sleep(self._next_wait(error))
 
     def deliver(self) -> bool:
         """One attempt, which returns whether more is waiting. Raises what held the cursor."""
@@ -65,6 +71,11 @@ class Forwarder:
         if progress.position != position:
             self.cursor.advance(position, progress.position)
         return progress.position < size
+
+    def _next_wait(self, error: RecorderError) -> float:
+        self._wait = min(max(2 * self._wait, _FIRST_WAIT_SECONDS), _LONGEST_WAIT_SECONDS)
+        asked = error.retry_after_seconds if isinstance(error, Hold) else 0
+        return max(self._wait * random.uniform(0.5, 1), min(asked, _LONGEST_RETRY_AFTER_SECONDS))
 
     def _note_failure(self, reason: str) -> None:
         FAILURES.labels(self.name).inc()

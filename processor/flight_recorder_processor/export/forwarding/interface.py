@@ -17,8 +17,12 @@ class Hold(Unavailable):
         self.retry_after_seconds = retry_after_seconds
 
 
+class Faulted(Hold):
+    """The destination's own error. It is an outage, unless it lasts and other records are taken."""
+
+
 class Rejected(Exception):
-    """The whole batch was refused for something in it. It is halved until the culprit is alone."""
+    """None of the batch was taken, perhaps for something in it. It is halved until the culprit is alone."""
 
 
 class TooBig(Rejected):
@@ -48,7 +52,7 @@ class DestinationSender(Protocol):
     def encode(self, outgoing: Outgoing) -> list[EncodedItem]: ...
 
     def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
-        """Raises Hold or Rejected. With no items it checks the address and the credentials."""
+        """Raises Hold or Rejected."""
 
     def close(self) -> None: ...
 

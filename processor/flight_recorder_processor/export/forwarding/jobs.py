@@ -110,5 +110,6 @@ def _publish_metrics(store: Store, log: Log, forwarder: Forwarder) -> None:
     metrics.LAG_RECORDS.labels(name).set_function(or_unknown(lambda: store.records.size(log) - position()))
     metrics.LAG_SECONDS.labels(name).set_function(or_unknown(lambda: lag_seconds(store, log, position())))
     metrics.ON_HOLD.labels(name).set_function(lambda: float(forwarder.failure is not None))
+    metrics.STILL_ASIDE.labels(name).set_function(or_unknown(forwarder.cursor.set_aside_count))
     metrics.FAILURES.labels(name)
     metrics.SET_ASIDE.labels(name)

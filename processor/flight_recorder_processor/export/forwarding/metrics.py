@@ -15,4 +15,10 @@ ON_HOLD = Gauge(f"{_PREFIX}_on_hold", "1 while deliveries fail.", _LABELS, regis
 FAILURES = Counter(
     f"{_PREFIX}_failures", "Deliveries that failed and will be retried.", _LABELS, registry=REGISTRY
 )
+STILL_ASIDE = Gauge(
+    f"{_PREFIX}_set_aside_records",
+    "Refused records, until replayed or dismissed.",
+    _LABELS,
+    registry=REGISTRY,
+)
 SET_ASIDE = Counter(f"{_PREFIX}_set_aside", "Records that were refused for good.", _LABELS, registry=REGISTRY)

@@ -77,9 +77,7 @@ def _deliver_all(config: Config, store: Store, log: Log) -> None:
     for destination in config.destinations:
         try:
             with closing(open_delivery(store, log, destination, sign)) as delivery:
-                forwarder = Forwarder(store, log, destination, delivery)
-                while forwarder.deliver():
-                    pass
+                Forwarder(store, log, destination, delivery).deliver_all()
         except RecorderError as error:
             problems.append(f"{destination.label}: {error}")
     if problems:

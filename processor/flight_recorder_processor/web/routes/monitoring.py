@@ -18,7 +18,10 @@ _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 # These show no more of any owner's activity than the public checkpoint does. They name the operator's
 # destinations and anchors, so they are for `local` alone. The rest, even CPU time, are sums over all owners.
 _HEALTH = (
-    *(f"flight_recorder_destination_{name}" for name in ("lag_records", "lag_seconds", "on_hold")),
+    *(
+        f"flight_recorder_destination_{name}"
+        for name in ("lag_records", "lag_seconds", "on_hold", "set_aside_records")
+    ),
     *(f"flight_recorder_anchor_{name}" for name in ("lag_records", "lag_seconds", "alarm")),
     *("flight_recorder_bad_tokens_total", "flight_recorder_bad_token_delay_seconds_total"),
 )

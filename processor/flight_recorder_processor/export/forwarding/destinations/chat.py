@@ -11,7 +11,6 @@ from flight_recorder_processor.export.forwarding.interface import EncodedItem
 # Slack cuts a message at 40,000 characters, and Mattermost at 16,383.
 _MOST_CHARACTERS = 12_000
 _LONGEST_QUOTE = 200
-_GREETING = "Flight Recorder is checking that it can post findings here."
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -23,7 +22,6 @@ def chat_line(outgoing: Outgoing) -> EncodedItem:
 
 
 def chat_body(items: Sequence[EncodedItem]) -> bytes:
-    """An empty message is refused, so the check of an address says what it is."""
     lines: list[str] = []
     for item in items:
         if lines and sum(map(len, lines)) + len(item.data) > _MOST_CHARACTERS:
@@ -31,7 +29,7 @@ def chat_body(items: Sequence[EncodedItem]) -> bytes:
             break
         lines.append(item.data.decode())
     # A preview would have the chat service fetch the suspect page, and show it to everyone.
-    message = {"text": "\n".join(lines) or _GREETING, "unfurl_links": False, "unfurl_media": False}
+    message = {"text": "\n".join(lines), "unfurl_links": False, "unfurl_media": False}
     return json.dumps(message).encode()
 
 

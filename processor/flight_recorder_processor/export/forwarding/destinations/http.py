@@ -15,7 +15,7 @@ import httpx
 from flight_recorder_processor.config.destinations import HttpDestination
 from flight_recorder_processor.export.formats.ocsf import PRODUCT_VERSION
 from flight_recorder_processor.export.forwarding.destinations.credentials import Credentials
-from flight_recorder_processor.export.forwarding.interface import Hold, Rejected, TooBig, tls_context
+from flight_recorder_processor.export.forwarding.interface import Faulted, Hold, Rejected, TooBig, tls_context
 
 # It logs each request's whole URL, which can hold a secret.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -113,7 +113,7 @@ class Http:
             raise TooBig(reason)
         if reply.status in (400, 422):
             raise Rejected(reason)
-        raise Hold(reason, _seconds(reply.retry_after))
+        raise (Faulted if reply.status == 500 else Hold)(reason, _seconds(reply.retry_after))
 
     def describe(self, reply: HttpReply, explain: Callable[[HttpReply], str] | None = None) -> str:
         text = "" if reply.is_page else (explain and explain(reply)) or reply.body.decode(errors="replace")

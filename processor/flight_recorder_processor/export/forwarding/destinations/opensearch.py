@@ -6,11 +6,17 @@ from typing import Any
 
 from flight_recorder_processor.config.destinations import OpenSearchDestination
 from flight_recorder_processor.export.formats.jsonl_format import json_line
-from flight_recorder_processor.export.formats.ocsf import event_id, ocsf_json
+from flight_recorder_processor.export.formats.ocsf import event_id, ocsf_event
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.formats.size_limit import fit
 from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http, HttpReply
-from flight_recorder_processor.export.forwarding.interface import EncodedItem, Hold, PartialRefusal
+from flight_recorder_processor.export.forwarding.interface import (
+    EncodedItem,
+    Faulted,
+    Hold,
+    PartialRefusal,
+    Rejected,
+)
 from flight_recorder_processor.records.json_form import Json
 
 _STORED = (200, 201, 409)
@@ -19,6 +25,7 @@ _DOCUMENT_FAULTS = (
     "mapper_parsing_exception",
     "document_parsing_exception",
     "strict_dynamic_mapping_exception",
+    "illegal_argument_exception",
 )
 _TIME = {"type": "date", "format": "epoch_millis"}
 # With date detection, one path that looks like a date would make the index refuse all later paths.
@@ -34,7 +41,13 @@ _INDEX = {
                 }
             }
         ],
-        "properties": {"time": _TIME, "start_time": _TIME, "end_time": _TIME, "message": {"type": "text"}},
+        "properties": {
+            "@timestamp": {"type": "date"},
+            "time": _TIME,
+            "start_time": _TIME,
+            "end_time": _TIME,
+            "message": {"type": "text"},
+        },
     },
 }
 
@@ -52,24 +65,25 @@ class OpenSearch:
         return [EncodedItem(outgoing.stored.seq, part) for part in parts]
 
     def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
-        if not self._has_index or not items:
+        if not self._has_index:
             self._create_index()
-        if not items:
-            return []
         url = self._http.url(f"/{self._settings.index}/_bulk", "/_bulk")
         body = b"".join(item.data for item in items)
         reply = self._http.request(url, body, "application/x-ndjson", self._headers())
         if reply.status == 400:
-            raise Hold(self._http.describe(reply))
-        self._http.check(reply)
+            raise Hold(self._http.describe(reply, _explain))
+        self._http.check(reply, _explain)
         try:
             results = [result["create"] for result in reply.json()["items"]]
             outcomes = [(item, result) for item, result in zip(items, results, strict=True)]
-            return [
+            refusals = [
                 self._refusal(item, result) for item, result in outcomes if result["status"] not in _STORED
             ]
         except (KeyError, TypeError, ValueError, AttributeError):
             raise self._http.not_understood(reply) from None
+        if len(refusals) == len(items):
+            raise Rejected(refusals[0].reason)
+        return refusals
 
     def close(self) -> None:
         self._http.close()
@@ -77,16 +91,16 @@ class OpenSearch:
     def _create_index(self) -> None:
         reply = self._http.request(self._index_url, json_line(_INDEX), JSON, self._headers(), "PUT")
         if not _is_the_operators(reply):
-            self._http.check(reply)
+            self._http.check(reply, _explain)
         self._has_index = True
 
     def _refusal(self, item: EncodedItem, result: dict[str, Any]) -> PartialRefusal:
         error = result.get("error", {})
-        said = self._http.credentials.quote(f"{error.get('type')}: {error.get('reason')}")
+        said = self._http.credentials.quote(_causes(error)).rstrip(".")
         reason = f"{self._http.address} answered {int(result['status'])} for a document: {said}."
         if error.get("type") not in _DOCUMENT_FAULTS:
             self._has_index = False
-            raise Hold(reason)
+            raise (Faulted if result["status"] == 500 else Hold)(reason)
         return PartialRefusal([item], 1, reason)
 
     def _headers(self) -> dict[str, str]:
@@ -97,9 +111,24 @@ class OpenSearch:
 
 
 def _is_the_operators(reply: HttpReply) -> bool:
-    """Whether creating the index is the operator's business: it exists, is an alias, or we may not."""
+    """Whether the index is the operator's to make: it exists, is a data stream or alias, or we may not."""
     return reply.status in (400, 403, 404, 405, 501)
 
 
+def _explain(reply: HttpReply) -> str:
+    return _causes(reply.json().get("error"))
+
+
+def _causes(error: object) -> str:
+    """The deepest first: the outer ones say little more than "failed to parse", and a long text is cut."""
+    causes = []
+    while isinstance(error, dict):
+        causes.append(f"{error.get('type')}: {error.get('reason')}".rstrip("."))
+        error = error.get("caused_by")
+    return ", which led to ".join(reversed(causes))
+
+
 def _action_and_source(document: Json) -> bytes:
-    return json_line({"create": {"_id": event_id(document)}}) + ocsf_json(document) + b"\n"
+    # A data stream refuses a document that has no @timestamp.
+    source = {"@timestamp": document["time"], **ocsf_event(document)}
+    return json_line({"create": {"_id": event_id(document)}}) + json_line(source)

@@ -13,7 +13,7 @@ from google.rpc.status_pb2 import Status
 from flight_recorder_processor.config.destinations import OtlpDestination
 from flight_recorder_processor.export.forwarding.destinations.credentials import Credentials
 from flight_recorder_processor.export.forwarding.destinations.otlp import NoSuchService, OtlpSender
-from flight_recorder_processor.export.forwarding.interface import Hold, Rejected, TooBig, tls_context
+from flight_recorder_processor.export.forwarding.interface import Faulted, Hold, Rejected, TooBig, tls_context
 from flight_recorder_processor.export.forwarding.otlp_messages import LOGS, TRACES
 
 _METHODS = {
@@ -23,6 +23,7 @@ _METHODS = {
 # Backends also answer RESOURCE_EXHAUSTED over a rate limit, which is no record's fault.
 _ABOUT_SIZE = re.compile(r"larger than|too (large|big)|message size|max\w* size", re.I)
 _NOT_GRPC = re.compile(r"Failed parsing HTTP/2|http1\.x|Expected SETTINGS frame")
+_INTERNAL_ERRORS = (grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
 _ABOUT_CREDENTIALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 
@@ -77,6 +78,8 @@ class OtlpGrpc(OtlpSender):
             return Hold(
                 f"{self.settings.address} is not a gRPC port. For OTLP/HTTP, use http:// or https://."
             )
+        if code in _INTERNAL_ERRORS:
+            return Faulted(reason, delay or 0)
         return Hold(f"{reason} Check its credentials." if code in _ABOUT_CREDENTIALS else reason, delay or 0)
 
 

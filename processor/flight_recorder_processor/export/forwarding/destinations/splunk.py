@@ -9,10 +9,11 @@ from flight_recorder_processor.export.formats.ocsf import milliseconds, ocsf_jso
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.formats.size_limit import fit
 from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http
-from flight_recorder_processor.export.forwarding.interface import EncodedItem, Hold, PartialRefusal
+from flight_recorder_processor.export.forwarding.interface import EncodedItem, Hold, PartialRefusal, Rejected
 from flight_recorder_processor.records.json_form import present
 
-_SUCCESS, _NO_DATA = 0, 5
+# Success, and its two forms that warn of a queue filling up. 17, also a 200, only answers a health check.
+_TAKEN = (0, 24, 25)
 # Invalid data format, no event field, a blank one, bad indexed fields. Any other 400 is about the set-up.
 _EVENT_FAULTS = (6, 12, 13, 15)
 
@@ -40,21 +41,25 @@ class Splunk:
 
     def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
         refusals: list[PartialRefusal] = []
-        while True:
+        count = len(items)
+        while items:
             reply = self._http.request(
                 self._url, b"".join(item.data for item in items), JSON, self._headers()
             )
             code, culprit = reply.json().get("code"), reply.json().get("invalid-event-number")
-            if (reply.status, code) == (200, _SUCCESS) or (code == _NO_DATA and not items):
-                return refusals
+            if reply.status == 200 and code in _TAKEN:
+                break
             if reply.status == 400 and code not in _EVENT_FAULTS:
                 raise Hold(self._http.describe(reply))
             if reply.status != 400 or not isinstance(culprit, int) or not 0 <= culprit < len(items):
                 self._http.check(reply)
                 raise self._http.not_understood(reply)
+            if culprit == 0 and len(items) == count:
+                raise Rejected(self._http.describe(reply))
             # Splunk has taken the events before the culprit, and has not read those after it.
             refusals.append(PartialRefusal([items[culprit]], 1, self._http.describe(reply)))
             items = items[culprit + 1 :]
+        return refusals
 
     def close(self) -> None:
         self._http.close()
