@@ -4,7 +4,7 @@ import gzip
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,6 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding.forwarder import Forwarder
+from flight_recorder_processor.export.forwarding.interface import Hold
 from flight_recorder_processor.export.forwarding.jobs import open_delivery
 from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_processor.sealing.sealer import Sealer
@@ -153,6 +154,16 @@ def forward(recorder, table):
         while forwarder.deliver():
             pass
         return forwarder.cursor
+
+
+def keep_trying(forwarder, attempts=40):
+    """As the server does, without its waits. Returns the cursor, and the seqs that are set aside."""
+    for _ in range(attempts):
+        with suppress(Hold):
+            forwarder.deliver()
+    entries = forwarder.cursor.set_aside()
+    aside = [seq for entry in entries for seq in range(entry.first_seq, entry.last_seq + 1)]
+    return forwarder.cursor.position(), aside
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from tests.support.destinations import (
     HttpStub,
     configure,
     forwarder_for,
+    keep_trying,
     seqs_of,
     spans_in,
 )
@@ -39,16 +40,6 @@ def holding(*seqs):
 
 def to(stub, extra=""):
     return f'type = "otlp"\nurl = "{stub.url}"\n{extra}'
-
-
-def keep_trying(forwarder, attempts=40):
-    """As the server does, without its waits. Returns the cursor, and the seqs that are set aside."""
-    for _ in range(attempts):
-        with suppress(Hold):
-            forwarder.deliver()
-    entries = forwarder.cursor.set_aside()
-    aside = [seq for entry in entries for seq in range(entry.first_seq, entry.last_seq + 1)]
-    return forwarder.cursor.position(), aside
 
 
 @pytest.mark.parametrize("answer", [400, 500, "INVALID_ARGUMENT", "INTERNAL", "UNKNOWN"])

@@ -8,6 +8,7 @@ import pytest
 from flight_recorder_processor.export.forwarding.interface import Hold
 from tests.support import backends, otlp, plain_http
 from tests.support.cli import cli
+from tests.support.collector import collector, exporting_to
 from tests.support.destinations import (
     ROOT_SPAN,
     SEAL_AT_ONCE,
@@ -15,8 +16,10 @@ from tests.support.destinations import (
     HttpStub,
     forward,
     forwarder_for,
+    keep_trying,
     recorded_run,
     seqs_of,
+    spans_in,
 )
 from tests.support.environment import BIN, wait_for
 from tests.support.server import Server
@@ -185,3 +188,26 @@ def test_a_data_stream_takes_every_record_and_one_that_takes_none_holds_with_the
         with pytest.raises(Hold, match=r"seen_at.*, which led to mapper_parsing_exception"):
             forwarder.deliver()
         assert (forwarder.cursor.position(), forwarder.cursor.set_aside()) == (0, [])
+
+
+def test_a_wrong_tenant_behind_the_collector_holds_and_a_bad_span_does_not(run):
+    """The Collector answers an empty request itself, and passes on what its backend says to the rest."""
+    tenant = []
+
+    def backend(request):
+        if not tenant:
+            return 400, b"invalid tenant id", {}
+        return (500, b"", {}) if 1 in seqs_of(spans_in([request.body])) else None
+
+    direct = {"sending_queue": {"enabled": False}, "retry_on_failure": {"enabled": False}}
+    with HttpStub(backend) as stub, collector(exporting_to(stub.url, **direct)) as between:
+        for name, url in between.urls.items():
+            tenant.clear()
+            table = f'type = "otlp"\nname = "{name}"\nurl = "{url}"'
+            with forwarder_for(run, table) as forwarder:
+                assert keep_trying(forwarder, 3) == (0, []) and "400" in forwarder.failure.reason
+            tenant.append("right")
+            stub.taken.clear()
+            with forwarder_for(run, table) as forwarder:
+                assert keep_trying(forwarder) == (11, [1])
+            assert seqs_of(stub.spans) == list(range(2, 11))
