@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.benchmarks import (
     agent,
     context,
+    crowds,
     findings,
     hooks,
     ingest,
@@ -18,6 +19,7 @@ from tests.benchmarks import (
     report,
     stages,
     tree,
+    workers,
 )
 
 PARTS = {
@@ -26,6 +28,8 @@ PARTS = {
     "findings": findings,
     "queries": queries,
     "intents": intents,
+    "crowds": crowds,
+    "workers": workers,
     "agent": agent,
     "context": context,
     "tree": tree,

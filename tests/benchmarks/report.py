@@ -19,9 +19,9 @@ def begin():
 
 def row(measure, ours, compared="", ratio=None, at_most=None, at_least=None):
     target = met = ""
-    if at_most or at_least:
-        target = f"at most {at_most}" if at_most else f"at least {at_least}"
-        met = "yes" if (ratio <= at_most if at_most else ratio >= at_least) else "**no**"
+    if at_most is not None or at_least:
+        target = f"at least {at_least}" if at_least else f"at most {at_most}"
+        met = "yes" if (ratio >= at_least if at_least else ratio <= at_most) else "**no**"
     shown = "" if ratio is None else f"{ratio:.3g}" if ratio < 1000 else f"{ratio:.0f}"
     print(f"| {measure} | {ours} | {compared} | {shown} | {target} | {met} |", flush=True)
 

@@ -73,7 +73,7 @@ class FlightRecorder(Subject):
     def settle(self, runs):
         """Waits until every run's manifest is sealed and every record is indexed and summarised."""
         if self.release:
-            self._wait_until_idle()
+            self.wait_until_idle()
             return
         with open_store(load_config(data=self.data)) as store:
             [log] = store.records.logs()
@@ -89,7 +89,7 @@ class FlightRecorder(Subject):
 
             wait_for(settled, "indexes and manifests", 900)
 
-    def _wait_until_idle(self):
+    def wait_until_idle(self):
         """This checkout cannot read the release's index, but sealing and indexing show as CPU time."""
         used = 0
         while (now := self.cpu_seconds()) - used > _IDLE_CPU_SECONDS:
@@ -101,6 +101,11 @@ class FlightRecorder(Subject):
 
     def verify_command(self, *flags):
         return [BIN / "flight-recorder", "verify", "--data", self.data, *flags]
+
+    def run_client(self, program, *arguments):
+        """With this checkout's client, whichever version the server is."""
+        command = [sys.executable, PROGRAMS / program, *map(str, arguments)]
+        return _run_for_json(command, env=self.server.agent_environment())
 
     def run_agent(self, program, *arguments, variables=None, **options):
         command = [BIN / "opentelemetry-instrument", sys.executable, PROGRAMS / program, *map(str, arguments)]
