@@ -39,7 +39,7 @@ class FilterSettings(NamedTuple):
     digest_secret: bytes
 
 
-class Part(NamedTuple):
+class BulkPart(NamedTuple):
     """What goes with the entries of one append."""
 
     caller: Caller
@@ -51,7 +51,7 @@ class Part(NamedTuple):
 class Sink(Protocol):
     """Where a filter's results go."""
 
-    def append(self, entries: list[NewRecord], part: Part) -> list[bool]:
+    def append(self, entries: list[NewRecord], part: BulkPart) -> list[bool]:
         """Returns once they are durable, and says which were duplicates. Raises RecorderError."""
 
     def count(self, counts: Counts) -> None:
@@ -95,14 +95,14 @@ class BulkFilter:
         batch = MessageBatch(caller.owner)
         filtered = self._filter_groups(signal, caller, groups, batch, counts)
         while items := list(islice(filtered, _ITEMS_PER_APPEND)):
-            part = Part(caller, signal, [notable for _, notable, _ in items])
+            part = BulkPart(caller, signal, [notable for _, notable, _ in items])
             duplicates = self._sink.append([entry for entry, _, _ in items], part)
             for (_, _, outcome), is_duplicate in zip(items, duplicates, strict=True):
                 outcome.accepted += not is_duplicate
                 outcome.duplicates += is_duplicate
             calls = self._telemetry.calls_in_messages(batch, caller)
             while entries := list(islice(calls, _ITEMS_PER_APPEND)):
-                self._sink.append(entries, Part(caller, signal, []))
+                self._sink.append(entries, BulkPart(caller, signal, []))
             self._telemetry.remember(batch)
 
     def _filter_groups(

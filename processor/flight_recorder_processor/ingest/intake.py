@@ -10,7 +10,7 @@ from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.ingest import metrics
 from flight_recorder_processor.ingest.admission import Lane, check_count
-from flight_recorder_processor.ingest.bulk import BulkFilter, FilterSettings, Part
+from flight_recorder_processor.ingest.bulk import BulkFilter, BulkPart, FilterSettings
 from flight_recorder_processor.ingest.fact_queue import Answer, FactQueue, FactRequest
 from flight_recorder_processor.ingest.filters.facts import FactFilter, fact_id_of, split_facts
 from flight_recorder_processor.ingest.otlp.compression import decompress
@@ -71,7 +71,7 @@ class Intake:
     def accept_otlp(self, signal: Signal, caller: Caller, body: bytes, *, as_json: bool = False) -> Outcome:
         return self.submit_otlp(signal, caller, body, as_json=as_json).result()
 
-    def append(self, entries: list[NewRecord], part: Part) -> list[bool]:
+    def append(self, entries: list[NewRecord], part: BulkPart) -> list[bool]:
         """With `count`, the sink of the bulk filters."""
         duplicates = [receipt.duplicate for receipt in self._writer.append(entries, part.caller)]
         counts = Counts(part.signal)

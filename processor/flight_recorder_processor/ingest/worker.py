@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from flight_recorder_processor.base.errors import RecorderError, Unavailable
 from flight_recorder_processor.base.gc_tuning import tune_memory
 from flight_recorder_processor.base.logs import start_logging
-from flight_recorder_processor.ingest.bulk import BulkFilter, Part, Task
+from flight_recorder_processor.ingest.bulk import BulkFilter, BulkPart, Task
 from flight_recorder_processor.ingest.outcome import Counts
 from flight_recorder_processor.records.entries import Ids, NewRecord
 from flight_recorder_proto.record_pb2 import Erasable
@@ -45,7 +45,7 @@ class _Server:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def append(self, entries: list[NewRecord], part: Part) -> list[bool]:
+    def append(self, entries: list[NewRecord], part: BulkPart) -> list[bool]:
         self._connection.send(("append", (_pack(entries), part)))
         duplicates: list[bool] | None = self._connection.recv()
         if duplicates is None:
