@@ -11,6 +11,7 @@ from tests.benchmarks import (
     findings,
     hooks,
     ingest,
+    ingest_cost,
     intents,
     lines,
     postgresql,
@@ -18,13 +19,16 @@ from tests.benchmarks import (
     queries,
     report,
     stages,
+    start_up,
     tree,
     workers,
 )
 
 PARTS = {
     "ingest": ingest,
+    "ingest-cost": ingest_cost,
     "stages": stages,
+    "start-up": start_up,
     "findings": findings,
     "queries": queries,
     "intents": intents,
