@@ -3,50 +3,63 @@
 import importlib
 import os
 import sys
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from flight_recorder_processor.base.errors import RecorderError
+from flight_recorder_processor.base.gc_tuning import tune_for_a_command
 from flight_recorder_processor.cli.output import print_error
 
-# A function is a command, and a `typer.Typer` a group. `--help` lists them in this order.
-COMMANDS = {
-    "demo": "demo:demo",
-    "serve": "serve:serve",
-    "run": "run:run",
-    "hooks": "hooks:app",
-    "mcp": "mcp:mcp",
-    "import": "import_files:import_files",
-    "runs": "runs:runs",
-    "manifest": "manifest:manifest",
-    "explain": "explain:explain",
-    "impact": "impact:impact",
-    "blame": "blame:blame",
-    "check": "check:check",
-    "findings": "findings:findings",
-    "suspect": "findings:suspect",
-    "review": "findings:review",
-    "audit": "audit:audit",
-    "git": "git:app",
-    "token": "token:token",
-    "event": "event:event",
-    "doctor": "doctor:doctor",
-    "postgres": "postgres:app",
-    "export": "export:export",
-    "destinations": "destinations:app",
-    "verify": "verify:verify",
-    "key": "key:key",
-    "checkpoint": "checkpoint:checkpoint",
-    "prove": "prove:prove",
-    "bundle": "bundle:bundle",
-    "backup": "backup:backup",
-    "forget": "retention:forget",
-    "prune": "retention:prune",
-    "reindex": "retention:reindex",
+# A function is a command, and a `typer.Typer` has commands of its own. `--help` lists them like this.
+_SECTIONS = {
+    "Record": {
+        "demo": "demo:demo",
+        "serve": "serve:serve",
+        "run": "run:run",
+        "hooks": "hooks:app",
+        "mcp": "mcp:mcp",
+        "git": "git:app",
+        "import": "import_files:import_files",
+        "event": "event:event",
+    },
+    "Investigate": {
+        "runs": "runs:runs",
+        "manifest": "manifest:manifest",
+        "explain": "explain:explain",
+        "impact": "impact:impact",
+        "blame": "blame:blame",
+        "audit": "audit:audit",
+    },
+    "Respond": {
+        "check": "check:check",
+        "findings": "findings:findings",
+        "suspect": "findings:suspect",
+        "review": "findings:review",
+    },
+    "Prove": {
+        "verify": "verify:verify",
+        "checkpoint": "checkpoint:checkpoint",
+        "prove": "prove:prove",
+        "bundle": "bundle:bundle",
+        "key": "key:key",
+    },
+    "Send elsewhere": {
+        "export": "export:export",
+        "destinations": "destinations:app",
+    },
+    "Operate": {
+        "doctor": "doctor:doctor",
+        "token": "token:token",
+        "postgres": "postgres:app",
+        "backup": "backup:backup",
+        "forget": "retention:forget",
+        "prune": "retention:prune",
+        "reindex": "retention:reindex",
+    },
 }
+COMMANDS = {name: target for section in _SECTIONS.values() for name, target in section.items()}
 
 # Such a command passes everything after its first argument on.
 _WRAPPERS = {name: {"allow_interspersed_args": False} for name in ("run", "mcp")}
@@ -55,6 +68,16 @@ _WRAPPERS = {name: {"allow_interspersed_args": False} for name in ("run", "mcp")
 class _LazyGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for title, names in _SECTIONS.items():
+            limit = formatter.width - width - 6
+            rows = [
+                (name.ljust(width), self.get_command(ctx, name).get_short_help_str(limit)) for name in names
+            ]
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
@@ -81,6 +104,8 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"flight-recorder {version('otel-flight-recorder')}")
         raise typer.Exit
 
@@ -96,7 +121,9 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Always ends in SystemExit."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        tune_for_a_command()
     try:
         app(arguments, prog_name="flight-recorder")
     except (RecorderError, OSError) as error:

@@ -15,7 +15,7 @@ import zstandard
 from flight_recorder_processor.base.errors import DamagedLog
 from flight_recorder_processor.ledger.merkle import HASH_SIZE, leaf_hash
 
-MAX_BLOCK_RECORDS = 64
+MAX_BLOCK_RECORDS = 128
 # A block is closed once it is past this size; one record may be larger.
 TARGET_BLOCK_BYTES = 1 << 20
 MAX_BLOCK_BYTES = 256 << 20
