@@ -59,7 +59,7 @@ def audit(
 
 
 def _show(answer: Audit) -> None:
-    if not answer.lookups:
+    if not answer.lookups and not answer.history:
         trees.show(
             line(
                 f"No searches, recalls or opens of {answer.scoped_to} match, or their queries were not kept."
@@ -67,8 +67,11 @@ def _show(answer: Audit) -> None:
         )
         return
     frequent = [[line(f"{each.count:,}×"), _query(each.query)] for each in answer.frequent[:_FREQUENT_SHOWN]]
+    listed, in_all = len(answer.blind_spots), answer.all_blind_spots
     sections = {
-        "Blind spots": [_blind_spot_row(spot) for spot in answer.blind_spots],
+        "Blind spots" + f" ({listed:,} of {in_all:,}; raise --limit)" * (in_all > listed): [
+            _blind_spot_row(spot) for spot in answer.blind_spots
+        ],
         "Frequent": frequent,
         "History": [_history_row(lookup) for lookup in answer.history],
     }

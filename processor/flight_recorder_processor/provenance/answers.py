@@ -543,6 +543,8 @@ class Audit(Answer, kw_only=True):
     history: list[Lookup]
     lookups: int
     """How many were counted."""
+    all_blind_spots: int = 0
+    """How many there are, listed or not."""
     counted_since: str | None = None
     """Set if older lookups exist and were not counted."""
     next: str | None = None

@@ -119,6 +119,7 @@ def test_a_filter_looks_beyond_the_window_of_what_is_counted(history):
     answer = history.audit(agent="rare", window=1)
     assert [lookup.agent for lookup in answer.history] == ["rare"]
     assert answer.counted_since == history.audit().history[0].time
+    assert len(history.audit(window=1).history) == 2
 
 
 def test_other_projects_and_masked_parts_do_not_pass_for_the_same_question(history):

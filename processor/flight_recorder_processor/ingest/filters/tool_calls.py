@@ -75,7 +75,23 @@ class CallReader:
                 record.reads[0].result_sha256 = sha256(text.encode()).digest()
         if taints:
             taint_by_reads(record)
+        if plan.action == "open":
+            return self._opened(record, call, plan, None if failed else result.value)
         return self._added_lines(record, call, plan) if plan.writes and not failed else b""
+
+    def _opened(self, record: Record, call: ReportedCall, plan: Plan, result: object) -> bytes:
+        """The audit's line for an open. Its read is in the record already."""
+        if any(not read.is_answer for read in plan.reads):
+            # From the plan, where it is masked as a name, and where a failed call still has it.
+            query = Record.FromString(self._plan(call).fragment).reads[0].path
+        elif not (query := self._privacy.prose(plan.query or "")):
+            return b""
+        retrieval = record.retrieval
+        retrieval.operation = Retrieval.OPERATION_OPEN
+        retrieval.source = self._privacy.identifier(self._profile(call.tool).rule.source or call.tool)
+        if result is not None:
+            retrieval.result_count = int(bool(result))
+        return Erasable(query=query).SerializeToString()
 
     def _added_lines(self, record: Record, call: ReportedCall, plan: Plan) -> bytes:
         erasable, deadline = Erasable(), call_deadline()

@@ -64,9 +64,8 @@ def audit(snapshot: Snapshot, wanted: AuditFilter) -> Audit:
         return [each for each in later if wanted.operation in (None, _operation(each.stored.record))]
 
     history, older = listed(asked), chain(records[wanted.window :], latest)
-    # The window bounds what is counted. A filter must not miss what lies beyond it.
-    is_filtered = wanted.tool or wanted.agent or wanted.operation
-    while is_filtered and len(history) <= wanted.limit and (more := list(islice(older, _SEARCHED_AT_ONCE))):
+    # The window bounds what is counted. The history goes on beyond it.
+    while len(history) <= wanted.limit and (more := list(islice(older, _SEARCHED_AT_ONCE))):
         history += listed(each for each in _distinct(snapshot, more) if _passes(catalog, each.stored, wanted))
         catalog.release_if_full()
     blind_spots = [spot for same in by_query.values() if (spot := _blind_spot(same))]
@@ -79,6 +78,7 @@ def audit(snapshot: Snapshot, wanted: AuditFilter) -> Audit:
         ],
         history=[_lookup(catalog, each) for each in history[: wanted.limit]],
         lookups=len(asked),
+        all_blind_spots=len(blind_spots),
         counted_since=distinct[-1].time if distinct and len(records) > len(counted) else None,
         next=history[wanted.limit - 1].position.hex() if len(history) > wanted.limit else None,
     )

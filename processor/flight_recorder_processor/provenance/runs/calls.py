@@ -10,7 +10,7 @@ from flight_recorder_processor.provenance.runs.mentions import counted_mentions,
 from flight_recorder_processor.provenance.runs.sessions import HookedTurns, is_from_telemetry
 from flight_recorder_processor.records.index_terms import start_of
 from flight_recorder_processor.store.stored import Stored
-from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Record
+from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_SPAN, Record, Retrieval
 
 
 @dataclass(slots=True)
@@ -121,7 +121,8 @@ def _sole_retrievers(calls: Sequence[Record], spans: dict[bytes, int]) -> Iterat
         if record.HasField("retrieval") and not record.call.tool and record.parent_span_id in spans:
             inner[spans[record.parent_span_id]].append(index)
     for outer, (first, *others) in inner.items():
-        if not others and calls[outer].HasField("retrieval"):
+        is_open = calls[outer].retrieval.operation == Retrieval.OPERATION_OPEN
+        if not others and calls[outer].HasField("retrieval") and not is_open:
             yield outer, first
 
 
