@@ -55,6 +55,18 @@ def test_a_person_is_found_by_address_and_named_only_to_the_owner(history):
     assert [run.on_behalf_of for run in history.runs(search=address).runs] == [pseudonym]
 
 
+def test_part_of_an_address_finds_it_only_for_whoever_may_see_it(history):
+    for name, purpose in (("alice", ""), ("malice", "wordy " * 100), ("bob", "")):
+        pseudonym = history.recorder.digest_key.pseudonym(address := f"{name}@example.com")
+        with history.run(f"run_{len(name)}", "ann", on_behalf_of=pseudonym, purpose=purpose) as run:
+            run.fact(KIND_READS, Erasable(names=[{"key": pseudonym, "value": address}]))
+    assert names(history.runs(user="Alice", caller="ann").runs) == ["run_5"]
+    assert names(history.runs(search="alice", caller="ann").runs) == ["run_6", "run_5"]
+    assert history.runs(user="alic", caller="ann").runs == history.runs(search="alice").runs == []
+    history.run("run_by_id", "ann", on_behalf_of="alice").end()
+    assert names(history.runs(user="alice", caller="ann").runs) == ["run_by_id"]
+
+
 def test_a_person_is_found_by_id_where_everyone_has_a_pseudonym(history):
     history.run("run_a", on_behalf_of=history.recorder.digest_key.pseudonym("usr_42")).end()
     history.run("run_b", on_behalf_of=history.recorder.digest_key.pseudonym("usr_43")).end()

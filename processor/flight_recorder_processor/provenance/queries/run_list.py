@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import format_time, parse_time
-from flight_recorder_processor.privacy.digest_key import DigestKey
+from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX, DigestKey
 from flight_recorder_processor.provenance.answers import RunPage, RunSummary
 from flight_recorder_processor.provenance.influence.index import RunIndex, open_index
 from flight_recorder_processor.provenance.influence.labels import ALL, WORDY, label_group, labels_of
@@ -18,7 +18,7 @@ from flight_recorder_processor.provenance.questions import RunFilter
 from flight_recorder_processor.provenance.runs.describe import actor_fields, commit_ids, describe_writes
 from flight_recorder_processor.provenance.runs.manifests import group_versions
 from flight_recorder_processor.provenance.runs.run import RecordedRun
-from flight_recorder_processor.provenance.targets.people import spellings_of
+from flight_recorder_processor.provenance.targets.people import latest_people, spellings_of
 from flight_recorder_processor.records import index_terms
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.privacy.sessions import session_run_id
@@ -87,9 +87,12 @@ class _Listing:
         self._texts |= {session_run_id(wanted.search.strip())} if wanted.search else set()
         if wanted.search and digest_key:  # the first release's name for a session's run
             self._texts.add(f"run_{digest_key.digest('session', wanted.search.strip()).hmac.hex()}")
+        part = (wanted.search or "").strip().casefold()
+        if part and not part.startswith(("run_", PSEUDONYM_PREFIX)):
+            self._texts |= {each for each, name in latest_people(index).items() if part in name.casefold()}
         choices: dict[str, list[str]] = {
             "flag": [wanted.flag] if wanted.flag else [],
-            "user": spellings_of(wanted.user, digest_key),
+            "user": self._users(spellings_of(wanted.user, digest_key)),
             "principal": spellings_of(wanted.principal, digest_key),
             "taint": _taints_from(wanted.taint),
             "owner": spellings_of(wanted.owner, digest_key),
@@ -105,6 +108,19 @@ class _Listing:
                 last, summary = position, self._index.graph.run(position[8:])
                 if summary and self._passes(summary):
                     yield position, summary
+
+    def _users(self, spellings: list[str]) -> list[str]:
+        """If no user has that very id, it may be what comes before the @ of an address."""
+        if not spellings or "@" in spellings[0]:
+            return spellings
+        owner = self._index.catalog.scoped_to
+        own = index_terms.tag(owner) if owner else b""
+        rows = self._index.graph.rows
+        if any(any(rows.scan(label_group(f"user {each}"), containing=own)) for each in spellings):
+            return spellings
+        start = f"{spellings[0].casefold()}@"
+        people = latest_people(self._index).items()
+        return [each for each, name in people if name.casefold().startswith(start)] or spellings
 
     def _candidates(self) -> Iterable[bytes]:
         owner = self._index.catalog.scoped_to
