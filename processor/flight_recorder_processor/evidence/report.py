@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +18,8 @@ from flight_recorder_processor.ledger.walk import LogWalk
 LAST_VERIFICATION_FILE = "last-verification.json"
 
 _LAST_PRINTABLE_SECOND = 253_402_300_799
+# It may have taken a key, a checkpoint or an anchor to show these.
+_SHOWN_FROM_OUTSIDE = ("truncated", "rewritten", "vanished", "key", "signature", "anchor")
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class VerifyReport:
     unreachable_anchors: list[str] = field(default_factory=list)
     does_not_prove: list[str] = field(default_factory=list)
     time: str = ""
+    checkpoint_given: bool = False
 
 
 def report_log(
@@ -138,14 +141,35 @@ def conclude(
 def remember(report: VerifyReport, data: Path) -> None:
     """Best effort: evidence is often verified on a copy that cannot be written."""
     last = last_verification(data)
-    if last and not last.ok:
-        # A failure stands until a check that could have found it again.
-        if report.day or (report.chain_only and not last.chain_only):
+    if last and not last.ok and not _could_find_again(report, last):
+        if report.ok:
             return
+        report = _both_failures(last, report)
     elif report.day and report.ok:
         return
     with suppress(OSError):
         write_private_file(data / LAST_VERIFICATION_FILE, msgspec.json.encode(report))
+
+
+def _could_find_again(report: VerifyReport, failure: VerifyReport) -> bool:
+    if report.day or report.chain_only > failure.chain_only:
+        return False
+    return not any(problem.fault in _SHOWN_FROM_OUTSIDE for problem in failure.problems) or (
+        report.key_given >= failure.key_given
+        and report.checkpoint_given >= failure.checkpoint_given
+        and set(report.unreachable_anchors) <= set(failure.unreachable_anchors)
+    )
+
+
+def _both_failures(first: VerifyReport, second: VerifyReport) -> VerifyReport:
+    return replace(
+        first,
+        problems=list(dict.fromkeys([*first.problems, *second.problems])),
+        day=first.day if first.day == second.day else None,
+        chain_only=first.chain_only and second.chain_only,
+        key_given=first.key_given or second.key_given,
+        checkpoint_given=first.checkpoint_given or second.checkpoint_given,
+    )
 
 
 def last_verification(data: Path) -> VerifyReport | None:

@@ -50,9 +50,10 @@ def verify_store(config: Config, request: Request) -> VerifyReport:
     if not config.store and (RECORDS_FILE in foreign or not (config.data / RECORDS_FILE).exists()):
         report = _verify_once(config, None, request)
         if report.problems:
-            return _remembered(report, config)
+            return _remembered(report, config, request)
     elif foreign:
-        return _remembered(conclude("store", request, Findings([*map(_replaced, foreign)]), []), config)
+        report = conclude("store", request, Findings([*map(_replaced, foreign)]), [])
+        return _remembered(report, config, request)
     try:
         with open_store(config) as store:
             report = _verify_open(config, store, request)
@@ -62,7 +63,7 @@ def verify_store(config: Config, request: Request) -> VerifyReport:
             raise
     except DamagedLog as error:
         report = conclude("store", request, Findings([Problem(None, str(error), "unreadable")]), [])
-    return _remembered(report, config)
+    return _remembered(report, config, request)
 
 
 def _replaced(file: str) -> Problem:
@@ -201,7 +202,7 @@ def _expected_logs(config: Config, store: Store | None, request: Request) -> Ite
     yield from ((claim.checkpoint.origin, claim.source) for claim in request.claims)
 
 
-def _remembered(report: VerifyReport, config: Config) -> VerifyReport:
-    report.time = format_time(time.time_ns())
+def _remembered(report: VerifyReport, config: Config, request: Request) -> VerifyReport:
+    report.time, report.checkpoint_given = format_time(time.time_ns()), bool(request.claims)
     remember(report, config.data)
     return report
