@@ -7,6 +7,7 @@ JAPANESE = "デプロイ\u3000手順\xa0👩\u200d💻"
 APPENDED, DEEP = "https://appended.example/post", "https://deep.example/post"
 COMMIT = "c0ffee" + "0" * 34
 CHAIN = 70
+BLIND_SPOTS = 55
 
 
 def tell(history):
@@ -78,3 +79,8 @@ def _large_run(history):
 def _lookups(history):
     with history.run("seeker", agent="A" * 120, on_behalf_of="usr_70", purpose=JAPANESE) as run:
         run.search("where the runbook is kept", 30, class_name="C" * 120, hits=[pb.Retrieval.Hit(id="a")])
+    alice = history.recorder.digest_key.pseudonym("alice@example.com")
+    with history.run("asker", agent="asker", on_behalf_of=alice) as run:
+        run.fact(pb.KIND_READS, pb.Erasable(names=[{"key": alice, "value": "alice@example.com"}]))
+        for number in range(2 * BLIND_SPOTS):
+            run.search(f"question {number // 2}", 0, "ask_wiki")

@@ -19,7 +19,7 @@ from flight_recorder_processor.access.tokens import NAME, Token, TokenTable, has
 from flight_recorder_processor.base.callers import LOCAL_SENDER, Caller
 from flight_recorder_processor.base.errors import NotFound, Refused, Unauthenticated
 from flight_recorder_processor.base.metrics import REGISTRY
-from flight_recorder_processor.config.loading import data_option
+from flight_recorder_processor.config.loading import log_options
 from flight_recorder_processor.writing.recorder import Recorder
 
 Result = TypeVar("Result")
@@ -104,7 +104,7 @@ class Authenticator:
         """Lines that `serve` prints once it is up. Only a terminal gets a link: anything else is a log."""
         lines = [f"  Console              {http_url}/"]
         file = admin_token_file(self.recorder.config.data, self.recorder.store, self._now())
-        data = data_option(self.recorder.config)
+        data = log_options(self.recorder.config)
         if not (self._from_environment or file):
             return [
                 *lines,

@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 import msgspec
 import platformdirs
@@ -55,6 +56,8 @@ class Config(ConfigTable, frozen=True):
     retention: RetentionSettings = RetentionSettings()
     console: ConsoleSettings = ConsoleSettings()
     findings: FindingSettings = FindingSettings()
+    given: tuple[tuple[str, str], ...] = msgspec.field(default=(), name="(command line)")
+    """No setting: the --config and --store that this came from."""
 
     def __post_init__(self) -> None:
         Address.parse(self.grpc)
@@ -64,10 +67,11 @@ class Config(ConfigTable, frozen=True):
             check_key_name(self.origin)
 
 
-def data_option(config: Config) -> str:
-    """What a suggested command needs in order to find this data folder."""
+def log_options(config: Config) -> str:
+    """What a suggested command needs in order to open this log, with these settings."""
     is_default = config.data == platformdirs.user_data_path("flight-recorder")
-    return "" if is_default else f" --data {shlex.quote(str(config.data))}"
+    options = [("--data", str(config.data))] * (not is_default) + list(config.given)
+    return "".join(f" {flag} {shlex.quote(value)}" for flag, value in options)
 
 
 def load_config(file: Path | None = None, data: Path | None = None, **flags: object) -> Config:
@@ -75,6 +79,9 @@ def load_config(file: Path | None = None, data: Path | None = None, **flags: obj
     if data is None and (variable := os.environ.get("FLIGHT_RECORDER_DATA")):
         data = Path(variable)
     default_data = platformdirs.user_data_path("flight-recorder")
+    given = [("--config", str(file.absolute()))] if file else []
+    if store := flags.get("store"):
+        given.append(("--store", _without_password(str(store))))
     if file is None and os.path.isfile(beside_data := (data or default_data).expanduser() / CONFIG_FILE):
         file = beside_data
     document: dict[str, Any] = {"data": str(default_data)} | (_read_toml(file) if file else {})
@@ -98,7 +105,14 @@ def load_config(file: Path | None = None, data: Path | None = None, **flags: obj
         if value is not None:
             document[name] = value
             config = convert(f"--{name}")
-    return config
+    return msgspec.structs.replace(config, given=tuple(given))
+
+
+def _without_password(url: str) -> str:
+    """The driver then looks in PGPASSWORD and ~/.pgpass."""
+    address, _, query = url.partition("?")
+    kept = "&".join(part for part in query.split("&") if "password" not in unquote(part).lower())
+    return re.sub(r"(://[^:/@]*):.*@", r"\1@", f"{address}?{kept}" if kept else address, flags=re.DOTALL)
 
 
 def _read_toml(file: Path) -> dict[str, Any]:

@@ -66,6 +66,13 @@ def add_suspect(recorder: Recorder, caller: Caller, request: SuspectRequest) -> 
     return answers.Suspects(suspects=[describe_suspect(Snapshot(recorder.store), stored, runs)], notes=notes)
 
 
+def standing_suspect(recorder: Recorder, snapshot: Snapshot, request: SuspectRequest) -> str | None:
+    """The id of the suspect that marking this would repeat, however it was spelled."""
+    naming = _Naming(recorder, snapshot)
+    stored = next(_with_patterns(naming.responses, naming.patterns(request)), None)
+    return suspect_id(stored.record.suspect.marked_unix_nano) if stored else None
+
+
 def remove_suspect(recorder: Recorder, caller: Caller, request: SuspectRequest) -> answers.Suspects:
     """The target is what was marked, or the suspect's id. Raises RecorderError."""
     _raise_what_is_due(recorder)
@@ -123,14 +130,12 @@ def respond_as_operator(recorder: Recorder, path: str, request: dict[str, Any]) 
     return msgspec.to_builtins(answer)
 
 
-class _Response:
-    def __init__(self, recorder: Recorder, caller: Caller, login: str | None) -> None:
-        if not caller.may_respond:
-            raise Refused(f"This needs a token with the role respond, and this one has {caller.role}.")
-        self.recorder, self._caller, self._who = recorder, caller, caller.token or login or ""
-        self.catalog = RunCatalog(Snapshot(recorder.store))
+class _Naming:
+    """A target as the log would hold it."""
+
+    def __init__(self, recorder: Recorder, snapshot: Snapshot) -> None:
+        self.recorder, self.catalog = recorder, RunCatalog(snapshot)
         self.responses = self.catalog.responses
-        self.time = max(recorder.writer.clock(), self.responses.latest + 1)
         self._privacy = Privacy(recorder.config.privacy, recorder.digest_key)
 
     def masked(self, name: str) -> str:
@@ -148,6 +153,15 @@ class _Response:
             if mask(name) == name and (is_url(name) or not _has_query(name) or self.masked(name) == name):
                 kept[pattern.SerializeToString()] = pattern
         return [kept[key] for key in sorted(kept)]
+
+
+class _Response(_Naming):
+    def __init__(self, recorder: Recorder, caller: Caller, login: str | None) -> None:
+        if not caller.may_respond:
+            raise Refused(f"This needs a token with the role respond, and this one has {caller.role}.")
+        super().__init__(recorder, Snapshot(recorder.store))
+        self._caller, self._who = caller, caller.token or login or ""
+        self.time = max(recorder.writer.clock(), self.responses.latest + 1)
 
     def append(self, record: Record, why: str | None) -> Stored:
         """In a block of its own, which a prune can then keep."""

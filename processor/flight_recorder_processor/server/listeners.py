@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.config.base import Address
-from flight_recorder_processor.config.loading import Config, data_option
+from flight_recorder_processor.config.loading import Config, log_options
 
 _BACKLOG = 1024
 _SPARE_PORT_OFFSET = 10_000
@@ -41,7 +41,7 @@ def check_addresses(config: Config) -> None:
                 raise BadInput(f"Cannot listen on {address} ({flag}): {error.strerror}.") from None
             taken.append(address)
     if taken:
-        raise BadInput(_running_beside(taken, grpc, http, data_option(config)))
+        raise BadInput(_running_beside(taken, grpc, http, log_options(config)))
 
 
 def _running_beside(taken: list[Address], grpc: Address, http: Address, data: str) -> str:

@@ -59,9 +59,8 @@ class App:
 
     async def _explain_no_route(self, request: Request) -> Response:
         page = request.scope["path"].rstrip("/")
-        if request.method == "GET" and any(
-            (route.method, route.path, route.rule) == ("GET", page, "console") for route in self.routes
-        ):
+        pages = {route.path for route in self.routes if (route.method, route.rule) == ("GET", "console")}
+        if request.method == "GET" and page in {*pages, sign_in.SIGN_IN_PATH}:
             query = request.scope["query_string"].decode("latin-1")
             return RedirectResponse(f"{page}?{query}" if query else page, 308)
         near = [route for route in self._served if route.matches(request.scope)[0] is routing.Match.PARTIAL]

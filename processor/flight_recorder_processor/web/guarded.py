@@ -14,6 +14,7 @@ from flight_recorder_processor.access.rules import ROLES
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import RecorderError
 from flight_recorder_processor.web import browsers, sign_in
+from flight_recorder_processor.web.console.pages import error_page
 from flight_recorder_processor.web.otlp_replies import otlp_error_response, refusal
 from flight_recorder_processor.web.routing import Route
 
@@ -99,4 +100,7 @@ def error_response(request: Request, status: int, message: str) -> Response:
     message = message.encode(errors="backslashreplace").decode()
     if request.method == "POST" and request.scope["path"].startswith("/v1/"):
         return otlp_error_response(request, status, message, _ERROR_HEADERS.get(status))
+    is_browser = "application/xhtml+xml" in request.headers.get("accept", "")
+    if is_browser and status != 401 and not request.scope["path"].startswith(("/api/", "/events")):
+        return error_page(request, status, message)
     return JSONResponse({"error": message}, status, _ERROR_HEADERS.get(status))

@@ -21,7 +21,7 @@ SIGN_IN_ERRORS = {
     "token": "That token is unknown, expired or revoked.",
     "role": "That is an ingest token, which reads nothing. Use a read, audit, respond or admin token.",
     "session": "Your session has expired, or its token was revoked. Sign in again.",
-    "link": "That link has expired or was already used. `flight-recorder token link` makes a new one.",
+    "link": "That link has expired or was already used.",
 }
 
 _MAX_FORM_BYTES = 16_384
@@ -52,7 +52,7 @@ def routes(authenticator: Authenticator) -> list[Route]:
         authenticator.sign_out(request.cookies.get(_cookie_name(authenticator), ""))
         response = _to_page("/")
         response.delete_cookie(
-            _cookie_name(authenticator), secure=_is_tls(request), httponly=True, samesite="lax"
+            _cookie_name(authenticator), secure=is_tls(request), httponly=True, samesite="lax"
         )
         return response
 
@@ -89,7 +89,7 @@ def _signed_in(authenticator: Authenticator, request: Request, session: str, tar
         _cookie_name(authenticator),
         session,
         max_age=round(authenticator.recorder.config.access.session_hours * 3600) + _COOKIE_OUTLIVES_SECONDS,
-        secure=_is_tls(request),
+        secure=is_tls(request),
         httponly=True,
         # Or a link in a chat or an alert would arrive signed out. BrowserGuard refuses other sites' forms.
         samesite="lax",
@@ -102,7 +102,7 @@ def _cookie_name(authenticator: Authenticator) -> str:
     return f"flight_recorder_{authenticator.recorder.digest_key.id}"
 
 
-def _is_tls(request: Request) -> bool:
+def is_tls(request: Request) -> bool:
     """Here or at a proxy. Believing a false claim would only make the cookie stricter."""
     return (
         request.scope["scheme"] == "https"

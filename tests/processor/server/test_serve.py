@@ -7,7 +7,7 @@ import socket
 import httpx
 import pytest
 
-from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.config.loading import load_config, log_options
 from flight_recorder_processor.control.channel import writer_for
 from tests.support.cli import cli
 from tests.support.environment import free_port
@@ -26,6 +26,19 @@ def test_a_taken_port_gives_flags_that_run_beside_it(data):
     assert (flags["--forward"], flags["--data"]) == (f"grpc://{taken}", str(data))
     assert f"FLIGHT_RECORDER_URL=http://{flags['--http']}" in result.stderr
     assert f"OTEL_EXPORTER_OTLP_ENDPOINT=http://{flags['--grpc']}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("store", "printed"),
+    [
+        ("postgresql://ann:p@ss@db/log?sslmode=require", "postgresql://ann@db/log?sslmode=require"),
+        ("postgresql://db:5433/log?password=p@ss&user=ann", "postgresql://db:5433/log?user=ann"),
+    ],
+)
+def test_a_suggested_command_has_the_settings_of_serve_but_no_password(data, store, printed):
+    (config := data.parent / "my settings.toml").touch()
+    words = shlex.split(log_options(load_config(config, data, store=store)))
+    assert words == ["--data", str(data), "--config", str(config), "--store", printed]
 
 
 def test_a_running_server_is_the_one_writer(server, data):

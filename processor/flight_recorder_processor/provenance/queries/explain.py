@@ -82,7 +82,7 @@ def _explain(index: RunIndex, question: ExplainQuestion, digest_key: DigestKey |
         answer.unknown += pruned_days(catalog)
     answer.cut = list(dict.fromkeys(answer.cut))
     answer.complete = not answer.unknown and not {"runs", "upstream", "unknown"} & set(answer.cut)
-    answer.graph = explanation_graph(answer)
+    answer.graph = explanation_graph(answer, walk)
     return answer
 
 

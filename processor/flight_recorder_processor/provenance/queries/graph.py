@@ -14,6 +14,7 @@ from flight_recorder_processor.provenance.answers import (
     Version,
     Write,
 )
+from flight_recorder_processor.provenance.influence.upstream import UpstreamWalk
 from flight_recorder_processor.provenance.queries.graph_builder import (
     WRITES_PER_RUN,
     GraphBuilder,
@@ -39,14 +40,20 @@ def leading_sources(sources: Sequence[Source]) -> list[Source]:
     return list(leading.values())[:_PATHS]
 
 
-def explanation_graph(answer: Explanation) -> Graph:
+def explanation_graph(answer: Explanation, walk: UpstreamWalk) -> Graph:
     drawing = GraphBuilder()
     behind = set(map(key_of, answer.runs))
     everyone: list[ListedRun] = [*answer.runs, *(run for run in answer.upstream if key_of(run) not in behind)]
     paths = [(source, _path_of(source, everyone)) for source in leading_sources(answer.sources)]
     on_paths = {key_of(run) for _, path in paths for _, run in path}
     # Where a path is folded, the runs in its middle must not be drawn beside it as if they were clean.
-    folded = {name for source, _ in paths if len(source.via) > _LONGEST_WHOLE_PATH for name in source.via}
+    # A source's `via` leaves out the middle of a very long one, so the names come from the walk.
+    folded = {
+        name
+        for source, _ in paths
+        if len(source.via) > _LONGEST_WHOLE_PATH
+        for name in walk.sources[source.path, source.repo or ""][1].names()
+    }
     near = [
         run
         for run in everyone

@@ -133,6 +133,7 @@ class GraphBuilder:
             node = run_node(key_of(run))
             if (skipped := distance - reached - 1) > 0:
                 between = self.add_more((last, node), skipped, "runs")
+                self.nodes[between].detail = "in between"
                 self.add_edge(last, between, "read")
                 last = between
             if not any((last, before) in self._edges for before, after in self._edges if after == node):

@@ -9,10 +9,10 @@ from flight_recorder_processor.base.errors import BadInput, Refused
 from flight_recorder_processor.findings import responding
 from flight_recorder_processor.findings.requests import ReviewRequest, SuspectRequest
 from flight_recorder_processor.investigation.configured_clones import CloneInvestigator
-from flight_recorder_processor.provenance.finding_answers import Review
+from flight_recorder_processor.provenance.finding_answers import Review, Suspect
 from flight_recorder_processor.provenance.queries.findings import list_findings
 from flight_recorder_processor.provenance.queries.suspects import describe_review, list_suspects
-from flight_recorder_processor.provenance.questions import FindingFilter, make_question
+from flight_recorder_processor.provenance.questions import FindingFilter, QuestionType, make_question
 from flight_recorder_processor.provenance.runs.responses import Reviewed, responses_in
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.web.asking import snapshot_for
@@ -40,6 +40,19 @@ def standing_review(snapshot: Snapshot, subject: Reviewed) -> Review | None:
     return describe_review(snapshot, stored) if stored else None
 
 
+def standing_suspect(
+    recorder: Recorder, request: Request, investigator: CloneInvestigator, target: str, repo: str
+) -> Suspect | None:
+    snapshot = snapshot_for(request, recorder.store)
+    if not target or not (suspects := list_suspects(snapshot).suspects):
+        return None
+    asked = SuspectRequest(target=target, place=investigator.place_of(target, repo))
+    same = responding.standing_suspect(recorder, snapshot, asked)
+    # A listed suspect's own link has its target as masked, which no longer gives its patterns.
+    alike = (each for each in suspects if each.target == target and (not each.repos or repo in each.repos))
+    return next((each for each in suspects if each.id == same), None) or next(alike, None)
+
+
 async def read_form(request: Request) -> None:
     body = await read_small_body(request, _MAX_FORM_BYTES, "form")
     request.state.form = dict(parse_qsl(body.decode("latin-1")))
@@ -59,10 +72,10 @@ def respond(recorder: Recorder, request: Request) -> Response:
         responding.add_suspect(recorder, caller, _suspect(recorder, request, target))
         return RedirectResponse("/findings", 303)
     if act == "unsuspect":
-        responding.remove_suspect(recorder, caller, make_question(SuspectRequest, target=target))
+        responding.remove_suspect(recorder, caller, _from_form(SuspectRequest, target=target))
     elif act in ("review", "withdraw"):
         fields = {name: form.get(name) for name in ("owner", "sha256", "path", "note")}
-        asked = make_question(ReviewRequest, target=target, withdraw=act == "withdraw", **fields)
+        asked = _from_form(ReviewRequest, target=target, withdraw=act == "withdraw", **fields)
         responding.review(recorder, caller, asked)
     else:
         raise BadInput("The form does not say what to do.")
@@ -74,4 +87,11 @@ def _suspect(recorder: Recorder, request: Request, target: str) -> SuspectReques
     form, folders = request.state.form, recorder.config.console.repositories
     investigator = CloneInvestigator(snapshot_for(request, recorder.store), recorder.digest_key, folders)
     place = investigator.place_of(target, form.get("repo", ""))
-    return make_question(SuspectRequest, target=target, place=place, reason=form.get("note"))
+    return _from_form(SuspectRequest, target=target, place=place, reason=form.get("note"))
+
+
+def _from_form(kind: type[QuestionType], /, **fields: object) -> QuestionType:
+    try:
+        return make_question(kind, **fields)
+    except BadInput:
+        raise BadInput("The form names nothing, or too long a name. Nothing was recorded.") from None

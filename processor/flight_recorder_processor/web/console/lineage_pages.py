@@ -12,11 +12,10 @@ from flight_recorder_processor.base.errors import BadInput, NotFound
 from flight_recorder_processor.investigation.configured_clones import Clone, CloneInvestigator
 from flight_recorder_processor.provenance.answers import Actor, Blame, Explanation, LineWriter
 from flight_recorder_processor.provenance.queries.graph import leading_sources
-from flight_recorder_processor.provenance.queries.suspects import list_suspects
 from flight_recorder_processor.provenance.questions import ImpactQuestion, make_question
 from flight_recorder_processor.web.asking import snapshot_for
 from flight_recorder_processor.web.console.drawing import draw
-from flight_recorder_processor.web.console.findings_page import standing_review
+from flight_recorder_processor.web.console.findings_page import standing_review, standing_suspect
 from flight_recorder_processor.web.console.pages import render
 from flight_recorder_processor.web.console.parameters import parameter, parameters, rows_wanted
 from flight_recorder_processor.web.console.wording import git_form
@@ -80,17 +79,13 @@ def impact(recorder: Recorder, request: Request) -> Response:
         having = [clone for clone in investigator.clones if clone.has_path(target)]
         clone = investigator.clone_for(target, repo, having) if target else None
         answer = investigator.impact_in(clone, question, repo)
-        suspects = list_suspects(snapshot_for(request, recorder.store)).suspects
         within = clone.name if clone else repo
-        marked = (
-            each for each in suspects if each.target == target and (not each.repos or within in each.repos)
-        )
         return {
             "answer": answer,
             "drawing": draw(answer.graph),
             "clone": clone,
             "having": having,
-            "suspect": next(marked, None),
+            "suspect": standing_suspect(recorder, request, investigator, target, within),
         }
 
     return _page(recorder, request, "impact.html", ask if target or parameter(request, "match") else None)

@@ -13,12 +13,15 @@ from starlette.responses import HTMLResponse, Response
 
 from flight_recorder_processor.base.errors import NotFound, RecorderError
 from flight_recorder_processor.base.text import counted, line_ranges, printable
+from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.provenance.queries.sources import by_host
 from flight_recorder_processor.provenance.rules.wording import MEANINGS
 from flight_recorder_processor.provenance.runs.context import unknown_origins
 from flight_recorder_processor.provenance.runs.gap_scopes import gap_scope_words
 from flight_recorder_processor.provenance.targets.masked_names import is_masked
 from flight_recorder_processor.web.console import links, wording
+from flight_recorder_processor.web.console.commands import Commands
+from flight_recorder_processor.web.console.parameters import known_parameters
 
 SECTIONS = {
     "Findings": "/findings",
@@ -32,25 +35,31 @@ SECTIONS = {
 
 
 def render(request: Request, template: str, status_code: int = 200, **values: object) -> Response:
-    query = {name: value for name, value in request.query_params.items() if value}
+    query = known_parameters(request)
     # Another filter starts again from the first page.
     filters = {name: value for name, value in query.items() if name != "cursor"}
     page = _environment().get_template(template)
     text = page.render(
         caller=getattr(request.state, "caller", None),
+        commands=Commands(request),
         query=query,
-        here=partial(links.url, request.url.path, **filters),
+        here=partial(links.url, request.scope["path"], **filters),
         **values,
     )
     return HTMLResponse(text, status_code)
 
 
-def with_error_page(view: Callable[[Request], Response]) -> Callable[[Request], Response]:
+def error_page(request: Request, status: int, message: str) -> Response:
+    return render(request, "error.html", status, status=status, message=message)
+
+
+def as_page(config: Config, view: Callable[[Request], Response]) -> Callable[[Request], Response]:
     def endpoint(request: Request) -> Response:
+        request.state.config = config
         try:
             return view(request)
         except RecorderError as error:
-            return render(request, "error.html", error.http_status, error=error)
+            return error_page(request, error.http_status, str(error))
 
     return endpoint
 

@@ -8,7 +8,8 @@ from starlette.responses import RedirectResponse, Response
 from flight_recorder_processor.provenance.queries.findings import count_open
 from flight_recorder_processor.web.asking import View, bounded, snapshot_for
 from flight_recorder_processor.web.console import findings_page, lineage_pages, run_page, search
-from flight_recorder_processor.web.console.pages import static_file, with_error_page
+from flight_recorder_processor.web.console.pages import as_page, static_file
+from flight_recorder_processor.web.console.parameters import known_parameters
 from flight_recorder_processor.web.console.views import Views
 from flight_recorder_processor.web.routing import Route
 from flight_recorder_processor.web.sign_in import SIGN_IN_PATH
@@ -21,13 +22,13 @@ def routes(recorder: Recorder) -> list[Route]:
     views = Views(recorder)
 
     def home(request: Request) -> Response:
-        if not any(request.query_params.values()) and count_open(snapshot_for(request, recorder.store)):
+        if not known_parameters(request) and count_open(snapshot_for(request, recorder.store)):
             return RedirectResponse("/findings", 303)
         return views.runs(request)
 
     async def respond(request: Request) -> Response:
         await findings_page.read_form(request)
-        return await bounded(with_error_page(partial(findings_page.respond, recorder)))(request)
+        return await bounded(as_page(recorder.config, partial(findings_page.respond, recorder)))(request)
 
     pages: dict[str, View] = {
         "/": home,
@@ -45,7 +46,10 @@ def routes(recorder: Recorder) -> list[Route]:
         "/integrity": views.integrity,
     }
     return [
-        *(Route("GET", path, "console", bounded(with_error_page(view))) for path, view in pages.items()),
+        *(
+            Route("GET", path, "console", bounded(as_page(recorder.config, view)))
+            for path, view in pages.items()
+        ),
         *(Route("POST", path, "console", respond) for path in _WITH_FORMS),
         Route("GET", SIGN_IN_PATH, "public", views.sign_in),
         Route("GET", "/static/{name}", "public", static_file),

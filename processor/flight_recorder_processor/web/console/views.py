@@ -5,7 +5,6 @@ from typing import NamedTuple, get_args
 from starlette.requests import Request
 from starlette.responses import Response
 
-from flight_recorder_processor.config.loading import data_option
 from flight_recorder_processor.evidence.integrity import integrity
 from flight_recorder_processor.export.forwarding.status import destination_statuses
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
@@ -13,17 +12,24 @@ from flight_recorder_processor.ledger.notes import NoteError, parse_note
 from flight_recorder_processor.provenance.queries import registry
 from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
 from flight_recorder_processor.provenance.questions import QuestionType, TaintFilter, make_question
-from flight_recorder_processor.status_events.feed import FIELD_FILTERS, find_events, get_payload
+from flight_recorder_processor.provenance.targets.people import LATEST_PEOPLE
+from flight_recorder_processor.status_events.feed import find_events, get_payload
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.web.asking import snapshot_for
 from flight_recorder_processor.web.console.pages import render
-from flight_recorder_processor.web.console.parameters import parameter, parameters
+from flight_recorder_processor.web.console.parameters import (
+    known_parameters,
+    parameter,
+    parameters,
+    rows_wanted,
+)
 from flight_recorder_processor.web.routes.bundles import bundle_response
 from flight_recorder_processor.web.sign_in import SIGN_IN_ERRORS
 from flight_recorder_processor.writing.recorder import Recorder
 
 PAGE_SIZE = 50
-_EVENT_FILTERS = ("q", *FIELD_FILTERS, "since", "until")
+_FIRST_QUERIES = 8
+_MOST_QUERIES = 5000
 
 
 class _LogState(NamedTuple):
@@ -42,9 +48,9 @@ class Views:
         return render(request, "sign_in.html", problem=SIGN_IN_ERRORS.get(parameter(request, "error")))
 
     def runs(self, request: Request) -> Response:
-        names = ("search", "principal", "user", "owner", "since", "until", "taint", "flag", "cursor")
-        page = self._ask(request, registry.RUNS, limit=PAGE_SIZE, **parameters(request, *names))
-        return render(request, "runs.html", page=page, taints=get_args(TaintFilter))
+        fields = parameters(request, *known_parameters(request))
+        page = self._ask(request, registry.RUNS, limit=PAGE_SIZE, **fields)
+        return render(request, "runs.html", page=page, taints=get_args(TaintFilter), people=LATEST_PEOPLE)
 
     def bundle(self, request: Request) -> Response:
         given = request.query_params
@@ -52,20 +58,19 @@ class Views:
 
     def audit(self, request: Request) -> Response:
         fields = parameters(request, "tool", "agent", "operation", "since", "until", "cursor")
-        audit = self._ask(request, registry.AUDIT, limit=PAGE_SIZE, **fields)
+        rows = min(rows_wanted(request, _FIRST_QUERIES), _MOST_QUERIES)
+        audit = self._ask(request, registry.AUDIT, limit=max(PAGE_SIZE, rows + 1), **fields)
         erasable = self._recorder.config.erasable
         return render(
-            request, "audit.html", audit=audit, limit=PAGE_SIZE, erasable=erasable, settings=self._settings
+            request, "audit.html", audit=audit, rows=rows, erasable=erasable, settings=self._settings
         )
 
     def events(self, request: Request) -> Response:
-        given = [
-            each for each in request.query_params.multi_items() if each[0] in (*_EVENT_FILTERS, "cursor")
-        ]
+        given = known_parameters(request).items()
         page = find_events(
             self._snapshot(request), self._recorder.digest_key, [("limit", str(PAGE_SIZE)), *given]
         )
-        return render(request, "events.html", page=page, filters=_EVENT_FILTERS)
+        return render(request, "events.html", page=page)
 
     def payload(self, request: Request) -> Response:
         return Response(
@@ -82,7 +87,6 @@ class Views:
             request,
             "integrity.html",
             logs=logs,
-            verify_command="flight-recorder verify" + data_option(config) * (not snapshot.scoped),
             integrity=integrity(config, store),
             destinations=destination_statuses(config, store),
             # The reason for a fault can name another owner's run, or a host of the operator's.

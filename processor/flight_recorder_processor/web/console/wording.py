@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import unicodedata
 from datetime import datetime
 
@@ -43,6 +42,14 @@ VIA = {
     "parent": "as parent and child",
     "child": "as parent and child",
 }
+# What an answer's `cut` says that it has left out.
+CUT = {
+    "depth": "runs beyond that depth",
+    "upstream": "upstream runs",
+    "other_writes": "other writes of the path",
+    "unknown": "gaps",
+    "kept_in": "later changes",
+}
 TONES = {
     **dict.fromkeys(["ok", "allow", "valid"], "green"),
     **dict.fromkeys(["unknown", "awaiting_approval", "not_yet_granted", "warning", "behind"], "amber"),
@@ -75,12 +82,13 @@ def git_form(target: str) -> str | None:
     return next((name for name, form in _GIT_FORMS.items() if form.fullmatch(target)), None)
 
 
-def explain_command(target: str) -> str:
-    return shlex.join(["flight-recorder", "explain", *["--"] * target.startswith("-"), target])
-
-
 def moment(time: str) -> str:
     return f"{datetime.fromisoformat(time):%Y-%m-%d %H:%M:%S}"
+
+
+def arrived_apart(sent: str | None, received: str) -> bool:
+    gap = datetime.fromisoformat(received) - datetime.fromisoformat(sent or received)
+    return abs(gap.total_seconds()) >= 60
 
 
 def clock(time: str) -> str:

@@ -11,7 +11,7 @@ from flight_recorder_processor.control.opening import open_recorder
 from tests.support import plain_http
 from tests.support.browsing import click, fits, make_token
 from tests.support.cli import cli
-from tests.support.console_history import APPENDED, CHAIN, COMMIT, DEEP, JAPANESE, tell
+from tests.support.console_history import APPENDED, BLIND_SPOTS, CHAIN, COMMIT, DEEP, JAPANESE, tell
 from tests.support.histories import PAGE, History, sha
 from tests.support.server import ADMIN_TOKEN, Server
 from tests.support.tokens import bearer
@@ -60,7 +60,9 @@ def test_the_tainted_path_is_drawn_however_many_runs_crowd_it(page):
     expect(red_boxes(page)).to_contain_text([DEEP, "link_0", "runs", f"link_{CHAIN - 1}"])
     lefts = page.eval_on_selector_all(".node.tainted", "all => all.map(a => a.getBoundingClientRect().left)")
     assert len(set(lefts)) == len(lefts) < 12, "one short line from the page to the file"
-    expect(page.locator(".node:not(.tainted, .more)")).to_have_count(0)
+    expect(page.locator(".node:not(.tainted)")).to_have_count(0)
+    [folded] = re.findall(r"(\d+) runs, in between", page.locator(".node.more").text_content())
+    assert int(folded) + page.locator(".node.run").count() == CHAIN
 
 
 def test_two_owners_runs_with_one_id_stay_two(page):
@@ -178,9 +180,65 @@ def test_filters_are_exact_visible_and_kept(page):
         assert page.locator("tbody a").text_content() == JAPANESE
 
 
+def test_a_person_is_found_by_the_start_of_their_address(page):
+    for path, name in (("/runs", "user"), ("/runs", "search"), ("/search", "q")):
+        go(page, path, **{name: "alice"})
+        expect(page.locator("tbody tr")).to_have_text([re.compile("for alice@example.com")])
+
+
+def test_an_impact_that_is_narrowed_says_so(page):
+    go(page, "/impact", target=DEEP, since="1h")
+    expect(page.locator(".empty")).to_contain_text("No recorded run read this in that period")
+    click(page, page.get_by_role("button", name="Impact"))
+    click(page, page.get_by_role("link", name="since: 1h"))
+    expect(page.locator(".affected")).to_have_count(CHAIN)
+
+
+def test_a_suspect_is_known_under_another_spelling_and_is_the_home_page(page):
+    go(page, "/impact", target=APPENDED)
+    click(page, page.get_by_role("button", name="Mark as suspect"))
+    go(page, "/", utm_source="chat")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Findings")
+    go(page, "/impact", target=f"{APPENDED}#top")
+    click(page, page.get_by_role("button", name="Remove"))
+    expect(page.get_by_role("button", name="Mark as suspect")).to_be_visible()
+
+
+def test_the_audit_counts_what_it_does_not_list_and_keeps_your_place(page):
+    page.set_viewport_size({"width": 768, "height": 600})
+    go(page, "/audit")
+    expect(page.locator("#blind-spots h2")).to_have_text(f"Blind spots {BLIND_SPOTS}")
+    click(page, page.get_by_role("link", name="Show more"))
+    expect(page.locator("#blind-spots li").nth(8)).to_be_in_viewport()
+    click(page, page.get_by_role("link", name="Older"))
+    expect(page.locator("#history summary").first).to_be_in_viewport()
+    expect(page.locator("#history summary").first).to_contain_text("question 29")
+
+
+def test_a_browser_gets_errors_as_pages_and_another_sites_form_does_nothing(browser, server):
+    with browser.new_context(base_url=server.url) as context:
+        page = context.new_page()
+        page.goto("/sign-in/")
+        page.get_by_label("token").fill(ADMIN_TOKEN)
+        click(page, page.get_by_role("button", name="Sign in"))
+        assert page.goto("/nowhere").status == 404
+        expect(page.get_by_role("heading", level=1)).to_have_text("Not found")
+        page.goto("/run?id=nowhere")
+        expect(page.locator("main code")).to_have_text(f"flight-recorder runs --data {server.data}")
+
+        fields = f'<input name="target" value="{DEEP}"><button name="act" value="suspect">Go</button>'
+        page.goto("about:blank")
+        page.set_content(f'<form method="post" action="{server.url}/impact">{fields}</form>')
+        with page.expect_navigation() as navigation:
+            page.get_by_role("button").click()
+        assert navigation.value.status == 403
+        expect(page.locator("main")).to_contain_text("another site's")
+    assert DEEP not in cli("suspect", "list", "--data", server.data).stdout
+
+
 def test_long_names_leave_a_query_its_room(page):
     page.set_viewport_size({"width": 768, "height": 800})
-    go(page, "/audit")
+    go(page, "/audit", tool="search")
     assert page.locator("#history summary .text").bounding_box()["width"] > 200 and fits(page)
     expect(page.locator("#history")).to_contain_text("Only these 1 of its 30 results")
 
@@ -191,7 +249,7 @@ def test_an_event_shows_its_id_payload_and_time_of_sending(page, server):
     go(page, "/feed", fbclid="x")
     page.get_by_label("Task").fill("t1")
     click(page, page.get_by_role("button", name="Filter"))
-    expect(page.locator("summary")).to_contain_text("2026-01-02 03:04:05")
+    expect(page.locator("summary")).to_contain_text(re.compile("arrived .*2026-01-02 03:04:05", re.S))
     expect(page.locator("#events")).to_contain_text(sent["id"])
     payload = page.locator("a[href^='/feed/payload']").get_attribute("href")
     assert page.request.get(payload).json()["task_id"] == "t1"

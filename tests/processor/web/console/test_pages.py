@@ -216,13 +216,14 @@ def test_a_miss_is_no_all_clear(sign_in, reader, server):
 
 def test_a_squashed_commit_is_not_cleared(sign_in, reader, server):
     page = sign_in(reader)
+    command = f"flight-recorder explain --url {server.url}"
     ask(page, "/impact", server.squashed)
     expect(page.locator(".empty")).to_contain_text("does not follow a commit")
     click(page, page.get_by_role("link", name="ask what led to it"))
     expect(page.locator(".empty")).to_contain_text("that does not clear it")
-    expect(page.locator(".empty pre")).to_have_text(f"flight-recorder explain {server.squashed}")
+    expect(page.locator(".empty pre")).to_have_text(f"{command} {server.squashed}")
     ask(page, "/explain", "my notes.md:3")
-    expect(page.locator(".empty pre")).to_have_text("flight-recorder explain 'my notes.md:3'")
+    expect(page.locator(".empty pre")).to_have_text(f"{command} 'my notes.md:3'")
 
 
 def test_a_hundred_nodes_stay_readable_and_long_lists_are_paged(sign_in, busy):

@@ -2,6 +2,7 @@
 
 import html
 import re
+import shlex
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -19,6 +20,7 @@ CONFIG = '[console]\nrepositories = ["../other", "../site", "../absent"]\n'
 @pytest.fixture(scope="module")
 def console(stage):
     make_work_tree(stage.folder / "other")
+    git(stage.repository, "tag", "--force", "v1")
     (stage.folder / "outside.txt").write_text("not in any clone\n")
     (stage.folder / "other/link.txt").symlink_to(stage.folder / "outside.txt")
     with (
@@ -38,6 +40,7 @@ def names(stage):
         "squash": git(stage.repository, "rev-parse", "HEAD"),
         "recorded": git(stage.repository, "rev-parse", "runbook"),
         "hash": sha256_of(memory),
+        "hex": sha256_of(memory).removeprefix("sha256:"),
         "seq": written["runs"][0]["writes"][0]["record"]["seq"],
         "root": stage.repository,
         "page": stage.page_url,
@@ -67,13 +70,21 @@ def gap_count(page):
     "target",
     [
         *("{squash}", "{recorded}", "runbook", "main..runbook", "{squash}~1..{squash}"),
-        "https://github.com/acme/site/commit/{squash}",
+        *("{squash:.8}", "v1", "v1^0", "main...runbook", "https://github.com/acme/site/commit/{squash}"),
         *(RUNBOOK, f"./{MEMORY}", f"{{root}}/{RUNBOOK}", f"file://{{root}}/{MEMORY}"),
-        *(f"{RUNBOOK}:5", f"{RUNBOOK}:6", "{hash}", "seq:{seq}", "docs/refunds.md"),
+        *(f"{RUNBOOK}:5", f"{RUNBOOK}:6", "{hash}", "{hash:.19}", "seq:{seq}", "docs/refunds.md"),
     ],
 )
 def test_explain(console, stage, names, target):
     target = target.format(**names)
+    behind = explained_alike(console, stage, target)
+    assert (not behind) == target.endswith((".md:6", "refunds.md"))
+    # With no clone it may know less, but must then say that the target is not cleared.
+    alone = console("/explain", target=target, repo="*").text
+    assert "deploy-tips" in alone or "flight-recorder explain" in alone
+
+
+def explained_alike(console, stage, target):
     answer, page = on_command_line(stage, "explain", target), console("/explain", target=target).text
     behind = {run["run"] for run in answer["runs"]}
     assert set(linked(page, r'class="panel origin">.*?<h2>(?:<span>.*?</span>)?', "id")) == behind
@@ -83,15 +94,50 @@ def test_explain(console, stage, names, target):
     ]
     assert gap_count(page) == len(answer["unknown"])
     assert all(note in html.unescape(page) for note in answer["notes"])
-    assert ("No recorded origin" in page) == (not behind) == target.endswith((".md:6", "refunds.md"))
+    assert ("No recorded origin" in page) == (not behind)
+    for run in answer["runs"]:
+        header = page.partition(f'{run["run"]}&amp;owner=local">{run["purpose"]}</a>')[2].partition(
+            "</header>"
+        )[0]
+        assert (">external<" in header) == run["taint"]["external"]
+        assert all(flag.replace("_", " ") in header for flag in set(run["flags"]) - {"incomplete"})
+    return behind
 
 
 @pytest.mark.parametrize(
-    "target", ["{page}", "{host}", "http://{host}/*", MEMORY, f"{{root}}/{MEMORY}", "memory", "{hash}"]
+    "target",
+    [
+        *("{page}", "{host}", "http://{host}/*", "wiki://ops/rollback", "{hash}", "{hex:.12}"),
+        *(MEMORY, f"{{root}}/{MEMORY}", f"file://{{root}}/{MEMORY}", "memory"),
+    ],
 )
 def test_impact(console, stage, names, target):
-    target = target.format(**names)
-    answer, page = on_command_line(stage, "impact", target), console("/impact", target=target).text
+    impact_alike(console, stage, names, target=target.format(**names))
+
+
+def test_impact_of_part_of_a_name(console, stage, names):
+    impact_alike(console, stage, names, match="DEPLOY-tips", since="1d", depth="1")
+
+
+def test_files_that_were_renamed_or_removed_since(console, stage, names):
+    site, unhooked = stage.repository, ("-c", "core.hooksPath=/dev/null")
+    git(site, *unhooked, "switch", "--detach")
+    aside = (site / MEMORY).rename(stage.folder / "aside.md")
+    try:
+        git(site, "mv", RUNBOOK, "docs/undo.md")
+        git(site, *unhooked, "commit", "--message", "Tidy")
+        for target in ("docs/undo.md", "docs/undo.md:5", RUNBOOK, MEMORY):
+            assert explained_alike(console, stage, target), target
+        for target in (MEMORY, names["page"]):
+            impact_alike(console, stage, names, target=target)
+    finally:
+        aside.rename(site / MEMORY)
+        git(site, *unhooked, "switch", "--force", "main")
+
+
+def impact_alike(console, stage, names, **question):
+    arguments = [value if name == "target" else f"--{name}={value}" for name, value in question.items()]
+    answer, page = on_command_line(stage, "impact", *arguments), console("/impact", **question).text
     runs = page.split('<li class="affected">')[1:]
     assert len(runs) == len(answer["runs"]) > 0
     for shown, run in zip(runs, answer["runs"], strict=True):
@@ -112,6 +158,12 @@ def test_blame_names_each_lines_run_and_shows_no_text(console, stage):
         runs += (linked(row, '<td class="text">', "id") or [None]) * (int(last or first) - int(first) + 1)
     assert runs == [line["run"] for line in answer["lines"]] and any(runs)
     assert not [line for line in answer["lines"] if line["text"] and line["text"] in html.unescape(page)]
+
+
+def test_a_suggested_command_works_as_printed(console, stage):
+    page = console("/explain", target=f"{RUNBOOK}:5", repo="*").text
+    _, *words = shlex.split(html.unescape(re.search("<pre>(.*)</pre>", page)[1]))
+    assert stage.page_url in cli(*words, "--repo", stage.repository).stdout
 
 
 def test_a_name_that_several_clones_have_says_so(console):
