@@ -545,8 +545,8 @@ def test_no_arguments_or_result_get_a_span_rejected(log, arguments, result, form
     ("tool", "arguments", "result", "query", "count"),
     [
         ("open_note", {"id": 7}, "the note", "7", 1),
-        ("open_memory", {"note_id": "m1"}, None, "m1", None),
-        ("open_url", {"url": "https://a.example/p?key=1"}, "the page", "https://a.example/p?key=REDACTED", 1),
+        ("open_document", {"document_id": "m1"}, None, "m1", None),
+        ("open_note", {"path": "kb/a.md"}, "the note", "kb/a.md", 1),
     ],
 )
 def test_an_open_leaves_a_line_for_the_audit_and_keeps_its_read(log, tool, arguments, result, query, count):
@@ -554,4 +554,4 @@ def test_an_open_leaves_a_line_for_the_audit_and_keeps_its_read(log, tool, argum
     retrieval = stored.record.retrieval
     assert (retrieval.operation, erasable_of(log, stored).query) == (Retrieval.OPERATION_OPEN, query)
     assert (retrieval.result_count if retrieval.HasField("result_count") else None) == count
-    assert paths(stored.record.reads) == [query if "url" in arguments else f"tool://{tool}"]
+    assert paths(stored.record.reads) == [query if "path" in arguments else f"tool://{tool}"]
