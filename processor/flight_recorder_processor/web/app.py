@@ -9,6 +9,7 @@ from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.web import sign_in
 from flight_recorder_processor.web.console import routes as console_routes
+from flight_recorder_processor.web.console.pages import error_page
 from flight_recorder_processor.web.guarded import Guarded, error_response
 from flight_recorder_processor.web.routes import (
     bundles,
@@ -45,10 +46,11 @@ class App:
     def __init__(self, routes: list[Route], authenticator: Authenticator) -> None:
         self.routes = routes
         self._served = [
-            routing.Route(route.path, Guarded(route, authenticator), methods=[route.method])
+            routing.Route(route.path, Guarded(route, authenticator, _answer_error), methods=[route.method])
             for route in routes
         ]
-        self._no_route = Guarded(Route("GET", "(no route)", "public", self._explain_no_route), authenticator)
+        no_route = Route("GET", "(no route)", "public", self._explain_no_route)
+        self._no_route = Guarded(no_route, authenticator, _answer_error)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         for route in self._served:
@@ -65,11 +67,18 @@ class App:
             return RedirectResponse(f"{page}?{query}" if query else page, 308)
         near = [route for route in self._served if route.matches(request.scope)[0] is routing.Match.PARTIAL]
         if not near:
-            return error_response(request, 404, "This recorder has no such route.")
+            return _answer_error(request, 404, "This recorder has no such route.")
         allowed = ", ".join(sorted({method for route in near for method in route.methods or ()}))
-        response = error_response(request, 405, f"This route takes {allowed}.")
+        response = _answer_error(request, 405, f"This route takes {allowed}.")
         response.headers["Allow"] = allowed
         return response
+
+
+def _answer_error(request: Request, status: int, message: str) -> Response:
+    """A person in a browser gets a page. The API answers in JSON, whoever asks."""
+    is_browser = "application/xhtml+xml" in request.headers.get("accept", "")
+    is_api = status == 401 or request.scope["path"].startswith(("/api/", "/events", "/v1/"))
+    return (error_page if is_browser and not is_api else error_response)(request, status, message)
 
 
 def build_app(recorder: Recorder, authenticator: Authenticator, intake: Intake) -> App:

@@ -14,7 +14,6 @@ from flight_recorder_processor.access.rules import ROLES
 from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import RecorderError
 from flight_recorder_processor.web import browsers, sign_in
-from flight_recorder_processor.web.console.pages import error_page
 from flight_recorder_processor.web.otlp_replies import otlp_error_response, refusal
 from flight_recorder_processor.web.routing import Route
 
@@ -24,11 +23,15 @@ SCOPE_HEADER = b"flight-recorder-scoped"
 _ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
 
+ErrorAnswer = Callable[[Request, int, str], Response]
+
+
 class Guarded:
-    def __init__(self, route: Route, authenticator: Authenticator) -> None:
+    def __init__(self, route: Route, authenticator: Authenticator, answer_error: ErrorAnswer) -> None:
         if route.rule != "public" and route.rule not in ROLES:
             raise ValueError(f"{route.method} {route.path} states no known access rule.")
         self.route = route
+        self._answer_error = answer_error
         self._authenticator = authenticator
         self._browsers = browsers.BrowserGuard(authenticator.recorder.config)
         self._is_async = inspect.iscoroutinefunction(route.endpoint)
@@ -43,10 +46,10 @@ class Guarded:
         except RecorderError as error:
             if self.route.rule == "ingest":
                 refusal(self.route.path.rpartition("/")[2], error)
-            response = error_response(request, error.http_status, self._told(error, request))
+            response = self._answer_error(request, error.http_status, self._told(error, request))
         except Exception:
             logger.exception("%s %s failed", self.route.method, self.route.path)
-            response = error_response(request, 500, "The recorder failed to answer; its log says why.")
+            response = self._answer_error(request, 500, "The recorder failed to answer; its log says why.")
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -100,7 +103,4 @@ def error_response(request: Request, status: int, message: str) -> Response:
     message = message.encode(errors="backslashreplace").decode()
     if request.method == "POST" and request.scope["path"].startswith("/v1/"):
         return otlp_error_response(request, status, message, _ERROR_HEADERS.get(status))
-    is_browser = "application/xhtml+xml" in request.headers.get("accept", "")
-    if is_browser and status != 401 and not request.scope["path"].startswith(("/api/", "/events")):
-        return error_page(request, status, message)
     return JSONResponse({"error": message}, status, _ERROR_HEADERS.get(status))
