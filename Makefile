@@ -17,7 +17,7 @@ bench: .venv/installed $(TOOLS)/tracekit/installed
 	$(BIN)/python -m tests.benchmarks $(PARTS)
 
 soak: .venv/installed
-	SOAK=1 $(BIN)/pytest -q --timeout 3600 tests/faults tests/processor/store/test_nodes.py
+	SOAK=1 SOAK_KILLS=$(KILLS) $(BIN)/pytest -q --timeout 3600 tests/faults tests/processor/store/test_nodes.py
 
 # Our own dependencies at their floors; the test tools as they come.
 oldest: $(TOOLS)/uv/bin/uv

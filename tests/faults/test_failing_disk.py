@@ -10,7 +10,7 @@ import pytest
 from flight_recorder_processor.config.loading import load_config
 from tests.support.cli import cli
 from tests.support.environment import require_program, wait_for
-from tests.support.load import SOAK, Load, agent_acts, intent_batch, post
+from tests.support.load import SOAK, WORKERS, Load, agent_acts, intent_batch, post
 from tests.support.server import ADMIN_TOKEN, Server
 from tests.support.workload import Workload
 
@@ -29,7 +29,7 @@ def library(tmp_path_factory):
 def test_senders_are_told_to_retry_and_the_recorder_recovers_unaided(library, data, tmp_path, fault):
     switch = tmp_path / "switch"
     environment = {"LD_PRELOAD": library, "DISK_FAULT_SWITCH": switch, "DISK_FAULT_FOLDER": f"{data}/"}
-    with Server(data, env=environment) as server, Load([server]) as load:
+    with Server(data, *WORKERS, env=environment) as server, Load([server]) as load:
         for attempt in range(10 if SOAK else 1):
             load.wait_for_progress()
             switch.write_text(fault)

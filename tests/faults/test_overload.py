@@ -14,7 +14,7 @@ import zstandard
 
 from tests.support.cli import cli
 from tests.support.environment import wait_for
-from tests.support.load import PROTOBUF, SOAK, agent_acts, post
+from tests.support.load import PROTOBUF, SOAK, WORKERS, agent_acts, post
 from tests.support.server import Server
 from tests.support.workload import Workload
 
@@ -30,11 +30,12 @@ CAP, MOST_RESIDENT = 1024 * MEGABYTE, 300 * MEGABYTE
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("overload") / "data", config=CONFIG) as started:
+    with Server(tmp_path_factory.mktemp("overload") / "data", *WORKERS, config=CONFIG) as started:
         psutil.Process(started.process.pid).rlimit(psutil.RLIMIT_DATA, (CAP, CAP))
         yield started
-        status = Path(f"/proc/{started.process.pid}/status").read_text()
-        assert int(status.partition("VmHWM:")[2].split()[0]) * 1024 < MOST_RESIDENT
+        for process in (started.process, *started.workers()):
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            assert int(status.partition("VmHWM:")[2].split()[0]) * 1024 < MOST_RESIDENT
     assert cli("verify", "--data", started.data).code == 0
 
 

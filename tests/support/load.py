@@ -17,6 +17,8 @@ from tests.support.environment import ROOT, wait_for
 from tests.support.workload import Workload, spans_of
 
 SOAK = bool(os.environ.get("SOAK"))
+# Each costs a process, so otherwise only the test of kills asks for them.
+WORKERS = ("--workers", 2) if SOAK else ()
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 
 

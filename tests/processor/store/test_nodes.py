@@ -16,7 +16,7 @@ from flight_recorder_processor.store.opening import open_store
 from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_READS, KIND_RUN_START, FactBatch
 from tests.support.cli import cli
 from tests.support.environment import wait_for
-from tests.support.load import SOAK, Load, agent_acts, intent_batch, post
+from tests.support.load import SOAK, WORKERS, Load, agent_acts, intent_batch, post
 from tests.support.postgres import Postgres
 from tests.support.server import ADMIN_TOKEN, Server
 from tests.support.tokens import bearer, create_token
@@ -42,7 +42,7 @@ def database():
 def nodes(database, tmp_path):
     config = f'store = "{database.new_database()}"\n[manifests]\nsettle_seconds = 0.2\n'
     with ExitStack() as stack:
-        yield [stack.enter_context(Server(tmp_path / name, config=config)) for name in "abc"]
+        yield [stack.enter_context(Server(tmp_path / name, *WORKERS, config=config)) for name in "abc"]
 
 
 def ask(server, path, **parameters):
