@@ -19,7 +19,8 @@ from flight_recorder_client.transport.http_response import HttpResponse, read_an
 
 RETRYABLE_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
 LONG_OUTAGE_SECONDS = 600
-MAX_IDLE_SECONDS = 2.0
+# A connection to another machine can die in silence, and would then use up an intent's whole wait.
+MAX_IDLE_SECONDS, MAX_LOCAL_IDLE_SECONDS = 2.0, 60.0
 MAX_IDLE_CONNECTIONS = 8
 
 _STATUS_HINTS = {
@@ -75,12 +76,14 @@ def _post(settings: Settings, path: str, body: bytes, content_type: str, deadlin
 
 
 def _take_idle(url: str) -> socket.socket | None:
+    is_local = url.startswith(("http://127.0.0.1:", "http://localhost:", "http://[::1]:"))
+    most_seconds = MAX_LOCAL_IDLE_SECONDS if is_local else MAX_IDLE_SECONDS
     while True:
         try:
             its_url, since, connection = _idle.pop()
         except IndexError:
             return None
-        if its_url == url and time.monotonic() - since < MAX_IDLE_SECONDS:
+        if its_url == url and time.monotonic() - since < most_seconds:
             return connection
         connection.close()
 

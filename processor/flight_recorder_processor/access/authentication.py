@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from anyio import to_thread
@@ -17,7 +18,7 @@ from flight_recorder_processor.access.throttle import Throttle, WaitingRoom
 from flight_recorder_processor.access.token_changes import ADMIN_NAME, ADMIN_VARIABLE
 from flight_recorder_processor.access.tokens import NAME, Token, TokenTable, hash_secret, name_in
 from flight_recorder_processor.base.callers import LOCAL_SENDER, Caller
-from flight_recorder_processor.base.errors import NotFound, Refused, Unauthenticated
+from flight_recorder_processor.base.errors import NotFound, RecorderError, Refused, Unauthenticated
 from flight_recorder_processor.base.metrics import REGISTRY
 from flight_recorder_processor.config.loading import log_options
 from flight_recorder_processor.writing.recorder import Recorder
@@ -62,6 +63,16 @@ class Authenticator:
                     _SLOWED.inc(delay)
                     time.sleep(delay)
             raise
+
+    def recheck_sender(self, authorization: bytes | None) -> Caller | None:
+        """For headers that `authenticate` has accepted. None if it must judge them again."""
+        if authorization is None:
+            return LOCAL_SENDER
+        # Asking a shared store takes long enough to hold up other senders.
+        if not self.recorder.store.shared:
+            with suppress(RecorderError):
+                return self._bearer("ingest", authorization.decode("latin-1"))
+        return None
 
     async def authenticate(self, rule: Rule, authorization: str | None, peer: str, *, direct: bool) -> Caller:
         """For HTTP. `direct` says that the request came through no proxy."""

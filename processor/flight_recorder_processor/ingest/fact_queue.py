@@ -16,7 +16,7 @@ from flight_recorder_proto.record_pb2 import FactReceipts
 SMALL_BYTES = 16 << 10
 # What a waiting request is taken to cost, however small its body.
 _LEAST_BYTES = 8 << 10
-_GROUP_BYTES = 256 << 10
+GROUP_BYTES = 256 << 10
 _LARGE_THREADS = 2
 
 
@@ -71,7 +71,7 @@ class FactQueue:
     def _commit_groups(self) -> None:
         while first := self._waiting.get():
             group, size = [first], len(first[0].body)
-            while size < _GROUP_BYTES and not self._waiting.empty():
+            while size < GROUP_BYTES and not self._waiting.empty():
                 if (waiting := self._waiting.get()) is None:
                     return  # the server has stopped, and nobody waits for these
                 group.append(waiting)

@@ -24,6 +24,7 @@ from flight_recorder_processor.ingest.importing import import_through
 from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.retention import jobs as retention_jobs
 from flight_recorder_processor.sealing import sealer
+from flight_recorder_processor.server.fact_thread import FactThread
 from flight_recorder_processor.server.grpc_receiver import serving_grpc
 from flight_recorder_processor.server.listeners import check_addresses, listen
 from flight_recorder_processor.server.uvicorn_server import WebServer
@@ -74,7 +75,8 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
         )
         authenticator = Authenticator(recorder)
         intake = Intake(recorder, config.workers)
-        web = WebServer(build_app(recorder, authenticator, intake), config)
+        fact_thread = FactThread(intake, authenticator)
+        web = WebServer(build_app(recorder, authenticator, intake), config, fact_thread)
         web.stop_on_signals()
         stack.enter_context(running(all_jobs(recorder)))
         stack.enter_context(closing(intake))
@@ -94,7 +96,8 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
             serving_operations(recorder, announcement, {"import": partial(import_through, intake)})
         )
         logger.info("Serving the log %s.", recorder.writer.log.origin)
-        web.run([listener])
+        with closing(fact_thread):
+            web.run([listener])
     logger.info("Stopped at %d records.", recorder.writer.size)
 
 

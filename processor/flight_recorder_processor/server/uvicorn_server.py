@@ -3,6 +3,7 @@
 import signal
 import ssl
 import time
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -12,16 +13,15 @@ from starlette.types import ASGIApp
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.jobs import DRAIN_SECONDS
 from flight_recorder_processor.config.loading import Config
+from flight_recorder_processor.server.fact_thread import KEEP_ALIVE_SECONDS, FactThread
 from flight_recorder_processor.server.whole_requests import ShortCutProtocol
 
-# Longer than the usual load balancer's, so that a sender never writes to a connection as we close it.
-_KEEP_ALIVE_SECONDS = 75
 _TICKS_PER_SECOND = 10
 
 
 class WebServer(uvicorn.Server):
-    def __init__(self, app: ASGIApp, config: Config) -> None:
-        super().__init__(_settings(app, config))
+    def __init__(self, app: ASGIApp, config: Config, fact_thread: FactThread) -> None:
+        super().__init__(_settings(app, config, fact_thread))
         self._read_seconds = config.limits.read_seconds
         self._idle_since: dict[tuple[Any, Any], float] = {}
 
@@ -45,16 +45,17 @@ class WebServer(uvicorn.Server):
         idle = [(each, request) for each, request in latest if request is None or request.response_complete]
         self._idle_since = {key: self._idle_since.get(key, now) for key in idle}
         for (connection, request), since in self._idle_since.items():
-            if now - since > self._read_seconds + (_KEEP_ALIVE_SECONDS if request else 0):
+            if now - since > self._read_seconds + (KEEP_ALIVE_SECONDS if request else 0):
                 connection.transport.abort()
 
 
-def _settings(app: ASGIApp, config: Config) -> uvicorn.Config:
+def _settings(app: ASGIApp, config: Config, fact_thread: FactThread) -> uvicorn.Config:
     tls = config.tls
+    protocol: Any = partial(ShortCutProtocol, fact_thread)
     settings = uvicorn.Config(
         app,
         # Named, so that what else is installed changes nothing. h11 also bounds the size of headers.
-        http=ShortCutProtocol,
+        http=protocol,
         loop="asyncio",
         ws="none",
         lifespan="off",
@@ -62,7 +63,7 @@ def _settings(app: ASGIApp, config: Config) -> uvicorn.Config:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
         ssl_certfile=tls.cert if tls else None,
         ssl_keyfile=tls.key if tls else None,

@@ -1,8 +1,10 @@
-"""The short cut for facts answers as uvicorn's own parser does, and leaves all that is unusual to it."""
+"""The short cuts for facts answer as uvicorn's own parser does, and leave all that is unusual to it."""
 
 import http.client
 import os
+import signal
 import socket
+import sys
 from contextlib import contextmanager
 
 import h11
@@ -10,10 +12,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flight_recorder_processor.server.whole_requests import parse_whole
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.server.fact_messages import parse_whole
+from flight_recorder_processor.store.opening import open_store
 from flight_recorder_proto.record_pb2 import FactReceipts
+from tests.support.cli import cli
+from tests.support.environment import wait_for
 from tests.support.load import intent_batch
 from tests.support.server import ADMIN_TOKEN, Server
+from tests.support.tokens import create_token
 
 CONFIG = "[access]\nrequire_ingest_token = true\n[limits]\nrequest_bytes = 1000\n"
 HEADERS = {
@@ -46,9 +53,15 @@ def connected(server):
         def answer():
             status, headers = int(incoming.readline().split()[1]), http.client.parse_headers(incoming)
             del headers["date"]
-            return status, headers.items(), incoming.read(int(headers["content-length"]))
+            return status, sorted(headers.items()), incoming.read(int(headers["content-length"]))
 
         yield connection.sendall, answer
+
+
+def move_to_thread(send, answer, **changes):
+    for _ in range(3):
+        send(facts(b"", **changes))
+        assert answer()[0] == 200
 
 
 @pytest.mark.parametrize(
@@ -64,12 +77,58 @@ def connected(server):
         (bytes(1001), {}, 413),
     ],
 )
-def test_both_ways_give_the_same_answer(server, body, changes, status):
+def test_every_way_gives_the_same_answer(server, body, changes, status):
     short, long = facts(body, **changes), facts(body, **changes, X_Unusual="yes")
     assert parse_whole(short) and not parse_whole(long)
     with connected(server) as (send, answer):
         answers = [send(request) or answer() for request in (short, long, short)]
-    assert answers[0][0] == status and answers.count(answers[0]) == 3
+        move_to_thread(send, answer)
+        answers += [send(request) or answer() for request in (short, long)]
+    assert answers[0][0] == status and answers.count(answers[0]) == 5
+
+
+def test_a_known_connection_is_served_while_the_event_loop_is_not(data):
+    program = (
+        "import signal, time; from flight_recorder_processor.cli.main import main;"
+        "signal.signal(signal.SIGUSR1, lambda *_: print('STUCK', flush=True) or time.sleep(600)); main()"
+    )
+    server = Server(data)
+    server.program = [sys.executable, "-c", program]
+    with server, connected(server) as (send, answer):
+        move_to_thread(send, answer)
+        server.process.send_signal(signal.SIGUSR1)
+        try:
+            wait_for(lambda: "STUCK" in server.output)
+            send(facts(intent_batch(os.urandom(16), 0)))
+            [receipt] = FactReceipts.FromString(answer()[2]).receipts
+        finally:
+            server.kill()
+    with open_store(load_config(data=data)) as store:
+        [log] = store.records.logs()
+        assert store.records.block_at(log, receipt.seq).last_hash == receipt.hash
+
+
+def test_a_known_connection_loses_its_place_with_its_token(server):
+    token = {"Authorization": f"Bearer {create_token(server.data, 'known', 'ingest')}"}
+    with connected(server) as (send, answer):
+        move_to_thread(send, answer, **token)
+        assert cli("token", "revoke", "known", "--data", server.data).code == 0
+        send(facts(b"", **token))
+        assert answer()[0] == 401
+
+
+def test_a_known_connection_may_send_anything(server):
+    request = facts(intent_batch(os.urandom(16), 0))
+    with connected(server) as (send, answer):
+        for parts, count in (
+            ([HEALTH], 1),
+            ([request[:20], request[20:-5], request[-5:]], 1),
+            ([request * 2], 2),
+        ):
+            move_to_thread(send, answer)
+            for part in parts:
+                send(part)
+            assert [answer()[0] for _ in range(count)] == [200] * count
 
 
 def test_requests_that_do_not_wait_for_their_answers_are_answered_in_order(server):
@@ -127,7 +186,8 @@ def test_what_it_takes_h11_reads_alike(more, is_replacing):
         parser = h11.Connection(h11.SERVER)
         parser.receive_data(data)
         head, body, end = (parser.next_event() for _ in range(3))
-        assert taken == (list(head.headers), body.data) and end == h11.EndOfMessage()
+        assert sorted([*taken[0].items(), (b"content-length", b"3")]) == sorted(head.headers)
+        assert taken[1] == body.data and end == h11.EndOfMessage()
         assert parser.their_state is h11.DONE
     else:
         assert more
