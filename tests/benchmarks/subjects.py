@@ -97,7 +97,8 @@ class FlightRecorder(Subject):
             time.sleep(_LONGEST_PAUSE_SECONDS)
 
     def memory_megabytes(self):
-        return psutil.Process(self.process.pid).memory_info().rss / 1e6
+        processes = psutil.Process(self.process.pid), *self.server.workers()
+        return sum(each.memory_info().rss for each in processes) / 1e6
 
     def verify_command(self, *flags):
         return [BIN / "flight-recorder", "verify", "--data", self.data, *flags]

@@ -26,8 +26,7 @@ def measure(folder):
                 subject.settle(workload.runs)
             own = sum(psutil.Process(ours.process.pid).cpu_times()[:2])
             used.append([own, *(subject.cpu_seconds() for subject in subjects)])
-        [worker] = ours.server.workers()
-        megabytes = worker.memory_info().rss / 1e6
+        megabytes = [ours.server.workers(name)[0].memory_info().rss / 1e6 for name in ("filter", "summary")]
     own, total, without, released = (
         (after - before) / (BATCHES * SPANS_PER_BATCH) for before, after in zip(*used, strict=True)
     )
@@ -39,5 +38,5 @@ def measure(folder):
         0.45,
     )
     row("The same, against the release", duration(own), f"{RELEASE} {duration(released)}", own / released)
-    row("CPU a span with a worker", duration(total), f"with none {duration(without)}", total / without)
-    row("A worker's memory", f"{megabytes:.0f} MB")
+    row("CPU a span with workers", duration(total), f"with none {duration(without)}", total / without)
+    row("Memory of the filter's and the summaries' workers", "{:.0f} and {:.0f} MB".format(*megabytes))

@@ -3,12 +3,23 @@
 import json
 import signal
 import subprocess
+from contextlib import suppress
 
 import psutil
 
 from tests.support.environment import BIN, clean_environment, wait_for
 
 ADMIN_TOKEN = "admin-token-for-the-tests-only"
+
+
+def workers_of(pid, name=None):
+    found = []
+    for child in psutil.Process(pid).children():
+        with suppress(psutil.NoSuchProcess):
+            words = child.cmdline()
+            if "flight_recorder_processor.base.worker" in words and name in (None, *words):
+                found.append(child)
+    return found
 
 
 class Server:
@@ -50,8 +61,9 @@ class Server:
     def kill(self):
         self.stop(signal.SIGKILL)
 
-    def workers(self):
-        return psutil.Process(self.process.pid).children()
+    def workers(self, name=None):
+        """A name is "filter" or "summary"."""
+        return workers_of(self.process.pid, name)
 
     @property
     def output(self):

@@ -1,12 +1,14 @@
 """Raises findings as the run index takes records in. The store lets only one record claim a finding's id."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from hashlib import blake2b
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from flight_recorder_processor.base.callers import LOCAL_OWNER
 from flight_recorder_processor.base.times import DAY
+from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.provenance.influence.graph import InfluenceGraph
 from flight_recorder_processor.provenance.influence.index import RunIndex, Summariser
 from flight_recorder_processor.provenance.influence.labels import label_group, suspects_held
@@ -24,6 +26,7 @@ from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.records.entries import NewRecord
+from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.tables.database import chunks
 from flight_recorder_processor.writing.recorder import Recorder
 from flight_recorder_proto.record_pb2 import KIND_FINDING, Finding, Record
@@ -34,11 +37,28 @@ _MOST_SOURCES = 5
 _CONSOLE = "console"
 
 
+class Raising(NamedTuple):
+    """What raising findings needs of an open log. A worker process has these, and no writer."""
+
+    config: Config
+    store: Store
+    origin: str
+    append: Callable[[list[NewRecord]], object]
+    clock: Callable[[], int]
+
+
 def raising_summariser(recorder: Recorder) -> Summariser:
     """Whoever can write must summarise with this, since a run is judged only when its summary changes."""
-    summariser = Summariser(recorder.store)
-    if recorder.config.findings.rules:
-        summariser.listeners.append(_Raiser(recorder).raise_findings)
+    writer = recorder.writer
+    return summariser_for(
+        Raising(recorder.config, recorder.store, writer.log.origin, writer.append, writer.clock)
+    )
+
+
+def summariser_for(log: Raising) -> Summariser:
+    summariser = Summariser(log.store)
+    if log.config.findings.rules:
+        summariser.listeners.append(_Raiser(log).raise_findings)
     return summariser
 
 
@@ -52,13 +72,13 @@ def _finding_id(key: RunKey, rule: str, suspect: int = 0, secret: str = "") -> s
 
 
 class _Raiser:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder, self._rules = recorder, recorder.config.findings.rules
+    def __init__(self, log: Raising) -> None:
+        self._log, self._rules = log, log.config.findings.rules
 
     def raise_findings(
         self, graph: InfluenceGraph, catalog: RunCatalog, changed: Mapping[bytes, Summary | None]
     ) -> None:
-        index, now = RunIndex(catalog, graph), self._recorder.writer.clock()
+        index, now = RunIndex(catalog, graph), self._log.clock()
         news: list[Record] = []
         past: dict[tuple[str, int], list[Record]] = defaultdict(list)
         for summary in sorted(filter(None, changed.values()), key=lambda each: each.started):
@@ -94,7 +114,7 @@ class _Raiser:
         return self._is_new(summary.key, rule)
 
     def _is_new(self, key: RunKey, rule: str, suspect: int = 0, secret: str = "") -> bool:
-        return not self._recorder.store.records.claim_holder(_finding_id(key, rule, suspect, secret).encode())
+        return not self._log.store.records.claim_holder(_finding_id(key, rule, suspect, secret).encode())
 
     def _append(self, index: RunIndex, news: list[Record], past: list[list[Record]]) -> None:
         console = self._console_address()
@@ -107,11 +127,11 @@ class _Raiser:
         # Before the findings that they stand for, so that a crash cannot leave those without an alert.
         sums = [_sum_up(index, group, console) for group in past if len(group) > MOST_ALERTS_OF_THE_PAST]
         for some in chunks([*sums, *records]):
-            self._recorder.writer.append([*map(_claiming, some)])
+            self._log.append([*map(_claiming, some)])
 
     def _console_address(self) -> str:
-        config, store = self._recorder.config, self._recorder.store
-        served = store.state.get(_CONSOLE, self._recorder.writer.log.origin) or b""
+        config, store = self._log.config, self._log.store
+        served = store.state.get(_CONSOLE, self._log.origin) or b""
         return (config.findings.console_url or served.decode() or f"http://{config.http}").rstrip("/")
 
 

@@ -1,7 +1,7 @@
 """Decodes and filters telemetry. It touches no store, so a worker process can run it too."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple, Protocol
 
@@ -131,10 +131,6 @@ class BulkFilter:
                 else:
                     may_count = record.HasField("taint") or record.HasField("decision") or record.writes
                     yield entry, notable_in(record, entry.owner) if may_count else None, outcome
-
-
-Task = Callable[[BulkFilter], object]
-"""What to do with a filter. It and its result must pickle."""
 
 
 def _reject(counts: Counts, outcome: Outcome, error: Exception, count: int = 1) -> None:

@@ -47,18 +47,18 @@ class Intake:
         settings = FilterSettings(
             config.privacy, config.limits, config.tools, self._writer.log.origin, key.secret
         )
-        self._workers = Workers(workers, config, settings, self)
-        self._bulk_threads = ThreadPoolExecutor(self._workers.count or 1, "bulk")
+        self.workers = Workers(workers, config, settings, self)
+        self._bulk_threads = ThreadPoolExecutor(self.workers.count or 1, "bulk")
 
     def close(self) -> None:
         self._bulk_threads.shutdown(wait=False, cancel_futures=True)
-        self._workers.close()
+        self.workers.close()
         self._bulk_threads.shutdown()
         self.fact_queue.close()
 
     def submit(self, task: Callable[[BulkFilter], _Result], size: int) -> Future[_Result]:
         """Queues bulk work on `size` bytes. The task and its result must pickle."""
-        return self._bulk_threads.submit(self._workers.run, task, size)
+        return self._bulk_threads.submit(self.workers.run, task, size)
 
     def submit_otlp(
         self, signal: Signal, caller: Caller, body: bytes, encoding: str = "", *, as_json: bool = False

@@ -38,9 +38,6 @@ TAINTED_WRITES = Counter(
     registry=REGISTRY,
 )
 DENIALS = Counter("flight_recorder_denials", "Gate and policy decisions that denied.", registry=REGISTRY)
-WORKER_DEATHS = Counter(
-    "flight_recorder_worker_deaths", "Worker processes that ended and were replaced.", registry=REGISTRY
-)
 
 for _signal in ("traces", "logs", "facts"):
     ACCEPTED.labels(_signal)

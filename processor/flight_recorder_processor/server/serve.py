@@ -19,7 +19,7 @@ from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.control.channel import running_server, serving_operations
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding import jobs as forwarding
-from flight_recorder_processor.findings.raising import note_console_address, raising_summariser
+from flight_recorder_processor.findings.raising import note_console_address
 from flight_recorder_processor.ingest.importing import import_through
 from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.retention import jobs as retention_jobs
@@ -27,6 +27,7 @@ from flight_recorder_processor.sealing import sealer
 from flight_recorder_processor.server.fact_thread import FactThread
 from flight_recorder_processor.server.grpc_receiver import serving_grpc
 from flight_recorder_processor.server.listeners import check_addresses, listen
+from flight_recorder_processor.server.summary_worker import summarising
 from flight_recorder_processor.server.uvicorn_server import WebServer
 from flight_recorder_processor.web.app import build_app
 from flight_recorder_processor.writing import jobs as upkeep
@@ -41,7 +42,7 @@ _OPEN_FILES = 16_384
 _SUMMARISING_SECONDS = 3
 
 
-def all_jobs(recorder: Recorder) -> list[Job]:
+def all_jobs(recorder: Recorder, summaries: Job) -> list[Job]:
     index, indexer = recorder.store.index, recorder.writer.indexer
     readers = [
         *sealer.jobs(recorder),
@@ -51,9 +52,7 @@ def all_jobs(recorder: Recorder) -> list[Job]:
     ]
     return [
         *upkeep.jobs(recorder),
-        replace(
-            raising_summariser(recorder).job(), waits_while=lambda: index.is_outdated or indexer.is_reserved
-        ),
+        replace(summaries, waits_while=lambda: index.is_outdated or indexer.is_reserved),
         *(replace(job, waits_while=lambda: index.is_outdated) for job in readers),
     ]
 
@@ -78,7 +77,8 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
         fact_thread = FactThread(intake, authenticator)
         web = WebServer(build_app(recorder, authenticator, intake), config, fact_thread)
         web.stop_on_signals()
-        stack.enter_context(running(all_jobs(recorder)))
+        summaries = stack.enter_context(summarising(recorder, lambda: intake.workers.are_in_use))
+        stack.enter_context(running(all_jobs(recorder, summaries)))
         stack.enter_context(closing(intake))
         listener = stack.enter_context(listen(http))
         grpc_port = stack.enter_context(serving_grpc(config, intake, authenticator.authenticate_sender))

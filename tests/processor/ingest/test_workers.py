@@ -1,6 +1,7 @@
 """Filtering in worker processes: the same records and answers, and no loss when one dies."""
 
 import gzip
+import os
 import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import pytest
 
 from flight_recorder_processor.base.callers import LOCAL_SENDER, Caller
 from flight_recorder_processor.base.errors import BadInput, DamagedLog, TooLarge
+from flight_recorder_processor.base.supervision import WorkerDied
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.ingest import workers
@@ -24,7 +26,7 @@ from tests.support.cli import cli
 from tests.support.environment import shared_data, wait_for
 from tests.support.load import post
 from tests.support.otlp import request, span, tool_span
-from tests.support.server import ADMIN_TOKEN, Server
+from tests.support.server import ADMIN_TOKEN, Server, workers_of
 from tests.support.workload import Workload, spans_of
 
 SETTINGS = {
@@ -90,7 +92,7 @@ def test_errors_keep_their_kind_and_the_worker_goes_on(log, intake):
 
 
 def own_workers():
-    return {child for child in psutil.Process().children() if "ingest.worker" in " ".join(child.cmdline())}
+    return set(workers_of(os.getpid()))
 
 
 def test_a_worker_killed_between_two_parts_costs_a_retry_and_no_record(log, intake):
@@ -101,7 +103,7 @@ def test_a_worker_killed_between_two_parts_costs_a_retry_and_no_record(log, inta
         worker.kill()
         return append(*arguments)
 
-    with mock.patch.object(log.writer, "append", append_then_kill), pytest.raises(workers.WorkerDied):
+    with mock.patch.object(log.writer, "append", append_then_kill), pytest.raises(WorkerDied):
         intake.accept_otlp("traces", LOCAL_SENDER, body)
 
     outcome = intake.accept_otlp("traces", LOCAL_SENDER, body)
@@ -127,7 +129,7 @@ def test_if_no_worker_can_start_the_server_filters(log, monkeypatch, caplog, pyt
             assert (
                 intake.accept_otlp("traces", LOCAL_SENDER, request(span()).SerializeToString()).accepted == 1
             )
-    assert caplog.text.count("A worker could not be started") == 1
+    assert caplog.text.count("worker could not be started") == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the worker's writes are counted through Linux")
@@ -137,7 +139,7 @@ def test_a_server_outlives_its_worker_and_takes_the_next_one_with_it(data, tmp_p
     with Server(data, "--workers", 1) as server, ThreadPoolExecutor() as threads:
         url = f"{server.url}/v1/traces"
         assert post(url, bodies[0]).status_code == 200
-        [worker] = server.workers()
+        [worker] = server.workers("filter")
         worker.terminate()
         # Its first part cannot be stored yet, so the request is sure to be under way when the worker dies.
         with closing(sqlite3.connect(data / "records.db", timeout=60)) as other:
@@ -149,7 +151,7 @@ def test_a_server_outlives_its_worker_and_takes_the_next_one_with_it(data, tmp_p
         assert (stuck.result().status_code, stuck.result().headers["Retry-After"]) == (503, "1")
         assert post(url, bodies[1]).status_code == 200
 
-        [idle] = server.workers()
+        [idle] = server.workers("filter")
         idle.kill()
         wait_for(lambda: idle.status() == psutil.STATUS_ZOMBIE)
         assert post(url, bodies[2]).status_code == 200
@@ -159,9 +161,9 @@ def test_a_server_outlives_its_worker_and_takes_the_next_one_with_it(data, tmp_p
         assert "flight_recorder_worker_deaths_total 2.0" in counters
         assert 'flight_recorder_ingest_accepted_total{signal="traces"} 256.0' in counters
 
-        [last] = server.workers()
+        last = server.workers()
         server.kill()
-        wait_for(lambda: has_ended(last), "the worker to follow its server")
+        wait_for(lambda: all(map(has_ended, last)), "the workers to follow their server")
 
     with open_store(load_config(data=data)) as store:
         snapshot = Snapshot(store)
@@ -169,6 +171,27 @@ def test_a_server_outlives_its_worker_and_takes_the_next_one_with_it(data, tmp_p
     stored = [record.span_id for record in records if record.kind == KIND_SPAN]
     assert sorted(stored) == sorted(each.span_id for batch in batches for each in spans_of(batch))
     assert cli("verify", "--data", data).code == 0
+
+
+def test_findings_are_raised_from_a_worker_and_from_its_replacement(data):
+    page = "https://evil.example/post"
+
+    def findings():
+        return cli("findings", "--data", data, "--json").json["findings"]
+
+    with Server(data, "--workers", 1) as server:
+        assert cli("suspect", "add", page, "--data", data).code == 0
+        assert post(f"{server.url}/v1/traces", b"").status_code == 200
+        for count in (1, 2):
+            wait_for(lambda count=count: server.output.count("Started a summary worker") == count)
+            body = request(tool_span("web_fetch", {"url": page}, "text")).SerializeToString()
+            assert post(f"{server.url}/v1/traces", body).status_code == 200
+            wait_for(lambda count=count: len(findings()) == count, "a finding")
+            [worker] = server.workers("summary")
+            worker.kill()
+
+    assert len(findings()) == 2 and cli("verify", "--data", data).code == 0
+    assert "could not be started" not in server.output
 
 
 def has_ended(process):

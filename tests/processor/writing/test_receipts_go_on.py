@@ -19,6 +19,7 @@ from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.control.writer_operations import rebuild_indexes
 from flight_recorder_processor.evidence.verify.store import Request, verify_store
+from flight_recorder_processor.findings.raising import raising_summariser
 from flight_recorder_processor.provenance.influence import index as run_index
 from flight_recorder_processor.records.index_terms import run_term
 from flight_recorder_processor.retention import pruning
@@ -214,8 +215,9 @@ def test_while_an_earlier_index_is_upgraded_at_start_up(outdated, caplog, monkey
     caplog.set_level(logging.INFO)
     monkeypatch.setattr(progress, "_REPORT_SECONDS", 0)
     with outdated() as recorder:
-        [upgrade] = [job for job in all_jobs(recorder) if job.name == "upgrading the index"]
-        others = [job for job in all_jobs(recorder) if job.name != upgrade.name]
+        jobs = all_jobs(recorder, raising_summariser(recorder).job())
+        [upgrade] = [job for job in jobs if job.name == "upgrading the index"]
+        others = [job for job in jobs if job.name != upgrade.name]
         with running(others), stopped_after(index_tables, "_insert_segment", upgrade.step):
             assert_receipts(recorder)
             assert not str(recorder.readiness.faults())
