@@ -29,7 +29,7 @@ _SWEEP_SECONDS = 5
 
 @dataclass(eq=False)
 class KnownConnection:
-    socket: socket.socket
+    peer: socket.socket
     headers: Headers
     """Those that the application accepted, apart from the length."""
     answer_headers: Sequence[tuple[bytes, bytes]]
@@ -100,7 +100,7 @@ class FactThread:
     def _take_arrivals(self) -> None:
         while not self._arriving.empty():
             connection = self._arriving.get()
-            self._selector.register(connection.socket, selectors.EVENT_READ, connection)
+            self._selector.register(connection.peer, selectors.EVENT_READ, connection)
 
     def _take_group(self, ready: list[KnownConnection]) -> list[tuple[KnownConnection, FactRequest, int]]:
         """The requests for one commit, which are still unread, each with its whole length."""
@@ -108,7 +108,7 @@ class FactThread:
         while ready and size < GROUP_BYTES:
             connection, data = ready.pop(), b""
             with suppress(OSError):
-                data = connection.socket.recv(MAX_HEAD_BYTES + SMALL_BYTES, socket.MSG_PEEK)
+                data = connection.peer.recv(MAX_HEAD_BYTES + SMALL_BYTES, socket.MSG_PEEK)
             whole = parse_whole(data)
             if whole and whole[0] == connection.headers and (request := self._request_of(*whole)):
                 group.append((connection, request, len(data)))
@@ -135,9 +135,9 @@ class FactThread:
                 continue
             data, is_done = format_answer(200, connection.answer_headers, answer.SerializeToString()), False
             with suppress(OSError):
-                is_done = len(connection.socket.recv(length)) == length and connection.socket.send(
+                is_done = len(connection.peer.recv(length)) == length and connection.peer.send(data) == len(
                     data
-                ) == len(data)
+                )
             connection.used_at = time.monotonic()
             if not is_done:  # it has gone, or does not read its answers
                 self._drop(connection)
@@ -146,9 +146,9 @@ class FactThread:
         return [key.data for key in self._selector.get_map().values() if key.data]
 
     def _give_back(self, connection: KnownConnection) -> None:
-        self._selector.unregister(connection.socket)
-        connection.give_back(connection.socket)
+        self._selector.unregister(connection.peer)
+        connection.give_back(connection.peer)
 
     def _drop(self, connection: KnownConnection) -> None:
-        self._selector.unregister(connection.socket)
-        connection.socket.close()
+        self._selector.unregister(connection.peer)
+        connection.peer.close()
