@@ -13,7 +13,7 @@ from rich.markup import escape
 from rich.progress import DownloadColumn, Progress
 
 from flight_recorder_processor.base.errors import BadInput
-from flight_recorder_processor.base.text import printable
+from flight_recorder_processor.base.text import counted, printable
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_error, print_json
 from flight_recorder_processor.config.loading import load_config
@@ -23,13 +23,13 @@ from flight_recorder_processor.ingest.otlp.files import read_documents
 
 _STDIN = Path("-")
 
-Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="OTLP traces or logs; - reads stdin.")]
+Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Traces or logs; - reads stdin.")]
 
 
 def import_files(
     files: Files, data: Data = None, config: ConfigFile = None, store: StoreUrl = None, as_json: Json = False
 ) -> None:
-    """Record OTLP files: protobuf, JSON or JSON Lines, plain or compressed."""
+    """Record files of OTLP, JSON from Jaeger or Tempo, or a console exporter's output."""
     settings = load_config(config, data, store=store)
     for path in files:
         if path != _STDIN and (path.is_dir() or not path.exists()):
@@ -74,5 +74,7 @@ def _print_summary(report: ImportReport) -> None:
     print(f"{report.accepted:,} accepted, {report.duplicates:,} duplicates, {report.rejected:,} rejected.")
     if report.metric_points_dropped:
         print(f"{report.metric_points_dropped:,} metric points were skipped: metrics are not kept.")
+    if report.lines_skipped:
+        print(f"Skipped {counted(report.lines_skipped, 'line')} of the program's own output.")
     if report.problems_unlisted:
         print(f"{report.problems_unlisted:,} more problems are not listed.")

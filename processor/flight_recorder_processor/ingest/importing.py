@@ -10,6 +10,7 @@ from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.ingest.bulk import BulkFilter
 from flight_recorder_processor.ingest.intake import Intake
+from flight_recorder_processor.ingest.otlp.downloads import requests_in
 from flight_recorder_processor.ingest.otlp.from_json import JsonSyntaxError, parse_json, read_json, signals_in
 from flight_recorder_processor.ingest.otlp.from_protobuf import read_protobuf, signal_of
 from flight_recorder_processor.ingest.otlp.wire import Group, Signal
@@ -48,11 +49,8 @@ def _groups_in(data: bytes, *, is_json: bool) -> Iterator[tuple[Signal, Group]]:
     if not is_json or not data:
         yield from ((signal_of(group), group) for group in read_protobuf(data))
         return
-    document = parse_json(data)
-    for request in document if isinstance(document, list) else [document]:
-        if not (signals := signals_in(request)) and request != {}:
-            raise BadInput("This JSON is not OTLP: it has no resourceSpans, resourceLogs or resourceMetrics.")
-        yield from ((signal, group) for signal in signals for group in read_json(request, signal))
+    for request in requests_in(parse_json(data)):
+        yield from ((signal, group) for signal in signals_in(request) for group in read_json(request, signal))
 
 
 def _result(outcome: Outcome, error: BadInput | None) -> dict[str, Any]:

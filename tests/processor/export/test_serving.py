@@ -11,9 +11,9 @@ from flight_recorder_processor.export.forwarding.cursors import Cursor
 from flight_recorder_processor.store.opening import open_store
 from tests.support import otlp, plain_http
 from tests.support.cli import cli
-from tests.support.destinations import GrpcStub, HttpStub, seqs_of
+from tests.support.destinations import GrpcStub, HttpStub, seqs_of, spans_in
 from tests.support.environment import free_port, wait_for
-from tests.support.server import Server
+from tests.support.server import ADMIN_TOKEN, Server
 
 
 def send(server, count):
@@ -134,3 +134,22 @@ def test_finish_keeps_records_that_were_never_signed_in_a_file_of_their_own(data
     assert unsigned.name.endswith(".unsigned.jsonl") and unsigned.read_text().count('"kind":"span"') == 2
     refused = cli("verify", unsigned)
     assert refused.code == 2 and "not evidence" in refused.stderr
+
+
+def test_the_console_never_calls_a_destination_with_records_set_aside_ok(data):
+    seen = []
+
+    def refuse_the_first(request):
+        seen.extend(seqs := seqs_of(spans_in([request.body])))
+        return (400, b"too <b>old", {}) if seen[0] in seqs else None
+
+    def row():
+        page = plain_http.get(f"{server.url}/integrity", headers={"Authorization": f"Bearer {ADMIN_TOKEN}"})
+        return page.raise_for_status().text.partition('id="destinations"')[2]
+
+    with HttpStub(refuse_the_first) as stub, Server(data, "--forward", stub.url) as server:
+        send(server, 3)
+        wait_for(lambda: statuses(data)[stub.url]["state"] == "set_aside", "the span to be set aside")
+        assert "1 set aside" in (shown := row()) and "too &lt;b&gt;old" in shown and "green" not in shown
+        assert cli("destinations", "dismiss", stub.url, "--data", data).code == 0
+        assert "set aside" not in (shown := row()) and "green" in shown

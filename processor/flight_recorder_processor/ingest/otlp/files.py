@@ -16,17 +16,30 @@ from flight_recorder_processor.ingest.otlp.compression import (
     read_up_to,
 )
 
+NOT_UNDERSTOOD = (
+    "This is not OTLP (protobuf, JSON or JSON Lines), JSON from Jaeger or Tempo, or the output of "
+    "Python's console exporter, plain or compressed with gzip or zstd."
+)
+
 _HEAD_BYTES = 512
 _LENGTH_BYTES = 4
 _MAX_VARINT_BYTES = 10
 # Field 1 of a request, which is all that a request has. It is also a line feed.
 _RESOURCE_TAG = b"\n"
-_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+# Not ESC, which colours a program's output.
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
-_REQUEST_START = re.compile(r'\s*\{\s*"resource_?(?:spans|logs|metrics)"', re.IGNORECASE)
-# Where `cat` joined two files that do not end in a line break. No JSON document can hold either form.
-_SEAM = re.compile(rf"(\}})[ \t\ufeff]*+(?={_REQUEST_START.pattern}|\{{\s*$)", re.IGNORECASE)
-_RESOURCES_OPEN = re.compile(r'\s*(?:\{\s*)?("resource_?(?:spans|logs|metrics)")\s*:\s*\[', re.IGNORECASE)
+_RESOURCES = "resource_?(?:spans|logs|metrics)|batches"
+# OTLP or Tempo, Jaeger, and a console exporter's span.
+_REQUEST_START = re.compile(
+    rf'\s*\{{\s*(?:"(?:{_RESOURCES})"|"data":\s*\[|"name":\s*{_STRING.pattern},\s*"context":)', re.IGNORECASE
+)
+# Where `cat` joined two files that do not end in a line break. No JSON document can hold these forms.
+_SEAM = re.compile(r'(\})[ \t\ufeff]*+(?=\{\s*(?:"\w+"\s*:|$))')
+_RESOURCES_OPEN = re.compile(rf'\s*(?:\{{\s*)?("(?:{_RESOURCES}|data)")\s*:\s*\[', re.IGNORECASE)
+_JSON_START = re.compile(r'\s*(?:\[\s*)?(?:\{\s*(?:"|$)|$)')
+_CONSOLE_FIRST_KEYS = ('    "name":', '    "body":')
+_CONSOLE_ID = re.compile(rb'"(?:trace|span)_id":\s*"0x')
 # Inside a request, and inside its list of resources.
 _RESOURCE_DEPTH = 2
 
@@ -40,6 +53,18 @@ class Document(NamedTuple):
     """Which message it is, in a binary file."""
     problem: str = ""
     """Why it could not be read; `data` is then empty."""
+
+    @property
+    def is_from_console(self) -> bool:
+        return self.is_json and _CONSOLE_ID.search(self.data) is not None
+
+    @property
+    def may_be_other_output(self) -> bool:
+        """Whether it could be a line that a program printed between the spans of its console exporter."""
+        if self.line is None or self.problem or b"\n" in self.data or self.is_from_console:
+            return False
+        is_cut_short = self.data.startswith(b'{"') and not self.data.endswith(b"}")
+        return not is_cut_short and not _REQUEST_START.match(self.data[:_HEAD_BYTES].decode(errors="replace"))
 
 
 def read_documents(file: io.BufferedReader, limit: int) -> Iterator[Document]:
@@ -67,10 +92,9 @@ def _read_plain(file: io.BufferedReader, limit: int) -> Iterator[Document]:
     )
     if is_framed:
         return _read_framed(file, limit)
-    if text_start in ("{", "[", "") or (b"{" in head and not _CONTROL_BYTE.search(head)):
+    if text_start in ("{", "[", "") or encoding != "utf-8" or not _CONTROL_BYTE.search(head):
         return _read_json(file, encoding, limit)
-    problem = "This is not OTLP in protobuf, JSON or JSON Lines, plain or compressed with gzip or zstd."
-    return iter([Document(b"", False, problem=problem)])
+    return iter([Document(b"", False, problem=NOT_UNDERSTOOD)])
 
 
 def _over(limit: int) -> str:
@@ -148,6 +172,10 @@ class _JsonSplitter:
         is_request = _REQUEST_START.match(line) is not None
         if self._lines and is_request and not self._lines[0].lstrip().startswith("["):
             yield self._take()
+        elif self._has_run_into_console_item(line):
+            opening = self._lines.pop()
+            yield self._take()
+            self._lines, self._first, self._depth = [opening], number - 1, 1
         if not self._lines:
             if line.strip() == ("]" if self._array_line else "["):
                 self._array_line = 0 if self._array_line else number
@@ -158,8 +186,11 @@ class _JsonSplitter:
         if self._size <= self._limit:
             self._lines.append(line)
         self._size += len(line)
-        # Counting brackets is slow, and a request that begins and ends on one line needs none.
-        if not (number == self._first and is_request and line.rstrip().endswith("}")):
+        # Counting brackets is slow. A request on one line needs none, nor does a line that is not JSON.
+        is_whole = number == self._first and (
+            (is_request and line.rstrip().endswith("}")) or not _JSON_START.match(line)
+        )
+        if not is_whole:
             bare = _STRING.sub("", line)
             self._depth += bare.count("{") + bare.count("[") - bare.count("}") - bare.count("]")
         if self._depth <= 0:
@@ -175,6 +206,12 @@ class _JsonSplitter:
         elif self._array_line:
             problem = "The array that opens here never closes: the file is cut short."
             yield Document(b"", True, self._array_line, problem=problem)
+
+    def _has_run_into_console_item(self, line: str) -> bool:
+        """Whether this is the second line of one, and what came before it was never closed."""
+        if len(self._lines) < 2 or self._lines[-1] != "{\n" or not line.startswith(_CONSOLE_FIRST_KEYS):
+            return False
+        return not _REQUEST_START.match("".join(self._lines[:2]))
 
     def _between_resources(self, number: int, line: str) -> Iterator[Document]:
         if opening := _RESOURCES_OPEN.fullmatch(line):

@@ -1,13 +1,14 @@
 """Turns OTLP/JSON into the protobuf that it stands for, so that both forms are filtered as one.
 
 OTLP departs from protobuf's own JSON mapping: ids are hex, not base64. Like the Collector, this also
-takes enums by name and keys in snake case.
+takes enums by name and keys in snake case. It takes the keys of OTLP before 1.0 too.
 """
 
 import base64
 import json
 from collections.abc import Callable, Iterator
 from decimal import Decimal, InvalidOperation
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -30,6 +31,13 @@ _ENVELOPES: dict[Signal, tuple[str, str, str, str]] = {
     "traces": ("resource_spans", "scope_spans", "spans", "Span"),
     "logs": ("resource_logs", "scope_logs", "log_records", "LogRecord"),
     "metrics": ("resource_metrics", "scope_metrics", "metrics", "Metric"),
+}
+_EARLIER_NAMES = {
+    "scope": "instrumentation_library",
+    "scope_spans": "instrumentation_library_spans",
+    "scope_logs": "instrumentation_library_logs",
+    "scope_metrics": "instrumentation_library_metrics",
+    "log_records": "logs",
 }
 _ENUMS = dict([*Span.SpanKind.items(), *Status.StatusCode.items(), *SeverityNumber.items()])
 _MAX_DIGITS = 20
@@ -82,13 +90,17 @@ def read_json(document: object, signal: Signal) -> Iterator[Group]:
                 yield Group(*shared, [_item(item_type, item) for item in items])
 
 
+@cache
 def _camel(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(map(str.title, rest))
 
 
 def _get(parent: dict[str, Any], name: str) -> Any:
-    return parent.get(_camel(name), parent.get(name))
+    value = parent.get(_camel(name), parent.get(name))
+    if not value and name in _EARLIER_NAMES:
+        return _get(parent, _EARLIER_NAMES[name]) or value
+    return value
 
 
 def _list(parent: object, name: str) -> list[Any]:
@@ -101,13 +113,15 @@ def _list(parent: object, name: str) -> list[Any]:
 
 
 def _header(parent: dict[str, Any], name: str, message_type: str) -> tuple[bytes, bytes]:
-    header, schema_url = _item(message_type, parent.get(name) or {}), _get(parent, "schema_url")
+    header, schema_url = _item(message_type, _get(parent, name) or {}), _get(parent, "schema_url")
     if isinstance(header, InvalidItem):
         raise InvalidItem(f"in its {name}, {header}")
     return header, encode_text(schema_url) if isinstance(schema_url, str) else b""
 
 
 def _item(message_type: str, value: object) -> bytes | InvalidItem:
+    if isinstance(value, InvalidItem):
+        return value
     try:
         return _serialise(message_type, value)
     except InvalidItem as error:
