@@ -82,5 +82,8 @@ def _lookups(history):
     alice = history.recorder.digest_key.pseudonym("alice@example.com")
     with history.run("asker", agent="asker", on_behalf_of=alice) as run:
         run.fact(pb.KIND_READS, pb.Erasable(names=[{"key": alice, "value": "alice@example.com"}]))
+        for _ in range(2):
+            run.search("orders of [masked:email]", 0, "ask_wiki")
         for number in range(2 * BLIND_SPOTS):
-            run.search(f"question {number // 2}", 0, "ask_wiki")
+            run.search(f"question {number // 2}", 0, "ask_wiki", scope="ops")
+        run.search(f"question {BLIND_SPOTS - 1}", 3, "ask_wiki", scope="billing")

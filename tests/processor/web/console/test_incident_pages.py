@@ -163,6 +163,7 @@ def test_only_a_responder_on_the_consoles_own_page_may_respond(sign_in, page, se
     expect(reader.get_by_role("heading", level=1)).to_contain_text("in the records of local only")
     expect(reader.locator("main form[method=post]")).to_have_count(0)
     assert post(reader, origin=server.url) == 403
+    assert post(sign_in(make_token(server, "local", "audit")), origin=server.url) == 403
     assert [post(page), post(page, origin="null"), post(page, origin="https://other.example")] == [403] * 3
     assert DEEP not in cli("suspect", "list", "--data", server.data).stdout
 
@@ -208,11 +209,14 @@ def test_the_audit_counts_what_it_does_not_list_and_keeps_your_place(page):
     page.set_viewport_size({"width": 768, "height": 600})
     go(page, "/audit")
     expect(page.locator("#blind-spots h2")).to_have_text(f"Blind spots {BLIND_SPOTS}")
+    # Its only hit was in another project.
+    expect(page.locator("#blind-spots li").first).to_contain_text(f"question {BLIND_SPOTS - 1}")
+    expect(page.locator("#blind-spots")).not_to_contain_text("resolved")
     click(page, page.get_by_role("link", name="Show more"))
     expect(page.locator("#blind-spots li").nth(8)).to_be_in_viewport()
     click(page, page.get_by_role("link", name="Older"))
     expect(page.locator("#history summary").first).to_be_in_viewport()
-    expect(page.locator("#history summary").first).to_contain_text("question 29")
+    expect(page.locator("#history summary").first).to_contain_text("question 30")
 
 
 def test_a_browser_gets_errors_as_pages_and_another_sites_form_does_nothing(browser, server):
