@@ -1,8 +1,10 @@
 import os
+from glob import glob
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from flight_recorder_client.watching import servers
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from tests.support.postgres import Postgres
@@ -22,6 +24,15 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith(("OTEL_", "FLIGHT_RECORDER_"))]:
     del os.environ[name]
 os.environ.update(dict.fromkeys(("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"), "/nonexistent"))
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_children(monkeypatch):
+    """A browser or a worker that earlier tests keep running is no server of this test's agent."""
+    earlier = {pid for thread in glob("/proc/self/task/*") for pid in servers.children_of(thread)}
+    adopt = servers.adopt
+    servers._pids -= earlier
+    monkeypatch.setattr(servers, "adopt", lambda pid: pid not in earlier and adopt(pid))
 
 
 @pytest.fixture
