@@ -113,6 +113,9 @@ def _carry_out(recorder: Recorder, deleting: Store, *, shrink: bool) -> None:
     # An erasure's record may be about to go, and with it the reminder to finish it.
     finish_erasures(recorder)
     recorder.writer.checkpoint()
+    # The run index's job knows only of the prunes that are indexed.
+    with indexer.reserved():
+        indexer.catch_up()
     pruning = Pruning(deleting, log)
     blocks = (
         block

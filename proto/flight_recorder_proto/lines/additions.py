@@ -38,12 +38,13 @@ def added_lines(before: bytes | None, after: bytes, deadline: float) -> AddedLin
     earlier = None if before is None else split_lines(before)
     old = earlier or []
     # Only its first line shows that the lines of a key are secret. In UTF-16, NULs lie between its letters.
-    if b"PRIVATE KEY" not in after.replace(b"\0", b""):
+    if old and b"PRIVATE KEY" not in after.replace(b"\0", b""):
         old, new = _without_common_ends(old, new)
     if max(len(old), len(new)) > MAX_LINES:
         return None
     try:
-        found = _hunks([line.hash for line in squash_lines(old, deadline)], squash_lines(new, deadline))
+        old_hashes = [line.hash for line in squash_lines(old, deadline)] if old else []
+        found = _hunks(old_hashes, squash_lines(new, deadline))
     except TimeoutError:
         return None
     found.maybe_older |= earlier is None
@@ -52,6 +53,8 @@ def added_lines(before: bytes | None, after: bytes, deadline: float) -> AddedLin
 
 def find_added(old: list[bytes], new: list[SquashedLine]) -> tuple[list[bool], bool]:
     """For each new line whether it was added, and whether the time sufficed to be sure of that."""
+    if not old:
+        return [True] * len(new), True
     hashes = [line.hash for line in new]
     start, end = _common_ends(old, hashes)
     old, middle = old[start : len(old) - end], hashes[start : len(hashes) - end]

@@ -1,8 +1,9 @@
 """Reads attributes and applies the allow-list to them."""
 
 from binascii import hexlify
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, NamedTuple
 
 from flight_recorder_processor.config.ingest import LimitSettings
@@ -56,6 +57,8 @@ class _Shape(NamedTuple):
 
 
 _NONE = Attributes({}, (), b"")
+# Half the time of a named tuple's own constructor, which is written in Python.
+_make_attributes: Callable[[tuple[Any, ...]], Attributes] = partial(tuple.__new__, Attributes)
 
 
 class AttributeFilter:
@@ -77,7 +80,7 @@ class AttributeFilter:
             *[cached(raw) or self._read(raw) for raw in field[:]], strict=True
         )
         field[:] = [raw for raw in kept if raw] if b"" in kept else kept
-        return Attributes(dict(zip(keys, values, strict=True)), claims, b"".join(erasable))
+        return _make_attributes((dict(zip(keys, values, strict=True)), claims, b"".join(erasable)))
 
     def check_count(self, elements: Sequence[bytes]) -> None:
         if len(elements) > self._limits.attributes_per_item:

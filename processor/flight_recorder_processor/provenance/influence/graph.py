@@ -61,6 +61,13 @@ class InfluenceGraph:
             self.fetch_channels([name])
         return self._channels[name]
 
+    def has_any_channel(self, names: list[bytes]) -> bool:
+        """Most reads are of what no run wrote, so this is asked far more often than `channel`."""
+        try:
+            return any(map(self._channels.__getitem__, names))
+        except KeyError:
+            return any(map(self.channel, names))
+
     def fetch_runs(self, runs: Iterable[bytes]) -> None:
         """Looks up in one query what is about to be asked for one by one."""
         if len(self._runs) > _CACHED and not self._listings:
@@ -73,8 +80,8 @@ class InfluenceGraph:
     def fetch_channels(self, names: Iterable[bytes]) -> None:
         if len(self._channels) > 4 * _CACHED and not self._listings:
             self._channels = {}
-        if wanted := {name: None for name in names if name not in self._channels}:
-            self._channels |= wanted
+        if wanted := set(names).difference(self._channels):
+            self._channels |= dict.fromkeys(wanted)
             for key, value in self.rows.get([_CHANNELS + name for name in wanted]).items():
                 self._channels[key[1:]] = _decoded(_CHANNEL, value)
 

@@ -196,6 +196,14 @@ class Summariser:
             # A node of an earlier release prunes without a word to this index.
             if (end := finished_until(self._store, log)) > head.pruned.get(log.origin, 0):
                 self.drop_pruned(log, end)
+        # Any lookup in the whole snapshot would work out the terms of the records that are left.
+        snapshot = snapshot.view(
+            OPERATOR,
+            {
+                log: max(size, min(head.covered.get(log.origin, 0), snapshot.sizes[log]))
+                for log, size in sizes.items()
+            },
+        )
         waiting = sum(max(0, size - head.covered.get(log.origin, 0)) for log, size in sizes.items())
         if self._progress:
             self._progress.report(waiting)

@@ -88,6 +88,7 @@ class Linker:
                 ),
             )
             for read in run.reads
+            if read.access.server
             for channel, via in server_inlets(read.access)
         )
 
@@ -99,7 +100,7 @@ class Linker:
         """By part."""
         found = [(WHOLE_RUN, inlet) for inlet in self._of_relatives(graph)]
         for read, contents, by_name in self._reads:
-            if any(map(graph.channel, contents)) or any(map(graph.channel, by_name)):
+            if graph.has_any_channel(contents + by_name):
                 found += ((WHOLE_RUN, inlet) for inlet in self._of_read(graph, read, contents, by_name))
         found += (item for item in self._others if _is_fed(graph, item[1]))
         found += (
@@ -214,17 +215,9 @@ def _written(position: int, written: Written) -> Iterator[Outlet]:
         )
     channels += server_outlets(access)
     began, replaced = min(written.began, LATEST), 0 if written.kept else _tag(access.path)
+    shared = began, written.cutoff, position, *_place(access), written.is_carried
     for channel in dict.fromkeys(channels):
-        is_content = channel[:1] == CONTENT
-        yield Outlet(
-            channel,
-            began,
-            written.cutoff,
-            position,
-            *_place(access),
-            written.is_carried,
-            replaced * is_content,
-        )
+        yield Outlet(channel, *shared, replaced * (channel[:1] == CONTENT))
 
 
 def _unnamed_server_writes(run: RecordedRun) -> Iterator[Outlet]:
@@ -237,10 +230,10 @@ def _unnamed_server_writes(run: RecordedRun) -> Iterator[Outlet]:
 def _channels_read(access: Access) -> tuple[list[bytes], list[bytes]]:
     """Of its content; and of its name, for the writes that a missing hash keeps from being compared."""
     hashes, name = telling_hashes(access), _digest(access.path)
-    by_name = [UNHASHED_NAME + name]
-    if not access.sha256:
+    by_name, sha256 = [UNHASHED_NAME + name], access.sha256
+    if not sha256:
         by_name.append(HASHED_NAME + name)
-    elif access.sha256 not in hashes:
+    elif sha256 not in hashes:
         by_name.append(_trivial_content(access))
     return [*map(content_channel, sorted(hashes))], by_name
 
@@ -270,6 +263,6 @@ def _tag(text: str) -> int:
     return max(1, int.from_bytes(tag(text))) if text else 0
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def _digest(text: str) -> bytes:
     return blake2b(text.encode(), digest_size=8).digest()

@@ -24,9 +24,10 @@ class Rows:
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         self._budget.hold()
-        unchanged = [key for key in keys if key not in self.added and key not in self.dropped]
+        # In key order, neighbours share the index's pages.
+        unchanged = sorted(set(keys).difference(self.added).difference(self.dropped))
         found = self._stored.get(unchanged) if self._stored else {}
-        return found | {key: self.added[key] for key in self.added.keys() & keys}
+        return found | {key: self.added[key] for key in keys if key in self.added}
 
     def put(self, key: bytes, value: bytes | None, *, existed: bool) -> None:
         if key in self.added:

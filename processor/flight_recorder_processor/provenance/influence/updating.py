@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -54,6 +55,7 @@ from flight_recorder_proto.record_pb2 import KIND_LOG_START, Access
 from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITY_NAMES
 
+_BELONGING = attrgetter("record.kind", "record.owner", "record.run", "record.trace_id")
 _TOOL_ANSWER = "tool://"
 # A scope is part of a key, whose size PostgreSQL limits.
 _LONGEST_SCOPE_BYTES = 600
@@ -61,13 +63,12 @@ _LONGEST_SCOPE_BYTES = 600
 
 def runs_touched_by(catalog: RunCatalog, records: Iterable[Stored]) -> set[RunKey]:
     keys, traces = set(), set()
-    for stored in records:
-        record = stored.record
-        if record.kind < KIND_LOG_START:
-            if record.run:
-                keys.add(RunKey(record.owner, record.run))
-            if record.trace_id:
-                traces.add((record.owner, record.trace_id))
+    for kind, owner, run, trace_id in set(map(_BELONGING, records)):
+        if kind < KIND_LOG_START:
+            if run:
+                keys.add(RunKey(owner, run))
+            if trace_id:
+                traces.add((owner, trace_id))
     names = [*(key.name for key in keys), *(trace_run_name(trace_id) for _, trace_id in traces)]
     catalog.snapshot.prefetch([*(trace_term(trace_id) for _, trace_id in traces), *map(run_term, names)])
     return keys.union(*(runs_sharing(catalog, *trace) for trace in traces))
@@ -126,8 +127,7 @@ class Update:
                 graph.put(run, summary)
             if summary:
                 self._runs[run] = runs[run]
-                reads = (read.until for read in runs[run].reads)
-                self.latest_taken = max(self.latest_taken, summary.cutoff, *reads)
+                self.latest_taken = max(self.latest_taken, runs[run].latest_time)
         affected.update(each for change in changed for each in self._neighbours(*change))
         graph.fetch_runs(affected)
         return {summary.key for run in affected if (summary := graph.run(run))}
@@ -240,7 +240,7 @@ def _own_marks(run: RecordedRun, sources: list[SourceRead]) -> Marks:
 
 def _sources(run: RecordedRun, responses: Responses) -> list[SourceRead]:
     first: dict[tuple[str, str, bool], int] = {}
-    for time, access, *_ in run.reads:
+    for time, access, _ in run.reads:
         if access.external or (access.path.startswith(_TOOL_ANSWER) and not access.sensitivity):
             first.setdefault((access.path, access.repo, access.external), min(time, LATEST))
     suspect: dict[object, SourceRead] = {}

@@ -27,25 +27,30 @@ def end_of(record: Record) -> int:
     return max(record.end_time_unix_nano, start_of(record))
 
 
-def distinct_reports(records: Sequence[Stored]) -> list[ReportedStep]:
-    """Takes one owner's records, in any order."""
+def distinct_reports(records: Sequence[Stored], *, may_be_covered: bool = True) -> list[ReportedStep]:
+    """Takes one owner's records, in any order. A caller that has seen no facts among them may say so."""
     reports: list[ReportedStep] = []
     by_identity: dict[Hashable, ReportedStep] = {}
     calls, mentions = [], []
     for stored in records:
         record = stored.record
-        if is_mention(record):
+        kind = record.kind
+        if kind == KIND_LOG and is_mention(record):
             mentions.append(stored)
-        elif record.kind <= KIND_LOG and (record.HasField("call") or record.HasField("retrieval")):
+        elif kind <= KIND_LOG and (record.HasField("call") or record.HasField("retrieval")):
             calls.append(stored)
         elif first := by_identity.get(identity := _identity(stored)):
             first.copies.append(stored)
         else:
             by_identity[identity] = ReportedStep(stored)
             reports.append(by_identity[identity])
-    coverage = _Coverage([stored.record for stored in records] if calls else [])
+    coverage = _Coverage([stored.record for stored in records]) if calls and may_be_covered else None
     for group in _same_calls(calls):
-        is_covered = coverage.has_any and any(coverage.covers(stored.record) for stored in group)
+        is_covered = (
+            coverage is not None
+            and coverage.has_any
+            and any(coverage.covers(stored.record) for stored in group)
+        )
         if len(group) > 1:
             group.sort(key=_richness, reverse=True)
         reports.append(ReportedStep(group[0], group[1:], is_covered))
@@ -105,12 +110,12 @@ def _pairs(calls: Sequence[Record]) -> Iterator[tuple[int, int]]:
         around = spans.get(record.parent_span_id if record.kind == KIND_SPAN else record.span_id)
         if around is not None and _wraps(calls[around], record):
             yield around, index
-        for key, by_id in ((call.id, True), (call.arguments.hmac, False)):
-            if key:
-                earlier = latest.get((call.tool, key))
-                if earlier is not None and _is_repeat(calls[earlier], record, by_id=by_id):
+        tool = call.tool
+        for key in (call.id, call.arguments.hmac):
+            if key and (earlier := latest.setdefault((tool, key), index)) != index:
+                if _is_repeat(calls[earlier], record, by_id=isinstance(key, str)):
                     yield earlier, index
-                latest[call.tool, key] = index
+                latest[tool, key] = index
 
 
 def _sole_retrievers(calls: Sequence[Record], spans: dict[bytes, int]) -> Iterator[tuple[int, int]]:

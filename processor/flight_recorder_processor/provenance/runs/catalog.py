@@ -2,8 +2,10 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
+from operator import attrgetter
 
 from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.base.errors import BadInput, NotFound
@@ -63,6 +65,8 @@ class RunCatalog:
         return responses_in(self.snapshot)
 
     def load(self, refs: list[Ref]) -> list[Stored]:
+        with suppress(KeyError):
+            return [*filter(None, map(self._records.__getitem__, refs))]
         if wanted := [ref for ref in refs if ref not in self._records]:
             loaded = self._counted(self.snapshot.load(wanted))
             if len(loaded) == len(wanted):
@@ -87,7 +91,7 @@ class RunCatalog:
             self.release()
 
     def _counted(self, loaded: list[Stored]) -> list[Stored]:
-        size = sum(_BYTES_A_RECORD + 3 * len(stored.raw) for stored in loaded)
+        size = _BYTES_A_RECORD * len(loaded) + 3 * sum(map(len, map(attrgetter("raw"), loaded)))
         self.bytes_held += size
         self.snapshot.budget.hold(size)
         return loaded
@@ -97,7 +101,7 @@ class RunCatalog:
 
     def trace(self, owner: str, trace_id: bytes) -> Trace:
         if (owner, trace_id) not in self._traces:
-            records = (stored for stored in self.find(trace_term(trace_id)) if stored.record.owner == owner)
+            records = [stored for stored in self.find(trace_term(trace_id)) if stored.record.owner == owner]
             self._traces[owner, trace_id] = Trace(trace_id, records)
         return self._traces[owner, trace_id]
 
@@ -114,7 +118,7 @@ class RunCatalog:
             for trace_id in {stored.record.trace_id for stored in records} | {trace_named_by(key.name)}:
                 if trace_id:
                     records += self.trace(key.owner, trace_id).members.get(key.name, ())
-            records.sort(key=lambda stored: (stored.record.time_unix_nano, stored.seq))
+            records.sort(key=attrgetter("record.time_unix_nano", "seq"))
             self._runs[key] = RecordedRun(key, records, self.pruned_until)
         return self._runs[key]
 

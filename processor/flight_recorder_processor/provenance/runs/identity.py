@@ -25,6 +25,7 @@ _COMMONPLACE = (
 _TRIVIAL_HASHES = frozenset(
     sha256((text + ending).encode()).digest() for text in _COMMONPLACE for ending in ("", "\n", "\r\n")
 )
+_NOT_TELLING = _TRIVIAL_HASHES | {b""}
 
 
 def is_trivial(digest: bytes, size: int | None = None) -> bool:
@@ -35,7 +36,7 @@ def is_trivial(digest: bytes, size: int | None = None) -> bool:
 def telling_hashes(access: Access) -> set[bytes]:
     if access.HasField("size") and is_trivial(access.sha256, access.size):
         return set()
-    return {digest for digest in (access.sha256, access.result_sha256) if digest and not is_trivial(digest)}
+    return {access.sha256, access.result_sha256} - _NOT_TELLING
 
 
 def may_be_same_resource(first: Access, second: Access) -> bool:

@@ -1,7 +1,8 @@
 """A run, as its records show it."""
 
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -52,6 +53,10 @@ class RecordedRead(NamedTuple):
         return max(self.time, end_of(self.stored.record) - 1)
 
 
+# Half the time of a named tuple's own constructor, which is written in Python.
+_make_read: Callable[[tuple[int, Access, Stored]], RecordedRead] = partial(tuple.__new__, RecordedRead)
+
+
 class RecordedRun:
     def __init__(self, key: RunKey, records: list[Stored], pruned_until: int = 0) -> None:
         self.key = key
@@ -87,7 +92,8 @@ class RecordedRun:
 
     @cached_property
     def reports(self) -> list[ReportedStep]:
-        return distinct_reports([stored for stored in self.records if stored.record.kind < KIND_LOG_START])
+        sent = [stored for stored in self.records if stored.record.kind < KIND_LOG_START]
+        return distinct_reports(sent, may_be_covered=self._has_facts or len(sent) > len(self._work))
 
     @cached_property
     def has_activity(self) -> bool:
@@ -100,6 +106,11 @@ class RecordedRun:
         times = [max(self._starts, default=0) + 1, max(ends, default=0)]
         times += [things[-1].time for things in (self.reads, self.gaps) if things]
         return min(max(times) + 1, LAST_ORDINAL)
+
+    @property
+    def latest_time(self) -> int:
+        """No earlier than its cut-off, or than any read. Only a fact's read can be placed before its time."""
+        return max([self.cutoff, *(read.until for read in self.reads)]) if self._has_facts else self.cutoff
 
     @cached_property
     def ended(self) -> bool:
@@ -185,7 +196,7 @@ class RecordedRun:
 
     @cached_property
     def taint_times(self) -> dict[tuple[bool, int], int]:
-        marks = [(read.time, read.access.external, read.access.sensitivity) for read in self.reads]
+        marks = [(time, access.external, access.sensitivity) for time, access, _ in self.reads]
         marks += [_declared_taint(record) for record in self._work if record.HasField("taint")]
         return {(external, level): time for time, external, level in sorted(marks, reverse=True)}
 
@@ -237,7 +248,7 @@ def _counted_reads(stored: Stored, *, is_covered: bool) -> list[RecordedRead]:
     accesses = record.reads[:]
     if is_covered or has_failed(record):
         accesses = [access for access in accesses if access.origin > ORIGIN_INFERRED]
-    return [RecordedRead(access.time_unix_nano or start_of(record), access, stored) for access in accesses]
+    return [_make_read((access.time_unix_nano or start_of(record), access, stored)) for access in accesses]
 
 
 def _declared_taint(record: Record) -> tuple[int, bool, Sensitivity]:

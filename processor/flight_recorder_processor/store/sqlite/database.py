@@ -19,6 +19,7 @@ APPLICATION_ID = int.from_bytes(b"FlRc")
 _BUSY_SECONDS = 10
 _RETRY_SECONDS = 0.02
 _IDLE_READERS = 8
+_INDEX_CACHE_KIBIBYTES = 16_384
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
 
 
@@ -164,6 +165,9 @@ class SqliteDatabase:
         # On macOS, a plain fsync stops at the drive's cache.
         connection.execute("PRAGMA fullfsync = ON")
         connection.execute("PRAGMA secure_delete = ON")
+        if not self._durable:
+            # An index's new rows fall all over it, and each page would be read again for every segment.
+            connection.execute(f"PRAGMA cache_size = -{_INDEX_CACHE_KIBIBYTES}")
         return connection
 
     def _connect(self, options: str) -> sqlite3.Connection:
