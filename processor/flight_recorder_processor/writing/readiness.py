@@ -31,9 +31,7 @@ def store_faults(store: Store) -> Faults:
         )
         store.index.database.probe(read=["segments", "postings"])
 
-    return Faults(
-        _fault_of(probe_records), _fault_of(lambda: store.erasable.database.probe(written=["erasable"]))
-    )
+    return Faults(_fault_of(probe_records), _fault_of(store.erasable.probe))
 
 
 class Readiness:

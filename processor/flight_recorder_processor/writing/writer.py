@@ -181,7 +181,7 @@ class Writer:
         # Erasable values are written before their records, so a failed write can leave some behind.
         if next(self._store.erasable.scan(self.log, self.size), None):
             owe_scrub(self._store, self.log)
-            self._store.erasable.delete_range(self.log, self.size)
+            self._store.erasable.delete_unacknowledged(self.log, self.size)
             owe_scrub(self._store, self.log)
         self._resends = Resends(self._store, self.log, self.size, self.indexer.indexed_size)
         self.healthy, self.fault = True, ""

@@ -260,3 +260,23 @@ def test_a_log_is_not_moved_among_others_with_another_digest_key(data, tmp_path,
 
     assert result.code == 2 and "another digest key" in result.stderr
     assert cli("verify", "--data", data).code == 0
+
+
+def test_a_store_of_the_first_release_works_without_a_spare_table_until_its_owner_adds_it(data, url):
+    role = f"recorder_{next(_roles)}"
+    execute(url, f"CREATE ROLE {role} LOGIN")
+    assert cli("postgres", "setup", "--store", url, "--recorder-role", role).code == 0
+    execute(url, "DROP TABLE erasable_spare")
+
+    with node(data, url.replace("admin@", f"{role}@")) as recorder:
+        erasable, log = recorder.store.erasable, recorder.writer.log
+        recorder.writer.append([fact_entry(0, erasable=Erasable(query="q"))])
+        erasable.scrub()
+        assert "postgres setup" in recorder.store.weaknesses()[0]
+
+        assert cli("postgres", "setup", "--store", url).code == 0
+        with psycopg.connect(url) as other:
+            other.execute("LOCK TABLE flight_recorder.erasable")
+            recorder.writer.append([fact_entry(1, erasable=Erasable(query="q"))])
+        erasable.scrub()
+        assert ([seq for seq, _ in erasable.scan(log)], recorder.store.weaknesses()) == ([1, 2], [])

@@ -16,13 +16,15 @@ from tests.support.environment import wait_for
 from tests.support.server import ADMIN_TOKEN, Server
 
 FILES = {"erasable": "erasable.db"}
+TABLES = {"erasable": ["erasable", "erasable_spare"]}
 
 
 @contextmanager
 def locked(config, table, mode="ACCESS EXCLUSIVE"):
     if config.store:
         with psycopg.connect(config.store) as session:
-            session.execute(f"LOCK TABLE flight_recorder.{table} IN {mode} MODE")
+            for name in TABLES.get(table, [table]):
+                session.execute(f"LOCK TABLE flight_recorder.{name} IN {mode} MODE")
             yield
     else:
         with closing(sqlite3.connect(config.data / FILES.get(table, "records.db"), timeout=60)) as session:

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from itertools import islice
 from types import SimpleNamespace
 
@@ -34,6 +34,7 @@ from flight_recorder_processor.store.tables import index as index_tables
 from flight_recorder_processor.writing import indexer, writer
 from tests.support.environment import wait_for
 from tests.support.evidence import DAYS, Clock, bytes_on_disk, read_entry, write_history
+from tests.support.postgres import execute
 
 # Only a test that fails waits this long.
 PATIENCE = 60
@@ -190,6 +191,38 @@ def test_while_an_erasure_waits_for_a_backup(recorder, monkeypatch):
             assert_receipts(recorder)
             backup.close()
     assert_whole(recorder)
+
+
+@pytest.mark.parametrize("any_config", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("ends", ["well", "in a crash"])
+def test_while_a_shared_store_is_scrubbed_and_readers_wait_for_it(recorder, monkeypatch, ends):
+    lock, log = postgres_database.PostgresTransaction.lock_without_queueing, recorder.writer.log
+
+    def crashing(transaction, table):
+        if table != "erasable":
+            raise Unavailable("the power is cut")
+        lock(transaction, table)
+
+    def erase():
+        with pytest.raises(Unavailable) if ends != "well" else nullcontext():
+            forget(recorder, "run", "run_a1")
+
+    if ends != "well":
+        monkeypatch.setattr(postgres_database.PostgresTransaction, "lock_without_queueing", crashing)
+    with (
+        ThreadPoolExecutor(12) as readers,
+        stopped_after(postgres_database.PostgresTransaction, "lock_without_queueing", erase),
+    ):
+        for _ in range(12):
+            readers.submit(recorder.store.erasable.get, log, [1])
+        assert_receipts(recorder)
+        assert not str(recorder.readiness.faults())
+    monkeypatch.undo()
+    assert_whole(recorder)
+    assert bool(execute(recorder.config.store, "SELECT 1 FROM erasable_spare")) == (ends != "well")
+    assert forget(recorder, "run", "run_new")["erased"] == 51
+    left = execute(recorder.config.store, "TABLE erasable UNION ALL TABLE erasable_spare")
+    assert left and not any(b"run_new" in data or b"run_a1" in data for _, _, data in left)
 
 
 def test_values_left_by_a_failed_write_are_scrubbed_by_the_job_and_not_by_the_writer(data):

@@ -100,7 +100,7 @@ class _ConnectionLost(psycopg.OperationalError):
     pass
 
 
-class _PostgresTransaction:
+class PostgresTransaction:
     def __init__(self, connection: WatchedConnection) -> None:
         self._connection = connection
 
@@ -110,9 +110,19 @@ class _PostgresTransaction:
     def query(self, sql: str, parameters: Sequence[object]) -> list[Row]:
         return self._connection.execute(_for_driver(sql), parameters, binary=True).fetchall()
 
+    def lock_for_adding(self, table: str) -> bool:
+        """False, at once, if that would mean waiting."""
+        try:
+            self.execute(f"SAVEPOINT adding; LOCK TABLE {table} IN ROW EXCLUSIVE MODE NOWAIT")
+        except errors.LockNotAvailable:
+            self.execute("ROLLBACK TO adding")
+            return False
+        return True
+
     def lock_without_queueing(self, table: str) -> None:
         """Appends queue behind a lock that waits for a reader such as pg_dump, so it waits in snatches."""
         # No append waits for this weaker lock, and autovacuum gives way to it.
+        self.execute(f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'")
         self.execute(f"LOCK TABLE {table} IN SHARE UPDATE EXCLUSIVE MODE")
         self.execute(f"SET LOCAL lock_timeout = {_SCRUB_LOCK_MILLISECONDS}")
         deadline = time.monotonic() + _LOCK_SECONDS
@@ -128,7 +138,7 @@ class _PostgresTransaction:
 
 
 class PooledDatabase:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, size: int = _POOL_SIZE) -> None:
         self._server = server
         self._pool: ConnectionPool[WatchedConnection] = ConnectionPool(
             server.conninfo,
@@ -136,7 +146,7 @@ class PooledDatabase:
             connection_class=WatchedConnection,
             configure=server.prepare_session,
             min_size=0,
-            max_size=_POOL_SIZE,
+            max_size=size,
             timeout=_WAIT_SECONDS,
             # Short, so that the pool's back-off never outlasts an outage by much.
             reconnect_timeout=_WAIT_SECONDS,
@@ -155,7 +165,7 @@ class PooledDatabase:
                 return self._query(sql, parameters)
 
     @contextmanager
-    def transaction(self) -> Iterator[_PostgresTransaction]:
+    def transaction(self) -> Iterator[PostgresTransaction]:
         # A transaction cannot be repeated, so a query clears out dead connections first.
         self.query("SELECT 1")
         with (
@@ -163,7 +173,7 @@ class PooledDatabase:
             self._pool.connection() as connection,
             connection.transaction(),
         ):
-            yield _PostgresTransaction(connection)
+            yield PostgresTransaction(connection)
 
     @contextmanager
     def reading(self) -> Iterator[DatabaseReader]:
@@ -174,18 +184,28 @@ class PooledDatabase:
     def contains(self, column: str) -> str:
         return f"position(? IN {column}) > 0"
 
-    def probe(self, *, written: Sequence[str] = (), read: Sequence[str] = ()) -> None:
+    @contextmanager
+    def probing(self) -> Iterator[PostgresTransaction]:
         with self.transaction() as transaction:
             transaction.execute(f"SET LOCAL lock_timeout = '{PROBE_SECONDS}s'")
+            yield transaction
+
+    def probe(self, *, written: Sequence[str] = (), read: Sequence[str] = ()) -> None:
+        with self.probing() as transaction:
             touch_tables(transaction, written, read)
 
-    def scrub(self, table: str) -> None:
+    def scrub(self, table: str, spare: str | None = None) -> None:
+        """The rows of `spare` are moved to the table. It is locked last, and so only briefly."""
         # Unlike VACUUM FULL, this needs no ownership and spares no row for an older snapshot.
         with self.transaction() as transaction:
             transaction.lock_without_queueing(table)
             transaction.execute(f"CREATE TEMPORARY TABLE kept ON COMMIT DROP AS SELECT * FROM {table}")
             transaction.execute(f"TRUNCATE {table}")
             transaction.execute(f"INSERT INTO {table} SELECT * FROM kept")
+            if spare:
+                transaction.lock_without_queueing(spare)
+                transaction.execute(f"INSERT INTO {table} SELECT * FROM {spare}")
+                transaction.execute(f"TRUNCATE {spare}")
 
     def close(self) -> None:
         self._pool.close()
@@ -256,7 +276,7 @@ class FencedDatabase:
             if self._session:
                 self._session.execute("")
 
-    def transaction(self) -> AbstractContextManager[_PostgresTransaction]:
+    def transaction(self) -> AbstractContextManager[PostgresTransaction]:
         return self._pooled.transaction() if self._session is None else self._fenced_transaction()
 
     def close(self) -> None:
@@ -265,11 +285,11 @@ class FencedDatabase:
         self._pooled.close()
 
     @contextmanager
-    def _fenced_transaction(self) -> Iterator[_PostgresTransaction]:
+    def _fenced_transaction(self) -> Iterator[PostgresTransaction]:
         with self._lock, self._server.translated_errors():
             assert self._session is not None
             with self._session.transaction():
-                yield _PostgresTransaction(self._session)
+                yield PostgresTransaction(self._session)
 
 
 def _read_url(url: str) -> Mapping[str, object]:

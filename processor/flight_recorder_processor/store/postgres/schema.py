@@ -13,13 +13,15 @@ from flight_recorder_processor.store.tables.schema import (
     STORE_VERSION,
 )
 
+SPARE_ERASABLE = "erasable_spare"
+
 _RECORDER_GRANTS = (
     "GRANT USAGE ON SCHEMA {schema} TO {role}",
     "GRANT TEMPORARY ON DATABASE {database} TO {role}",
     "GRANT SELECT ON store_format TO {role}",
     "GRANT SELECT, INSERT ON logs, blocks, nodes, checkpoints, claims TO {role}",
     "GRANT SELECT, INSERT, UPDATE, DELETE ON state TO {role}",
-    "GRANT SELECT, INSERT, DELETE, TRUNCATE ON segments, postings, erasable TO {role}",
+    "GRANT SELECT, INSERT, DELETE, TRUNCATE ON segments, postings, erasable, erasable_spare TO {role}",
 )
 _PRUNER_GRANTS = (
     *_RECORDER_GRANTS,
@@ -44,6 +46,8 @@ def prepare_schema(server: Server, *, create: bool) -> None:
                 f"There is no log in {server.location}. Check the store's URL, "
                 "or start a log there with `flight-recorder serve`."
             )
+        if create and SPARE_ERASABLE not in tables:
+            _add_spare(connection)
 
 
 def grant_roles(server: Server, recorder_role: str | None, pruner_role: str | None) -> None:
@@ -86,3 +90,23 @@ def _create_tables(connection: WatchedConnection) -> None:
     connection.execute("ALTER TABLE blocks ALTER data SET STORAGE EXTERNAL, ALTER data SET STATISTICS 0")
     connection.execute("ALTER TABLE erasable ALTER data SET STATISTICS 0")
     connection.execute(f"CREATE TABLE store_format AS SELECT {STORE_VERSION} AS version")
+
+
+def _add_spare(connection: WatchedConnection) -> None:
+    """If this role owns the tables. The spare gets the owner and the grants that `erasable` has."""
+    owning = connection.execute(
+        "SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = 'erasable'::regclass"
+        " AND pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relowner, relnamespace, 'CREATE')"
+    ).fetchone()
+    if not owning:
+        return
+    connection.execute(f"CREATE TABLE {SPARE_ERASABLE} (LIKE erasable INCLUDING INDEXES)")
+    connection.execute(f"ALTER TABLE {SPARE_ERASABLE} ALTER data SET STATISTICS 0")
+    connection.execute(sql.SQL(f"ALTER TABLE {SPARE_ERASABLE} OWNER TO {{}}").format(sql.Identifier(*owning)))
+    grants = connection.execute(
+        "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END"
+        " FROM pg_class, aclexplode(relacl) WHERE oid = 'erasable'::regclass"
+    )
+    # The server has quoted the names.
+    for privilege, role in grants.fetchall():
+        connection.execute(f"GRANT {privilege} ON {SPARE_ERASABLE} TO {role}")

@@ -24,12 +24,14 @@ class ErasableTable:
     def get(self, log: Log, seqs: Sequence[int]) -> dict[int, bytes]:
         values: dict[int, bytes] = {}
         for chunk in chunks(seqs):
-            sql = f"SELECT seq, data FROM erasable WHERE log = ? AND seq IN {placeholders(len(chunk))}"
+            sql = f"SELECT seq, data FROM {self._all_values()} WHERE log = ? AND seq IN "
+            sql += placeholders(len(chunk))
             values.update(self.database.query(sql, [log.id, *chunk]))
         return values
 
     def scan(self, log: Log, start: int = 0, end: int = NO_END) -> Iterator[tuple[int, bytes]]:
-        sql = "SELECT seq, data FROM erasable WHERE log = ? AND seq >= ? AND seq < ? ORDER BY seq LIMIT ?"
+        sql = f"SELECT seq, data FROM {self._all_values()} WHERE log = ? AND seq >= ? AND seq < ?"
+        sql += " ORDER BY seq LIMIT ?"
         while rows := self.database.query(sql, [log.id, start, end, ROWS_PER_STATEMENT]):
             yield from rows
             start = rows[-1][0] + 1
@@ -38,17 +40,37 @@ class ErasableTable:
         return self.delete_ranges(log, [(start, end)])
 
     def delete_ranges(self, log: Log, ranges: Sequence[tuple[int, int]]) -> int:
-        """A few values at a time, since appends wait for each transaction. They may linger until `scrub`."""
+        """The bytes may linger in the database's files until `scrub`."""
+        return self._delete(self.database, log, ranges)
+
+    def delete_unacknowledged(self, log: Log, size: int) -> None:
+        """Those that a failed write left beyond the log's end."""
+        self._delete(self.database, log, [(size, NO_END)])
+
+    def _delete(self, database: Database, log: Log, ranges: Sequence[tuple[int, int]]) -> int:
+        """A few values at a time, since appends may wait for each transaction."""
         seqs = (seq for start, end in ranges for seq in self._seqs(log, start, end))
         deleted = 0
         while some := list(islice(seqs, ROWS_PER_STATEMENT)):
-            with self.database.transaction() as transaction:
-                sql = f"DELETE FROM erasable WHERE log = ? AND seq IN {placeholders(len(some))}"
-                deleted += transaction.execute(sql, [log.id, *some])
+            tables = self._tables()
+            with database.transaction() as transaction:
+                for table in tables:
+                    sql = f"DELETE FROM {table} WHERE log = ? AND seq IN {placeholders(len(some))}"
+                    deleted += transaction.execute(sql, [log.id, *some])
         return deleted
 
     def scrub(self) -> None:
         self.database.scrub("erasable")
+
+    def probe(self) -> None:
+        """Raises unless `add` would succeed."""
+        self.database.probe(written=["erasable"])
+
+    def _tables(self) -> list[str]:
+        return ["erasable"]
+
+    def _all_values(self) -> str:
+        return f"({' UNION ALL '.join(f'SELECT * FROM {table}' for table in self._tables())}) AS kept"
 
     def _seqs(self, log: Log, start: int, end: int) -> Iterator[int]:
         if end - start <= ROWS_PER_STATEMENT:
