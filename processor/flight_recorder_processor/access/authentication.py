@@ -20,6 +20,7 @@ from flight_recorder_processor.access.tokens import NAME, Token, TokenTable, has
 from flight_recorder_processor.base.callers import LOCAL_SENDER, Caller
 from flight_recorder_processor.base.errors import NotFound, RecorderError, Refused, Unauthenticated
 from flight_recorder_processor.base.metrics import REGISTRY
+from flight_recorder_processor.base.sender_threads import in_sender_thread
 from flight_recorder_processor.config.loading import log_options
 from flight_recorder_processor.writing.recorder import Recorder
 
@@ -137,7 +138,7 @@ class Authenticator:
     async def _checked(self, peer: str, check: Callable[[], Result]) -> Result:
         try:
             # SQLite reads a row in less time than a change of thread takes, and never waits for a writer.
-            return await to_thread.run_sync(check) if self.recorder.store.shared else check()
+            return await in_sender_thread(check) if self.recorder.store.shared else check()
         except BadToken:
             delay = self._count_failure(peer)
             with self._waiting_connections.seat() as seated:

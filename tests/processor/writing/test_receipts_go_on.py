@@ -9,17 +9,25 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from itertools import islice
 from types import SimpleNamespace
 
+import anyio
+import httpx
 import psycopg
 import pytest
 
+from flight_recorder_processor.access.authentication import Authenticator
 from flight_recorder_processor.base import progress
+from flight_recorder_processor.base.callers import OPERATOR
 from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.base.jobs import running
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.control.writer_operations import rebuild_indexes
+from flight_recorder_processor.evidence import backup
 from flight_recorder_processor.evidence.verify.store import Request, verify_store
+from flight_recorder_processor.export import exporting
+from flight_recorder_processor.export.formats.selection import Selection
 from flight_recorder_processor.findings.raising import raising_summariser
+from flight_recorder_processor.ingest.intake import Intake
 from flight_recorder_processor.provenance.influence import index as run_index
 from flight_recorder_processor.records.index_terms import run_term
 from flight_recorder_processor.retention import pruning
@@ -31,10 +39,14 @@ from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.sqlite import database as sqlite_database
 from flight_recorder_processor.store.sqlite import rewriting
 from flight_recorder_processor.store.tables import index as index_tables
+from flight_recorder_processor.web.app import build_app
 from flight_recorder_processor.writing import indexer, writer
+from flight_recorder_proto.record_pb2 import FactReceipts
+from tests.processor.ingest.test_facts import PROTOBUF, batch, fact
 from tests.support.environment import wait_for
 from tests.support.evidence import DAYS, Clock, bytes_on_disk, read_entry, write_history
 from tests.support.postgres import execute
+from tests.support.server import ADMIN_TOKEN
 
 # Only a test that fails waits this long.
 PATIENCE = 60
@@ -102,16 +114,46 @@ def assert_whole(recorder, run="run_new"):
     [
         (index_tables, "_insert_segment", rebuild_indexes),
         (run_index, "advance", rebuild_indexes),
+        (
+            exporting,
+            "prepare",
+            lambda recorder: [
+                *exporting.export(recorder.config, recorder.store, OPERATOR, Selection(), "csv")
+            ],
+        ),
+        (
+            backup,
+            "_read",
+            lambda recorder: backup.back_up(recorder.config, recorder.config.data.parent / "copy"),
+        ),
         (pruning.Pruning, "keep_only_hashes", lambda recorder: pruning.prune(recorder, DAYS[1])),
         (pruning, "index_records", lambda recorder: pruning.prune(recorder, DAYS[1])),
     ],
-    ids=["the index", "the run index", "pruning records", "pruning the index"],
+    ids=["the index", "the run index", "an export", "a backup", "pruning records", "pruning the index"],
 )
 def test_while_a_job_is_part_way(recorder, owner, name, job):
     with stopped_after(owner, name, lambda: job(recorder)):
         assert_receipts(recorder)
         assert len(Snapshot(recorder.store).find(run_term("run_b2"))) > 40
     assert_whole(recorder)
+
+
+def test_while_exports_have_every_thread_of_the_default_pool(config, monkeypatch):
+    monkeypatch.setenv("FLIGHT_RECORDER_ADMIN_TOKEN", ADMIN_TOKEN)
+
+    async def send(app):
+        pool = anyio.to_thread.current_default_thread_limiter()
+        for _ in range(pool.total_tokens):
+            pool.acquire_on_behalf_of_nowait(object())
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
+        client.headers["Authorization"] = f"Bearer {ADMIN_TOKEN}"
+        with anyio.fail_after(PATIENCE):
+            event = await client.post("/events", json={"source": "ci", "event_type": "built"})
+            facts = await client.post("/api/v1/facts", content=batch(fact()), headers=PROTOBUF)
+        return event.status_code, len(FactReceipts.FromString(facts.content).receipts)
+
+    with open_recorder(config) as recorder, closing(Intake(recorder)) as intake:
+        assert anyio.run(send, build_app(recorder, Authenticator(recorder), intake)) == (201, 1)
 
 
 def test_a_writer_recovers_from_a_failed_write_during_a_rebuild(recorder):
@@ -185,11 +227,11 @@ def test_while_a_backup_or_a_query_reads(recorder):
 def test_while_an_erasure_waits_for_a_backup(recorder, monkeypatch):
     module = postgres_database if recorder.store.shared else sqlite_database
     monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: 0, sleep=time.sleep))
-    with ExitStack() as backup:
-        backup.enter_context(backup_part_way(recorder.config))
+    with ExitStack() as reading:
+        reading.enter_context(backup_part_way(recorder.config))
         with stopped_after(module.time, "sleep", lambda: forget(recorder, "run", "run_a1")):
             assert_receipts(recorder)
-            backup.close()
+            reading.close()
     assert_whole(recorder)
 
 

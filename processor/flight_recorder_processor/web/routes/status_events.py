@@ -1,10 +1,12 @@
 """`/events`: status events in, and out again."""
 
+from functools import partial
+
 import msgspec
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
+from flight_recorder_processor.base.sender_threads import in_sender_thread
 from flight_recorder_processor.status_events.feed import find_events, get_event, get_payload, scoped_to
 from flight_recorder_processor.status_events.recording import record_event
 from flight_recorder_processor.store.snapshot import Snapshot
@@ -22,7 +24,9 @@ def routes(recorder: Recorder) -> list[Route]:
 
     async def receive(request: Request) -> Response:
         body = await read_small_body(request, MAX_PAYLOAD_BYTES, "payload")
-        event_id, duplicate = await run_in_threadpool(record_event, recorder, request.state.caller, body)
+        event_id, duplicate = await in_sender_thread(
+            partial(record_event, recorder, request.state.caller, body)
+        )
         answer = msgspec.json.encode({"id": event_id, "duplicate": duplicate})
         return Response(answer, 200 if duplicate else 201, {"Location": f"/events/{event_id}"}, _JSON)
 
