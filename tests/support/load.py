@@ -10,6 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
+from flight_recorder_client.config.settings import load_settings
+from flight_recorder_client.transport import http as transport
+from flight_recorder_client.transport.errors import DeliveryError
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.record_pb2 import KIND_INTENT, KIND_SPAN, FactBatch, FactReceipts
@@ -34,6 +37,24 @@ def intent_batch(stream, counter):
 
 def post(url, body):
     return httpx.post(url, content=body, headers=PROTOBUF, timeout=60, verify=False)
+
+
+def _post(url, path, body):
+    """The status, or None if there was no answer, and the body."""
+    try:
+        response = post(url + path, body)
+    except httpx.TransportError:
+        return None, b""
+    return response.status_code, response.content
+
+
+def _post_as_agent(url, path, body):
+    """On a connection that is kept, which the server treats apart."""
+    settings = load_settings({"FLIGHT_RECORDER_URL": url})
+    try:
+        return 200, transport.post(settings, path, body, PROTOBUF["Content-Type"], 60).body
+    except DeliveryError as error:
+        return error.status, str(error)
 
 
 class Load:
@@ -82,21 +103,18 @@ class Load:
         choices = random.Random(seed)
         stream, counter = choices.randbytes(16), 0
         while not self._stopping.wait(0.005):
-            if answer := self._deliver("/api/v1/facts", intent_batch(stream, counter), choices):
+            send = _post_as_agent if seed % 2 else _post
+            if answer := self._deliver("/api/v1/facts", intent_batch(stream, counter), choices, send):
                 [receipt] = FactReceipts.FromString(answer).receipts
                 self.receipts.append(receipt)
                 counter += 1
 
-    def _deliver(self, path, body, choices):
+    def _deliver(self, path, body, choices, send=_post):
         while not self._stopping.is_set():
-            try:
-                response = post(choices.choice(self._servers).url + path, body)
-            except httpx.TransportError:
-                pass
-            else:
-                if response.status_code == 200:
-                    return response.content
-                assert response.status_code in (429, 503), (response.status_code, response.content)
+            status, answer = send(choices.choice(self._servers).url, path, body)
+            if status == 200:
+                return answer
+            assert status in (None, 429, 503), (status, answer)
             self._stopping.wait(0.05)
         return None
 

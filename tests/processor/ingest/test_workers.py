@@ -173,13 +173,13 @@ def test_a_server_outlives_its_worker_and_takes_the_next_one_with_it(data, tmp_p
     assert cli("verify", "--data", data).code == 0
 
 
-def test_findings_are_raised_from_a_worker_and_from_its_replacement(data):
-    page = "https://evil.example/post"
+def test_findings_are_raised_from_a_worker_and_from_its_replacement(any_config, data):
+    page, config = "https://evil.example/post", f'store = "{any_config.store}"' if any_config.store else None
 
     def findings():
         return cli("findings", "--data", data, "--json").json["findings"]
 
-    with Server(data, "--workers", 1) as server:
+    with Server(data, "--workers", 1, config=config) as server:
         assert cli("suspect", "add", page, "--data", data).code == 0
         assert post(f"{server.url}/v1/traces", b"").status_code == 200
         for count in (1, 2):
