@@ -40,7 +40,7 @@ class _Link(msgspec.Struct):
     attributes: _Attributes = None
 
 
-class _Span(msgspec.Struct):
+class _PrintedSpan(msgspec.Struct):
     context: _Context
     start_time: _Time
     name: str | None = None
@@ -54,7 +54,7 @@ class _Span(msgspec.Struct):
     resource: _Attributes = None
 
 
-class _Log(msgspec.Struct):
+class _PrintedLog(msgspec.Struct):
     body: Any
     severity_number: int | str | None = None
     severity_text: str | None = None
@@ -73,13 +73,13 @@ class _Log(msgspec.Struct):
 def console_request(document: dict[str, Any]) -> OtlpJson | None:
     """None for an object that no console exporter printed."""
     if document.keys() >= {"context", "start_time"}:
-        return request_of(document, _Span, _span_request)
+        return request_of(document, _PrintedSpan, _span_request)
     if document.keys() >= {"body", "severity_number", "trace_id"}:
-        return request_of(document, _Log, _log_request)
+        return request_of(document, _PrintedLog, _log_request)
     return None
 
 
-def _span_request(span: _Span) -> OtlpJson:
+def _span_request(span: _PrintedSpan) -> OtlpJson:
     fields = {
         **_ids(span.context),
         "parentSpanId": _hex(span.parent_id),
@@ -104,7 +104,7 @@ def _span_request(span: _Span) -> OtlpJson:
     return span_request(fields, _resource(span.resource), {})
 
 
-def _log_request(log: _Log) -> OtlpJson:
+def _log_request(log: _PrintedLog) -> OtlpJson:
     severity = log.severity_number
     if isinstance(severity, str):
         # Earlier versions print "<SeverityNumber.INFO: 9>", or "None".
@@ -139,7 +139,7 @@ def _resource(printed: object) -> OtlpJson:
     }
 
 
-def _ids(of: _Context | _Log) -> OtlpJson:
+def _ids(of: _Context | _PrintedLog) -> OtlpJson:
     return {"traceId": _hex(of.trace_id), "spanId": _hex(of.span_id)}
 
 

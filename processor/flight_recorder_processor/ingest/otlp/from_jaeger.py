@@ -36,12 +36,12 @@ class _Reference(msgspec.Struct):
     type: str = msgspec.field(name="refType", default="CHILD_OF")
 
 
-class _Log(msgspec.Struct):
+class _JaegerLog(msgspec.Struct):
     timestamp: _Microseconds
     fields: list[_Tag] | None = None
 
 
-class _Span(msgspec.Struct):
+class _JaegerSpan(msgspec.Struct):
     trace_id: str = msgspec.field(name="traceID")
     span_id: str = msgspec.field(name="spanID")
     start: _Microseconds = msgspec.field(name="startTime")
@@ -52,7 +52,7 @@ class _Span(msgspec.Struct):
     process: _Process | None = None
     references: list[_Reference] | None = None
     tags: list[_Tag] | None = None
-    logs: list[_Log] | None = None
+    logs: list[_JaegerLog] | None = None
 
 
 class _Trace(msgspec.Struct):
@@ -71,10 +71,10 @@ def jaeger_requests(document: object) -> Iterator[OtlpJson]:
     except msgspec.ValidationError as error:
         raise BadInput(f"This is not a trace of Jaeger's: {error}.") from None
     for span in trace.spans:
-        yield request_of(span, _Span, partial(_request, trace.processes or {}))
+        yield request_of(span, _JaegerSpan, partial(_request, trace.processes or {}))
 
 
-def _request(processes: dict[str, _Process], span: _Span) -> OtlpJson:
+def _request(processes: dict[str, _Process], span: _JaegerSpan) -> OtlpJson:
     process = span.process or processes.get(span.process_id or "")
     if process is None:
         return span_request(InvalidItem("its `processID` is not among its trace's `processes`"), {}, {})
@@ -101,12 +101,12 @@ def _request(processes: dict[str, _Process], span: _Span) -> OtlpJson:
     return span_request(fields | {"attributes": _attributes(tags)}, resource, scope)
 
 
-def _ids(of: _Span | _Reference) -> OtlpJson:
+def _ids(of: _JaegerSpan | _Reference) -> OtlpJson:
     """Jaeger leaves out leading zeros."""
     return {"traceId": of.trace_id.zfill(32), "spanId": of.span_id.zfill(16)}
 
 
-def _parent_and_links(span: _Span) -> tuple[str | None, list[_Reference]]:
+def _parent_and_links(span: _JaegerSpan) -> tuple[str | None, list[_Reference]]:
     references = span.references or []
     own = [other for other in references if other.trace_id.zfill(32) == span.trace_id.zfill(32)]
     # As in Jaeger, a span that only follows from another hangs under it.
@@ -124,7 +124,7 @@ def _status(tags: dict[str, _Tag]) -> OtlpJson:
     return {"code": code, "message": _take(tags, "otel.status_description")}
 
 
-def _event(log: _Log) -> OtlpJson:
+def _event(log: _JaegerLog) -> OtlpJson:
     fields = _by_key(log.fields)
     name = _take(fields, "event")
     return {
