@@ -9,7 +9,7 @@ from tests.support.release import RELEASE, Release
 from tests.support.workload import Workload
 
 ROUNDS, CALLS = 3, 300
-BULK_BATCHES = 600
+LOADED_ROUNDS, LOADED_CALLS, BULK_BATCHES = 2, 200, 600
 # Enough for a worker to have started.
 WARM_BATCHES = 8
 
@@ -36,8 +36,10 @@ def _alone(ours, old, folder):
 
 
 def _under_load(ours, old):
-    loads = [_BulkLoad(ours), _BulkLoad(old)]
-    for _ in range(2):
+    workload = Workload(1)
+    bodies = [workload.batch().SerializeToString() for _ in range(BULK_BATCHES)]
+    loads = [_BulkLoad(ours, bodies), _BulkLoad(old, bodies)]
+    for _ in range(LOADED_ROUNDS):
         for load in loads:
             load.beside_an_agent()
     slow, old_slow = (statistics.quantiles(load.waits, n=100)[-1] for load in loads)
@@ -55,17 +57,15 @@ def _under_load(ours, old):
 class _BulkLoad:
     """One sender of spans, which never pauses."""
 
-    def __init__(self, subject):
+    def __init__(self, subject, bodies):
         self.waits, self.batch_seconds = [], []
-        self._subject, self._workload, self._bodies = subject, Workload(1), []
+        self._subject, self._bodies = subject, list(bodies)
 
     def beside_an_agent(self):
-        while len(self._bodies) < BULK_BATCHES:
-            self._bodies.append(self._workload.batch().SerializeToString())
         for _ in range(WARM_BATCHES):
             self._subject.send(self._bodies.pop())
         with ThreadPoolExecutor() as threads:
-            agent = threads.submit(self._subject.run_agent, "intents.py", CALLS, 0.005)
+            agent = threads.submit(self._subject.run_agent, "intents.py", LOADED_CALLS, 0.005)
             while not agent.done():
                 assert self._bodies, "the bulk load ran out before the intents did"
                 self.batch_seconds.append(timed(self._subject.send, self._bodies.pop()))

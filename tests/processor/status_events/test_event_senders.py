@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from flight_recorder_client.transport import http
+from flight_recorder_client.transport import retries
 from flight_recorder_client.transport.errors import DeliveryError
 from flight_recorder_processor.cli import event as event_command
 from flight_recorder_proto import status_events
@@ -37,7 +37,7 @@ def waits(running, spool, monkeypatch):
     for name, value in {"URL": running.url, "TOKEN": ADMIN_TOKEN, "SPOOL": spool}.items():
         monkeypatch.setenv(f"FLIGHT_RECORDER_{name}", str(value))
     noted = []
-    monkeypatch.setattr(event_command, "with_retries", lambda send: http.with_retries(send, noted.append))
+    monkeypatch.setattr(event_command, "with_retries", lambda send: retries.with_retries(send, noted.append))
     monkeypatch.setattr(event_command, "ATTEMPT_SECONDS", 60)
     return noted
 
