@@ -90,7 +90,7 @@ SENSITIVITY_PRIVATE: Sensitivity
 SENSITIVITY_SECRET: Sensitivity
 
 class Record(_message.Message):
-    __slots__ = ("seq", "time_unix_nano", "prev_hash", "owner", "source", "erasable_commitment", "conflict", "spooled", "kind", "run", "trace_id", "span_id", "parent_span_id", "start_time_unix_nano", "end_time_unix_nano", "fact_id", "provenance", "dialect", "call", "reads", "writes", "retrieval", "decision", "taint", "gaps", "read_manifest", "subject", "intent", "no_intent", "after_the_fact", "ends_run", "otlp", "commit", "lease", "status", "context", "preloads", "log_start", "day_seal", "key_rotation", "manifest", "erasure", "prune", "access", "suspect", "review", "finding")
+    __slots__ = ("seq", "time_unix_nano", "prev_hash", "owner", "source", "erasable_commitment", "conflict", "spooled", "kind", "run", "trace_id", "span_id", "parent_span_id", "start_time_unix_nano", "end_time_unix_nano", "fact_id", "provenance", "dialect", "call", "reads", "writes", "retrieval", "decision", "taint", "gaps", "read_manifest", "subject", "intent", "no_intent", "after_the_fact", "ends_run", "otlp", "commit", "lease", "status", "context", "preloads", "spanless_calls", "log_start", "day_seal", "key_rotation", "manifest", "erasure", "prune", "access", "suspect", "review", "finding")
     SEQ_FIELD_NUMBER: _ClassVar[int]
     TIME_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
     PREV_HASH_FIELD_NUMBER: _ClassVar[int]
@@ -128,6 +128,7 @@ class Record(_message.Message):
     STATUS_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
     PRELOADS_FIELD_NUMBER: _ClassVar[int]
+    SPANLESS_CALLS_FIELD_NUMBER: _ClassVar[int]
     LOG_START_FIELD_NUMBER: _ClassVar[int]
     DAY_SEAL_FIELD_NUMBER: _ClassVar[int]
     KEY_ROTATION_FIELD_NUMBER: _ClassVar[int]
@@ -175,6 +176,7 @@ class Record(_message.Message):
     status: Status
     context: _containers.RepeatedCompositeFieldContainer[ContextItem]
     preloads: _containers.RepeatedCompositeFieldContainer[Preload]
+    spanless_calls: _containers.RepeatedCompositeFieldContainer[SpanlessCall]
     log_start: LogStart
     day_seal: DaySeal
     key_rotation: KeyRotation
@@ -185,7 +187,7 @@ class Record(_message.Message):
     suspect: Suspect
     review: Review
     finding: Finding
-    def __init__(self, seq: _Optional[int] = ..., time_unix_nano: _Optional[int] = ..., prev_hash: _Optional[bytes] = ..., owner: _Optional[str] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., erasable_commitment: _Optional[bytes] = ..., conflict: bool = ..., spooled: bool = ..., kind: _Optional[_Union[Kind, str]] = ..., run: _Optional[str] = ..., trace_id: _Optional[bytes] = ..., span_id: _Optional[bytes] = ..., parent_span_id: _Optional[bytes] = ..., start_time_unix_nano: _Optional[int] = ..., end_time_unix_nano: _Optional[int] = ..., fact_id: _Optional[_Union[FactId, _Mapping]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., dialect: _Optional[_Union[Dialect, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., reads: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., writes: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., retrieval: _Optional[_Union[Retrieval, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., taint: _Optional[_Union[Taint, _Mapping]] = ..., gaps: _Optional[_Iterable[_Union[Gap, _Mapping]]] = ..., read_manifest: _Optional[str] = ..., subject: _Optional[_Union[Access, _Mapping]] = ..., intent: _Optional[_Union[FactId, _Mapping]] = ..., no_intent: bool = ..., after_the_fact: bool = ..., ends_run: bool = ..., otlp: _Optional[_Union[Otlp, _Mapping]] = ..., commit: _Optional[_Union[Commit, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., context: _Optional[_Iterable[_Union[ContextItem, _Mapping]]] = ..., preloads: _Optional[_Iterable[_Union[Preload, _Mapping]]] = ..., log_start: _Optional[_Union[LogStart, _Mapping]] = ..., day_seal: _Optional[_Union[DaySeal, _Mapping]] = ..., key_rotation: _Optional[_Union[KeyRotation, _Mapping]] = ..., manifest: _Optional[_Union[ManifestSeal, _Mapping]] = ..., erasure: _Optional[_Union[Erasure, _Mapping]] = ..., prune: _Optional[_Union[Prune, _Mapping]] = ..., access: _Optional[_Union[AccessEvent, _Mapping]] = ..., suspect: _Optional[_Union[Suspect, _Mapping]] = ..., review: _Optional[_Union[Review, _Mapping]] = ..., finding: _Optional[_Union[Finding, _Mapping]] = ...) -> None: ...
+    def __init__(self, seq: _Optional[int] = ..., time_unix_nano: _Optional[int] = ..., prev_hash: _Optional[bytes] = ..., owner: _Optional[str] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., erasable_commitment: _Optional[bytes] = ..., conflict: bool = ..., spooled: bool = ..., kind: _Optional[_Union[Kind, str]] = ..., run: _Optional[str] = ..., trace_id: _Optional[bytes] = ..., span_id: _Optional[bytes] = ..., parent_span_id: _Optional[bytes] = ..., start_time_unix_nano: _Optional[int] = ..., end_time_unix_nano: _Optional[int] = ..., fact_id: _Optional[_Union[FactId, _Mapping]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., dialect: _Optional[_Union[Dialect, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., reads: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., writes: _Optional[_Iterable[_Union[Access, _Mapping]]] = ..., retrieval: _Optional[_Union[Retrieval, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., taint: _Optional[_Union[Taint, _Mapping]] = ..., gaps: _Optional[_Iterable[_Union[Gap, _Mapping]]] = ..., read_manifest: _Optional[str] = ..., subject: _Optional[_Union[Access, _Mapping]] = ..., intent: _Optional[_Union[FactId, _Mapping]] = ..., no_intent: bool = ..., after_the_fact: bool = ..., ends_run: bool = ..., otlp: _Optional[_Union[Otlp, _Mapping]] = ..., commit: _Optional[_Union[Commit, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., context: _Optional[_Iterable[_Union[ContextItem, _Mapping]]] = ..., preloads: _Optional[_Iterable[_Union[Preload, _Mapping]]] = ..., spanless_calls: _Optional[_Iterable[_Union[SpanlessCall, _Mapping]]] = ..., log_start: _Optional[_Union[LogStart, _Mapping]] = ..., day_seal: _Optional[_Union[DaySeal, _Mapping]] = ..., key_rotation: _Optional[_Union[KeyRotation, _Mapping]] = ..., manifest: _Optional[_Union[ManifestSeal, _Mapping]] = ..., erasure: _Optional[_Union[Erasure, _Mapping]] = ..., prune: _Optional[_Union[Prune, _Mapping]] = ..., access: _Optional[_Union[AccessEvent, _Mapping]] = ..., suspect: _Optional[_Union[Suspect, _Mapping]] = ..., review: _Optional[_Union[Review, _Mapping]] = ..., finding: _Optional[_Union[Finding, _Mapping]] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("token", "owner")
@@ -300,7 +302,7 @@ class Call(_message.Message):
     def __init__(self, tool: _Optional[str] = ..., id: _Optional[str] = ..., effect: _Optional[_Union[Call.Effect, str]] = ..., effect_guessed: bool = ..., result: _Optional[_Union[Call.Result, str]] = ..., error_type: _Optional[str] = ..., arguments: _Optional[_Union[Digest, _Mapping]] = ..., has_facts: bool = ..., programs: _Optional[_Iterable[str]] = ..., mention: _Optional[_Union[Call.Mention, str]] = ..., occurrence: _Optional[int] = ...) -> None: ...
 
 class Access(_message.Message):
-    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest", "describes_tools", "lines", "moved_by_git", "server", "naming", "named")
+    __slots__ = ("path", "repo", "commit", "work_tree", "ranges", "sha256", "result_sha256", "origin", "external", "sensitivity", "identity", "time_unix_nano", "count", "size", "unhashed", "change", "renamed_from", "kept_sha256", "shown", "result_digest", "describes_tools", "lines", "moved_by_git", "server", "naming", "named", "read_by")
     class WorkTree(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         WORK_TREE_UNKNOWN: _ClassVar[Access.WorkTree]
@@ -355,6 +357,7 @@ class Access(_message.Message):
     SERVER_FIELD_NUMBER: _ClassVar[int]
     NAMING_FIELD_NUMBER: _ClassVar[int]
     NAMED_FIELD_NUMBER: _ClassVar[int]
+    READ_BY_FIELD_NUMBER: _ClassVar[int]
     path: str
     repo: str
     commit: str
@@ -381,7 +384,30 @@ class Access(_message.Message):
     server: str
     naming: Access.Naming
     named: bool
-    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ..., result_digest: _Optional[_Union[Digest, _Mapping]] = ..., describes_tools: bool = ..., lines: _Optional[_Union[AddedLines, _Mapping]] = ..., moved_by_git: bool = ..., server: _Optional[str] = ..., naming: _Optional[_Union[Access.Naming, str]] = ..., named: bool = ...) -> None: ...
+    read_by: _containers.RepeatedCompositeFieldContainer[SpanRef]
+    def __init__(self, path: _Optional[str] = ..., repo: _Optional[str] = ..., commit: _Optional[str] = ..., work_tree: _Optional[_Union[Access.WorkTree, str]] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., sha256: _Optional[bytes] = ..., result_sha256: _Optional[bytes] = ..., origin: _Optional[_Union[Origin, str]] = ..., external: bool = ..., sensitivity: _Optional[_Union[Sensitivity, str]] = ..., identity: _Optional[_Union[Digest, _Mapping]] = ..., time_unix_nano: _Optional[int] = ..., count: _Optional[int] = ..., size: _Optional[int] = ..., unhashed: _Optional[str] = ..., change: _Optional[_Union[Access.Change, str]] = ..., renamed_from: _Optional[str] = ..., kept_sha256: _Optional[bytes] = ..., shown: bool = ..., result_digest: _Optional[_Union[Digest, _Mapping]] = ..., describes_tools: bool = ..., lines: _Optional[_Union[AddedLines, _Mapping]] = ..., moved_by_git: bool = ..., server: _Optional[str] = ..., naming: _Optional[_Union[Access.Naming, str]] = ..., named: bool = ..., read_by: _Optional[_Iterable[_Union[SpanRef, _Mapping]]] = ...) -> None: ...
+
+class SpanRef(_message.Message):
+    __slots__ = ("trace_id", "span_id")
+    TRACE_ID_FIELD_NUMBER: _ClassVar[int]
+    SPAN_ID_FIELD_NUMBER: _ClassVar[int]
+    trace_id: bytes
+    span_id: bytes
+    def __init__(self, trace_id: _Optional[bytes] = ..., span_id: _Optional[bytes] = ...) -> None: ...
+
+class SpanlessCall(_message.Message):
+    __slots__ = ("span_id", "tool", "start_time_unix_nano", "end_time_unix_nano", "error_type")
+    SPAN_ID_FIELD_NUMBER: _ClassVar[int]
+    TOOL_FIELD_NUMBER: _ClassVar[int]
+    START_TIME_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
+    END_TIME_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
+    ERROR_TYPE_FIELD_NUMBER: _ClassVar[int]
+    span_id: bytes
+    tool: str
+    start_time_unix_nano: int
+    end_time_unix_nano: int
+    error_type: str
+    def __init__(self, span_id: _Optional[bytes] = ..., tool: _Optional[str] = ..., start_time_unix_nano: _Optional[int] = ..., end_time_unix_nano: _Optional[int] = ..., error_type: _Optional[str] = ...) -> None: ...
 
 class AddedLines(_message.Message):
     __slots__ = ("hunks", "maybe_older", "write", "maybe_more")

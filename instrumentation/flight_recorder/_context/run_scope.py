@@ -198,7 +198,8 @@ def recognised_run(earlier: Run | None) -> Run:
     run = new_run(RunContext.from_environment(), Provenance())
     conversation = earlier.provenance.conversation if earlier else unkeyed_digest("session", run.id)
     run.provenance.conversation.CopyFrom(conversation)
-    run.trace_id = spans.span_ids(trace.get_current_span())[0] or run.trace_id
+    trace_id, run.span_id = spans.span_ids(trace.get_current_span())
+    run.trace_id = trace_id or run.trace_id
     run.is_recognised, run.lapses = True, _has_lapsed
     with _ambient_lock:
         _recognised.add(run)
@@ -245,7 +246,7 @@ def _ambient_run() -> Run:
     named = os.environ.get("FLIGHT_RECORDER_RUN", "")
     if named and (process := ProcessRun.from_environment()) and process.id:
         named = ""
-    trace_id = b"" if named else spans.span_ids(trace.get_current_span())[0]
+    trace_id, span_id = (b"", b"") if named else spans.span_ids(trace.get_current_span())
     key = named, trace_id, spans.request_user() or ""
     with _ambient_lock:
         if run := _ambient.get(key):
@@ -255,7 +256,8 @@ def _ambient_run() -> Run:
         if trace_id and not key[2]:
             context = context._replace(run=f"run_{trace_id.hex()}")
         run = _ambient[key] = new_run(context, Provenance())
-        run.trace_id = trace_id or context.trace_ids()[0] or run.trace_id
+        outer_trace, run.span_id = (trace_id, span_id) if trace_id else context.trace_ids()
+        run.trace_id = outer_trace or run.trace_id
         run.is_ambient, run.lasts_until_exit = True, not trace_id and not key[2]
         if len(_ambient) > MAX_AMBIENT_RUNS:
             _ambient.popitem(last=False)

@@ -12,7 +12,7 @@ from flight_recorder._context.scope import scope_at_work
 from flight_recorder._patches import Patches
 from flight_recorder_client.base.harmless import harmless, report_fault
 from flight_recorder_client.base.text import identifier, person
-from flight_recorder_client.runs.run import Attributes
+from flight_recorder_client.runs.run import Attributes, Run
 from flight_recorder_proto.vocabulary import attributes
 from flight_recorder_proto.vocabulary.pauses import is_pause
 
@@ -38,12 +38,28 @@ _tracer = trace.get_tracer(_TRACER_NAME)
 _parents: "weakref.WeakKeyDictionary[trace.Span, trace.Span]" = weakref.WeakKeyDictionary()
 
 
-def start_span(name: str, values: Attributes, parent: Context | None = None) -> trace.Span:
+def start_span(
+    name: str, values: Attributes, parent: Context | None = None, began: int | None = None
+) -> trace.Span:
     try:
-        return _tracer.start_span(name, parent, attributes=values, record_exception=False)
+        return _tracer.start_span(name, parent, attributes=values, start_time=began, record_exception=False)
     except Exception as error:
         report_fault("starting a span", error)
         return trace.INVALID_SPAN
+
+
+@harmless
+def under_run(run: Run, name: str) -> Context | None:
+    """A parent for a span that would otherwise start a trace of its own, away from its run's."""
+    sampler = getattr(trace.get_tracer_provider(), "sampler", None)
+    if sampler is None or not run.trace_id:
+        return None
+    trace_id = int.from_bytes(run.trace_id)
+    is_sampled = sampler.should_sample(None, trace_id, name).decision.is_sampled()
+    parent = trace.SpanContext(
+        trace_id, int.from_bytes(run.parent_span_id), False, trace.TraceFlags(is_sampled)
+    )
+    return trace.set_span_in_context(trace.NonRecordingSpan(parent))
 
 
 @harmless

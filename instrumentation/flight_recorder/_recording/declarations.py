@@ -51,6 +51,8 @@ def record_fact(record: Record, erasable: Erasable | None = None) -> None:
     """Adds a fact to the current run, in the current span. It is sent in the background."""
     scope = scope_or_ambient()
     record.trace_id, record.span_id = spans.span_ids(trace.get_current_span())
+    if not record.span_id and (observation := current_observation()):
+        record.trace_id, record.span_id = observation.call.span_ids()
     if scope.agent:
         record.provenance.agent = scope.agent
     if record.reads:
@@ -102,7 +104,7 @@ def record_read(
         observation.add_source(read)
     run = scope_or_ambient().run
     run.hold(held := object())
-    run.note_read(read, began)
+    run.note_read(read, began, observation.call.span_ids() if observation else None)
     run.release(held)
     if data:
         remember(data, [read], ReadBy.recording(run))

@@ -87,6 +87,7 @@ class RequestedCall(ToolCall):
         tool.observation.call = tool
         tool._began, tool._call_id, tool._action = self._began, self._call_id, self._action
         tool.trace_id, tool.span_id, tool.read_manifest = self.trace_id, self.span_id, self.read_manifest
+        tool._is_spanless = self._is_spanless
         tool._span, tool._owns_span, tool._stamp = self._span, self._owns_span, self._stamp
         tool._scope, tool._context = Scope(self.run, tool, self._agent), self._context
         # Another thread may still have this call as its own, and what it opens is no straggler's work.

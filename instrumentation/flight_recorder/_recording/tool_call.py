@@ -187,7 +187,9 @@ class ToolCall(Activity, RecordedCall):
             values[spans.TOOL_CALL_ID] = self._call_id
         if agent:
             values[spans.AGENT_NAME] = agent
-        self._span, self._owns_span = spans.start_span(f"execute_tool {self.name}", values), True
+        name = f"execute_tool {self.name}"
+        parent = None if current.get_span_context().is_valid else spans.under_run(self.run, name)
+        self._span, self._owns_span = spans.start_span(name, values, parent, self._began), True
         if self._span is not trace.INVALID_SPAN:
             self._context = trace.set_span_in_context(self._span)
 

@@ -29,7 +29,7 @@ from flight_recorder_client.context.remembering import remember_result
 from flight_recorder_client.resources.accesses import Read
 from flight_recorder_client.runs.fact_stream import FactStream
 from flight_recorder_client.runs.intents import Intent, RecordedAction
-from flight_recorder_client.runs.run import Run, taint_of
+from flight_recorder_client.runs.run import Run, SpanIds, taint_of
 from flight_recorder_proto.privacy.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import KIND_READS, Access, Call, Commit, Erasable, Gap, Record
 from flight_recorder_proto.tools.server_items import SCHEME
@@ -59,6 +59,7 @@ class RecordedCall:
     _saved: Record | None = None
     _refusal: IntentNotRecorded | None = None
     _is_unconfirmed = False
+    _is_spanless = False
 
     def __init__(
         self,
@@ -105,7 +106,7 @@ class RecordedCall:
         call.open(run, state.provenance.agent)
         call._began, call.read_manifest = state.start_time_unix_nano, state.read_manifest
         intent = state.intent if state.HasField("intent") else None
-        call._saved = Record.FromString(saved)
+        call._saved, call.trace_id, call.span_id = Record.FromString(saved), state.trace_id, state.span_id
         for field in ("intent", "read_manifest"):
             call._saved.ClearField(field)
         if intent is not None:
@@ -134,6 +135,11 @@ class RecordedCall:
     def is_accounted_for(self) -> bool:
         """What it gets over a connection is recorded anyway: as its declared reads, or as its answer."""
         return self._is_external or self.profile.rule.reads is not None
+
+    def span_ids(self) -> SpanIds:
+        if self.span_id is None:
+            self.span_id, self._is_spanless = os.urandom(8), True
+        return self.trace_id, self.span_id
 
     def begin_in(self, run: Run, agent: str = "") -> None:
         """Returns once the call may go ahead. Raises IntentNotRecorded, having ended it as refused."""
@@ -201,7 +207,18 @@ class RecordedCall:
             (self._action or RecordedAction(self.run, self._fact())).conclude_commit(
                 commit, files, self.read_manifest
             )
-            self.run.release(self)
+            self._release()
+
+    @harmless
+    def _note_span(self, failure: str) -> None:
+        if self._is_spanless and self.span_id:
+            self._is_spanless = False
+            self.run.note_spanless(self.span_id, self.name, self._began, "" if is_pause(failure) else failure)
+
+    def _release(self, failure: str = "") -> None:
+        """The last step of every way to end."""
+        self._note_span(failure)
+        self.run.release(self)
 
     def _items(self) -> Sequence[GivenArguments]:
         """The arguments that each name a write."""
@@ -228,13 +245,8 @@ class RecordedCall:
         if self._saved is not None:
             record.CopyFrom(self._saved)
             return record
-        if self.span_id is None:
-            self.span_id = os.urandom(8)
-        record.start_time_unix_nano, record.trace_id, record.span_id = (
-            self._began,
-            self.trace_id,
-            self.span_id,
-        )
+        record.start_time_unix_nano = self._began
+        record.trace_id, record.span_id = self.span_ids()
         record.call.CopyFrom(self.profile.as_call())
         record.call.id = self._call_id
         if self._agent:
@@ -283,7 +295,7 @@ class RecordedCall:
             self.run.note_gap(Gap.REASON_LOST_FACTS, self.name)
         finally:
             self._ended(failure)
-            self.run.release(self)
+            self._release(failure)
 
     def _note_reuse(self, observation: Observation, result: object) -> None:
         has_read = observation.has_read or observation.has_retrieved

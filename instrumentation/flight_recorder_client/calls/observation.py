@@ -26,7 +26,7 @@ from flight_recorder_client.resources.accesses import (
 )
 from flight_recorder_client.resources.git_hooks import warning_after_commit
 from flight_recorder_client.runs.fact_stream import FactStream
-from flight_recorder_client.runs.run import Run
+from flight_recorder_client.runs.run import Run, SpanIds
 from flight_recorder_client.runs.sender import sender
 from flight_recorder_client.watching.report import WatchReport
 from flight_recorder_client.watching.shown import ShownText
@@ -58,6 +58,8 @@ class ObservedCall(Protocol):
     def require_intent(self, write: Access | None, subject: Access | None = None) -> None: ...
 
     def note_progress(self) -> FactStream: ...
+
+    def span_ids(self) -> SpanIds: ...
 
 
 WHEN_OPENING: list[Callable[["Observation"], object]] = []
@@ -123,7 +125,7 @@ class Observation:
         self._has_unsent_reads = True
         if read.external or read.sensitivity == SENSITIVITY_SECRET:
             read = self._marked_if_named(read)
-        self.call.run.note_read(read, began)
+        self.call.run.note_read(read, began, self.call.span_ids())
         self.reuse.saw(read)
         self.add_source(read)
 
@@ -186,7 +188,7 @@ class Observation:
 
     def _note_watched(self, read: Read, began: int) -> None:
         self.has_read = self._has_unsent_reads = True
-        self.call.run.note_read(read, began)
+        self.call.run.note_read(read, began, self.call.span_ids())
         self.reuse.saw(read, is_late=self.has_started_process)
         if Access.FromString(read.encoded).shown:
             self.add_source(read)

@@ -113,7 +113,7 @@ class HookedCall(RecordedCall):
         """Drops what was seen. False if it had ended already."""
         if observation := self._take_observation():
             observation.trees.collect(self.arguments, is_last=True)
-            self.run.release(self)
+            self._release()
         if self._commits:
             self._commits.stop()
         return observation is not None

@@ -18,7 +18,7 @@ from flight_recorder_client.hooks.sessions import Sessions, state_folder
 from flight_recorder_client.programs.program_run import RECORD_SECONDS, ProgramRun
 from flight_recorder_client.resources.accesses import DEFAULT_TRUST, Read
 from flight_recorder_client.runs.intents import Intent
-from flight_recorder_client.runs.run import Run
+from flight_recorder_client.runs.run import Run, SpanIds
 from flight_recorder_client.watching.report import WatchReport, Words
 from flight_recorder_proto.record_pb2 import Access, Gap
 from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GapScope
@@ -119,8 +119,8 @@ class _WaitingRun(Run):
         super().__init__(own.id, own.provenance, own.taint(), owned=False)
         self.notes: list[Callable[[Run], None]] = []
 
-    def note_read(self, read: Read, began: int) -> None:
-        self.notes.append(lambda run: run.note_read(read, began))
+    def note_read(self, read: Read, began: int, call: SpanIds | None = None) -> None:
+        self.notes.append(lambda run: run.note_read(read, began, call))
 
     def note_gap(
         self, reason: Gap.Reason, detail: str = "", scope: GapScope = ANYTHING, began: int = 0

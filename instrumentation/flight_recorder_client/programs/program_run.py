@@ -44,6 +44,7 @@ class ProgramRun:
             intent.confirm()
         except BaseException as error:
             intent.conclude(Call.RESULT_REFUSED, type(error).__qualname__, [], wait=False)
+            self._note_span(intent.call)
             raise
         self._unconcluded[intent] = None
         self._intents |= {(each.repo, each.path): intent for each in expected}
@@ -68,6 +69,7 @@ class ProgramRun:
             last.call.result = Call.RESULT_FAILED if code else Call.RESULT_OK
             last.call.error_type = "" if not code else f"exit_{code}" if code > 0 else f"signal_{-code}"
         self.run.add(last)
+        self._note_span(last)
         self.run.is_over = True
         self.run.release(self)
         sender.finish()
@@ -82,6 +84,10 @@ class ProgramRun:
             self._unconcluded.pop(intent, None)
         action = intent or RecordedAction(self.run, self._call())
         action.conclude(Call.RESULT_OK, "", writes, wait=False)
+        self._note_span(action.call)
+
+    def _note_span(self, call: Record) -> None:
+        self.run.note_spanless(call.span_id, self.name, call.start_time_unix_nano, call.call.error_type)
 
     def _call(self) -> Record:
         call = Call(tool=self.name, effect=Call.EFFECT_CONSEQUENTIAL, programs=self.report.programs)

@@ -58,7 +58,7 @@ class ProxiedCall(RecordedCall):
     def give_up(self) -> None:
         """No answer came. Its intent stays without an outcome, and so names what may have changed."""
         if self._take_observation():
-            self.run.release(self)
+            self._release()
 
     def _value(self, result: object) -> object:
         return tool_value(result)

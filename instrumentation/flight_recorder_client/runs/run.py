@@ -27,10 +27,12 @@ from flight_recorder_proto.record_pb2 import (
     Gap,
     Provenance,
     Record,
+    SpanlessCall,
     Taint,
 )
 from flight_recorder_proto.vocabulary import attributes
 from flight_recorder_proto.vocabulary.gap_scopes import ANYTHING, GapScope
+from flight_recorder_proto.vocabulary.run_spans import stand_in_span_id
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITY_NAMES
 
 MAX_ACCESSES_PER_FACT = 1000
@@ -38,6 +40,8 @@ MAX_ACCESSES_PER_FACT = 1000
 IDLE_SECONDS = 5.0
 
 Attributes = dict[str, str | bool | int]
+SpanIds = tuple[bytes, bytes]
+"""A trace's id, which is empty for the run's own, and a span's."""
 
 # Each adds what the process as a whole has to say to the end of every run.
 completing_ends: list[Callable[[Record], object]] = []
@@ -90,6 +94,8 @@ class Run:
         self._opened_at = 0
         self._is_started = False
         self._reads: dict[bytes, list[int]] = {}
+        self._read_by: dict[tuple[bytes, SpanIds], None] = {}
+        self._spanless: list[SpanlessCall] = []
         self._gaps: dict[bytes, int] = {}
         self._users: set[object] = set()
         self._used_at = time.monotonic()
@@ -103,6 +109,11 @@ class Run:
     @property
     def idle_seconds(self) -> float:
         return 0.0 if self._users else time.monotonic() - self._used_at
+
+    @property
+    def parent_span_id(self) -> bytes:
+        """For work that is in no span."""
+        return self.span_id or stand_in_span_id(self.id)
 
     def hold(self, user: object) -> str:
         """Keeps the stream open until `release`. Returns its id in hex."""
@@ -119,8 +130,10 @@ class Run:
             if not self._users and (self.is_over or sender.is_exiting or is_worker_process()):
                 self.close()
 
-    def note_read(self, read: Read, began: int) -> None:
+    def note_read(self, read: Read, began: int, call: SpanIds | None = None) -> None:
         with self._lock:
+            if call and call[1]:
+                self._read_by[read.encoded, call] = None
             if seen := self._reads.get(read.encoded):
                 seen[0] = min(seen[0], began)
                 seen[1] += 1
@@ -129,6 +142,14 @@ class Run:
             self._reads[read.encoded] = [began, 1]
             self.inputs.add(self.inputs.reads, read)
             self.add_taint(read)
+
+    def note_spanless(self, span_id: bytes, tool: str, began: int, error_type: str = "") -> None:
+        """A call that had no span has ended. The next fact says so."""
+        call = SpanlessCall(span_id=span_id, tool=tool, error_type=error_type)
+        call.start_time_unix_nano, call.end_time_unix_nano = began, time.time_ns()
+        with self._lock:
+            self._open()
+            self._spanless.append(call)
 
     def note_gap(
         self, reason: Gap.Reason, detail: str = "", scope: GapScope = ANYTHING, began: int = 0
@@ -159,7 +180,7 @@ class Run:
                 self.add_taint(access)
                 self.inputs.add(self.inputs.reads, Read.of(access))
             self._used_at = time.monotonic()
-            return stream, stream.add(record, erasable)
+            return stream, stream.add(self._with_spanless(record), erasable)
 
     def seal(self) -> FactStream:
         """Turns everything noted so far into facts."""
@@ -204,7 +225,7 @@ class Run:
             end = Record(kind=KIND_RUN_END, span_id=self.span_id, ends_run=self._owned, taint=self.taint())
             for complete in completing_ends:
                 complete(end)
-            stream.add(end)
+            stream.add(self._with_spanless(end))
         sender.release(stream)
 
     def before_exec(self) -> None:
@@ -230,7 +251,7 @@ class Run:
             purpose=known.purpose,
             parent_run=known.parent_run,
             taint=format_taint(self.taint()),
-            traceparent=traceparent or f"00-{self.trace_id.hex()}-{(self.span_id or os.urandom(8)).hex()}-01",
+            traceparent=traceparent or f"00-{self.trace_id.hex()}-{self.parent_span_id.hex()}-01",
             inherited=True,
             is_process_run=self.is_process_run or never_waits,
         )
@@ -274,14 +295,25 @@ class Run:
                 Record(kind=KIND_RUN_START, span_id=self.span_id, start_time_unix_nano=self._opened_at)
             )
         reads, self._reads = list(self._reads.items()), {}
+        read_by, self._read_by = self._read_by, {}
         gaps, self._gaps = self._gaps, {}
+        calls: dict[bytes, list[SpanIds]] = {}
+        for encoded, (trace_id, span_id) in read_by:
+            is_own = trace_id == stream.common.trace_id
+            calls.setdefault(encoded, []).append((b"" if is_own else trace_id, span_id))
         for start in range(0, len(reads), MAX_ACCESSES_PER_FACT):
-            stream.add(_reads_fact(reads[start : start + MAX_ACCESSES_PER_FACT]))
+            stream.add(self._with_spanless(_reads_fact(reads[start : start + MAX_ACCESSES_PER_FACT], calls)))
         if gaps:
             record = Record(kind=KIND_READS, start_time_unix_nano=min(gaps.values()))
             for encoded, began in gaps.items():
                 record.gaps.add(time_unix_nano=began).MergeFromString(encoded)
             stream.add(record)
+
+    def _with_spanless(self, record: Record) -> Record:
+        if self._spanless:
+            ended, self._spanless = self._spanless, []
+            record.spanless_calls.extend(ended)
+        return record
 
 
 def taint_of(reads: Iterable[Access]) -> Taint:
@@ -292,11 +324,14 @@ def taint_of(reads: Iterable[Access]) -> Taint:
     return taint
 
 
-def _reads_fact(reads: list[tuple[bytes, list[int]]]) -> Record:
+def _reads_fact(reads: list[tuple[bytes, list[int]]], calls: dict[bytes, list[SpanIds]]) -> Record:
     record = Record(kind=KIND_READS, end_time_unix_nano=time.time_ns())
     record.start_time_unix_nano = min(first for _, (first, _) in reads)
     for encoded, (first, count) in reads:
-        record.reads.add(time_unix_nano=first, count=count if count > 1 else 0).MergeFromString(encoded)
+        access = record.reads.add(time_unix_nano=first, count=count if count > 1 else 0)
+        access.MergeFromString(encoded)
+        for trace_id, span_id in calls.get(encoded, ()):
+            access.read_by.add(trace_id=trace_id, span_id=span_id)
     record.taint.CopyFrom(taint_of(record.reads))
     return record
 

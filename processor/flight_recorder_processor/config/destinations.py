@@ -103,11 +103,16 @@ class HttpDestination(NetworkDestination, frozen=True, kw_only=True):
                 raise ValueError("a header's name is letters, digits, '-', '_' and '.'")
 
 
-class OtlpDestination(HttpDestination, frozen=True, kw_only=True, tag="otlp"):
+class TraceDestination(HttpDestination, frozen=True, kw_only=True):
+    max_attribute_bytes: Annotated[int, msgspec.Meta(ge=256, le=64 << 20)] = 2048
+    """The default is Tempo's, which cuts a longer value and does not say so."""
+
+
+class OtlpDestination(TraceDestination, frozen=True, kw_only=True, tag="otlp"):
     schemes: ClassVar[tuple[str, ...]] = ("http", "https", "grpc", "grpcs")
 
 
-class ZipkinDestination(HttpDestination, frozen=True, kw_only=True, tag="zipkin"):
+class ZipkinDestination(TraceDestination, frozen=True, kw_only=True, tag="zipkin"):
     pass
 
 

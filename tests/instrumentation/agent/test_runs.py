@@ -167,3 +167,28 @@ def test_the_light_modules_import_no_sdk():
         and "opentelemetry" not in loaded
         and "grpc" not in loaded
     )
+
+
+CALLS_IN_NO_SPAN = """
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+import flight_recorder as fr
+from flight_recorder.testing import capture
+
+trace.set_tracer_provider(TracerProvider())
+look = fr.tool(lambda: trace.get_current_span().get_span_context())
+with capture():
+    first, second = look(), look()
+print(first.trace_id == second.trace_id, first.trace_flags.sampled)
+"""
+
+
+@pytest.mark.parametrize(
+    ("sampler", "sampled"), [("parentbased_always_on", True), ("parentbased_always_off", False)]
+)
+def test_calls_in_no_span_share_their_runs_trace_and_the_sampler_still_decides(work, sampler, sampled):
+    command, environment = (
+        [sys.executable, "-c", CALLS_IN_NO_SPAN],
+        os.environ | {"OTEL_TRACES_SAMPLER": sampler},
+    )
+    assert subprocess.check_output(command, env=environment, text=True) == f"True {sampled}\n"

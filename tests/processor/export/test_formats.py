@@ -211,6 +211,7 @@ def test_no_value_that_a_sender_may_choose_stops_forwarding(recorder, table):
     with HttpStub() as stub:
         cursor = forward(recorder, f'{table}\nurl = "{stub.url}"\nerasable = true\nmax_record_bytes = 2048')
     assert (cursor.position(), cursor.set_aside()) == (recorder.writer.size, [])
-    assert all((len(span.trace_id), span.parent_span_id) == (16, b"") for span in stub.spans)
+    parents = {b"", *(span.span_id for span in stub.spans)}
+    assert all(len(span.trace_id) == 16 and span.parent_span_id in parents for span in stub.spans)
     for format in ("jsonl", "ocsf", "cef", "csv"):
         assert cli("export", "--format", format, "--data", recorder.config.data).code == 0

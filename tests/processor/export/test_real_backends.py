@@ -57,7 +57,7 @@ def test_a_real_agents_run_is_read_back_from_jaeger_with_its_manifest(jaeger, da
     def whole_trace():
         traces = plain_http.get(f"{query}/api/traces?service=writer&operation=read_manifest").json()["data"]
         spans = {span["operationName"]: span for trace in traces or () for span in trace["spans"]}
-        return spans if {"execute_tool write_file", "intent write_file"} <= spans.keys() else None
+        return spans if "execute_tool write_file" in spans else None
 
     with Server(data, config=f'{SEAL_AT_ONCE}[[destination]]\ntype = "zipkin"\nurl = "{zipkin}"') as server:
         environment = server.agent_environment(OTEL_SERVICE_NAME="writer")
@@ -85,8 +85,10 @@ def test_jaeger_shows_a_runs_intent_approval_and_manifest(jaeger, run):
     tags = {name: {tag["key"]: tag["value"] for tag in span["tags"]} for name, span in spans.items()}
     reads = json.loads(tags["read_manifest"]["flight_recorder.reads"])
     assert [entry["path"] for entry in reads] == ["https://example.com/page", "docs/plan.md"]
-    assert tags["gate_decision"]["flight_recorder.decision.by"] == "usr_42"
-    assert json.loads(tags["intent write_file"]["flight_recorder.expected_writes"]) == [{"path": "notes.md"}]
+    assert tags["gate_decision allow"]["flight_recorder.decision.by"] == "usr_42"
+    assert json.loads(tags["intent write_file notes.md"]["flight_recorder.expected_writes"]) == [
+        {"path": "notes.md"}
+    ]
     assert spans["read_manifest"]["references"][0]["spanID"] == ROOT_SPAN.hex()
 
 

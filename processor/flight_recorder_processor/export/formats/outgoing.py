@@ -29,6 +29,8 @@ class Outgoing(NamedTuple):
     manifest: Json
     """What a `manifest` record sealed."""
     erasable: Json
+    snapshot: Snapshot
+    """Where the rest of its run is."""
 
     def document(self) -> Json:
         """The record's readable JSON, which every format but JSON Lines is made from."""
@@ -41,6 +43,10 @@ class Outgoing(NamedTuple):
         document.get("manifest", {}).pop("fed_by", None)
         document.get("erasure", {}).pop("erased", None)
         document.get("suspect", {}).pop("patterns", None)
+        # These only give a trace its shape.
+        document.pop("spanless_calls", None)
+        for read in document.get("reads", ()):
+            read.pop("read_by", None)
         return document | self.manifest | present(erasable=self.erasable)
 
 
@@ -50,6 +56,7 @@ def prepare(snapshot: Snapshot, stored: Stored, *, erasable: bool = False) -> Ou
         stored,
         _manifest(snapshot, stored) if record.kind == KIND_MANIFEST else {},
         _erasable(snapshot, stored) if erasable and record.erasable_commitment else {},
+        snapshot,
     )
 
 

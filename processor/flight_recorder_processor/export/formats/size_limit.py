@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from flight_recorder_processor.export.formats.jsonl_format import compact_json
 from flight_recorder_processor.records.json_form import Json
 
 Render = Callable[[Json], bytes]
@@ -16,18 +17,35 @@ _ESSENTIAL = ("seq", "time", "kind", "log", "hash", "trace_id", "span_id", "part
 _ROOM = {"part": 10**9, "parts": 10**9}
 
 
-def fit(document: Json, render: Render, limit: int) -> list[bytes]:
-    """Each part repeats the other fields, and has `part` (from 1) and `parts`. Cut ones have `truncated`."""
-    whole = render(document)
-    if len(whole) <= limit:
-        return [whole]
+def fit(document: Json, render: Render, limit: int, list_limit: int | None = None) -> list[bytes]:
+    """Each part repeats the other fields, and has `part` (from 1) and `parts`. Cut ones have `truncated`.
+
+    With `list_limit`, no list of several entries in a part is longer than that as JSON.
+    """
     entries = [(key, entry) for key in _SPLIT_LISTS for entry in document.get(key, ())]
+    groups = _group(entries, list_limit) if list_limit and len(entries) > 1 else [entries]
+    if len(groups) == 1 and len(whole := render(document)) <= limit:
+        return [whole]
     if len(entries) < 2:
         return [render(_shorten(document, render, limit))]
     shared = {key: value for key, value in document.items() if key not in _SPLIT_LISTS} | _ROOM
     shared = _shorten(shared, render, max(limit * 3 // 4, limit - 2048))
-    parts = list(_split(shared, entries, render, limit))
+    parts = [part for group in groups for part in _split(shared, group, render, limit)]
     return [render(part | {"part": number, "parts": len(parts)}) for number, part in enumerate(parts, 1)]
+
+
+def _group(entries: list[tuple[str, Json]], list_limit: int) -> list[list[tuple[str, Json]]]:
+    groups: dict[int, list[tuple[str, Json]]] = {}
+    filling: dict[str, tuple[int, int]] = {}
+    for key, entry in entries:
+        # An entry is followed by a comma or the closing bracket.
+        size = len(compact_json(entry).encode()) + 1
+        number, used = filling.get(key, (0, 0))
+        if used and 1 + used + size > list_limit:
+            number, used = number + 1, 0
+        filling[key] = number, used + size
+        groups.setdefault(number, []).append((key, entry))
+    return list(groups.values())
 
 
 def _split(shared: Json, entries: list[tuple[str, Json]], render: Render, limit: int) -> Iterator[Json]:

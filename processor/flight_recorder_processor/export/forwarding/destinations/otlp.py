@@ -14,7 +14,7 @@ from flight_recorder_processor.config.destinations import OtlpDestination
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.forwarding.destinations.credentials import Credentials
 from flight_recorder_processor.export.forwarding.interface import EncodedItem, Hold, PartialRefusal
-from flight_recorder_processor.export.forwarding.otlp_messages import LOGS, TRACES, otlp_items
+from flight_recorder_processor.export.forwarding.otlp_messages import LOGS, TRACES, OtlpEncoder
 from flight_recorder_proto.record_pb2 import Otlp
 
 _NO_LOGS = 'It takes traces but no logs. To leave logs out, set kinds = ["span", "facts", "manifest"].'
@@ -28,13 +28,14 @@ class OtlpSender(ABC):
     def __init__(self, settings: OtlpDestination, credentials: Credentials) -> None:
         self.settings = settings
         self.credentials = credentials
+        self._encoder = OtlpEncoder(settings)
 
     @abstractmethod
     def export(self, signal: str, request: bytes) -> bytes:
         """Returns the Export response. Raises Hold or Rejected."""
 
     def encode(self, outgoing: Outgoing) -> list[EncodedItem]:
-        return otlp_items(outgoing, self.settings)
+        return self._encoder.items(outgoing)
 
     def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
         signal = items[0].lane if items else TRACES

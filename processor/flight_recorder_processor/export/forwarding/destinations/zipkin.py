@@ -9,7 +9,7 @@ from flight_recorder_processor.export.formats.jsonl_format import compact_json
 from flight_recorder_processor.export.formats.outgoing import Outgoing
 from flight_recorder_processor.export.forwarding.destinations.http import JSON, Http
 from flight_recorder_processor.export.forwarding.interface import EncodedItem, PartialRefusal
-from flight_recorder_processor.export.forwarding.otlp_messages import TRACES, otlp_items
+from flight_recorder_processor.export.forwarding.otlp_messages import TRACES, OtlpEncoder
 from flight_recorder_processor.records.json_form import Json, attributes_json, message_json, present
 from flight_recorder_proto.record_pb2 import Otlp
 
@@ -18,11 +18,11 @@ _KINDS = {2: "SERVER", 3: "CLIENT", 4: "PRODUCER", 5: "CONSUMER"}
 
 class Zipkin:
     def __init__(self, settings: ZipkinDestination) -> None:
-        self._settings = settings
+        self._encoder = OtlpEncoder(settings)
         self._http = Http(settings)
 
     def encode(self, outgoing: Outgoing) -> list[EncodedItem]:
-        spans = [item for item in otlp_items(outgoing, self._settings) if item.lane == TRACES]
+        spans = [item for item in self._encoder.items(outgoing) if item.lane == TRACES]
         return [EncodedItem(item.seq, compact_json(_zipkin_span(item)).encode()) for item in spans]
 
     def send(self, items: Sequence[EncodedItem]) -> list[PartialRefusal]:
