@@ -19,7 +19,6 @@ ENV FLIGHT_RECORDER_DATA=/var/lib/flight-recorder/data \
 USER 10001:10001
 VOLUME /var/lib/flight-recorder
 EXPOSE 4317 4318
-HEALTHCHECK --interval=10s --start-period=30s \
-  CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:4318/ready', timeout=5)"]
+HEALTHCHECK --interval=10s --start-period=30s CMD flight-recorder ready || exit 1
 ENTRYPOINT ["flight-recorder"]
 CMD ["serve", "--grpc", "0.0.0.0:4317", "--http", "0.0.0.0:4318"]

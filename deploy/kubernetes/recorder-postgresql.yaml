@@ -61,10 +61,11 @@ spec:
           ports:
             - { name: grpc, containerPort: 4317 }
             - { name: http, containerPort: 4318 }
+          # Not an httpGet of /ready: that fails under [tls], and can show no client certificate.
           readinessProbe:
-            httpGet: { path: /ready, port: http }
-            periodSeconds: 5
-            timeoutSeconds: 5
+            exec: { command: [flight-recorder, ready] }
+            periodSeconds: 10
+            timeoutSeconds: 10
           # Not /health: a restart does not mend a store that is down.
           startupProbe:
             tcpSocket: { port: http }

@@ -51,6 +51,7 @@ _SECTIONS = {
     },
     "Operate": {
         "doctor": "doctor:doctor",
+        "ready": "ready:ready",
         "token": "token:token",
         "postgres": "postgres:app",
         "backup": "backup:backup",

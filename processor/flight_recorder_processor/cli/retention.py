@@ -12,7 +12,8 @@ from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreU
 from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import Config, load_config
 from flight_recorder_processor.control import reindexing
-from flight_recorder_processor.control.channel import running_server, writer_for
+from flight_recorder_processor.control.asking import running_server
+from flight_recorder_processor.control.channel import writer_for
 from flight_recorder_processor.store.opening import postgres_url
 
 

@@ -23,7 +23,7 @@ from flight_recorder_processor.base.errors import BadInput, Refused, Unavailable
 from flight_recorder_processor.cli.options import ConfigFile, Data
 from flight_recorder_processor.cli.run_program import watch_program
 from flight_recorder_processor.config.loading import load_config
-from flight_recorder_processor.control.channel import running_server
+from flight_recorder_processor.control.asking import running_server
 
 _PROTOBUF = "application/x-protobuf"
 _ANSWER_SECONDS = 10

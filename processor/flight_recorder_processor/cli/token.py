@@ -14,7 +14,8 @@ from flight_recorder_processor.base.times import parse_duration, parse_time
 from flight_recorder_processor.cli.options import ConfigFile, Data, Json, StoreUrl
 from flight_recorder_processor.cli.output import print_json
 from flight_recorder_processor.config.loading import load_config
-from flight_recorder_processor.control.channel import running_server, writer_for
+from flight_recorder_processor.control.asking import running_server
+from flight_recorder_processor.control.channel import writer_for
 from flight_recorder_processor.store.opening import open_store
 
 token = typer.Typer(help="Create, list and revoke access tokens.", rich_markup_mode=None)

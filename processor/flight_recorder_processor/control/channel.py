@@ -5,7 +5,6 @@ So whoever can read the folder, and could have taken its lock, may ask the serve
 """
 
 import hmac
-import http.client
 import importlib
 import json
 import logging
@@ -14,10 +13,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from typing import Any, Protocol
 
 from flight_recorder_processor.base.errors import (
@@ -25,19 +23,16 @@ from flight_recorder_processor.base.errors import (
     LogInUse,
     RecorderError,
     Refused,
-    Unavailable,
-    error_from_status,
 )
 from flight_recorder_processor.base.files import write_private_file
 from flight_recorder_processor.config.loading import Config
+from flight_recorder_processor.control.asking import SERVER_FILE, ask, running_server
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.store.opening import refuse_local_log
 from flight_recorder_processor.writing.keyring import Keyring
 from flight_recorder_processor.writing.recorder import Recorder
 
 logger = logging.getLogger(__name__)
-
-SERVER_FILE = "server.json"
 
 # Each is `function(recorder, **arguments)`, with arguments and a result that JSON can carry.
 # One argument may be bytes: `payload`.
@@ -87,7 +82,7 @@ def writer_for(config: Config, *, create: bool = False) -> Iterator[Operate]:
                 break
             except LogInUse:
                 if server := running_server(config.data):
-                    operate = partial(_ask, server)
+                    operate = partial(ask, server)
                     break
                 if time.monotonic() > deadline:
                     raise
@@ -102,20 +97,6 @@ def _is_node(config: Config) -> bool:
     refuse_local_log(config)
     keyring = Keyring(config.data)
     return bool(keyring.pending() or keyring.current())
-
-
-def running_server(data: Path) -> dict[str, Any] | None:
-    """What the server on this folder announced (`http`, `grpc`, `pid`), if one answers."""
-    try:
-        server: dict[str, Any] = json.loads((data / SERVER_FILE).read_bytes())
-        return server if _ask(server, "ping", timeout=2) == server["pid"] else None
-    except (OSError, ValueError, KeyError, TypeError, RecorderError):
-        return None
-
-
-def write_faults(server: Mapping[str, Any], timeout: float) -> str:
-    """Why the running server would refuse a write, or nothing. Raises RecorderError."""
-    return str(_ask(server, "write-faults", timeout=timeout))
 
 
 @contextmanager
@@ -147,23 +128,6 @@ def _operate(recorder: Recorder, operation: str, /, **arguments: Any) -> Any:
     return getattr(importlib.import_module(f"flight_recorder_processor.{module}"), function)(
         recorder, **arguments
     )
-
-
-def _ask(server: Mapping[str, Any], operation: str, /, timeout: float | None = None, **arguments: Any) -> Any:
-    payload = arguments.pop("payload", None)
-    body = json.dumps(arguments).encode() + (b"" if payload is None else b"\n" + payload)
-    try:
-        with closing(http.client.HTTPConnection("127.0.0.1", server["control_port"], timeout)) as connection:
-            connection.request("POST", f"/{operation}", body, {"Authorization": server["control_secret"]})
-            response = connection.getresponse()
-            answer = json.loads(response.read())
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise Unavailable(f"The running recorder did not answer: {error}. Try again.") from None
-    if response.status == 200:
-        return answer
-    if answer.get("damaged"):
-        raise DamagedLog(answer["error"])
-    raise error_from_status(response.status, answer["error"])
 
 
 def _handler(operate: Callable[..., Any], secret: str) -> type[BaseHTTPRequestHandler]:

@@ -2,7 +2,8 @@
 
 from flight_recorder_processor.base.files import locked_folder
 from flight_recorder_processor.config.loading import Config
-from flight_recorder_processor.control.channel import running_server, writer_for
+from flight_recorder_processor.control.asking import running_server
+from flight_recorder_processor.control.channel import writer_for
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.sqlite.database import SqliteDatabase
 from flight_recorder_processor.store.sqlite.store import INDEX_FILE, RECORDS_FILE

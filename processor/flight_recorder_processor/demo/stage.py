@@ -20,7 +20,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from flight_recorder_processor.base.errors import BadInput, Unavailable
-from flight_recorder_processor.control.channel import running_server
+from flight_recorder_processor.control.asking import running_server
 from flight_recorder_processor.control.responder import AGENT_VARIABLES
 
 _POISONED_PAGE = b"""Deploy in small steps, and watch the error rate.

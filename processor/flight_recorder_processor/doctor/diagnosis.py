@@ -16,7 +16,7 @@ import httpx
 
 from flight_recorder_processor.base.errors import BadInput, RecorderError, Unavailable
 from flight_recorder_processor.config.loading import Config
-from flight_recorder_processor.control.channel import SERVER_FILE, running_server, write_faults
+from flight_recorder_processor.control.asking import SERVER_FILE, running_server, write_faults
 from flight_recorder_processor.doctor import (
     access,
     agent_hooks,

@@ -105,6 +105,8 @@ def _read_message(messages: Iterator[bytes], context: grpc.ServicerContext, seco
     except (StopIteration, grpc.RpcError):
         if deadline.finished.is_set():
             raise TooSlow(seconds) from None
-        raise BadInput("The call ended without a readable message.") from None
+        raise BadInput(
+            "The call ended without a readable message. Compress with gzip, or not at all."
+        ) from None
     finally:
         deadline.cancel()

@@ -16,7 +16,8 @@ from flight_recorder_processor.base.gc_tuning import tune_memory
 from flight_recorder_processor.base.jobs import Job, running
 from flight_recorder_processor.config.base import Address
 from flight_recorder_processor.config.loading import Config
-from flight_recorder_processor.control.channel import running_server, serving_operations
+from flight_recorder_processor.control.asking import running_server
+from flight_recorder_processor.control.channel import serving_operations
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding import jobs as forwarding
 from flight_recorder_processor.findings.raising import note_console_address
