@@ -8,9 +8,11 @@ extensions:
     fsync: true
 
 exporters:
-  otlphttp/flight_recorder:
+  # A Collector that does not know this name calls it `otlphttp`.
+  otlp_http/flight_recorder:
     endpoint: http://flight-recorder:4318
     headers:
+      # What the recorder refuses for its token is dropped, not retried. See docs/deployment.md to rotate it.
       Authorization: Bearer ${env:FLIGHT_RECORDER_TOKEN}
     sending_queue:
       storage: file_storage/flight_recorder
@@ -25,7 +27,7 @@ service:
   pipelines:
     traces/flight_recorder:
       receivers: [otlp]
-      exporters: [otlphttp/flight_recorder]
+      exporters: [otlp_http/flight_recorder]
     logs/flight_recorder:
       receivers: [otlp]
-      exporters: [otlphttp/flight_recorder]
+      exporters: [otlp_http/flight_recorder]

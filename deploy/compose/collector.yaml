@@ -12,7 +12,7 @@ receivers:
         endpoint: 0.0.0.0:4317
 
 exporters:
-  otlphttp/flight_recorder:
+  otlp_http/flight_recorder:
     endpoint: http://recorder:4318
     auth:
       authenticator: bearertokenauth
@@ -27,11 +27,11 @@ service:
   pipelines:
     traces:
       receivers: [otlp]
-      exporters: [otlphttp/flight_recorder]
+      exporters: [otlp_http/flight_recorder]
     logs:
       receivers: [otlp]
-      exporters: [otlphttp/flight_recorder]
+      exporters: [otlp_http/flight_recorder]
     # The recorder acknowledges metrics and keeps none; this spares agents an error.
     metrics:
       receivers: [otlp]
-      exporters: [otlphttp/flight_recorder]
+      exporters: [otlp_http/flight_recorder]

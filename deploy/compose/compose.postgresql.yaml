@@ -3,9 +3,7 @@ name: flight-recorder-nodes
 
 x-node: &node
   image: flight-recorder
-  build:
-    context: ../..
-    dockerfile: deploy/Dockerfile
+  pull_policy: never
   command: [serve, --config, /etc/flight-recorder/config.toml]
   restart: unless-stopped
   stop_grace_period: 45s
@@ -34,6 +32,10 @@ services:
 
   node-1:
     <<: *node
+    # The one service that builds the image: builds of the same tag would race.
+    build:
+      context: ../..
+      dockerfile: deploy/Dockerfile
     ports: ["127.0.0.1:4317:4317", "127.0.0.1:4318:4318"]
     volumes:
       - node-1:/var/lib/flight-recorder

@@ -3,9 +3,7 @@ name: flight-recorder
 
 x-recorder: &recorder
   image: flight-recorder
-  build:
-    context: ../..
-    dockerfile: deploy/Dockerfile
+  pull_policy: never
   read_only: true
   tmpfs: [/tmp]
   security_opt: ["no-new-privileges:true"]
@@ -31,6 +29,10 @@ services:
 
   recorder:
     <<: *recorder
+    # The one service that builds the image: builds of the same tag would race.
+    build:
+      context: ../..
+      dockerfile: deploy/Dockerfile
     command: [serve, --config, /etc/flight-recorder/config.toml]
     restart: unless-stopped
     stop_grace_period: 45s
@@ -45,7 +47,7 @@ services:
       tokens: { condition: service_completed_successfully }
 
   collector:
-    image: otel/opentelemetry-collector-contrib:0.135.0
+    image: otel/opentelemetry-collector-contrib:0.165.0
     restart: unless-stopped
     # Spans, over OTLP/gRPC.
     ports: ["127.0.0.1:4317:4317"]
@@ -57,7 +59,7 @@ services:
       tokens: { condition: service_completed_successfully }
 
   jaeger:
-    image: jaegertracing/jaeger:2.10.0
+    image: jaegertracing/jaeger:2.12.0
     restart: unless-stopped
     environment:
       JAEGER_LISTEN_HOST: 0.0.0.0

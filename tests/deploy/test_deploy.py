@@ -62,7 +62,9 @@ def test_each_configuration_loads(file):
 def test_the_example_loads_uncommented_and_shows_every_setting(tmp_path):
     text = re.sub(r"(?m)^#(?=\S)", "", (DEPLOY / "config.example.toml").read_text())
     assert len({destination.type for destination in load_text(text, tmp_path).destinations}) == 7
-    assert settings_under(msgspec.inspect.type_info(Config)) - keys_in(tomllib.loads(text)) == set()
+    assert settings_under(msgspec.inspect.type_info(Config)) - keys_in(tomllib.loads(text)) == {
+        "(command line)"
+    }
 
 
 @files("kubernetes/*.yaml")
@@ -75,10 +77,13 @@ def test_kubernetes_manifests_pass_the_schema(file, tmp_path):
 
 
 @files("compose/compose*.yaml")
-def test_compose_files_are_valid_and_publish_only_on_loopback(file):
+def test_compose_files_are_valid_build_their_image_once_and_publish_only_on_loopback(file):
     secrets = dict.fromkeys(("GRAFANA_PASSWORD", "POSTGRES_PASSWORD", "FLIGHT_RECORDER_ADMIN_TOKEN"), "x")
     resolved = run(require_program("docker-compose"), "-f", file, "config", "--format", "json", **secrets)
-    for service in json.loads(resolved.stdout)["services"].values():
+    services = json.loads(resolved.stdout)["services"].values()
+    [built] = [service["image"] for service in services if "build" in service]
+    assert all(service["pull_policy"] == "never" for service in services if service["image"] == built)
+    for service in services:
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
         mounts = [volume["source"] for volume in service.get("volumes", ()) if volume["type"] == "bind"]
         assert all((DEPLOY / source).exists() for source in mounts)
@@ -158,6 +163,41 @@ def test_every_dashboard_query_returns_data(file, prometheus):
     expressions = [target["expr"] for panel in panels for target in panel["targets"]]
     assert len(expressions) > 5
     assert [text for text in expressions if not query(prometheus, re.sub(r"\$__\w+", "5m", text))] == []
+
+
+def test_every_alert_trips_when_all_is_wrong_and_none_when_all_is_well(tmp_path):
+    rules = DEPLOY / "prometheus/alerts.yml"
+    alerts = [
+        rule["alert"] for group in yaml.safe_load(rules.read_text())["groups"] for rule in group["rules"]
+    ]
+    steady, rising = "0x30", "0+60x30"
+    values = {
+        'up{job="flight-recorder"}': ("1x30", "0x30"),
+        "flight_recorder_store_up": ("1x30", "0x30"),
+        'flight_recorder_intent_seconds_bucket{le="0.1"}': (rising, steady),
+        'flight_recorder_intent_seconds_bucket{le="1"}': (rising, rising),
+        'flight_recorder_intent_seconds_bucket{le="+Inf"}': (rising, rising),
+    }
+    for name in set(re.findall(r"flight_recorder_\w+", rules.read_text())):
+        bad = rising if name.endswith("_total") else "9000x30" if name.endswith("_seconds") else "1x30"
+        if not name.endswith(("_up", "_bucket")):
+            values[name] = steady, bad
+    cases = [
+        {
+            "interval": "1m",
+            "input_series": [{"series": name, "values": pair[side]} for name, pair in values.items()],
+            "promql_expr_test": [
+                {
+                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+                    "eval_time": "25m",
+                    "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in firing],
+                }
+            ],
+        }
+        for side, firing in enumerate(([], alerts))
+    ]
+    (file := tmp_path / "cases.yml").write_text(yaml.safe_dump({"rule_files": [str(rules)], "tests": cases}))
+    run(require_program("promtool"), "test", "rules", file)
 
 
 def test_every_alert_runs_on_metrics_that_exist_and_only_the_right_ones_trip(prometheus):

@@ -12,6 +12,10 @@ from tests.support import backends, plain_http
 from tests.support.environment import require_tool
 
 
+# By default Jaeger looks back two days, and finds 100 traces.
+_EVERYTHING = {"start": 1, "end": 4 * 10**15, "limit": 10_000}
+
+
 class Collector(NamedTuple):
     urls: dict
     """Of its OTLP receiver, under "http" and "grpc"."""
@@ -84,3 +88,41 @@ def jaeger():
     # Its own traces would go to a fixed port.
     with collector(config, program="jaeger2/bin/jaeger", OTEL_TRACES_SAMPLER="always_off") as started:
         yield started, f"http://{query}"
+
+
+class JaegerSpan(NamedTuple):
+    id: str
+    parent: str
+    name: str
+    service: str
+    tags: dict
+
+
+def search(query_url, **parameters):
+    """The traces that Jaeger finds, by id, each as its spans in the order of their starts."""
+    found = plain_http.get(f"{query_url}/api/traces", params=_EVERYTHING | parameters).json()["data"]
+    return {
+        trace["traceID"]: [
+            JaegerSpan(
+                span["spanID"],
+                next((reference["spanID"] for reference in span["references"]), ""),
+                span["operationName"],
+                trace["processes"][span["processID"]]["serviceName"],
+                {tag["key"]: tag["value"] for tag in span["tags"]},
+            )
+            for span in sorted(trace["spans"], key=lambda span: span["startTime"])
+        ]
+        for trace in found or ()
+    }
+
+
+def paths(spans):
+    """Each span as the names from its root down, such as "run > tool". A parent that is missing is "?"."""
+    by_id = {span.id: span for span in spans}
+
+    def path(span):
+        if not span.parent:
+            return span.name
+        return f"{path(by_id[span.parent]) if span.parent in by_id else '?'} > {span.name}"
+
+    return [path(span) for span in spans]
