@@ -10,7 +10,6 @@ conda_install() {
 }
 
 conda_install jaeger jaeger-all-in-one=1.31.0
-conda_install otel-tui otel-tui=0.7.1
 conda_install compose docker-compose=5.5.1
 conda_install opensearch opensearch=3.5.0
 apt_install rsyslog rsyslog-gnutls prometheus systemd

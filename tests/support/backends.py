@@ -1,13 +1,10 @@
 """Real backends, each a process on loopback for the length of a `with`."""
 
 import os
-import pty
 import shutil
 import socket
 import subprocess
 import tempfile
-import termios
-import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -72,37 +69,6 @@ def jaeger():
         env=clean_environment(JAEGER_DISABLED="true"),
     ):
         yield f"http://{zipkin}", f"http://{query}"
-
-
-@contextmanager
-def collector_receiver():
-    """The official Collector's OTLP receiver, inside otel-tui. Yields its URLs and its screen."""
-    http, grpc = free_port(), free_port()
-    command = [require_program("otel-tui"), "--host", "127.0.0.1", "--http", str(http), "--grpc", str(grpc)]
-    controller, terminal = pty.openpty()
-    termios.tcsetwinsize(terminal, (60, 240))
-    screen = bytearray()
-
-    def watch():
-        with suppress(OSError):
-            while chunk := os.read(controller, 65536):
-                screen.extend(chunk)
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        with process(
-            ["setsid", "--ctty", *command, "--disable-internal-metrics"],
-            lambda: listens(f"127.0.0.1:{http}") and listens(f"127.0.0.1:{grpc}"),
-            env=clean_environment(TERM="xterm"),
-            stdin=terminal,
-            stdout=terminal,
-        ):
-            yield {"http": f"http://127.0.0.1:{http}", "grpc": f"grpc://127.0.0.1:{grpc}"}, screen
-    finally:
-        os.close(terminal)
-        watcher.join()
-        os.close(controller)
 
 
 @contextmanager

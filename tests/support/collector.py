@@ -11,7 +11,6 @@ import yaml
 from tests.support import backends, plain_http
 from tests.support.environment import require_tool
 
-
 # By default Jaeger looks back two days, and finds 100 traces.
 _EVERYTHING = {"start": 1, "end": 4 * 10**15, "limit": 10_000}
 

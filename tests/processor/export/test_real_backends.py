@@ -1,6 +1,5 @@
 import json
 import subprocess
-import time
 from hashlib import sha256
 
 import pytest
@@ -92,13 +91,15 @@ def test_jaeger_shows_a_runs_intent_approval_and_manifest(jaeger, run):
     assert spans["read_manifest"]["references"][0]["spanID"] == ROOT_SPAN.hex()
 
 
-def test_the_collectors_receiver_accepts_spans_facts_and_logs(data):
-    with recorded_run(data, start=time.time_ns()) as run, backends.collector_receiver() as (urls, screen):
+def test_the_collectors_receiver_accepts_spans_facts_and_logs(run):
+    with HttpStub() as behind, collector(exporting_to(behind.url)) as front:
         otlp.ingest(run, otlp.log("text"))
-        for name, url in urls.items():
+        for name, url in front.urls.items():
             cursor = forward(run, f'type = "otlp"\nname = "{name}"\nurl = "{url}"')
             assert (cursor.position(), cursor.set_aside()) == (run.writer.size, [])
-        wait_for(lambda: b"invoke_agent" in screen, "the run to be shown")
+        wait_for(
+            lambda: sorted(seqs_of(behind.spans)) == sorted([*range(1, 11)] * 2), "every span, both ways"
+        )
 
 
 @pytest.mark.parametrize("transport", ["http", "grpc"])
