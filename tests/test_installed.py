@@ -9,9 +9,23 @@ import venv
 
 import pytest
 
-from tests.support.environment import ROOT, clean_environment, free_port, wait_for
+from tests.support.environment import ROOT, wait_for
+from tests.support.manual import Terminal, code_of
 
-README = (ROOT / "README.md").read_text()
+AGENT = """
+from pathlib import Path
+
+import flight_recorder as fr
+
+
+@fr.tool
+def write_notes() -> None:
+    Path("notes.md").write_text(f"In short: {Path('plan.md').read_text()}")
+
+
+with fr.run(principal="agt_notes", on_behalf_of="usr_42", purpose="Sum up the plan"):
+    write_notes()
+"""
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
@@ -20,10 +34,6 @@ def run(*command, **options):
     finished = subprocess.run(command, capture_output=True, text=True, **options)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     return finished
-
-
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", README, re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture(params=["wheel", "git"])
@@ -46,42 +56,48 @@ def programs(request, tmp_path):
     )
     # A plain path: the .pth files in it, and so the editable checkout, are not loaded.
     (next(folder.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    wrapper = folder / "bin" / "opentelemetry-instrument"
-    wrapper.write_text(
-        f"#!{folder}/bin/python\nfrom opentelemetry.instrumentation.auto_instrumentation import run\nrun()\n"
-    )
-    wrapper.chmod(0o700)
     return folder / "bin"
 
 
-def test_the_readme_works_as_written(programs, data, tmp_path):
-    work, grpc, http = tmp_path / "work", f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
+def follow_readme(programs, home):
+    work, data = home / "work", home / "data"
     work.mkdir()
     data.mkdir()
+    (work / "agent.py").write_text(AGENT)
+    (work / "plan.md").write_text("Ship on Friday.\n")
+    (home / ".gitconfig").write_text("[user]\nname = Reader\nemail = reader@example.com\n")
     # The default ports may be the developer's own collector's.
-    (data / "config.toml").write_text(f'grpc = "{grpc}"\nhttp = "{http}"')
-    environment = clean_environment(
-        PATH=f"{programs}{os.pathsep}{os.defpath}",
-        FLIGHT_RECORDER_DATA=data,
-        FLIGHT_RECORDER_URL=f"http://{http}",
-        FLIGHT_RECORDER_SPOOL=tmp_path / "spool",
-        FLIGHT_RECORDER_INTENT_TIMEOUT=30,
-        OTEL_EXPORTER_OTLP_ENDPOINT=f"http://{grpc}",
-    )
-    options = {"cwd": work, "env": environment}
-    _, serve, commands = blocks("sh")
-    (work / "agent.py").write_text(*blocks("python"))
-    where = "import flight_recorder as a, flight_recorder_processor as b; print(a.__file__, b.__file__)"
-    assert str(ROOT) not in run("python", "-c", where, **options).stdout
+    (data / "config.toml").write_text('grpc = "127.0.0.1:0"\nhttp = "127.0.0.1:0"')
+    environment = {
+        "HOME": home,
+        "PATH": f"{programs}{os.pathsep}{os.defpath}",
+        "FLIGHT_RECORDER_DATA": data,
+        "FLIGHT_RECORDER_INTENT_TIMEOUT": "30",
+    }
+    start, questions = code_of("README.md", "sh")
+    _, serve = start.splitlines()
+    run_agent, install_hooks = re.findall(r"\| `(flight-recorder .*)` \|", (ROOT / "README.md").read_text())
 
-    with subprocess.Popen(serve.split(), stdout=subprocess.DEVNULL, **options) as server:
-        try:
-            wait_for(lambda: (data / "server.json").exists() or server.poll(), "the recorder")
-            finished = run("sh", "-e", "-c", commands, **options)
-        finally:
-            server.terminate()
+    with Terminal(work, environment) as terminal:
 
-    assert finished.stderr == ""
-    assert (work / "notes.md").read_text() == "In short: Ship on Friday.\n"
-    for expected in ('agt_notes for usr_42  "Sum up the plan"', "1 read before it", "reached 1 run", "OK: "):
-        assert expected in finished.stdout
+        def output_of(commands):
+            printed, succeeded = terminal.type(commands)
+            assert succeeded, printed
+            return printed
+
+        where = "import flight_recorder as a, flight_recorder_processor as b; print(a.__file__, b.__file__)"
+        assert output_of(f"python -c '{where}'").count(str(programs.parent)) == 2
+        output_of(f"git init -q -b main; git add .; git commit -qm Plan; {serve} >../serve.log 2>&1 &")
+        wait_for((data / "server.json").exists, "the recorder")
+        assert output_of(run_agent) == ""
+        output_of(install_hooks)
+        output_of("git switch -qc notes; git add .; git commit -qm Notes")
+        answers = output_of(questions)
+
+    assert "flight_recorder_client.hooks" in (home / ".claude/settings.json").read_text()
+    for expected in ('agt_notes for usr_42  "Sum up the plan"', "reached 1 run", "PASSED: ", "OK: "):
+        assert expected in answers
+
+
+def test_the_readme_works_as_written(programs, tmp_path):
+    follow_readme(programs, tmp_path)

@@ -14,5 +14,5 @@ fi
 
 if [ ! -d "$TOOLS/otel-js/node_modules/@opentelemetry/exporter-trace-otlp-grpc" ]; then
   npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$TOOLS/otel-js" \
-    @opentelemetry/exporter-trace-otlp-{http,proto,grpc}@0.302.0 @opentelemetry/sdk-trace@3.1.2
+    @opentelemetry/exporter-trace-otlp-{http,proto,grpc}@0.302.0 @opentelemetry/sdk-trace@3.1.2 protobufjs@7.6.6
 fi

@@ -3,7 +3,6 @@
 import base64
 import gzip
 import json
-import re
 import subprocess
 
 import httpx
@@ -26,7 +25,7 @@ from flight_recorder_processor.records.json_form import record_json
 from flight_recorder_proto.record_pb2 import KIND_ACCESS, Record
 from tests.support.cli import cli
 from tests.support.entries import span_entry
-from tests.support.environment import ROOT, require_tool, wait_for
+from tests.support.environment import require_tool, wait_for
 from tests.support.evidence import (
     DAYS,
     append,
@@ -39,6 +38,7 @@ from tests.support.evidence import (
     save_checkpoint,
     verify,
 )
+from tests.support.manual import code_of
 from tests.support.server import ADMIN_TOKEN, Server
 from tests.support.tokens import bearer, create_token
 
@@ -319,7 +319,7 @@ def test_go_accepts_our_checkpoints_and_proofs(original, key, tmp_path):
 
 
 def test_the_verifier_in_the_docs_accepts_an_export_and_no_changed_one(export, key):
-    [source] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/record-format.md").read_text(), re.DOTALL)
+    [source] = code_of("docs/record-format.md", "python")
     defined = {}
     exec(source, defined)
     assert defined["verify"](export, key) == 249
