@@ -94,11 +94,11 @@ CHAIN_ATTACKS = {
     "delete": (in_records(lambda raws: [*raws[:30], *raws[31:]]), "missing", 30),
     "insert": (in_records(lambda raws: [*raws[:30], edited(raws[30]), *raws[30:]]), "inserted", 30),
     "reorder": (in_records(lambda raws: [*raws[:30], raws[31], raws[30], *raws[32:]]), "reordered", 30),
-    "delete a block": (statement("records.db", "DELETE FROM blocks WHERE first_seq = 65"), "missing", 65),
+    "delete a block": (statement("records.db", "DELETE FROM blocks WHERE first_seq = 84"), "missing", 84),
     "corrupt a block": (
-        statement("records.db", "UPDATE blocks SET data = x'00' WHERE first_seq = 65"),
+        statement("records.db", "UPDATE blocks SET data = x'00' WHERE first_seq = 84"),
         "unreadable",
-        65,
+        84,
     ),
     "cut the head": (statement("records.db", "DELETE FROM blocks WHERE first_seq < 84"), "missing", 0),
     "cut the tail": (statement("records.db", "DELETE FROM blocks WHERE first_seq >= 167"), "truncated", 167),
@@ -371,7 +371,7 @@ def test_an_index_row_filed_under_a_pruned_day_cannot_name_a_kept_record(history
 
 ROWS = {
     ("records.db", "logs", "TRUE"): ("unreadable", None),
-    ("records.db", "blocks", "first_seq = 65"): ("unreadable", 65),
+    ("records.db", "blocks", "first_seq = 84"): ("unreadable", 84),
     ("records.db", "nodes", "level = 7"): ("tree", None),
     ("records.db", "checkpoints", "size = 81"): ("signature", None),
     ("records.db", "state", "namespace = 'writers'"): ("unreadable", None),
