@@ -48,12 +48,14 @@ def measure(folder):
 
 def _fleet(subject):
     """The wait of each write that went ahead, how many were refused, and how long the restart took."""
+    (work := subject.data.with_suffix(".work")).mkdir()
     with subject, ThreadPoolExecutor(PROCESSES) as threads:
         starts_at = time.time() + START_SECONDS
         arguments = "fleet.py", AGENTS // PROCESSES, PERIOD_SECONDS, starts_at, starts_at + FLEET_SECONDS
         variables = {"FLIGHT_RECORDER_INTENT_TIMEOUT": WAIT_SECONDS}
         running = [
-            threads.submit(subject.run_agent, *arguments, variables=variables) for _ in range(PROCESSES)
+            threads.submit(subject.run_agent, *arguments, variables=variables, cwd=work)
+            for _ in range(PROCESSES)
         ]
         time.sleep(START_SECONDS + RESTART_AFTER_SECONDS)
         restart = timed(subject.stop) + timed(subject.start)

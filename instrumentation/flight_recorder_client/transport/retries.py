@@ -10,7 +10,8 @@ from flight_recorder_client.transport.errors import DeliveryError, DeliveryTimeo
 T = TypeVar("T")
 
 RETRY_DELAYS = (1.0, 2.0, 4.0)
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.01, 0.5
+# They grow quickly, or a fleet's attempts would take the CPU from a recorder that is starting.
+FIRST_PAUSE_SECONDS, PAUSE_GROWTH, LONGEST_PAUSE_SECONDS = 0.05, 4, 1.0
 LAST_ATTEMPT_SECONDS = 0.1
 
 # Not the module's generator: drawing from that would change an agent's seeded results.
@@ -41,7 +42,7 @@ def until_deadline(attempt: Callable[[], T], deadline: float, *, can_spool: bool
             return attempt()
         except DeliveryTimeout as error:
             # An attempt that had almost no time says less about the cause than the one before.
-            raise (earlier if earlier and deadline - began < LONGEST_PAUSE_SECONDS else error) from None
+            raise (earlier if earlier and deadline - began < 5 * LAST_ATTEMPT_SECONDS else error) from None
         except DeliveryError as error:
             spare = deadline - time.monotonic() - LAST_ATTEMPT_SECONDS
             is_final = isinstance(error, LongOutage) or (can_spool and isinstance(error, Unreachable))
@@ -49,4 +50,4 @@ def until_deadline(attempt: Callable[[], T], deadline: float, *, can_spool: bool
                 raise
             earlier = error
         time.sleep(min(spare, pause * _jitter.uniform(0.5, 1)))
-        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+        pause = min(PAUSE_GROWTH * pause, LONGEST_PAUSE_SECONDS)

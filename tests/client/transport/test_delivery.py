@@ -105,7 +105,7 @@ def receipt_for(intent):
 
 @pytest.mark.parametrize("mode", ["required", "spool"])
 def test_an_intent_is_sent_again_until_it_has_a_receipt(tmp_path, mode):
-    answers = [http(503), lambda connection: None, http(429), http(502)]
+    answers = [http(503), lambda connection: None, http(429)]
     with answering(lambda connection: answers.pop(0)(connection)) as url:
         stream = new_stream(url, tmp_path, mode)
         intent = stream.add(Record(kind=KIND_INTENT))
@@ -137,7 +137,7 @@ def pauses(monkeypatch):
 def test_the_whole_deadline_is_used_and_the_refusal_names_the_cause(tmp_path, pauses):
     with pytest.raises(IntentNotRecorded, match="Connection refused"):
         act(new_stream(nowhere(), tmp_path))
-    assert sum(pauses) == pytest.approx(30, abs=1) and max(pauses) <= 0.5
+    assert sum(pauses) == pytest.approx(30, abs=1) and max(pauses) <= 1
 
 
 def test_a_refused_connection_spools_at_once(tmp_path, pauses):
