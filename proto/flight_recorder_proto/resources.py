@@ -282,6 +282,9 @@ def merge_ranges(*reads: Iterable[Range]) -> list[Range]:
     return [Range(unit=unit, start=start, end=None if end == _NO_END else end) for unit, start, end in merged]
 
 
+SERVER_SCHEME = "mcp://"
+"""Of the items of an MCP server."""
+
 # In characters.
 MAX_NAME = 256
 MAX_PATH = 4096

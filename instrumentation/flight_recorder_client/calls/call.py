@@ -32,7 +32,7 @@ from flight_recorder_client.runs.intents import Intent, RecordedAction
 from flight_recorder_client.runs.run import Run, SpanIds, taint_of
 from flight_recorder_proto.privacy.digests import unkeyed_digest
 from flight_recorder_proto.record_pb2 import KIND_READS, Access, Call, Commit, Erasable, Gap, Record
-from flight_recorder_proto.tools.server_items import SCHEME
+from flight_recorder_proto.resources import SERVER_SCHEME
 from flight_recorder_proto.vocabulary.pauses import is_pause
 
 
@@ -86,7 +86,7 @@ class RecordedCall:
         self.arguments = GivenArguments(arguments)
         self._call_id = identifier(call_id) if call_id else ""
         self._is_external, self._source = external, self.profile.rule.source or as_text(source)
-        self._is_on_server = external and self._source.startswith(SCHEME)
+        self._is_on_server = external and self._source.startswith(SERVER_SCHEME)
         self._lock = threading.RLock()
 
     @classmethod

@@ -16,8 +16,8 @@ from flight_recorder_client.base.text import identifier
 from flight_recorder_client.resources.accesses import WEB_SCHEMES, Read, named_access
 from flight_recorder_proto.privacy.digests import encode_text
 from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, ORIGIN_INFERRED, Access
-from flight_recorder_proto.resources import is_url
-from flight_recorder_proto.tools.server_items import SCHEME, server_address
+from flight_recorder_proto.resources import SERVER_SCHEME, is_url
+from flight_recorder_proto.tools.server_items import server_address
 
 MAX_KNOWN = 4096
 # Some frameworks cut a description short.
@@ -38,7 +38,7 @@ _known: dict[Read, _Description] = {}
 
 def set_server(access: Access, address: str) -> Access:
     """Says that it went through that server. Of a URI in a scheme of the server's own, nothing is known."""
-    access.server = identifier(unquote(address.removeprefix(SCHEME)))
+    access.server = identifier(unquote(address.removeprefix(SERVER_SCHEME)))
     is_location = not is_url(access.path) or access.path.startswith((*WEB_SCHEMES, "file:"))
     access.naming = Access.NAMING_LOCATION if is_location else Access.NAMING_NONE
     return access

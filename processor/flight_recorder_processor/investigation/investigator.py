@@ -11,11 +11,6 @@ import msgspec
 from flight_recorder_processor.base.callers import OPERATOR, Caller
 from flight_recorder_processor.base.errors import BadInput, NotFound
 from flight_recorder_processor.config.loading import Config, load_config
-from flight_recorder_processor.investigation.blamed_file import BlamedFile
-from flight_recorder_processor.investigation.branch import Branch
-from flight_recorder_processor.investigation.checkout import Workplace
-from flight_recorder_processor.investigation.git import as_text
-from flight_recorder_processor.investigation.holdings import HoldingSearch
 from flight_recorder_processor.provenance.answers import (
     Audit,
     Blame,
@@ -46,15 +41,14 @@ from flight_recorder_processor.provenance.questions import (
     make_question,
 )
 from flight_recorder_processor.provenance.targets.people import recorded_owner
-from flight_recorder_processor.provenance.targets.spelling import commit_in
-from flight_recorder_processor.reports.incident import incident_report
 from flight_recorder_processor.store.digest_keys import digest_key_if_there
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.store.snapshot import Snapshot
-from flight_recorder_processor.writing.checkpoints import current_checkpoint
 from flight_recorder_proto.resources import is_url, without_file_scheme
 
+# What only some questions need, git above all, is imported where it is used, so that `runs` starts quickly.
 if TYPE_CHECKING:
+    from flight_recorder_processor.investigation.checkout import Workplace
     from flight_recorder_processor.investigation.remote import Remote
 
 Folder = str | os.PathLike[str]
@@ -126,7 +120,10 @@ class Investigator:
 
     def explain(self, target: str, *, repo: Folder | None = None, limit: int = 50) -> Explanation:
         """What could have influenced a revision, a range, a path, `path:line`, `sha256:HEX` or `seq:N`."""
-        workplace = Workplace(repo, self._repositories)
+        from flight_recorder_processor.investigation.git import as_text
+        from flight_recorder_processor.provenance.targets.spelling import commit_in
+
+        workplace = self._workplace(repo)
         found = workplace.look_up(commit_in(target) or without_file_scheme(target))
         subject = {"commits" if isinstance(found, list) else "file": found, "line": workplace.line}
         question = make_question(ExplainQuestion, target=as_text(target), limit=limit, **subject)
@@ -150,7 +147,9 @@ class Investigator:
 
         `lines` are the first and the last, counted from 1. Only hashes of them go to a recorder.
         """
-        file = BlamedFile(Workplace(repo, self._repositories), os.fspath(path), rev)
+        from flight_recorder_processor.investigation.blamed_file import BlamedFile
+
+        file = BlamedFile(self._workplace(repo), os.fspath(path), rev)
         return file.completed(self._log.ask(registry.BLAME, file.question(lines)))
 
     def impact(
@@ -168,7 +167,9 @@ class Investigator:
 
         Up to `limit` runs are listed. Pass the answer's `next` as `cursor` for more.
         """
-        workplace = Workplace(repo, self._repositories)
+        from flight_recorder_processor.investigation.git import as_text
+
+        workplace = self._workplace(repo)
         name = without_file_scheme(target)
         place = workplace.place(name) if name and not is_url(name) else None
         question = make_question(
@@ -188,7 +189,7 @@ class Investigator:
         answer.target = as_text(target) or answer.target
         return answer
 
-    def _impact_of(self, workplace: Workplace, question: ImpactQuestion) -> Impact:
+    def _impact_of(self, workplace: "Workplace", question: ImpactQuestion) -> Impact:
         answer = self._log.ask(registry.IMPACT, question)
         found = self._add_from_git(workplace, answer)
         if workplace.git and len(answer.runs) < answer.totals.runs:
@@ -203,8 +204,10 @@ class Investigator:
         workplace.add_findings(answer)
         return answer
 
-    def _add_from_git(self, workplace: Workplace, answer: Impact) -> int:
+    def _add_from_git(self, workplace: "Workplace", answer: Impact) -> int:
         """Returns how many commits it found that no listed run had recorded."""
+        from flight_recorder_processor.investigation.holdings import HoldingSearch
+
         recorded = _commits_in(answer)
         holdings = HoldingSearch(workplace, answer, partial(self._log.ask, registry.HOLDINGS))
         workplace.add_carrying_commits(answer, holdings.add_to_answer())
@@ -212,9 +215,10 @@ class Investigator:
 
     def incident_report(self, answer: Impact, *, repo: Folder | None = None, everything: bool = False) -> str:
         """In Markdown, from what `impact` has just answered for the same `repo`."""
-        search = HoldingSearch(
-            Workplace(repo, self._repositories), answer, partial(self._log.ask, registry.HOLDINGS)
-        )
+        from flight_recorder_processor.investigation.holdings import HoldingSearch
+        from flight_recorder_processor.reports.incident import incident_report
+
+        search = HoldingSearch(self._workplace(repo), answer, partial(self._log.ask, registry.HOLDINGS))
         return incident_report(
             answer, self._log.signed_logs(), lambda write: bool(search.path_of(write)), everything=everything
         )
@@ -230,7 +234,9 @@ class Investigator:
 
         `ok` is true only if they pass. Only hashes and names go to a recorder.
         """
-        workplace = Workplace(repo, self._repositories)
+        from flight_recorder_processor.investigation.branch import Branch
+
+        workplace = self._workplace(repo)
         branch = Branch(workplace, revisions)
         question = branch.question(fail_on)
         answer = self._log.ask(registry.CHECK, question)
@@ -252,6 +258,8 @@ class Investigator:
         owner: str | None = None,
     ) -> Audit:
         """One owner's searches, recalls and opens. Only a local log lets you say whose."""
+        from flight_recorder_processor.investigation.git import as_text
+
         filters = {"tool": tool, "agent": agent, "operation": operation, "since": since, "until": until}
         wanted = make_question(AuditFilter, limit=limit, cursor=cursor, window=window, **filters)
         if owner is None:
@@ -261,6 +269,11 @@ class Investigator:
                 "A recorder shows an audit only to its owner's tokens, so --owner cannot go with --url."
             )
         return self._log.ask(registry.AUDIT, wanted, Caller("read", self._log.owner_named(as_text(owner))))
+
+    def _workplace(self, repo: Folder | None) -> "Workplace":
+        from flight_recorder_processor.investigation.checkout import Workplace
+
+        return Workplace(repo, self._repositories)
 
     def _repositories(self) -> RecordedRepositories:
         try:
@@ -302,6 +315,8 @@ class LocalLog:
 
     def signed_logs(self) -> list[SignedLog]:
         """As `flight-recorder checkpoint` gives them, so no server need be running."""
+        from flight_recorder_processor.writing.checkpoints import current_checkpoint
+
         logs = []
         for log, size in Snapshot(self._store).sizes.items():
             signed = current_checkpoint(self._store, log, self.config.data)

@@ -12,10 +12,11 @@ import hmac
 from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+# Imported where it is used: every command reads keys' names, and few sign or verify.
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 ED25519 = 0x01
 ED25519_COSIGNATURE = 0x04
@@ -84,6 +85,9 @@ class VerifierKey:
         return key
 
     def signed(self, message: bytes, signature: bytes) -> bool:
+        from cryptography.exceptions import InvalidSignature
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
         try:
             Ed25519PublicKey.from_public_bytes(self.public_key).verify(signature, message)
         except InvalidSignature:
@@ -116,7 +120,7 @@ class Signature(NamedTuple):
 
 
 class Signer:
-    def __init__(self, name: str, private_key: Ed25519PrivateKey, algorithm: int = ED25519) -> None:
+    def __init__(self, name: str, private_key: "Ed25519PrivateKey", algorithm: int = ED25519) -> None:
         check_key_name(name)
         self._private_key = private_key
         self._mac_key = sha256(b"flight-recorder/mac/v1\0" + private_key.private_bytes_raw()).digest()
@@ -124,11 +128,15 @@ class Signer:
 
     @classmethod
     def generate(cls, name: str, algorithm: int = ED25519) -> Self:
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
         return cls(name, Ed25519PrivateKey.generate(), algorithm)
 
     @classmethod
     def parse(cls, text: str) -> Self:
         """Reads the private-key text of Go's sumdb/note."""
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
         if not text.startswith(_PRIVATE_PREFIX):
             raise MalformedNote(f"a private key starts with {_PRIVATE_PREFIX}")
         name, key_id, algorithm, seed = _split_key(text.removeprefix(_PRIVATE_PREFIX))

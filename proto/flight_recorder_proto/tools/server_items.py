@@ -8,10 +8,10 @@ from urllib.parse import quote
 from flight_recorder_proto.privacy.digests import encode_text
 from flight_recorder_proto.privacy.masking import mask_text
 from flight_recorder_proto.record_pb2 import Access
+from flight_recorder_proto.resources import SERVER_SCHEME
 from flight_recorder_proto.tools.search_results import LIST_KEYS, says_no_hits
 from flight_recorder_proto.tools.values import first, structured, text_of
 
-SCHEME = "mcp://"
 MAX_ITEMS = 1000
 
 _MAX_NAME_LENGTH = 128
@@ -40,7 +40,7 @@ class ServerItem(NamedTuple):
 
 
 def server_address(name: object) -> str:
-    return SCHEME + quote(str(name or "unnamed"), safe="")
+    return SERVER_SCHEME + quote(str(name or "unnamed"), safe="")
 
 
 def tool_value(result: Any) -> Any:

@@ -10,7 +10,7 @@ from hashlib import blake2b
 from flight_recorder_processor.provenance.answers import Via
 from flight_recorder_processor.records.index_terms import ANY_SERVER, server_tag
 from flight_recorder_proto.record_pb2 import Access
-from flight_recorder_proto.tools.server_items import SCHEME
+from flight_recorder_proto.resources import SERVER_SCHEME
 
 SERVED = b"m"
 """A server's tag follows, and then a digest."""
@@ -40,7 +40,7 @@ def _of_kind(access: Access, naming: int) -> bytes:
 
 def _of_item(access: Access) -> Iterator[bytes]:
     if access.naming in _ITEMS:
-        name = access.identity.hmac or access.path.removeprefix(SCHEME).partition("/")[2]
+        name = access.identity.hmac or access.path.removeprefix(SERVER_SCHEME).partition("/")[2]
         yield _channel(server_tag(access.server), access.naming, name)
         # Each client has a name of its own for a server, but an entity that is unchanged is the same.
         if access.result_digest.hmac:
