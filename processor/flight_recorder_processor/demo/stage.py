@@ -7,7 +7,6 @@ import secrets
 import shutil
 import subprocess
 import sys
-import sysconfig
 import threading
 import time
 from collections.abc import Iterator
@@ -111,7 +110,7 @@ def set_stage(folder: Path) -> Iterator[Stage]:
         with _recording(stage) as recorder:
             _start_repository(stage)
             url = _wait_until_up(stage, recorder)
-            stage.environment.update(FLIGHT_RECORDER_URL=url, OTEL_EXPORTER_OTLP_ENDPOINT=url)
+            stage.environment.update(FLIGHT_RECORDER_URL=url)
             yield stage
 
 
@@ -126,7 +125,6 @@ def _environment(folder: Path) -> dict[str, str]:
         "FLIGHT_RECORDER_TOKEN": token,
         "FLIGHT_RECORDER_INTENT_TIMEOUT": "30",
         "OTEL_SERVICE_NAME": "demo",
-        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
         "GIT_CONFIG_GLOBAL": os.devnull,
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_PAGER": "",
@@ -136,19 +134,11 @@ def _environment(folder: Path) -> dict[str, str]:
 
 def _program(command: tuple[str, ...]) -> list[str]:
     """The programs of this installation, whether or not it is on PATH."""
-    name, *arguments = command
-    if name == "flight-recorder":
-        return [sys.executable, "-m", "flight_recorder_processor", *arguments]
-    if name != "opentelemetry-instrument":
-        return list(command)
-    scripts = [
-        sysconfig.get_path("scripts"),
-        sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user")),
-    ]
-    wrapper = shutil.which(name, path=os.pathsep.join(scripts)) or shutil.which(name)
-    if wrapper is None:
-        raise BadInput(f"The demo needs {name}, which the package opentelemetry-instrumentation installs.")
-    return [wrapper, sys.executable, *arguments[1:]]
+    ours = {
+        "flight-recorder": [sys.executable, "-m", "flight_recorder_processor"],
+        "python": [sys.executable],
+    }
+    return [part for word in command for part in ours.get(word, [word])]
 
 
 def _start_repository(stage: Stage) -> None:

@@ -9,18 +9,19 @@ from flight_recorder_processor.demo.stage import Stage
 
 RUNBOOK = "docs/rollback.md"
 _MEMORY = "memory/deploys.md"
+_START_AGENT = ("flight-recorder", "run", "--", "python", "agent.py")
 
 
 def play(stage: Stage) -> None:
     """Up to where the page is found. Nothing is suspect yet."""
     _heading("1. An agent saves tips from a web page to its memory. The page is poisoned.", first=True)
-    _command(stage, "opentelemetry-instrument", "python", "agent.py", "research", stage.page_url)
+    _command(stage, *_START_AGENT, "research", stage.page_url)
 
     _heading(
         "2. Another agent works through a shell. It trusts that memory, and commits with a person's approval."
     )
     stage.run("git", "switch", "--create", "runbook")
-    _command(stage, "opentelemetry-instrument", "python", "agent.py", "release")
+    _command(stage, *_START_AGENT, "release")
     _command(stage, "git", "grep", "hosts", RUNBOOK)
     _command(stage, "flight-recorder", "check", "runbook")
 
@@ -45,14 +46,14 @@ def respond(stage: Stage) -> None:
     _show_alerts(stage, 2)
 
     _heading("6. A later run never sees the page, but it reads the memory.")
-    _command(stage, "opentelemetry-instrument", "python", "agent.py", "plan")
+    _command(stage, *_START_AGENT, "plan")
     _show_alerts(stage, 1)
 
     _heading("7. A person cleans the memory, and vouches for it. The next run is clean.")
     memory = stage.repository / _MEMORY
     memory.write_text("".join(memory.read_text().splitlines(keepends=True)[:-1]))
     _command(stage, "flight-recorder", "review", _MEMORY)
-    _command(stage, "opentelemetry-instrument", "python", "agent.py", "plan")
+    _command(stage, *_START_AGENT, "plan")
     _command(stage, "flight-recorder", "runs", "--limit", "2")
 
     _heading("8. The log is intact. A copy from which someone has deleted the page's records is not.")
