@@ -15,7 +15,8 @@ VARYING = {
     r"rm_[0-9a-f]{16}": "MANIFEST",
     r"(?<=at |om |it )[0-9a-f]{10}\b": "COMMIT",
     r"flight-recorder/[0-9a-f]{16}": "LOG",
-    r"seq:\d+|\d+ records|records 0 to \d+": "POSITION",
+    r"; not yet record.*": "",
+    r"seq:\d+|\d+ records|records? (0 to )?\d+": "POSITION",
     r"(?<=\S) {2,}": "  ",
 }
 
