@@ -1,11 +1,11 @@
 """The git hooks that earlier releases installed go on working once the package is upgraded."""
 
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from tests.compatibility.saved_hooks import install_saved_hooks
 from tests.support.cli import cli
 from tests.support.environment import free_port
 from tests.support.server import Server
@@ -17,11 +17,7 @@ PERSON = ("-c", "user.name=tester", "-c", "user.email=tester@example.com")
 @pytest.mark.parametrize("hooks", sorted(Path(__file__).parent.glob("hooks-*")), ids=lambda path: path.name)
 def test_they_record_a_commit_refuse_one_with_no_receipt_and_uninstall(hooks, tmp_path):
     work = make_work_tree(tmp_path / "work")
-    (work / ".git/hooks").mkdir(exist_ok=True)
-    for stub in hooks.iterdir():
-        installed = work / ".git/hooks" / stub.name
-        installed.write_text(stub.read_text().replace("@PYTHON@", sys.executable))
-        installed.chmod(0o755)
+    install_saved_hooks(hooks, work)
 
     def commit(**variables):
         environment = server.agent_environment(FLIGHT_RECORDER_RUN="run_old_hooks", **variables)
