@@ -1,11 +1,11 @@
-"""How a URL, a path, a remote and a range are written, so that everyone names a resource alike.
+"""How a URL, a path and a remote are written, so that everyone names a resource alike.
 
 `matches_pattern` says whether such a name falls under a pattern in a user's settings.
 """
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from urllib.parse import quote, unquote, unquote_plus
 
@@ -15,8 +15,14 @@ from flight_recorder_proto.privacy.masking import (
     mask_identifier,
     mask_text,
 )
-from flight_recorder_proto.record_pb2 import Range
 
+# In characters.
+MAX_NAME = 256
+MAX_PATH = 4096
+
+WEB_SCHEMES = ("http://", "https://", "ftp://", "ws://", "wss://")
+SERVER_SCHEME = "mcp://"
+"""Of the items of an MCP server."""
 MASKED_VALUE = "REDACTED"
 # Alone, any other ending could be a surname or a domain: `jane.doe`.
 COMMON_EXTENSION = re.compile(
@@ -35,7 +41,6 @@ _REST_OF_FILE_NAME = re.compile(r"(?:(?: [^=]*)?\.\w{1,8})?")
 _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443", "ws": ":80", "wss": ":443", "ftp": ":21"}
-_NO_END = 1 << 64
 
 _HOST_AND_PORT = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]+)(?::(\d*))?")
 # A pattern that leaves the scheme to its first star: `*.example.com/*`, `*//example.com/*`, `*example.com*`.
@@ -257,34 +262,3 @@ def normalise_remote(remote: str) -> str:
         if not path or "." not in host:
             return remote
     return f"{host.lower()}/{path.strip('/').removesuffix('.git')}"
-
-
-def merge_ranges(*reads: Iterable[Range]) -> list[Range]:
-    """The union of what several reads covered, sorted. Each argument is the ranges of one read.
-
-    A read with no ranges covered everything, and so does the empty list that is then returned.
-    """
-    spans: list[tuple[Range.Unit, int, int]] = []
-    for ranges in reads:
-        own = [(part.unit, part.start, part.end if part.HasField("end") else _NO_END) for part in ranges]
-        if not own:
-            return []
-        spans += own
-    merged: list[tuple[Range.Unit, int, int]] = []
-    for unit, start, end in sorted(spans):
-        # Lines are inclusive, so 1-4 and 5-9 touch.
-        if merged and merged[-1][0] == unit and start <= merged[-1][2] + (unit == Range.UNIT_LINE):
-            merged[-1] = (unit, merged[-1][1], max(merged[-1][2], end))
-        else:
-            merged.append((unit, start, end))
-    if any(end == _NO_END and start <= (unit == Range.UNIT_LINE) for unit, start, end in merged):
-        return []
-    return [Range(unit=unit, start=start, end=None if end == _NO_END else end) for unit, start, end in merged]
-
-
-SERVER_SCHEME = "mcp://"
-"""Of the items of an MCP server."""
-
-# In characters.
-MAX_NAME = 256
-MAX_PATH = 4096

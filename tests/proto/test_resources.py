@@ -2,15 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flight_recorder_proto.record_pb2 import Range
-from flight_recorder_proto.resources import (
-    is_url,
-    merge_ranges,
-    normalise_path,
-    normalise_remote,
-    split_name,
-    split_url,
-)
+from flight_recorder_proto.resources import is_url, normalise_path, normalise_remote, split_name, split_url
 
 
 @pytest.mark.parametrize(
@@ -58,25 +50,6 @@ def test_paths_are_not_urls():
 )
 def test_every_way_to_a_remote_has_one_name(remote):
     assert normalise_remote(remote) == "github.com/acme/site"
-
-
-def test_a_whole_read_covers_every_range():
-    assert merge_ranges([Range(start=3, end=4)], []) == []
-    assert merge_ranges([Range(start=1, end=4)], [Range(start=5)]) == []
-
-
-@given(
-    st.sampled_from(Range.Unit.values()),
-    st.lists(st.tuples(st.integers(1, 30), st.integers(1, 5)), min_size=1),
-)
-def test_merged_ranges_cover_the_same_and_never_touch(unit, pairs):
-    def covered(ranges):
-        return {n for part in ranges for n in range(part.start, part.end + (unit == Range.UNIT_LINE))}
-
-    ranges = [Range(unit=unit, start=start, end=start + length) for start, length in pairs]
-    merged = merge_ranges(*([part] for part in ranges))
-    assert covered(merged) == covered(ranges)
-    assert len(merged) == sum(n - 1 not in covered(ranges) for n in covered(ranges))
 
 
 @pytest.mark.parametrize(

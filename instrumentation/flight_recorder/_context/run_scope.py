@@ -23,7 +23,7 @@ from flight_recorder_client.runs.run import Attributes, Run, new_id
 from flight_recorder_client.runs.run_context import RunContext
 from flight_recorder_proto.privacy.digests import format_unkeyed, unkeyed_digest
 from flight_recorder_proto.record_pb2 import Provenance
-from flight_recorder_proto.vocabulary import attributes
+from flight_recorder_proto.vocabulary import attributes, semconv
 
 MAX_AMBIENT_RUNS = 4096
 # Long enough for a person to confirm what the model's last reply proposes.
@@ -62,7 +62,7 @@ class RunScope(Activity):
         raise NotImplementedError
 
     def _describe(self, scope: Scope) -> tuple[str, Attributes]:
-        return "invoke_workflow", {spans.OPERATION: "invoke_workflow"}
+        return "invoke_workflow", {semconv.OPERATION: "invoke_workflow"}
 
     def _inherited(self) -> RunContext:
         return RunContext.from_environment()
@@ -149,11 +149,11 @@ class AgentRun(RunScope):
         return Scope(outer.run, outer.call, given.agent or outer.agent, outer.borrowed)
 
     def _describe(self, scope: Scope) -> tuple[str, Attributes]:
-        values: Attributes = {spans.OPERATION: "invoke_agent"}
+        values: Attributes = {semconv.OPERATION: semconv.INVOKE_AGENT}
         if self._given.agent:
-            values[spans.AGENT_NAME] = self._given.agent
+            values[semconv.AGENT_NAME] = self._given.agent
         if self._given.HasField("conversation"):
-            values[spans.CONVERSATION_ID] = format_unkeyed(self._given.conversation)
+            values[semconv.CONVERSATION_ID] = format_unkeyed(self._given.conversation)
         return f"invoke_agent {self._given.agent}".strip(), values
 
 

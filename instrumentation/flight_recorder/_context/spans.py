@@ -13,23 +13,15 @@ from flight_recorder._patches import Patches
 from flight_recorder_client.base.harmless import harmless, report_fault
 from flight_recorder_client.base.text import identifier, person
 from flight_recorder_client.runs.run import Attributes, Run
-from flight_recorder_proto.vocabulary import attributes
+from flight_recorder_proto.vocabulary import attributes, semconv
 from flight_recorder_proto.vocabulary.pauses import is_pause
-
-# From the GenAI conventions, which are still in development.
-OPERATION = "gen_ai.operation.name"
-TOOL_NAME = "gen_ai.tool.name"
-TOOL_CALL_ID = "gen_ai.tool.call.id"
-AGENT_NAME = "gen_ai.agent.name"
-CONVERSATION_ID = "gen_ai.conversation.id"
-ERROR_TYPE = "error.type"
 
 _USER_KEYS = ("user.id", "enduser.id")
 _TOOL_MARKS = (
-    (OPERATION, "execute_tool"),
+    (semconv.OPERATION, semconv.EXECUTE_TOOL),
     ("openinference.span.kind", "TOOL"),
     ("traceloop.span.kind", "tool"),
-    ("mcp.method.name", "tools/call"),
+    (semconv.MCP_METHOD, "tools/call"),
 )
 
 _TRACER_NAME = "flight_recorder"
@@ -66,7 +58,7 @@ def under_run(run: Run, name: str) -> Context | None:
 def end_span(span: trace.Span, error_type: str) -> None:
     if error_type and not is_pause(error_type):
         # No description and no event: an error's text is content.
-        span.set_attribute(ERROR_TYPE, error_type)
+        span.set_attribute(semconv.ERROR_TYPE, error_type)
         span.set_status(trace.StatusCode.ERROR)
     span.end()
 
@@ -92,9 +84,11 @@ def is_span_of_tool(span: trace.Span, tool: str) -> bool:
     if tool not in name or not span.is_recording():
         return False
     values = _attributes_of(span)
-    if attributes.FACTS in values or values.get(TOOL_NAME, tool) != tool:
+    if attributes.FACTS in values or values.get(semconv.TOOL_NAME, tool) != tool:
         return False
-    return name.startswith(("execute_tool", "tools/call")) or any(values.get(k) == v for k, v in _TOOL_MARKS)
+    return name.startswith((semconv.EXECUTE_TOOL, "tools/call")) or any(
+        values.get(k) == v for k, v in _TOOL_MARKS
+    )
 
 
 @harmless

@@ -8,8 +8,8 @@ from functools import lru_cache
 from types import FrameType
 
 from flight_recorder._context import activity
+from flight_recorder_client.watching.seccomp.system_files import is_device
 
-_DEVICES = re.compile(r"/(?:dev/(?!shm/)|proc/|sys/)")
 _SYSTEM_DATA = re.compile(
     r"/(?:site|dist)-packages/|/__pycache__/|\.pyc$|/zoneinfo/|/mime\.types$"
     r"|^/etc/(?:localtime|timezone|os-release|resolv\.conf|hosts|ssl/certs/|pki/tls/certs/)"
@@ -50,7 +50,7 @@ _verdicts: dict[object, int] = {}
 def is_ignored_path(path: str, is_write: bool) -> bool:
     """Changing an installed package is consequential, although reading one is not worth recording."""
     path = os.path.normpath(path)
-    if _DEVICES.match(path):
+    if is_device(path):
         return True
     if is_write:
         return "/__pycache__/" in path

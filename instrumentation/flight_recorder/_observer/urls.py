@@ -19,8 +19,9 @@ from flight_recorder_client.base.loops import off_loop
 from flight_recorder_client.calls.fetches import Fetch
 from flight_recorder_client.calls.observation import Observation
 from flight_recorder_client.context.remembering import ReadBy
-from flight_recorder_client.resources.accesses import DEFAULT_TRUST, WEB_SCHEMES, named_access
+from flight_recorder_client.resources.accesses import DEFAULT_TRUST, named_access
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
+from flight_recorder_proto.resources import WEB_SCHEMES
 
 # Given what was asked for and the response: the URLs, the status, and the body if it has been read.
 Describe = Callable[[Any, Any], tuple[list[object], int | None, object]]

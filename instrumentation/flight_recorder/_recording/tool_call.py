@@ -21,7 +21,7 @@ from flight_recorder_client.calls.profile import Effect
 from flight_recorder_client.runs.intents import Intent
 from flight_recorder_client.runs.run import Attributes
 from flight_recorder_proto.record_pb2 import Gap
-from flight_recorder_proto.vocabulary import attributes
+from flight_recorder_proto.vocabulary import attributes, semconv
 from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id
 
 MAX_REMEMBERED_ITEMS = 10_000
@@ -182,11 +182,11 @@ class ToolCall(Activity, RecordedCall):
             self._span = current
             current.set_attributes(values)
             return
-        values[spans.OPERATION], values[spans.TOOL_NAME] = "execute_tool", self.name
+        values[semconv.OPERATION], values[semconv.TOOL_NAME] = semconv.EXECUTE_TOOL, self.name
         if self._call_id:
-            values[spans.TOOL_CALL_ID] = self._call_id
+            values[semconv.TOOL_CALL_ID] = self._call_id
         if agent:
-            values[spans.AGENT_NAME] = agent
+            values[semconv.AGENT_NAME] = agent
         name = f"execute_tool {self.name}"
         parent = None if current.get_span_context().is_valid else spans.under_run(self.run, name)
         self._span, self._owns_span = spans.start_span(name, values, parent, self._began), True

@@ -8,8 +8,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from flight_recorder_client.config.current import configuration
-from flight_recorder_client.resources.file_hashes import Signature, is_fresh, signature, status_of
-from flight_recorder_client.resources.writes import content_hash, entry_status, removal, set_renamed, written
+from flight_recorder_client.resources.file_hashes import (
+    Signature,
+    entry_status,
+    is_fresh,
+    signature,
+    status_of,
+)
+from flight_recorder_client.resources.writes import content_hash, removal, set_renamed, written
 from flight_recorder_client.resources.written_lines import LineHasher, read_content
 from flight_recorder_proto.record_pb2 import ORIGIN_OBSERVED, Access
 
@@ -67,6 +73,15 @@ class Changes:
                 self._kept.pop(new, None)
                 if (kept := self._kept.pop(old, None) if old else b"") is not None:
                     self._kept[new] = kept
+
+    def expecting(self, path: str, old: str | None, *, removes: bool, in_place: bool) -> None:
+        """For a write that a call's arguments foretell. `old` is the name that a rename takes away."""
+        if removes:
+            self.changing_entry(path)
+        else:
+            self.writing(old or path, in_place=in_place)
+        if old:
+            self.renaming(old, path, old)
 
     def kept_temporary(self, paths: Iterable[str]) -> None:
         """Temporary files that outlast the call are writes like any other."""

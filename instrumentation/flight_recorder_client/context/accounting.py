@@ -10,7 +10,7 @@ from flight_recorder_client.base.harmless import harmless, own_work, report_faul
 from flight_recorder_client.context.memory import memory
 from flight_recorder_client.context.preloads import preloads
 from flight_recorder_client.context.run_account import Announced, RunAccount, account_of, add_keys
-from flight_recorder_client.resources.accesses import WEB_SCHEMES, Read, named_access
+from flight_recorder_client.resources.accesses import Read, named_access
 from flight_recorder_client.resources.mcp_servers import offered_in
 from flight_recorder_client.runs import unused_answers
 from flight_recorder_client.runs.run import Run
@@ -25,6 +25,7 @@ from flight_recorder_proto.record_pb2 import (
     Gap,
     Record,
 )
+from flight_recorder_proto.resources import WEB_SCHEMES
 
 MAX_ITEMS_PER_FACT = 100
 MAX_NAMED_SOURCES = 50

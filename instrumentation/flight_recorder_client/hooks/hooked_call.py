@@ -150,12 +150,8 @@ class HookedCall(RecordedCall):
             changes, old = observation.about_to_change(path), _file(write.renamed_from)
             for each in filter(None, (path, old)):
                 self._hashes_before[os.path.realpath(each)] = content_hash(each, status_of(each))
-            if write.change == Access.CHANGE_REMOVE:
-                changes.changing_entry(path)
-            else:
-                changes.writing(old or path, in_place=plan.action == "edit")
-            if old:
-                changes.renaming(old, path, old)
+            removes = write.change == Access.CHANGE_REMOVE
+            changes.expecting(path, old, removes=removes, in_place=plan.action == "edit")
 
     def _note_files(self, observation: Observation, ended: ToolEnded) -> None:
         plan = Plan() if self.use.server else self._plan()

@@ -72,12 +72,8 @@ class ProxiedCall(RecordedCall):
                 continue
             self._before |= {each: _signature(each) for each in (path, old) if each}
             changes = observation.about_to_change(path)
-            if write.change == Access.CHANGE_REMOVE:
-                changes.changing_entry(path)
-            else:
-                changes.writing(old or path, in_place=plan.action == "edit")
-            if old:
-                changes.renaming(old, path, old)
+            removes = write.change == Access.CHANGE_REMOVE
+            changes.expecting(path, old, removes=removes, in_place=plan.action == "edit")
 
     def _infer(
         self, observation: Observation, result: object, observed: list[Access], *, failed: bool

@@ -38,15 +38,13 @@ from flight_recorder_proto.record_pb2 import (
     Range,
     Sensitivity,
 )
-from flight_recorder_proto.resources import is_address, is_url, split_name, split_url
+from flight_recorder_proto.resources import WEB_SCHEMES, is_address, is_url, split_name, split_url
 from flight_recorder_proto.vocabulary.gap_scopes import WHOLE_FOLDER
 from flight_recorder_proto.vocabulary.sensitivity import (
     SENSITIVITIES,
     SensitivityName,
     default_file_sensitivity,
 )
-
-WEB_SCHEMES = ("http://", "https://", "ftp://", "ws://", "wss://")
 
 
 class Read(NamedTuple):

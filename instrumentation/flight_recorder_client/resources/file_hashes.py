@@ -93,3 +93,10 @@ def _read_and_hash(descriptor: int, size: int) -> FileHash:
     if len(last) == size:
         recent_contents.add(digest, last)
     return FileHash(size, digest, blob.hexdigest(), has_crlf)
+
+
+def entry_status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None

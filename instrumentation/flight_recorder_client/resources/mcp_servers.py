@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from flight_recorder_client.base.text import identifier
-from flight_recorder_client.resources.accesses import WEB_SCHEMES, Read, named_access
+from flight_recorder_client.resources.accesses import Read, named_access
 from flight_recorder_proto.privacy.digests import encode_text
 from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, ORIGIN_INFERRED, Access
-from flight_recorder_proto.resources import SERVER_SCHEME, is_url
+from flight_recorder_proto.resources import SERVER_SCHEME, WEB_SCHEMES, is_url
 from flight_recorder_proto.tools.server_items import server_address
 
 MAX_KNOWN = 4096

@@ -33,10 +33,3 @@ def set_renamed(write: Access, old_path: str) -> None:
     old = entry_access(old_path, write.origin)
     if old.repo == write.repo:
         write.change, write.renamed_from = Access.CHANGE_RENAME, old.path
-
-
-def entry_status(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except OSError:
-        return None

@@ -7,7 +7,7 @@ import time
 from flight_recorder_client.base.harmless import harmless, own_work
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.descriptors import descriptor_of
-from flight_recorder_client.resources.writes import entry_status
+from flight_recorder_client.resources.file_hashes import entry_status
 from flight_recorder_proto.lines.additions import added_lines, call_deadline
 from flight_recorder_proto.lines.hashing import MAX_TEXT_BYTES
 from flight_recorder_proto.lines.planned import planned_lines

@@ -15,13 +15,12 @@ from flight_recorder_client.watching.git_commands import (
     moves_content,
     shows_history,
 )
-from flight_recorder_proto.tools.shell_syntax import UNKNOWN, Command, commands_in
+from flight_recorder_proto.tools.shell_syntax import SHELLS, UNKNOWN, Command, commands_in
 
 MAX_NAMED_FILES = 200
 MAX_SCRIPT_BYTES = 16 << 10
 
-_SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh"})
-_RUNS_SCRIPT = _SHELLS | {"source", "."}
+_RUNS_SCRIPT = SHELLS | {"source", "."}
 _OPEN_NOTHING = frozenset({"", "cd", "pushd", "popd", "echo", "printf", "true", "false", "pwd", "set", "ls"})
 _RUN_NOTHING = _OPEN_NOTHING | {"cat", "head", "tail", "grep", "rg", "wc", "sort", "mkdir", "cp", "mv", "rm"}
 _WRITE_NOTHING = _RUN_NOTHING - {"sort", "cp", "mv"}
@@ -140,7 +139,7 @@ def _script_at(path: str) -> str:
 
 
 def _is_wrapper(command: Command) -> bool:
-    return command.program in _SHELLS and any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in command.words)
+    return command.program in SHELLS and any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in command.words)
 
 
 def _has_output(command: Command) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
-from flight_recorder_client.resources.writes import entry_status
+from flight_recorder_client.resources.file_hashes import entry_status
 from flight_recorder_client.watching import kernel
 from flight_recorder_client.watching.folders import WatchedFolders, is_within
 from flight_recorder_client.watching.kernel import (

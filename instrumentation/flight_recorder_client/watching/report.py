@@ -18,9 +18,9 @@ from flight_recorder_client.resources.accesses import (
     hashed_access,
     located_access,
 )
-from flight_recorder_client.resources.file_hashes import FileHash, hash_file, status_of
+from flight_recorder_client.resources.file_hashes import FileHash, entry_status, hash_file, status_of
 from flight_recorder_client.resources.work_trees import RecentHeads, repository_of
-from flight_recorder_client.resources.writes import entry_status, removal, set_renamed, written
+from flight_recorder_client.resources.writes import removal, set_renamed, written
 from flight_recorder_client.runs.run import Run
 from flight_recorder_client.watching.bytecode import is_bytecode, source_of
 from flight_recorder_client.watching.command_lines import CommandLine

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from flight_recorder_client.resources.file_hashes import (
     FileHash,
     Signature,
+    entry_status,
     hash_file,
     remembered_file,
     signature,
 )
 from flight_recorder_client.resources.recent_contents import recent_contents
 from flight_recorder_client.resources.work_trees import GIT_TIMEOUT_SECONDS, own_git
-from flight_recorder_client.resources.writes import entry_status
 from flight_recorder_client.watching.folders import is_within
 from flight_recorder_proto.git.repositories import Repository
 from flight_recorder_proto.git.runner import Git, GitError

@@ -9,8 +9,7 @@ import stat
 import time
 from collections.abc import Callable, Iterable
 
-from flight_recorder_client.resources.file_hashes import FileHash
-from flight_recorder_client.resources.writes import entry_status
+from flight_recorder_client.resources.file_hashes import FileHash, entry_status
 from flight_recorder_client.watching import python_io
 from flight_recorder_client.watching.activity import FileActivity
 from flight_recorder_client.watching.events import Author

@@ -7,17 +7,17 @@ from flight_recorder_processor.base.errors import BadInput
 SECOND = 1_000_000_000
 DAY = 86_400 * SECOND
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
 
 
 def format_time(unix_nano: int) -> str:
     seconds, nanoseconds = divmod(unix_nano, SECOND)
-    return f"{_EPOCH + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S}.{nanoseconds:09d}Z"
+    return f"{EPOCH + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S}.{nanoseconds:09d}Z"
 
 
 def utc_day(unix_nano: int) -> str:
-    return (_EPOCH + timedelta(days=unix_nano // DAY)).date().isoformat()
+    return (EPOCH + timedelta(days=unix_nano // DAY)).date().isoformat()
 
 
 def parse_day(text: str) -> str:
@@ -46,7 +46,7 @@ def parse_time(text: str, now_unix_nano: int) -> int:
             f"{text!r} is not a time. Write 2026-12-01, 2026-12-01T16:02:45Z, or an age such as 12h or 7d."
         ) from None
     moment = moment.replace(microsecond=0, tzinfo=moment.tzinfo or UTC)
-    return max(0, (moment - _EPOCH) // timedelta(seconds=1) * SECOND + _nanoseconds(text))
+    return max(0, (moment - EPOCH) // timedelta(seconds=1) * SECOND + _nanoseconds(text))
 
 
 def _nanoseconds(text: str) -> int:

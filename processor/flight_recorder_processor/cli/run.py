@@ -17,6 +17,7 @@ import typer
 from flight_recorder_client.runs.process_run import ProcessRun
 from flight_recorder_client.runs.run import new_id
 from flight_recorder_client.runs.run_context import RunContext
+from flight_recorder_client.transport.delivery import PROTOBUF
 from flight_recorder_client.transport.errors import DeliveryError
 from flight_recorder_client.transport.http import tls_context
 from flight_recorder_processor.base.errors import BadInput, Refused, Unavailable
@@ -25,7 +26,6 @@ from flight_recorder_processor.cli.run_program import watch_program
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.asking import running_server
 
-_PROTOBUF = "application/x-protobuf"
 _ANSWER_SECONDS = 10
 _PYTHON_NAME = re.compile(r"(python|pypy)[\d.]*t?")
 # Options that keep Python from loading sitecustomize, alone or after other one-letter options.
@@ -174,7 +174,7 @@ def _check_agent_side(python: str, environment: dict[str, str]) -> bool:
 
 def check_recorder(url: str, token: str) -> None:
     """An empty batch passes the same checks as facts do, and appends nothing."""
-    headers = {"Content-Type": _PROTOBUF} | ({"Authorization": f"Bearer {token}"} if token else {})
+    headers = {"Content-Type": PROTOBUF} | ({"Authorization": f"Bearer {token}"} if token else {})
     try:
         # As the agent will: with no proxy, and with its certificates.
         with httpx.Client(timeout=_ANSWER_SECONDS, trust_env=False, verify=tls_context()) as client:
@@ -191,7 +191,7 @@ def check_recorder(url: str, token: str) -> None:
         )
     if 503 in (answer.status_code, ready.status_code):
         raise Unavailable(f"The recorder at {url} cannot record now. `flight-recorder doctor` says why.")
-    if answer.status_code != 200 or not answer.headers.get("Content-Type", "").startswith(_PROTOBUF):
+    if answer.status_code != 200 or not answer.headers.get("Content-Type", "").startswith(PROTOBUF):
         raise Unavailable(
             f"{url} does not take facts (HTTP {answer.status_code}). FLIGHT_RECORDER_URL must name the "
             "recorder's own HTTP port, not a collector."

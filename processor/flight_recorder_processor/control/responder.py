@@ -14,7 +14,8 @@ from flight_recorder_processor.findings import responding
 from flight_recorder_processor.findings.requests import ReviewRequest, SuspectRequest
 from flight_recorder_processor.investigation.checkout import Workplace
 from flight_recorder_processor.investigation.git import as_text
-from flight_recorder_processor.investigation.investigator import Investigator, LocalLog
+from flight_recorder_processor.investigation.investigator import Investigator
+from flight_recorder_processor.investigation.local_log import LocalLog
 from flight_recorder_processor.provenance.finding_answers import Review, Suspects
 from flight_recorder_processor.provenance.questions import QuestionType, make_question
 from flight_recorder_proto.resources import is_url, without_file_scheme

@@ -10,7 +10,8 @@ from flight_recorder_processor.base.callers import OPERATOR, Caller
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.investigation.checkout import Workplace
 from flight_recorder_processor.investigation.git import GitHistory, as_text
-from flight_recorder_processor.investigation.investigator import Investigator, LocalLog
+from flight_recorder_processor.investigation.investigator import Investigator
+from flight_recorder_processor.investigation.local_log import LocalLog
 from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.answers import Blame, Explanation, Impact, PresentFile
 from flight_recorder_processor.provenance.queries import registry

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from flight_recorder_processor.base.callers import OPERATOR, Caller
+from flight_recorder_processor.base.callers import Caller
 from flight_recorder_processor.base.errors import BadInput, NotFound
-from flight_recorder_processor.config.loading import Config, load_config
+from flight_recorder_processor.config.loading import load_config
+from flight_recorder_processor.investigation.local_log import LocalLog
 from flight_recorder_processor.provenance.answers import (
     Audit,
     Blame,
@@ -21,10 +22,9 @@ from flight_recorder_processor.provenance.answers import (
     RunDetail,
     RunPage,
 )
-from flight_recorder_processor.provenance.check_answers import BranchCheck, SignedLog
+from flight_recorder_processor.provenance.check_answers import BranchCheck
 from flight_recorder_processor.provenance.finding_answers import FindingPage, Suspects
 from flight_recorder_processor.provenance.queries import registry
-from flight_recorder_processor.provenance.queries.registry import AnswerType, Query
 from flight_recorder_processor.provenance.questions import (
     MAX_PAGE,
     AuditFilter,
@@ -34,16 +34,11 @@ from flight_recorder_processor.provenance.questions import (
     ImpactQuestion,
     Operation,
     Question,
-    QuestionType,
     RunFilter,
     RunQuestion,
     TaintFilter,
     make_question,
 )
-from flight_recorder_processor.provenance.targets.people import recorded_owner
-from flight_recorder_processor.store.digest_keys import digest_key_if_there
-from flight_recorder_processor.store.opening import open_store
-from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_proto.resources import is_url, without_file_scheme
 
 # What only some questions need, git above all, is imported where it is used, so that `runs` starts quickly.
@@ -300,36 +295,6 @@ class Investigator:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class LocalLog:
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self._store = open_store(config)
-        self._digest_key = digest_key_if_there(config, self._store)
-
-    def ask(
-        self, query: Query[QuestionType, AnswerType], question: QuestionType, caller: Caller = OPERATOR
-    ) -> AnswerType:
-        return query.answer(Snapshot(self._store, caller), question, self._digest_key)
-
-    def signed_logs(self) -> list[SignedLog]:
-        """As `flight-recorder checkpoint` gives them, so no server need be running."""
-        from flight_recorder_processor.writing.checkpoints import current_checkpoint
-
-        logs = []
-        for log, size in Snapshot(self._store).sizes.items():
-            signed = current_checkpoint(self._store, log, self.config.data)
-            logs.append(
-                SignedLog(log=log.origin, size=size, signed_size=signed.size, checkpoint=str(signed.note))
-            )
-        return logs
-
-    def owner_named(self, person: str) -> str:
-        return recorded_owner(Snapshot(self._store), person, self._digest_key) or person
-
-    def close(self) -> None:
-        self._store.close()
 
 
 def _commits_in(answer: Impact) -> set[str]:

@@ -4,7 +4,6 @@ Reads and writes are recorded with the commit that was checked out. If this clon
 the two share their history, whatever each is called, provided that it began with the same commit.
 """
 
-import re
 from collections.abc import Callable
 from functools import cached_property
 
@@ -13,10 +12,8 @@ from flight_recorder_processor.provenance.answers import Explanation, Impact, Re
 from flight_recorder_processor.provenance.check_answers import BranchCheck
 from flight_recorder_processor.provenance.targets.near_matches import in_repository
 from flight_recorder_proto.git.diffs import one_per_line
-from flight_recorder_proto.git.repositories import Repository
+from flight_recorder_proto.git.repositories import OBJECT_ID, Repository
 from flight_recorder_proto.git.runner import Git, GitError
-
-_COMMIT_ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class OtherNames:
@@ -61,7 +58,7 @@ class OtherNames:
 
 def commits_in(repository: Repository, commits: set[str]) -> set[str]:
     """Those of them that it has."""
-    commits = set(filter(_COMMIT_ID.fullmatch, commits))  # git would read anything else as a revision
+    commits = set(filter(OBJECT_ID.fullmatch, commits))  # git would read anything else as a revision
     if not commits:
         return set()
     # `--missing` keeps a partial clone from asking its remote for other repositories' commits.

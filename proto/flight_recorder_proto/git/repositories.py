@@ -14,7 +14,7 @@ from flight_recorder_proto.resources import normalise_remote
 
 _SECTION = re.compile(r'\s*\[\s*([\w.-]+)(?:\s+"((?:[^"\\]|\\.)*)")?\s*\](.*)')
 _SETTING = re.compile(r'\s*([\w-]+)\s*=\s*((?:"(?:[^"\\]|\\.)*"|[^"#;])*)')
-_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MAX_SYMBOLIC_DEPTH = 5
 
 
@@ -26,26 +26,6 @@ class Repository(NamedTuple):
     """This work tree's own: it holds HEAD."""
     common_dir: str
     """Shared by all work trees: it holds the configuration and the branches."""
-
-
-class Location(NamedTuple):
-    repo: str
-    """The repository's identity."""
-    root: str
-    path: str
-    """Relative to `root`; "." for the root itself."""
-
-
-def locate(absolute_path: str | os.PathLike[str]) -> Location | None:
-    """Where a file or folder is, after following symbolic links. It need not exist.
-
-    None outside any work tree.
-    """
-    real = os.path.realpath(absolute_path)
-    repository = find_repository(real)
-    if repository is None:
-        return None
-    return Location(repository.identity, repository.root, os.path.relpath(real, repository.root))
 
 
 def find_repository(real_path: str) -> Repository | None:
@@ -83,7 +63,7 @@ def head_commit(repository: Repository) -> tuple[str, list[str]]:
             consulted.append(os.path.join(repository.common_dir, "packed-refs"))
             packed = re.search(rf"(?m)^(\w+) {re.escape(ref)}$", _read(consulted[-1]))
             value = packed[1] if packed else ""
-    return value if _OBJECT_ID.fullmatch(value) else "", consulted
+    return value if OBJECT_ID.fullmatch(value) else "", consulted
 
 
 def _git_dir(folder: str) -> str | None:

@@ -4,7 +4,7 @@ import posixpath
 from typing import Any
 
 from flight_recorder_proto.record_pb2 import Access, Call, Gap
-from flight_recorder_proto.resources import is_url, without_file_scheme
+from flight_recorder_proto.resources import WEB_SCHEMES, is_url, without_file_scheme
 from flight_recorder_proto.tools.answers import answer_of
 from flight_recorder_proto.tools.arguments import (
     BARE,
@@ -25,7 +25,6 @@ from flight_recorder_proto.tools.profiles import Profile
 from flight_recorder_proto.tools.ranges import ranges_in
 from flight_recorder_proto.tools.rules import Action
 
-WEB_SCHEMES = ("http://", "https://", "ftp://", "ws://", "wss://")
 _EDIT_KEYS = ("newstring", "newstr", "newtext", "newcontent", "newsource", "replacement", "patch", "diff")
 _OLD_KEYS = ("oldstring", "oldstr", "oldtext", "oldcontent", "oldsource")
 _SOURCE_KEYS = ("source", "src", "from", "sourcepath", "srcpath", "frompath", "oldpath", "oldname", "path")

@@ -9,7 +9,7 @@ from flight_recorder_proto.resources import is_url, normalise_path
 
 _MAX_COMMAND_LENGTH = 65_536
 _MAX_NESTING = 3
-_SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh"})
+SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh"})
 _PREFIXES = frozenset(
     {"env", "sudo", "command", "exec", "time", "nohup", "then", "do", "else", "if", "{", "!"}
 )
@@ -64,7 +64,7 @@ def commands_in(line: str | Sequence[str], folder: str = "", depth: int = 0) -> 
             known = len(words) == 2 and not words[1].startswith("-")
             folders[-1] = posixpath.join(folders[-1], words[1] if known else UNKNOWN)
         yield command
-        if command.program in _SHELLS:
+        if command.program in SHELLS:
             flags = [index for index, word in enumerate(words[:-1]) if re.fullmatch(r"-[a-z]*c[a-z]*", word)]
             if flags:
                 yield from commands_in(words[flags[0] + 1], command.folder, depth + 1)

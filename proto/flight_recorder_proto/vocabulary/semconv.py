@@ -7,11 +7,9 @@ ERROR_TYPE = "error.type"
 
 EXECUTE_TOOL = "execute_tool"
 TOOL_NAME = "gen_ai.tool.name"
-TOOL_TYPE = "gen_ai.tool.type"
 TOOL_CALL_ID = "gen_ai.tool.call.id"
 TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
 TOOL_RESULT = "gen_ai.tool.call.result"
-TOOL_DEFINITIONS = "gen_ai.tool.definitions"
 
 INVOKE_AGENT = "invoke_agent"
 

@@ -1,24 +1,23 @@
-from flight_recorder_proto.git.repositories import find_repository, head_commit, locate
+from flight_recorder_proto.git.repositories import find_repository, head_commit
 from tests.support.work_tree import git, make_work_tree
 
 
 def test_identity_is_configured_else_the_remote_else_the_git_directory(tmp_path):
     root = make_work_tree(tmp_path / "site")
-    assert locate(root / "docs/new.md") == (str(root / ".git"), str(root), "docs/new.md")
+    assert find_repository(str(root / "docs/new.md"))[:2] == (str(root / ".git"), str(root))
     git(root, "remote", "add", "origin", "https://me:pw@github.com/acme/site.git")
-    assert locate(root).repo == "github.com/acme/site"
+    assert find_repository(str(root)).identity == "github.com/acme/site"
     git(root, "config", "flight-recorder.repository", "our site; #1")
-    assert locate(root).repo == "our site; #1"
-    assert locate(tmp_path / "elsewhere") is None
+    assert find_repository(str(root)).identity == "our site; #1"
+    assert find_repository(str(tmp_path / "elsewhere")) is None
 
 
-def test_links_work_trees_and_local_clones_name_a_file_alike(tmp_path):
+def test_work_trees_and_local_clones_share_an_identity(tmp_path):
     root = make_work_tree(tmp_path / "site")
     git(root, "worktree", "add", "-q", "../linked")
     git(tmp_path, "clone", "-q", "site", "clone")
-    (tmp_path / "link").symlink_to(root / "docs")
-    paths = ["site/docs/plan.md", "linked/docs/plan.md", "clone/docs/plan.md", "link/plan.md"]
-    assert {locate(tmp_path / path)[::2] for path in paths} == {(str(root / ".git"), "docs/plan.md")}
+    paths = ["site/docs/plan.md", "linked/docs/plan.md", "clone/docs/plan.md"]
+    assert {find_repository(str(root.parent / path)).identity for path in paths} == {str(root / ".git")}
 
 
 def test_head_agrees_with_git(tmp_path):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Literal
 
-from flight_recorder_client.resources.file_hashes import hash_file, signature
+from flight_recorder_client.resources.file_hashes import entry_status, hash_file, signature
 from flight_recorder_client.resources.recent_contents import recent_contents
 from flight_recorder_client.watching.bytecode import is_bytecode, source_of
 from flight_recorder_client.watching.seccomp.messages import (
@@ -66,7 +66,7 @@ class TreeFiles:
             return
         if not (is_named or is_worth_hashing(path)):
             source = source_of(path)
-            if source and is_worth_hashing(source) and (source_status := _entry_status(source)):
+            if source and is_worth_hashing(source) and (source_status := entry_status(source)):
                 self.read(source, source_status, by)
             elif source:
                 self._report(FileOpened(path, time.time_ns(), by, None))
@@ -79,7 +79,7 @@ class TreeFiles:
         """Returns the change, for the caller to report or to hold."""
         if self._is_ignored(path) or is_bytecode(path):
             return []
-        status = _entry_status(path)
+        status = entry_status(path)
         if status is None and how == "remove":
             return []
         if status and not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
@@ -103,10 +103,10 @@ class TreeFiles:
             is_own = old in self._made
             if not is_own:
                 self._made.discard(new)
-            elif _entry_status(new) is None:
+            elif entry_status(new) is None:
                 self._made.add(new)
             # A rename is recorded within a repository only. What comes in from elsewhere is as good as read.
-            if self.is_in_work_tree(new) and not self.is_in_work_tree(old) and (status := _entry_status(old)):
+            if self.is_in_work_tree(new) and not self.is_in_work_tree(old) and (status := entry_status(old)):
                 self.read(old, status, by, is_named=True)
             changes += self.changing(old, "remove", by)
             changes += self.changing(new, "replace" if is_own else "rename", by, "" if is_own else old)
@@ -114,7 +114,7 @@ class TreeFiles:
 
     def linking(self, destination: str, by: Words) -> list[FileChanging]:
         self._made.discard(destination)
-        return [] if _entry_status(destination) else self.changing(destination, "replace", by)
+        return [] if entry_status(destination) else self.changing(destination, "replace", by)
 
     def _is_ignored(self, path: str) -> bool:
         return not self.is_in_work_tree(path) and (
@@ -128,17 +128,10 @@ class TreeFiles:
             for parent, _, names in os.walk(path):
                 yield from (os.path.join(parent, name).removeprefix(path) for name in names)
 
-        status = _entry_status(path)
+        status = entry_status(path)
         if status is None or not stat.S_ISDIR(status.st_mode):
             return [""] if status else []
         names = list(islice(walk(), MAX_FILES_IN_FOLDER + 1))
         if len(names) > MAX_FILES_IN_FOLDER:
             self._report(WentUnseen(f"a renamed folder of over {MAX_FILES_IN_FOLDER:,} files"))
         return names
-
-
-def _entry_status(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except OSError:
-        return None

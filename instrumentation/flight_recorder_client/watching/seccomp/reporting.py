@@ -8,9 +8,8 @@ from contextlib import suppress
 
 from flight_recorder_client.base.harmless import own_work, warn_once
 from flight_recorder_client.resources.accesses import entry_access
-from flight_recorder_client.resources.file_hashes import FileHash, hash_file, signature
+from flight_recorder_client.resources.file_hashes import FileHash, entry_status, hash_file, signature
 from flight_recorder_client.resources.recent_contents import recent_contents
-from flight_recorder_client.resources.writes import entry_status
 from flight_recorder_client.watching.report import WatchReport
 from flight_recorder_client.watching.seccomp import messages
 from flight_recorder_client.watching.seccomp.hosts import report_connection, report_lookup

@@ -24,6 +24,7 @@ from flight_recorder_client.base.harmless import own_work, warn_once
 from flight_recorder_client.config.current import configuration
 from flight_recorder_client.resources.descriptors import inode_of
 from flight_recorder_client.resources.work_trees import repository_of
+from flight_recorder_client.watching import servers
 from flight_recorder_client.watching.seccomp import kernel, messages
 from flight_recorder_client.watching.seccomp.hosts import recorder_port
 from flight_recorder_client.watching.seccomp.kernel import CannotFilter, NeedsPrivileges
@@ -129,7 +130,7 @@ class FilteredSpawn(Generic[T]):
         """Whether any of its processes is left."""
         if self.reporter is None or (tree := self.reporter.tree).has_ended:
             return False
-        if tree.pid and _is_running(tree.pid):
+        if tree.pid and servers.is_running(tree.pid):
             return True
         # Our thread counts as one of them, until the kernel has done with it.
         poll, deadline = select.poll(), time.monotonic() + MAX_THREAD_EXIT_SECONDS
@@ -208,13 +209,6 @@ def work_tree_around(folder: str) -> str:
 def _wait_without_reaping(pid: int) -> None:
     with suppress(ChildProcessError):
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-
-
-def _is_running(pid: int) -> bool:
-    try:
-        return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT | os.WNOHANG) is None
-    except ChildProcessError:
-        return False
 
 
 @cache

@@ -1,8 +1,9 @@
 """A record as an OCSF 1.3.0 API Activity or Detection Finding. What fits neither is under `unmapped`."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from importlib.metadata import version
 
+from flight_recorder_processor.base.times import EPOCH
 from flight_recorder_processor.export.formats.finding_text import finding_text, finding_title
 from flight_recorder_processor.export.formats.jsonl_format import compact_json
 from flight_recorder_processor.records.json_form import Json, present
@@ -33,7 +34,6 @@ _MAPPED = {
 }
 # Their keys and types are the sender's. As text they cannot exhaust or contradict an index's mapping.
 _FREE_FORM = {"attributes", "otlp"}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def ocsf_event(document: Json) -> Json:
@@ -110,7 +110,7 @@ def event_id(document: Json) -> str:
 
 
 def milliseconds(time: str) -> int:
-    return (datetime.fromisoformat(time) - _EPOCH) // timedelta(milliseconds=1)
+    return (datetime.fromisoformat(time) - EPOCH) // timedelta(milliseconds=1)
 
 
 def operation_of(document: Json) -> str:

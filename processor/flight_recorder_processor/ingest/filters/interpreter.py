@@ -25,9 +25,8 @@ from flight_recorder_processor.ingest.filters.tool_calls import CallReader, tain
 from flight_recorder_processor.privacy.policy import Privacy, is_withheld
 from flight_recorder_proto.privacy.sessions import session_run_id
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access, Call, Gap, Record
-from flight_recorder_proto.resources import is_url
+from flight_recorder_proto.resources import WEB_SCHEMES, is_url
 from flight_recorder_proto.tools.arguments import query_in, read_arguments
-from flight_recorder_proto.tools.planning import WEB_SCHEMES
 from flight_recorder_proto.tools.rules import ToolRule
 from flight_recorder_proto.tools.search_results import read_hits
 from flight_recorder_proto.tools.server_items import server_address

@@ -2,8 +2,7 @@
 
 from flight_recorder_processor.privacy.policy import Privacy
 from flight_recorder_proto.record_pb2 import ORIGIN_DECLARED, ORIGIN_INFERRED, Access, Record
-from flight_recorder_proto.resources import is_url, split_name
-from flight_recorder_proto.tools.planning import WEB_SCHEMES
+from flight_recorder_proto.resources import WEB_SCHEMES, is_url, split_name
 from flight_recorder_proto.tools.plans import Plan
 from flight_recorder_proto.tools.profiles import Profile
 from flight_recorder_proto.vocabulary.sensitivity import sensitivity_named

@@ -1,10 +1,11 @@
 """What the console exporters of the Python SDK print, as OTLP: one object for each span or log record."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 import msgspec
 
+from flight_recorder_processor.base.times import EPOCH
 from flight_recorder_processor.ingest.otlp.to_json import (
     OtlpJson,
     any_value,
@@ -12,8 +13,6 @@ from flight_recorder_processor.ingest.otlp.to_json import (
     request_of,
     span_request,
 )
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 _Attributes = dict[str, Any] | None
@@ -148,4 +147,4 @@ def _hex(printed: str | None) -> str | None:
 
 
 def _nanoseconds(time: datetime | None) -> int | None:
-    return None if time is None else (time - _EPOCH) // timedelta(microseconds=1) * 1000
+    return None if time is None else (time - EPOCH) // timedelta(microseconds=1) * 1000

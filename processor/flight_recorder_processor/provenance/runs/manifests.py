@@ -14,12 +14,12 @@ from flight_recorder_processor.provenance.runs.gap_scopes import scope_name
 from flight_recorder_processor.provenance.runs.gaps import PRUNED, ManifestGap
 from flight_recorder_processor.provenance.runs.identity import format_hash
 from flight_recorder_processor.provenance.runs.membership import RunKey
+from flight_recorder_processor.provenance.runs.ranges import merge_ranges
 from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Ref, Stored
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import ORIGIN_INFERRED, Access
-from flight_recorder_proto.resources import merge_ranges
 from flight_recorder_proto.vocabulary.gap_scopes import GapScope
 from flight_recorder_proto.vocabulary.manifest_ids import format_manifest_id, parse_manifest_id
 from flight_recorder_proto.vocabulary.sensitivity import SENSITIVITY_NAMES
