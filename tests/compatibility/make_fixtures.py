@@ -1,4 +1,4 @@
-"""`python -m tests.compatibility.make_fixtures FOLDER` writes the fixtures of a new format."""
+"""`python -m tests.compatibility.make_fixtures FOLDER` writes this version's fixtures into a new folder."""
 
 import shutil
 import subprocess
@@ -17,8 +17,8 @@ from tests.support.cli import cli
 from tests.support.entries import span_entry
 from tests.support.environment import wait_for
 from tests.support.load import post
+from tests.support.otlp import request, tool_span
 from tests.support.server import ADMIN_TOKEN, Server
-from tests.support.workload import Workload
 
 
 def make(target, scratch):
@@ -31,11 +31,13 @@ def make(target, scratch):
     (work / "plan.md").write_text("# Plan\nShip on Friday.\n")
     server = Server(data)
 
-    def agent(name, **variables):
+    def agent(name, story="story.py", **variables):
         variables |= {"FLIGHT_RECORDER_TOKEN": ADMIN_TOKEN, "OTEL_TRACES_EXPORTER": "none"}
-        story = Path(__file__).with_name("story.py")
         subprocess.run(
-            [sys.executable, story, name], cwd=work, env=server.agent_environment(**variables), check=True
+            [sys.executable, Path(__file__).with_name(story), name],
+            cwd=work,
+            env=server.agent_environment(**variables),
+            check=True,
         )
 
     def command(*arguments):
@@ -43,17 +45,28 @@ def make(target, scratch):
         assert result.code == 0, result.stderr
         return result.stdout
 
+    def respond(*arguments):
+        # By token, or the log would name this machine's user.
+        result = cli(*arguments, "--url", server.url, "--token", ADMIN_TOKEN)
+        assert result.code == 0, result.stderr
+
     with server:
         agent("kept")
         agent("forgotten")
-        assert post(f"{server.url}/v1/traces", Workload().batch(1).SerializeToString()).status_code == 200
-        wait_for(lambda: command("export", "--format", "jsonl").count('"kind":"manifest"') >= 3)
+        agent("incident", "incident_story.py")
+        now = time.time_ns()
+        span = tool_span("read_file", {"path": "faq.md"}, start_time_unix_nano=now, end_time_unix_nano=now)
+        assert post(f"{server.url}/v1/traces", request(span).SerializeToString()).status_code == 200
+        respond("suspect", "add", "https://evil.example/tips", "--reason", "It gives orders.")
+        wait_for(lambda: '"rule":"suspect"' in command("export", "--format", "jsonl"))
+        respond("review", "run_kept", "--note", "The post is harmless.")
+        wait_for(lambda: command("export", "--format", "jsonl").count('"kind":"manifest"') >= 4)
     agent("spooled", FLIGHT_RECORDER_INTENT="spool", FLIGHT_RECORDER_INTENT_TIMEOUT=0.2)
     command("forget", "--run", "run_forgotten", "--yes")
     command("prune", "--before", utc_day(time.time_ns()), "--yes")
 
     (target / "store").mkdir(parents=True)
-    command("bundle", "run_kept", "-o", target / "run.bundle")
+    command("bundle", "run_incident", "-o", target / "run.bundle")
     (target / "export.jsonl").write_text(command("export", "--format", "jsonl"))
     for name in ("records.db", "index.db", "erasable.db", "checkpoint"):
         shutil.copyfile(data / name, target / "store" / name)
