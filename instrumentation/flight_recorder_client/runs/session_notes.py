@@ -6,7 +6,6 @@ The hook then only adds trailers, which needs no network. The agent's own hooks 
 import json
 import os
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,9 +37,9 @@ def remove(note: Path) -> None:
         note.parent.rmdir()
 
 
-def trailers_for(repository: Repository, environ: Mapping[str, str] = os.environ) -> Trailers | None:
+def trailers_for(repository: Repository) -> Trailers | None:
     """None unless this process is part of exactly one session's command."""
-    patterns = [f"{session_run_id(environ[name])}.*" for name in SESSION_VARIABLES if environ.get(name)]
+    patterns = [f"{session_run_id(each)}.*" for each in map(os.environ.get, SESSION_VARIABLES) if each]
     found = set()
     for note in (note for each in patterns for note in Path(repository.git_dir, NOTES_FOLDER).glob(each)):
         with suppress(OSError, ValueError, TypeError):

@@ -106,9 +106,9 @@ class Writer:
             with suppress(ClaimTaken), self._writing() as now:
                 return self._append(entries, callers, now)
 
-    def append_own(self, record: Record, caller: Caller = OPERATOR, owner: str | None = None) -> Receipt:
+    def append_own(self, record: Record, caller: Caller = OPERATOR) -> Receipt:
         """Records one of the recorder's own acts, in a block of its own."""
-        return self.append([NewRecord(record.SerializeToString(), owner or caller.owner)], caller)[0]
+        return self.append([NewRecord(record.SerializeToString(), caller.owner)], caller)[0]
 
     def checkpoint(self) -> str:
         """Seals a day that has ended, and returns a stored, signed checkpoint of the whole log."""
@@ -116,7 +116,7 @@ class Writer:
             self._store.check_claim()
             return self._sign()
 
-    def rotate_key(self, caller: Caller = OPERATOR) -> VerifierKey:
+    def rotate_key(self) -> VerifierKey:
         with self._writing() as now:
             self._sign()
             new = self._keyring.prepare(self.log.origin)
@@ -128,7 +128,7 @@ class Writer:
                 ),
             )
             self._signer = new
-            self._commit_own(Record(kind=record_pb2.KIND_KEY_ROTATION, key_rotation=rotation), caller, now)
+            self._commit_own(Record(kind=record_pb2.KIND_KEY_ROTATION, key_rotation=rotation), OPERATOR, now)
             self._keyring.promote()
             self._sign()
             return new.verifier

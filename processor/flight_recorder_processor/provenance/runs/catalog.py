@@ -176,23 +176,22 @@ class RunCatalog:
                 yield from ((run, read) for read in run.reads_by_term.get(term, ()))
 
     def writes_under(
-        self, prefixes: Iterable[bytes], since: int = 0, until: int = LAST_ORDINAL
+        self, prefixes: Iterable[bytes], until: int = LAST_ORDINAL
     ) -> Iterator[tuple[RecordedRun, Written]]:
-        """Streams the writes that began from `since` to `until`, latest first."""
-        scans = [scan for prefix in prefixes if (scan := self._written(prefix, since, until))]
+        """Streams the writes that began no later than `until`, latest first."""
+        scans = [scan for prefix in prefixes if (scan := self._written(prefix, until))]
         for term, refs in heapq.merge(*scans, key=lambda each: each[0][-8:], reverse=True) if scans else ():
             for run in self.runs_at(refs[::-1]):
                 yield from ((run, written) for written in run.writes_by_term.get(term, ()))
 
-    def _written(self, prefix: bytes, since: int, until: int) -> Postings | None:
+    def _written(self, prefix: bytes, until: int) -> Postings | None:
         # Runs read the same files over and over, and no run ever wrote most of them.
         if until < self._unwritten_until.get(prefix, 0):
             return None
-        scan = self.snapshot.terms(prefix + ordinal(since), prefix + ordinal(until) + b"\0", descending=True)
+        scan = self.snapshot.terms(prefix + ordinal(0), prefix + ordinal(until) + b"\0", descending=True)
         if first := next(scan, None):
             return chain([first], scan)
-        if not since:
-            self._unwritten_until[prefix] = until + 1
+        self._unwritten_until[prefix] = until + 1
         return None
 
     def person(self, name: str, records: Iterable[Stored]) -> str | None:
