@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from flight_recorder_client.hooks.agents.claude_code import AGENT
 from tests.support.cli import cli
 from tests.support.coding_agents import ClaudeCode
 from tests.support.environment import BIN, wait_for
@@ -48,3 +49,28 @@ def test_the_watcher_joins_the_session(mode, server, tmp_path):
     assert "no_intent" not in run["flags"]
     if mode == "tree":
         assert len(ask("runs")["runs"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "is_left_out"),
+    [
+        (".claude/.last-cleanup", True),
+        (".claude/history.jsonl.lock", True),
+        (".claude/state/mcp-discover-verdicts.json", True),
+        (".claude/tasks/0b1c2d3e-0000-4000-8000-0123456789ab/1.json", True),
+        (".cache/claude-cli-nodejs/-work/mcp-logs-files/2026-01-01T00-00-00-000Z.jsonl", True),
+        ("tmp/claude-0/fswatch-probe-a1B2c3/probe", True),
+        (".claude/settings.json", False),
+        (".claude/CLAUDE.md", False),
+        (".claude/hooks/state/check.sh", False),
+        (".claude/skills/release/.last-step", False),
+        (".claude/projects/-work/memory/MEMORY.md", False),
+        (".claude/tasks/team/1.json", False),
+        ("tmp/claude-0/-work/session/scratchpad/run.sh", False),
+        ("work/poetry.lock", False),
+    ],
+)
+def test_only_claude_codes_own_bookkeeping_is_left_out(path, is_left_out, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / ".claude"))
+    assert AGENT.is_housekeeping(str(tmp_path / path), ["/usr/bin/claude"]) == is_left_out
+    assert not AGENT.is_housekeeping(str(tmp_path / path), ["sh", "-c", "claude"])

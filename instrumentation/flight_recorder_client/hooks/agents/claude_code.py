@@ -21,8 +21,14 @@ _MATCHING_FILE = re.compile(r"^(.+?)(?::|-\d+-)", re.MULTILINE)
 _BOOKS = re.compile(
     r"projects/[^/]+/[^/]+(\.jsonl|/(subagents|tool-results)/.*)|history\.jsonl"
     r"|(backups|sessions|session-env|debug|file-history|statsig|telemetry|plugins/store)(/.*)?"
+    r"|(state|paste-cache|image-cache)(/.*)?|stats-cache\.json[^/]*|\.last-[^/]+|[^/]+\.lock"
+    # A task list that is not named for its session is shared with others.
+    r"|(tasks|todos)/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}.*"
 )
-_SCRATCH = re.compile(r"/\.claude\.json[^/]*$|/claude-\d+/.+/tasks/[^/]+\.output$")
+_SCRATCH = re.compile(
+    r"/\.claude\.json[^/]*$|/claude-\d+/(.+/tasks/[^/]+\.output|fswatch-probe-[^/]+(/[^/]+)?)$"
+    r"|/claude-cli-nodejs/[^/]+/mcp-logs-[^/]+/[^/]+\.(jsonl|txt)$"
+)
 
 
 def read_payload(payload: Payload) -> Iterator[Event]:
