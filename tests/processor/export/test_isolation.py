@@ -10,7 +10,13 @@ import pytest
 from flight_recorder_processor.config.loading import load_config
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.export.forwarding.backlog import Backlog
-from flight_recorder_processor.export.forwarding.interface import EncodedItem, Faulted, Hold, Rejected
+from flight_recorder_processor.export.forwarding.interface import (
+    EncodedItem,
+    Faulted,
+    Hold,
+    PartialRefusal,
+    Rejected,
+)
 from flight_recorder_processor.retention.forgetting import forget
 from tests.support import otlp
 from tests.support.cli import cli
@@ -78,6 +84,49 @@ def test_traces_that_are_taken_do_not_blame_logs_whose_server_is_down(recorder):
     stub = HttpStub(lambda request: (500, b"", {}) if request.path == "/v1/logs" else None)
     with stub, forwarder_for(recorder, to(stub)) as forwarder:
         assert keep_trying(forwarder) == (0, [])
+
+
+@pytest.mark.parametrize("for_logs", [None, (404, b"", {})], ids=["taken", "no logs service"])
+def test_log_events_do_not_blame_spans_that_are_all_refused(recorder, for_logs):
+    for _ in range(4):
+        otlp.ingest(recorder, otlp.span())
+        otlp.ingest(recorder, otlp.log("text"))
+
+    def answer(request):
+        return for_logs if request.path == "/v1/logs" else (400, b"no tenant", {}) if request.body else None
+
+    with HttpStub(answer) as stub, forwarder_for(recorder, to(stub)) as forwarder:
+        position, aside = keep_trying(forwarder)
+    assert position <= 1 and not aside and "no tenant" in forwarder.failure.reason
+
+
+@pytest.mark.parametrize("answer", [400, 500])
+def test_a_bad_span_is_isolated_past_more_log_events_than_fit_in_memory(recorder, answer):
+    otlp.ingest(recorder, otlp.span())
+    otlp.ingest(recorder, *(otlp.log("text") for _ in range(600)))
+    otlp.ingest(recorder, *(otlp.span() for _ in range(6)))
+
+    def refuse(request):
+        return (answer, b"", {}) if request.path == "/v1/traces" and holding(1)(request.body) else None
+
+    with HttpStub(refuse) as stub, forwarder_for(recorder, to(stub, "max_batch_bytes = 4096")) as forwarder:
+        assert keep_trying(forwarder, 200) == (608, [1])
+    assert seqs_of(spans_in(r.body for r in stub.taken if r.path == "/v1/traces")) == list(range(602, 608))
+
+
+def test_a_partial_success_that_takes_nothing_blames_no_other_record():
+    backlog, aside = Backlog(), []
+    backlog.extend([EncodedItem(seq, b"")] for seq in range(3))
+
+    def send(batch):
+        if batch[0].seq == 0:
+            raise Rejected("no")
+        return [PartialRefusal(batch, 1, "no")]
+
+    for _ in range(10):
+        with suppress(Hold):
+            aside += [refusal.items[0].seq for refusal in backlog.send_next(send) or ()]
+    assert (aside, backlog.first_seq) == ([1, 2], 0)
 
 
 def test_erasable_text_does_not_stop_the_search_and_is_not_sent_once_erased(run):

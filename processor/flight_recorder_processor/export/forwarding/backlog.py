@@ -17,6 +17,7 @@ from flight_recorder_processor.export.forwarding.interface import (
     PartialRefusal,
     Rejected,
 )
+from flight_recorder_processor.export.forwarding.otlp_messages import LOGS
 
 # Most internal errors pass. With the forwarder's waits, these attempts take most of a minute.
 _ATTEMPTS_BEFORE_HALVING = 8
@@ -42,7 +43,9 @@ class _Batch:
 
     def is_control_for(self, suspect: "_Batch") -> bool:
         # Traces and logs may go to different servers, and one of them can be down alone.
-        return not suspect.faults or self.items[0].lane == suspect.items[0].lane
+        # Spans may still speak for a log event that was rejected, as many runs send no other.
+        lane = suspect.items[0].lane
+        return self.items[0].lane == lane or (lane == LOGS and not suspect.faults)
 
 
 class Backlog:
@@ -73,11 +76,14 @@ class Backlog:
         self._waiting.extend(map(_Batch, batches))
 
     def send_next(
-        self, send: Callable[[Sequence[EncodedItem]], list[PartialRefusal]]
+        self, send: Callable[[Sequence[EncodedItem]], list[PartialRefusal]], *, must_make_room: bool = False
     ) -> list[PartialRefusal] | None:
-        """One request. None if it settled nothing, and the next may follow at once. Raises Hold."""
+        """One request. None if it settled nothing, and the next may follow at once. Raises Hold.
+
+        With `must_make_room` the other lane goes ahead, since a control may lie beyond it.
+        """
         is_last_resort = self.lacks_control
-        batch = self._bring_next_forward()
+        batch = self._waiting[0] if must_make_room and self._waiting else self._bring_next_forward()
         just_taken, self._just_taken = self._just_taken, None
         try:
             refusals = send(batch.items)
@@ -94,7 +100,11 @@ class Backlog:
                 wait = error.retry_after_seconds if isinstance(error, Faulted) else 0
                 raise Hold(f"{error} No record is set aside unless it takes others.", wait) from None
             return None
-        self._note_taken(batch)
+        if sum(refusal.refused for refusal in refusals) < len(batch.items):
+            self._note_taken(batch)
+        else:
+            # Settled, but no sign that the destination takes anything.
+            self._waiting.popleft()
         return refusals
 
     def _controls(self) -> list[_Batch]:

@@ -52,8 +52,9 @@ class Batches:
         while self._backlog and refusals is None:
             while self._backlog.lacks_control and self._read_to < size and self._has_room():
                 self._read_on(size)
+            must_make_room = self._backlog.lacks_control and self._read_to < size
             try:
-                refusals = self._backlog.send_next(self._send)
+                refusals = self._backlog.send_next(self._send, must_make_room=must_make_room)
             except Hold:
                 self._was_held = True
                 raise
