@@ -3,7 +3,7 @@
 from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.cli.options import ConfigFile, Data
 from flight_recorder_processor.config.loading import load_config
-from flight_recorder_processor.control.asking import running_server, write_faults
+from flight_recorder_processor.control.asking import ask, running_server, write_faults
 
 _TIMEOUT_SECONDS = 8
 
@@ -14,6 +14,7 @@ def ready(data: Data = None, config: ConfigFile = None) -> None:
     server = running_server(folder)
     if server is None:
         raise Unavailable(f"No recorder is running on {folder}.")
+    ask(server, "check-serving", timeout=_TIMEOUT_SECONDS)
     if faults := write_faults(server, _TIMEOUT_SECONDS):
         raise Unavailable(faults)
     print("Ready.")

@@ -93,9 +93,11 @@ def serve(config: Config, say: Callable[[str], None]) -> None:
         for line in authenticator.sign_in_help(http_url):
             say(line)
         announcement = {"pid": os.getpid(), "http": http_url, "grpc": grpc_url}
-        stack.enter_context(
-            serving_operations(recorder, announcement, {"import": partial(import_through, intake)})
-        )
+        own: dict[str, Callable[..., object]] = {
+            "import": partial(import_through, intake),
+            "check-serving": web.check_serving,
+        }
+        stack.enter_context(serving_operations(recorder, announcement, own))
         logger.info("Serving the log %s.", recorder.writer.log.origin)
         with closing(fact_thread):
             web.run([listener])

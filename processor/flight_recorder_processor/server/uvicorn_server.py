@@ -10,13 +10,14 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
-from flight_recorder_processor.base.errors import BadInput
+from flight_recorder_processor.base.errors import BadInput, Unavailable
 from flight_recorder_processor.base.jobs import DRAIN_SECONDS
 from flight_recorder_processor.config.loading import Config
 from flight_recorder_processor.server.fact_thread import KEEP_ALIVE_SECONDS, FactThread
 from flight_recorder_processor.server.whole_requests import ShortCutProtocol
 
 _TICKS_PER_SECOND = 10
+_HUNG_SECONDS = 5
 
 
 class WebServer(uvicorn.Server):
@@ -24,6 +25,14 @@ class WebServer(uvicorn.Server):
         super().__init__(_settings(app, config, fact_thread))
         self._read_seconds = config.limits.read_seconds
         self._idle_since: dict[tuple[Any, Any], float] = {}
+        self._ticked_at: float | None = None
+
+    def check_serving(self) -> None:
+        """For a probe that does not come through the port. Raises Unavailable."""
+        if self.should_exit or self._ticked_at is None:
+            raise Unavailable(f"The recorder is {'stopping' if self.should_exit else 'starting'}.")
+        if (seconds := time.monotonic() - self._ticked_at) > _HUNG_SECONDS:
+            raise Unavailable(f"The recorder's HTTP port has been stuck for {seconds:.0f} s.")
 
     def stop_on_signals(self) -> None:
         # uvicorn raises the signal again once it has stopped, which by default would skip our own shutdown.
@@ -34,6 +43,7 @@ class WebServer(uvicorn.Server):
             signal.signal(number, stop)
 
     async def on_tick(self, counter: int) -> bool:
+        self._ticked_at = time.monotonic()
         if counter % _TICKS_PER_SECOND == 0:
             self._close_stalled_connections()
         return await super().on_tick(counter)

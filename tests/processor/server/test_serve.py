@@ -1,14 +1,19 @@
+import asyncio
 import json
 import re
 import shlex
 import signal
 import socket
+from unittest import mock
 
 import httpx
 import pytest
+from starlette.applications import Starlette
 
+from flight_recorder_processor.base.errors import Unavailable
 from flight_recorder_processor.config.loading import load_config, log_options
 from flight_recorder_processor.control.channel import writer_for
+from flight_recorder_processor.server import uvicorn_server
 from tests.support.cli import cli
 from tests.support.environment import free_port
 from tests.support.server import Server
@@ -61,3 +66,19 @@ def test_a_signal_stops_it_cleanly_with_structured_logs(data, sign):
     last = json.loads(server.output.splitlines()[-1])
     assert (last["level"], last["message"].split()[0]) == ("info", "Stopped")
     assert not (data / "server.json").exists()
+
+
+def test_the_probe_passes_only_while_the_http_loop_turns(data):
+    web = uvicorn_server.WebServer(Starlette(), load_config(data=data), mock.Mock())
+    with pytest.raises(Unavailable, match="starting"):
+        web.check_serving()
+    with mock.patch.object(uvicorn_server, "time") as clock:
+        clock.monotonic.return_value = 100
+        asyncio.run(web.on_tick(1))
+        web.check_serving()
+        clock.monotonic.return_value = 130
+        with pytest.raises(Unavailable, match="stuck for 30 s"):
+            web.check_serving()
+    web.should_exit = True
+    with pytest.raises(Unavailable, match="stopping"):
+        web.check_serving()
