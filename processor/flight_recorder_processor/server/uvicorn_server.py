@@ -1,6 +1,8 @@
 """uvicorn, as the recorder needs it."""
 
+import asyncio
 import signal
+import socket
 import ssl
 import time
 from functools import partial
@@ -47,6 +49,22 @@ class WebServer(uvicorn.Server):
         if counter % _TICKS_PER_SECOND == 0:
             self._close_stalled_connections()
         return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        closing = asyncio.create_task(self._close_latecomers())
+        try:
+            await super().shutdown(sockets)
+        finally:
+            closing.cancel()
+
+    async def _close_latecomers(self) -> None:
+        """uvicorn tells its connections once, and would wait for one that the facts thread gives back."""
+        told = set(self.server_state.connections)
+        while True:
+            await asyncio.sleep(1 / _TICKS_PER_SECOND)
+            for connection in self.server_state.connections - told:
+                told.add(connection)
+                connection.shutdown()
 
     def _close_stalled_connections(self) -> None:
         """uvicorn itself waits for ever for the rest of a request's headers."""

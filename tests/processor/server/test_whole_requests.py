@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import h11
 import pytest
@@ -106,6 +106,34 @@ def test_a_known_connection_is_served_while_the_event_loop_is_not(data):
     with open_store(load_config(data=data)) as store:
         [log] = store.records.logs()
         assert store.records.block_at(log, receipt.seq).last_hash == receipt.hash
+
+
+def test_a_connection_that_comes_back_during_shutdown_does_not_hold_it_up(data):
+    request = facts(intent_batch(os.urandom(16), 0))
+    with (
+        Server(data) as server,
+        connected(server) as (send, answer),
+        connected(server) as (send_slowly, slow_answer),
+    ):
+        move_to_thread(send, answer)
+        # The second request is under way once the first is answered, and keeps the shutdown waiting.
+        send_slowly(HEALTH + request[:-1])
+        assert slow_answer()[0] == 200
+        server.process.terminate()
+        wait_for(lambda: not is_listening(server), "the shutdown to begin")
+        send(request[:20])
+        with suppress(ConnectionError), pytest.raises(IndexError):  # it is closed, with no answer
+            answer()
+        send_slowly(request[-1:])
+        assert slow_answer()[0] == 200
+        assert server.process.wait(60) == 0
+    assert "timeout graceful shutdown exceeded" not in server.output
+
+
+def is_listening(server):
+    host, port = server.http_address.split(":")
+    with socket.socket() as probe:
+        return probe.connect_ex((host, int(port))) == 0
 
 
 def test_a_known_connection_loses_its_place_with_its_token(server):
