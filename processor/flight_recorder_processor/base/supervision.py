@@ -4,12 +4,14 @@ import logging
 import math
 import os
 import socket
+import struct
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from prometheus_client import Counter
@@ -44,8 +46,13 @@ class Worker(Generic[_State]):
         set_up: Callable[[worker.AskServer], _State],
         answer: Callable[..., object],
         logs: tuple[LogFormat, LogLevel],
+        silence_seconds: int,
     ) -> None:
-        """`set_up` runs in each new process. `answer` runs here, for what that process asks."""
+        """`set_up` runs in each new process. `answer` runs here, for what that process asks.
+
+        A process that keeps the server waiting for `silence_seconds` is taken to hang, and is killed.
+        """
+        self._silence_seconds = silence_seconds
         self._name, self._set_up, self._answer, self._logs = name, set_up, answer, logs
         self._process: subprocess.Popen[bytes] | None = None
         self._starting = threading.Lock()
@@ -91,11 +98,14 @@ class Worker(Generic[_State]):
         with self._starting, ours, theirs:
             if self._start_after == math.inf:
                 return None
+            # `Connection` needs a blocking socket, and a large task can hang in the sending too.
+            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", self._silence_seconds, 0))
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", worker.__name__, self._name, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(_import_folders())},
                 start_new_session=True,
             )
             self._connection = Connection(ours.detach())
@@ -112,7 +122,11 @@ class Worker(Generic[_State]):
             try:
                 self._connection.send(message)
                 kind, content = self._connection.recv()
-            except (EOFError, OSError):
+            except (EOFError, OSError) as error:
+                if isinstance(error, BlockingIOError):
+                    logger.error(
+                        "The %s worker was silent for %d s, and is killed.", self._name, self._silence_seconds
+                    )
                 self._stop()
                 raise WorkerDied from None
             if kind == "done":
@@ -123,3 +137,9 @@ class Worker(Generic[_State]):
                 message = True, self._answer(*content)
             except Exception as error:
                 message, failure = (False, None), error
+
+
+def _import_folders() -> list[str]:
+    """Without the current folder, which `python -m` puts first. A worker would run its sitecustomize.py."""
+    is_first_needed = sys.flags.safe_path or Path(sys.path[0]) == Path(worker.__file__).parents[2]
+    return sys.path if is_first_needed else sys.path[1:]

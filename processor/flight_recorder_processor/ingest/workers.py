@@ -17,6 +17,8 @@ _Result = TypeVar("_Result")
 
 # With no `workers` setting, a recorder that gets less telemetry than this does not pay for more processes.
 BULK_BYTES = 2 << 20
+# Far longer than decoding the largest request takes.
+SILENCE_SECONDS = 120
 
 
 class Workers:
@@ -30,7 +32,7 @@ class Workers:
             (partial(set_up_filter, settings), partial(pass_to_sink, sink)),
             (config.log_format, config.log_level),
         )
-        self._all = [Worker("filter", *ends, logs) for _ in range(self.count)]
+        self._all = [Worker("filter", *ends, logs, SILENCE_SECONDS) for _ in range(self.count)]
         # The last one used comes first: it remembers the latest traces, and the rest may never be started.
         self._free: queue.LifoQueue[Worker[BulkFilter]] = queue.LifoQueue()
         for worker in self._all:

@@ -18,12 +18,16 @@ from flight_recorder_processor.findings.raising import Raising, raising_summaris
 from flight_recorder_processor.store.opening import open_store
 from flight_recorder_processor.writing.recorder import Recorder
 
+# One step may have to read again every run that a prune has touched.
+_SILENCE_SECONDS = 1800
+
 
 @contextmanager
 def summarising(recorder: Recorder, wants_worker: Callable[[], bool]) -> Iterator[Job]:
     config, own = recorder.config, raising_summariser(recorder).job()
     set_up = partial(_set_up, config, recorder.writer.log.origin)
-    worker = Worker("summary", set_up, recorder.writer.append, (config.log_format, config.log_level))
+    logs = config.log_format, config.log_level
+    worker = Worker("summary", set_up, recorder.writer.append, logs, _SILENCE_SECONDS)
 
     def step() -> object:
         return worker.run(operator.call) if wants_worker() and worker.is_ready() else own.step()

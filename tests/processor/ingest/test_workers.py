@@ -2,7 +2,9 @@
 
 import gzip
 import os
+import socket
 import sqlite3
+import struct
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -108,6 +110,38 @@ def test_a_worker_killed_between_two_parts_costs_a_retry_and_no_record(log, inta
 
     outcome = intake.accept_otlp("traces", LOCAL_SENDER, body)
     assert (outcome.duplicates, outcome.accepted) == (512, 40 * 32 - 512)
+
+
+@pytest.mark.parametrize("runs", [1, 100], ids=["before it answers", "before it has read the request"])
+def test_a_worker_that_hangs_is_replaced(log, caplog, runs):
+    body, before = Workload(8).batch(runs).SerializeToString(), own_workers()
+    with closing(Intake(log, workers=1)) as intake:
+        intake.accept_otlp("traces", LOCAL_SENDER, b"")
+        # Only this process gets the short limit, which a start on a loaded machine would not meet.
+        with socket.socket(fileno=os.dup(intake.workers._all[0]._connection.fileno())) as ours:
+            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                limit = ours.getsockopt(socket.SOL_SOCKET, option, 16)
+                assert struct.unpack("ll", limit)[0] == workers.SILENCE_SECONDS
+                ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", 0, 50_000))
+        [worker] = own_workers() - before
+        worker.suspend()
+
+        with pytest.raises(WorkerDied):
+            intake.accept_otlp("traces", LOCAL_SENDER, body)
+
+        assert has_ended(worker) and "The filter worker was silent" in caplog.text
+        assert intake.accept_otlp("traces", LOCAL_SENDER, request(span()).SerializeToString()).accepted == 1
+        assert len(own_workers() - before) == 1
+
+
+def test_a_worker_runs_nothing_from_the_folder_that_the_server_was_started_in(log, monkeypatch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import os; os._exit(1)")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)  # as `python -m` does
+    before = own_workers()
+    with closing(Intake(log, workers=1)) as intake:
+        intake.accept_otlp("traces", LOCAL_SENDER, b"")
+        assert len(own_workers() - before) == 1
 
 
 def test_by_default_a_worker_starts_only_once_much_has_come(log, monkeypatch):
