@@ -23,4 +23,4 @@ class Unreachable(DeliveryError):
 
 
 class LongOutage(DeliveryError):
-    """The answer says to come back much later, so nobody should wait for it."""
+    """It says to come back much later, or someone must mend a setting. So nobody should wait for it."""

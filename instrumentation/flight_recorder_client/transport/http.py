@@ -47,15 +47,22 @@ def post(settings: Settings, path: str, body: bytes, content_type: str, timeout:
             f"its certificate is not trusted: {error.verify_message}", retryable=False
         ) from None
     except (OSError, UnicodeError, http.client.HTTPException) as error:
-        raise DeliveryError(
-            getattr(error, "strerror", "") or "no valid HTTP answer", retryable=True
-        ) from None
+        kind = LongOutage if _is_mismatch(error) else DeliveryError
+        raise kind(getattr(error, "strerror", "") or "no valid HTTP answer", retryable=True) from None
     if not 200 <= answer.status < 300:
         cause = f"HTTP {answer.status}{_STATUS_HINTS.get(answer.status, '')}"
         is_long = answer.retry_after.isdecimal() and float(answer.retry_after) >= LONG_OUTAGE_SECONDS
         kind = LongOutage if is_long else DeliveryError
         raise kind(cause, retryable=answer.status in RETRYABLE_STATUSES, status=answer.status)
     return answer
+
+
+def _is_mismatch(error: Exception) -> bool:
+    """Whether the peer speaks another protocol, or refuses our TLS."""
+    # By exact type, since the subclasses of both mean a lost connection.
+    if type(error) is http.client.BadStatusLine:
+        return not "HTTP/".startswith(error.args[0][:5])
+    return type(error) is ssl.SSLError
 
 
 def seconds_until(deadline: float) -> float:

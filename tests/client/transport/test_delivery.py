@@ -163,6 +163,27 @@ def test_nobody_waits_out_an_outage_that_is_said_to_be_long(tmp_path, pauses):
     assert pauses == []
 
 
+@pytest.mark.parametrize(
+    ("scheme", "respond"),
+    [("https", http(400)), ("http", lambda connection: connection.sendall(b"\0\0\0\4\0\0\0\0\0"))],
+    ids=["a port without TLS", "a gRPC port"],
+)
+def test_nobody_waits_for_a_port_that_speaks_another_protocol(tmp_path, pauses, scheme, respond):
+    with answering(respond) as url:
+        url = url.replace("http", scheme)
+        with pytest.raises(IntentNotRecorded):
+            act(new_stream(url, tmp_path))
+        act(new_stream(url, tmp_path, "spool"))
+    assert (pauses, len(spooling.list_spool(tmp_path))) == ([], 1)
+
+
+@pytest.mark.parametrize(("scheme", "sent"), [("https", b""), ("http", b""), ("http", b"HTTP/1.1 2")])
+def test_a_connection_that_is_cut_is_tried_again(tmp_path, pauses, scheme, sent):
+    with answering(lambda connection: connection.sendall(sent)) as url, pytest.raises(IntentNotRecorded):
+        act(new_stream(url.replace("http", scheme), tmp_path))
+    assert sum(pauses) == pytest.approx(30, abs=1)
+
+
 def test_an_endless_answer_meets_the_deadline(tmp_path):
     with answering(drip) as url, pytest.raises(IntentNotRecorded, match="no answer in time"):
         act(new_stream(url, tmp_path, timeout="0.3"))
