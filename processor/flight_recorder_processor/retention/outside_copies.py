@@ -23,5 +23,8 @@ def unreached(recorder: Recorder, act: Literal["forget", "prune"]) -> list[str]:
     if store.shared:
         places.append("PostgreSQL's write-ahead log, its archives and its replicas")
     if store.shared and act == "prune":
-        places.append("other nodes' logs, and the old rows of `blocks` until its owner runs VACUUM FULL")
+        places += [
+            "other nodes' logs",
+            "the old rows of `blocks`, `claims` and `postings`, until their owner runs VACUUM FULL",
+        ]
     return places

@@ -1,5 +1,6 @@
 """A wrong clock stops neither day seals nor pruning, deletes nothing early, and raises no alarm."""
 
+import re
 import subprocess
 from datetime import date, timedelta
 from itertools import accumulate
@@ -83,6 +84,7 @@ def test_after_a_jump_each_day_is_sealed_and_pruned_in_its_turn(data, caplog, ju
     assert_intact(data)
     assert_intact(data, "--day", utc_day(life.clock()))
     assert [run["run"] for run in cli("runs", "--data", data, "--json").json["runs"]] == runs[:5:-1]
+    assert re.search(r'"pruned":"before [0-9-]{10}"', cli("export", "--data", data).stdout)
     for file in life.files.iterdir():
         assert verify(file)["problems"] == []
 

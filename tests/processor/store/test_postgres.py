@@ -164,7 +164,8 @@ def test_the_recorders_role_can_forget_but_only_the_pruners_can_prune(data, url)
     refused = cli(*prune, recorder_url)
     assert refused.code == 4 and "pruner's role" in refused.stderr
     assert problems(data, recorder_url) == []
-    assert cli(*prune, pruner_url).code == 0
+    pruned = cli(*prune, pruner_url)
+    assert pruned.code == 0 and "`blocks`, `claims` and `postings`, until" in pruned.stdout
     assert execute(url, "SELECT first_seq FROM blocks WHERE pruned = 1") == [(1,)]
     assert problems(data, recorder_url) == []
 

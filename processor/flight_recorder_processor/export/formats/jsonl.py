@@ -17,6 +17,7 @@ from flight_recorder_processor.export.formats.jsonl_format import (
 )
 from flight_recorder_processor.export.formats.selection import Selected
 from flight_recorder_processor.ledger.checkpoints import Checkpoint
+from flight_recorder_processor.ledger.day_names import date_of
 from flight_recorder_processor.ledger.merkle import covering_nodes
 from flight_recorder_processor.ledger.notes import NoteError, parse_note
 from flight_recorder_processor.records.index_terms import kind_term
@@ -47,7 +48,7 @@ def section(selected: Selected, log: Log, note: str | None, *, damaged: bool = F
     if snapshot.scoped:
         stated["owner"] = snapshot.caller.owner
     if pruned := [s.record.prune for s in of_kinds(snapshot.store, log, KIND_PRUNE)]:
-        stated["pruned"] = f"before {pruned[-1].before_day}"
+        stated["pruned"] = f"before {date_of(pruned[-1].before_day)}"
     if not stated:
         yield from _lines(records(), note, signed)
     elif held := runs_of(stored.seq for stored in records()):
