@@ -5,19 +5,23 @@ PIP := -m pip install --quiet --disable-pip-version-check
 OLDEST_TESTS ?= tests/proto tests/client tests/processor tests/instrumentation/agent tests/instrumentation/git
 PROTO := proto/flight_recorder_proto/record.proto
 
-.PHONY: demo test bench soak oldest lint proto pins
+.PHONY: demo test bench soak oldest lint proto pins compiled
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/flight-recorder demo
 
-test: .venv/installed
+test: compiled
 	$(BIN)/pytest -q -n auto --dist loadfile $(TESTS)
 
-bench: .venv/installed $(TOOLS)/tracekit/installed
+bench: compiled $(TOOLS)/tracekit/installed
 	$(BIN)/python -m tests.benchmarks $(PARTS)
 
-soak: .venv/installed
+soak: compiled
 	SOAK=1 SOAK_KILLS=$(KILLS) $(BIN)/pytest -q --timeout 3600 tests/faults tests/processor/store/test_nodes.py
+
+# Where Python may not save bytecode, every process that a test starts would compile the source again.
+compiled: .venv/installed
+	@$(BIN)/python -m compileall -q proto instrumentation processor tests/support
 
 # Our own dependencies at their floors; the test tools as they come.
 oldest: $(TOOLS)/uv/bin/uv
