@@ -193,6 +193,18 @@ def test_a_data_stream_takes_every_record_and_one_that_takes_none_holds_with_the
         assert (forwarder.cursor.position(), forwarder.cursor.set_aside()) == (0, [])
 
 
+def test_a_wrong_tenant_holds_behind_a_collector_that_takes_no_logs(recorder):
+    for _ in range(3):
+        otlp.ingest(recorder, otlp.span())
+        otlp.ingest(recorder, otlp.log("text"))
+    direct = {"sending_queue": {"enabled": False}, "retry_on_failure": {"enabled": False}}
+    stub = HttpStub(lambda request: (400, b"invalid tenant id", {}))
+    with stub, collector(exporting_to(stub.url, ["traces"], **direct)) as between:
+        for name, url in between.urls.items():
+            with forwarder_for(recorder, f'type = "otlp"\nname = "{name}"\nurl = "{url}"') as forwarder:
+                assert keep_trying(forwarder, 10) == (0, []) and "400" in forwarder.failure.reason
+
+
 def test_a_wrong_tenant_behind_the_collector_holds_and_a_bad_span_does_not(run):
     """The Collector answers an empty request itself, and passes on what its backend says to the rest."""
     tenant = []

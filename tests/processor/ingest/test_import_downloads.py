@@ -1,5 +1,6 @@
 """What people download from a backend or capture from a program gives the records that OTLP gives."""
 
+import base64
 import io
 import json
 
@@ -267,6 +268,34 @@ def test_a_real_jaegers_download_gives_the_spans_that_otlp_gives(data, through_j
     downloaded = spans_of(data)
     imported(data, SENT.SerializeToString())
     assert spans_of(data) == downloaded
+
+
+@pytest.mark.parametrize("route", ["/api/traces/{}", "/api/v3/traces/{}"])
+def test_content_that_jaeger_reshaped_is_not_kept(data, through_jaeger, route):
+    """Jaeger turns lists and maps into text, and events and the status into tags."""
+    values = {
+        "gen_ai.input.messages": [{"role": "user", "parts": [{"content": "wombat"}]}],
+        "gen_ai.prompt": ["wombat"],
+        "input": {"value": "wombat"},
+        "history": ["the wombat sleeps", "and wakes"],
+        "options": {"password": "wombat", "prompt": "wombat"},
+        "http.request.header.authorization": ["Bearer wombat"],
+        "body": b"wombat",
+        "embedding": [0.7654321, 0.1],
+    }
+    events = [
+        {
+            "name": "ask",
+            "attributes": otlp.key_values(values | {"event": "the wombat asked for all of the plans today"}),
+        }
+    ]
+    item = otlp.span(attributes=values, events=events, status={"code": 2, "message": "no wombat"})
+    resource = {"service.name": "tests", "process.command_args": ["agent", "--password", "wombat"]}
+    download = through_jaeger(otlp.request(item, resource=resource), route)
+    assert b"wombat" in download and counts(imported(data, download)) == (0, 1, 0, 0)
+    lines = cli("export", "--data", data, "--kind", "span").stdout.splitlines()
+    [kept] = [base64.b64decode(line["raw"]) for line in map(json.loads, lines) if "raw" in line]
+    assert [text for text in (b"wombat", base64.b64encode(b"wombat"), b"7654321") if text in kept] == [], kept
 
 
 def test_real_emitters_runs_read_the_same_after_a_stay_in_jaeger(tmp_path, through_jaeger):
