@@ -53,9 +53,9 @@ class Pruning:
         So would rewriting a shared store's records or index. Its own vacuum reclaims their rows.
         """
         store = self._store
+        # Before shrinking too: only this drops the second copy that an interrupted scrub leaves.
+        store.erasable.scrub()
         if isinstance(store, SqliteStore) and shrink:
             store.shrink()
-            return
-        store.erasable.scrub()
-        if isinstance(store, SqliteStore):
+        elif isinstance(store, SqliteStore):
             store.empty_write_ahead_logs()

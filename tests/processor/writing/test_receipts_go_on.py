@@ -203,6 +203,26 @@ def test_a_scrub_that_crashed_leaves_no_copy_for_the_next_to_miss(data, monkeypa
         assert_whole(recorder)
 
 
+def test_a_prune_that_shrinks_also_clears_what_a_crashed_scrub_left(data, monkeypatch):
+    write_history(data)
+    steps = rewriting._steps
+
+    def crashing_with_two_copies(*arguments):
+        for step in steps(*arguments):
+            yield step
+            if "RENAME" in step[-1]:
+                raise Unavailable("the power is cut")
+
+    with open_recorder(load_config(data=data), clock=Clock(DAYS[2])) as recorder:
+        with monkeypatch.context() as patch:
+            patch.setattr(rewriting, "_steps", crashing_with_two_copies)
+            with pytest.raises(Unavailable):
+                pruning.prune(recorder, DAYS[1])
+        assert b"query-of-run_a1" in bytes_on_disk(data)
+        pruning.prune(recorder, DAYS[2], shrink=True)
+        assert b"query-of-run_a1" not in bytes_on_disk(data)
+
+
 @contextmanager
 def backup_part_way(config):
     """As `backup` and pg_dump do, it reads every table in one transaction."""
