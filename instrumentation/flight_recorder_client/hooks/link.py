@@ -131,17 +131,16 @@ def _connect_to_own_host(settings: dict[str, str]) -> socket.socket:
 
 def _start_host(name: str, settings: dict[str, str]) -> socket.socket | None:
     """It is handed its socket as stdin, so connections wait there until it is ready."""
+    import subprocess  # only the first hook pays for it
+
     isolation = "-I" if sys.flags.isolated else "-EP"
     with listen_at(name) as listener:
-        os.posix_spawn(
-            sys.executable,
+        subprocess.Popen(
             [sys.executable, isolation, "-m", "flight_recorder_client.hooks.host", os.path.abspath(name)],
-            {**os.environ, **settings},
-            file_actions=[
-                (os.POSIX_SPAWN_DUP2, listener.fileno(), 0),
-                (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-                (os.POSIX_SPAWN_DUP2, 1, 2),
-            ],
-            setsid=True,
+            env={**os.environ, **settings},
+            stdin=listener.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
         )
         return _connect(name)

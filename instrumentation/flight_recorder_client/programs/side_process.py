@@ -13,6 +13,7 @@ from flight_recorder_client.calls.tree_watch import LEFT_RUNNING, TreeWatch
 from flight_recorder_client.programs.descriptors import let_go_of_inherited
 from flight_recorder_client.programs.program_run import RECORD_SECONDS, ProgramRun
 from flight_recorder_client.watching.orphans import is_any_left
+from flight_recorder_client.watching.seccomp import kernel
 
 # Where the tree has to be scanned, that gets at most a tenth of the time.
 _REST_FACTOR = 10
@@ -70,8 +71,8 @@ class _Ending:
     def __init__(self, pid: int) -> None:
         self._pid, self._descriptor = pid, None
         try:
-            self._descriptor = os.pidfd_open(pid)
-        except (OSError, AttributeError):
+            self._descriptor = kernel.open_process(pid)
+        except OSError:
             # It then seems alive until it is reaped, by a parent that may first wait for stderr to close.
             os.dup2(1, 2)
 

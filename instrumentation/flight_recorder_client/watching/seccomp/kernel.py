@@ -21,6 +21,7 @@ _ID_VALID, _SET_FLAGS = 0x40082102, 0x40082104
 _CONTINUE = _SYNC_WAKE_UP = 1
 _FIRST_X32_CALL = 0x40000000
 _OPENAT2, _RESOLVE_IN_ROOT = 437, 0x10
+_PIDFD_OPEN, _MEMFD_CLOSE_ON_EXEC = 434, 1
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _RESPONSE = struct.Struct("QqiI")
 
@@ -28,6 +29,7 @@ _RESPONSE = struct.Struct("QqiI")
 class Machine(NamedTuple):
     architecture: int
     seccomp: int
+    memfd_create: int
     trapped: dict[int, str]
 
 
@@ -35,7 +37,7 @@ class Machine(NamedTuple):
 _EVERYWHERE = {425: "io_uring_setup", _OPENAT2: "openat2"}
 # fmt: off
 _MACHINES = {
-    "x86_64": Machine(0xC000003E, 317, _EVERYWHERE | {
+    "x86_64": Machine(0xC000003E, 317, 319, _EVERYWHERE | {
         2: "open", 85: "creat", 257: "openat", 304: "open_by_handle_at", 76: "truncate",
         59: "execve", 322: "execveat", 87: "unlink", 263: "unlinkat",
         82: "rename", 264: "renameat", 316: "renameat2",
@@ -43,7 +45,7 @@ _MACHINES = {
         42: "connect", 49: "bind", 44: "sendto", 307: "sendmmsg",
         161: "chroot", 155: "pivot_root", 272: "unshare", 308: "setns",
     }),
-    "aarch64": Machine(0xC00000B7, 277, _EVERYWHERE | {
+    "aarch64": Machine(0xC00000B7, 277, 279, _EVERYWHERE | {
         56: "openat", 265: "open_by_handle_at", 45: "truncate",
         221: "execve", 281: "execveat", 35: "unlinkat",
         38: "renameat", 276: "renameat2", 37: "linkat", 36: "symlinkat",
@@ -134,6 +136,19 @@ def open_in_root(root: int, path: bytes) -> int:
     """An O_PATH descriptor, with links followed as a process with that root would. Raises OSError."""
     how = struct.pack("QQQ", NO_CONTENT & ~os.O_DIRECTORY | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT)
     return _system_call(_OPENAT2, root, path, how, len(how))
+
+
+def open_memory(name: bytes) -> int:
+    """`os.memfd_create`, which a Python that was built for an old glibc lacks, as conda's does."""
+    assert MACHINE
+    return _system_call(MACHINE.memfd_create, name, _MEMFD_CLOSE_ON_EXEC)
+
+
+def open_process(pid: int) -> int:
+    """`os.pidfd_open`, which such a Python lacks too. Raises OSError, also on a kernel other than Linux."""
+    if sys.platform != "linux":
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+    return _system_call(_PIDFD_OPEN, pid, 0)
 
 
 def _system_call(*arguments: int | bytes) -> int:

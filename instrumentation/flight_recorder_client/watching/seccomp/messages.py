@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from flight_recorder_client.resources.descriptors import Inode
 from flight_recorder_client.resources.file_hashes import FileHash, Signature
-from flight_recorder_client.watching.seccomp.kernel import NOTIFICATION
+from flight_recorder_client.watching.seccomp.kernel import NOTIFICATION, open_memory
 
 MAX_MESSAGE_BYTES = 128 << 10
 MAX_WAITING_CALLS = 4096
@@ -169,7 +169,7 @@ def receive(peer: socket.socket) -> tuple[Any, list[int]] | None:
 
 def new_slots() -> int:
     """Memory for the calls that wait for an answer. It outlives a sidecar, whose successor answers them."""
-    descriptor = os.memfd_create("flight-recorder-waiting-calls")
+    descriptor = open_memory(b"flight-recorder-waiting-calls")
     os.ftruncate(descriptor, MAX_WAITING_CALLS * NOTIFICATION.size)
     return descriptor
 
