@@ -11,6 +11,7 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.base.times import SECOND, parse_time
 from flight_recorder_processor.investigation.git import MAX_FILES, GitHistory, as_text, hash_and_triviality
+from flight_recorder_processor.investigation.hashed_lines import TextFile
 from flight_recorder_processor.investigation.line_history import (
     add_commit_lines,
     is_reformatted,
@@ -71,7 +72,7 @@ class Workplace:
             raise BadInput("Give a revision, a path, path:line or seq:N to explain.")
         path = self.absolute(target)
         if os.path.lexists(path) and not os.path.isdir(path):
-            return self._with_lines(self._file(target), path)
+            return self._with_lines(self._file(target), path, read_text_file(path))
         if is_url(target) or target.lower().startswith(("seq:", "sha256:")):
             return None
         if (line := _LINE.fullmatch(target)) and not os.path.isdir(self.absolute(line[1])):
@@ -215,8 +216,9 @@ class Workplace:
         real = os.path.realpath(self.absolute(target))
         git = self.git_at(real)
         blamed = git.blame(os.path.relpath(real, git.repository.root), line) if git else None
-        self.line = self._with_lines(FileState(place=self.place(target)), real, line)
-        if git and self.line.lines and (text := read_text_file(real)):
+        text = read_text_file(real)
+        self.line = self._with_lines(FileState(place=self.place(target)), real, text, line)
+        if git and self.line.lines and text:
             before = f"{blamed[0]}~:{blamed[1]}" if blamed else f"HEAD:{self.line.place.path}"
             self.line.lines.is_reformatted = is_reformatted(git, text, line, before)
         if not git or not blamed:
@@ -231,8 +233,9 @@ class Workplace:
         self.line.since = min((file.since for file in facts.files), default=0)
         return [facts]
 
-    def _with_lines(self, file: FileState, path: str, line: int | None = None) -> FileState:
-        text = read_text_file(path)
+    def _with_lines(
+        self, file: FileState, path: str, text: TextFile | None, line: int | None = None
+    ) -> FileState:
         if text and line and line > len(text.lines):
             raise BadInput(f"{path} has only {counted(len(text.lines), 'line')}.")
         if text and (line or len(text.lines) <= MAX_LINES):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 from itertools import accumulate, takewhile
 
 from flight_recorder_processor.provenance.questions import HashedLine
@@ -67,9 +68,12 @@ class TextFile:
         """`commit_times` has, for each squashed text, the time of each committed line with it."""
         counts = Counter(line.text for line in self._squashed)
         places = {line.position + 1: at for at, line in enumerate(self._squashed)}
-        dates = {
-            text: max(times) for text, times in (commit_times or {}).items() if counts[text] <= len(times)
-        }
+
+        @cache
+        def date_of(text: bytes) -> int:
+            times = (commit_times or {}).get(text, ())
+            return max(times) if counts[text] <= len(times) else 0
+
         hashed, done = [], 0
         for middle in sorted(asked):
             for number in range(max(done + 1, middle - _MARGIN), min(len(self.lines), middle + _MARGIN) + 1):
@@ -80,7 +84,7 @@ class TextFile:
                 else:
                     text = self._squashed[at].text
                     is_unique = bool(text) and counts[text] == 1
-                    joins, committed = self._joins(at), dates.get(text, 0)
+                    joins, committed = self._joins(at), date_of(text)
                     hashed.append(HashedLine(number, joins, len(text), is_unique, number in asked, committed))
         return hashed
 

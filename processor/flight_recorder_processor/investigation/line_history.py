@@ -16,7 +16,9 @@ from flight_recorder_proto.lines.hashing import MAX_TEXT_BYTES, squash
 _MAX_BYTES_FROM_GIT = 64 << 20
 _MAX_OTHER_FILES = 200
 _COMMITS_OF_A_FILE = 200
-_BLAMED_LINE = re.compile(rb"^committer-time (\d+)\n(?:[^\t].*\n)*\t(.*)", re.MULTILINE)
+# Only a commit's first line comes with its details.
+_BLAMED_LINE = re.compile(rb"^([0-9a-f]{40,64}) .*\n((?:[^\t].*\n)*)\t(.*)", re.MULTILINE)
+_COMMITTER_TIME = re.compile(rb"^committer-time (\d+)$", re.MULTILINE)
 
 
 def read_text_file(path: str) -> TextFile | None:
@@ -49,12 +51,15 @@ def lines_of_file(
 
 def commit_times(git: GitHistory, path: str, commit: str) -> dict[bytes, list[int]]:
     """By squashed text, when each of the file's lines was committed. Empty if git cannot tell."""
-    options = "--line-porcelain", "--no-textconv", "--ignore-revs-file=", "-w"
+    options = "--porcelain", "--no-textconv", "--ignore-revs-file=", "-w"
     output = git.run("blame", *options, commit or "HEAD", "--", path, allowed=(0, 128))
     times = defaultdict(list)
-    for time, line in _BLAMED_LINE.findall(output):
-        if text := squash(line.removeprefix(codecs.BOM_UTF8)):
-            times[text].append(min(int(time), 1 << 33))
+    committed: dict[bytes, int] = {}
+    for blamed, details, line in _BLAMED_LINE.findall(output):
+        if details and (time := _COMMITTER_TIME.search(details)):
+            committed[blamed] = min(int(time[1]), 1 << 33)
+        if blamed in committed and (text := squash(line.removeprefix(codecs.BOM_UTF8))):
+            times[text].append(committed[blamed])
     return times
 
 

@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 
 import flight_recorder as fr
+from flight_recorder_processor.investigation.checkout import Workplace
+from flight_recorder_processor.provenance.answers import RecordedRepositories
 from tests.support.otlp import ingest, tool_span
 from tests.support.workshop import append_note, write_file
 
@@ -23,6 +25,19 @@ def commit_at(shop, monkeypatch, seconds_from_now):
 
 def doubts(shop, path):
     return {each["run"]: each["reason"] for each in shop.cli("blame", path, "--json").json["unknown"]}
+
+
+def test_lines_of_one_commit_have_its_time_wherever_they_stand(shop, monkeypatch):
+    Path("old.md").write_text(MINE)
+    commit_at(shop, monkeypatch, -500)
+    Path("old.md").unlink()
+    Path("mine.md").write_text(MINE.replace("1\n", f"1\n\t{NOTE}"))
+    commit_at(shop, monkeypatch, -100)
+    times = [
+        line.committed
+        for line in Workplace(".", lambda: RecordedRepositories(commits={})).look_up("mine.md").lines.lines
+    ]
+    assert times[:2] == times[3:] == [times[0]] * 2 and times[0] > 0 and times[2] >= times[0] + 400
 
 
 def test_a_runs_copy_of_a_persons_file_does_not_make_the_file_its_own(shop):
