@@ -23,6 +23,7 @@ from flight_recorder_processor.export.forwarding import jobs as forwarding
 from flight_recorder_processor.findings.raising import note_console_address
 from flight_recorder_processor.ingest.importing import import_through
 from flight_recorder_processor.ingest.intake import Intake
+from flight_recorder_processor.provenance.targets.lines import fingerprints
 from flight_recorder_processor.retention import jobs as retention_jobs
 from flight_recorder_processor.sealing import sealer
 from flight_recorder_processor.server.fact_thread import FactThread
@@ -53,6 +54,7 @@ def all_jobs(recorder: Recorder, summaries: Job) -> list[Job]:
     ]
     return [
         *upkeep.jobs(recorder),
+        fingerprints.expiry_job(),
         replace(summaries, waits_while=lambda: index.is_outdated or indexer.is_reserved),
         *(replace(job, waits_while=lambda: index.is_outdated) for job in readers),
     ]

@@ -133,6 +133,24 @@ class Snapshot:
             if refs := sorted(ref for _, part in parts for ref in part):
                 yield term, refs
 
+    def terms_since(self, prefix: bytes, sizes: Mapping[Log, int]) -> Iterator[tuple[bytes, Ref]]:
+        """The terms that start with `prefix`, of the records beyond so many of each log, in no order."""
+        high = prefix + b"\xff" * MAX_TERM_BYTES
+        in_tail = self._tail_terms[
+            bisect_left(self._tail_terms, prefix) : bisect_left(self._tail_terms, high)
+        ]
+        tail = ((term, ref) for term in in_tail for ref in self._tail[term])
+        indexed = (
+            (posting.term, ref)
+            for log in self.logs
+            if sizes.get(log, 0) < self._indexed[log.id]
+            for posting in self.store.index.reaching(prefix, high, log, sizes.get(log, 0))
+            for ref in self._refs_of(posting)
+        )
+        for term, ref in chain(indexed, tail):
+            if sizes.get(ref.log, 0) <= ref.seq < self.sizes.get(ref.log, 0):
+                yield term, ref
+
     def load(self, refs: Iterable[Ref]) -> list[Stored]:
         """Those of the records that exist, are visible and have not been pruned, in the order given."""
         self.budget.hold()

@@ -114,6 +114,20 @@ class IndexTables:
             sql = f"{_POSTING} WHERE term IN {placeholders(len(chunk))} AND log = ? AND first_seq = ?"
             yield from map(_make_posting, self.database.query(sql, [*chunk, log.id, first_seq]))
 
+    def reaching(self, low: bytes, high: bytes, log: Log, seq: int) -> Iterator[Posting]:
+        """Streams one log's postings in [low, high), but for those of segments that must end before `seq`."""
+        near, position = "term >= ?", list[object]([low])
+        while True:
+            rows = self.database.query(
+                f"{_POSTING} WHERE {near} AND term < ? AND log = ? AND first_seq > ?"
+                f" ORDER BY term, log, first_seq LIMIT {_LARGEST_PAGE}",
+                [*position, high, log.id, seq - MAX_SEGMENT_RECORDS],
+            )
+            yield from map(_make_posting, rows)
+            if len(rows) < _LARGEST_PAGE:
+                return
+            near, position = "(term, log, first_seq) > (?, ?, ?)", list(rows[-1][:3])
+
     def scan(
         self, low: bytes, high: bytes, *, descending: bool = False, containing: bytes = b""
     ) -> Iterator[Posting]:

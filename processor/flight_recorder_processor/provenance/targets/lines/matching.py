@@ -5,7 +5,7 @@ Consecutive lines also count as one, which undoes a formatter's splitting.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -80,6 +80,15 @@ class PresentLines:
                 length = sum(line.length for line in self._between(bounds[0], bounds[-1]))
                 if added and length >= DISTINCTIVE_BYTES:
                     yield HunkMatch(added, length)
+
+    def hashes_with(self, numbers: Container[int]) -> set[bytes]:
+        """A hunk that added one of these lines has one of these hashes: the line's, or that of a join."""
+        positions = [at for at, line in enumerate(self._lines) if line and line.number in numbers]
+        return {
+            digest
+            for (start, digest), end in self._ends.items()
+            if any(start <= at < end for at in positions)
+        }
 
     def in_place_of(self, hunk: bytes) -> Iterator[HashedLine]:
         """The lines that stand where the hunk had others, which are gone: edited, joined or wrapped anew."""

@@ -13,7 +13,11 @@ from flight_recorder_processor.provenance.targets.lines.claims import (
     LineClaims,
     is_older,
 )
-from flight_recorder_processor.provenance.targets.lines.matching import MOVED_BYTES, PresentLines
+from flight_recorder_processor.provenance.targets.lines.matching import (
+    MOVED_BYTES,
+    PresentLines,
+    is_distinctive,
+)
 from flight_recorder_processor.provenance.targets.lines.stored_hunks import StoredHunks, pages
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL, start_of
@@ -25,6 +29,9 @@ NO_KEY = "The digest key is not here, so no line could be compared."
 
 _MAX_RENAMES = 20
 _MEMORY_FOR_A_BYTE = 50
+# A recent line is found in the latest pages, for less than it costs to remember all of a file's writes.
+_PAGES_IN_TURN = 4
+_FEW_LINES = 3
 
 
 class LineSearch:
@@ -136,16 +143,36 @@ class LineSearch:
 
     def _search_own_writes(self) -> None:
         is_last = False
-        for page in pages(self._own_records(0)):
-            has_matched = self._match(page)
+        likely: set[Ref] = set()
+        for count, page in enumerate(pages(self._own_records(0))):
+            if count == _PAGES_IN_TURN and not is_last:
+                likely = self._match_likely_writes()
+                if likely and self._claims.are_settled():
+                    return
+            has_matched = self._match([ref for ref in page if ref not in likely])
             if is_last:
                 return
             # One page more has the calls that began earlier, and were still running.
             is_last = has_matched and self._claims.are_settled()
 
+    def _match_likely_writes(self) -> set[Ref]:
+        """A short cut for a few lines that no commit dates. Returns the writes that it tried."""
+        assert self._present
+        wanted = self._claims.wanted
+        can_settle = len(wanted) <= _FEW_LINES and all(map(is_distinctive, wanted.values()))
+        if self._until < LAST_ORDINAL or not can_settle:
+            return set()
+        found = self._hunks.adding(self._own_names(), self._present.hashes_with(wanted))
+        likely = [ref for ref in found if ref not in self._tried]
+        for page in pages(likely):
+            self._match(page)
+        return set(likely)
+
+    def _own_names(self) -> Iterable[str]:
+        return dict.fromkeys(name for place in self._places for name in place.names)
+
     def _own_records(self, since: int) -> Iterator[Ref]:
-        names = dict.fromkeys(name for place in self._places for name in place.names)
-        return self._hunks.writing(names, since, self._until)
+        return self._hunks.writing(self._own_names(), since, self._until)
 
     def _own_writes(self, stored: Stored) -> list[int]:
         return [
