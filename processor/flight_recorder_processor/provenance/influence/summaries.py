@@ -31,6 +31,9 @@ AMONG_OWN = "."
 SUSPECT = "!"
 """Before the time at which a suspect was marked. Whoever's runs it came through, the run's owner is told."""
 
+# To go through so many outlets or inlets costs less time and memory than to group them.
+_FEW = 32
+
 ID_BYTES = 10
 WHOLE_RUN = -1
 """In place of a write's position."""
@@ -60,7 +63,7 @@ def is_covered(mark: str, reviewed_at: int) -> bool:
     return reviewed_at > 0 and suspect_of(mark) < reviewed_at
 
 
-class Outlet(Struct, array_like=True, frozen=True):
+class Outlet(Struct, array_like=True, frozen=True, gc=False):
     channel: bytes
     began: int
     cutoff: int = LAST_ORDINAL
@@ -84,7 +87,7 @@ EVERYTHING = Outlet(b"", 0)
 """All that a run holds, for its children and for the next turn of its conversation."""
 
 
-class Inlet(Struct, array_like=True, frozen=True):
+class Inlet(Struct, array_like=True, frozen=True, gc=False):
     channel: bytes
     via: Via
     time: int
@@ -124,14 +127,14 @@ def arrival(inlet: Inlet, departed: int) -> int | None:
     return max(inlet.time, departed) if departed <= inlet.until else None
 
 
-class Part(Struct, array_like=True):
+class Part(Struct, array_like=True, gc=False):
     """A run, or the earlier text that one of its appends kept. The run has not read that text."""
 
     inlets: list[Inlet] = []
     marks: Marks = {}
 
 
-class SourceRead(Struct, array_like=True, frozen=True):
+class SourceRead(Struct, array_like=True, frozen=True, gc=False):
     time: int
     path: str
     repo: str
@@ -140,14 +143,14 @@ class SourceRead(Struct, array_like=True, frozen=True):
     """Their marks."""
 
 
-class RunReview(Struct, array_like=True, frozen=True):
+class RunReview(Struct, array_like=True, frozen=True, gc=False):
     made: int
     until: int
     is_whole: bool
     """Whether the run has read and done nothing since."""
 
 
-class Act(Struct, array_like=True):
+class Act(Struct, array_like=True, gc=False):
     cutoff: int
     commit: str
     files: list[int]
@@ -156,7 +159,7 @@ class Act(Struct, array_like=True):
     """When all that it wrote had been reviewed."""
 
 
-class GapKind(Struct, array_like=True, frozen=True, order=True):
+class GapKind(Struct, array_like=True, frozen=True, order=True, gc=False):
     """What a gap could hide, as a `GapScope` has it."""
 
     kind: int
@@ -207,15 +210,24 @@ class Summary(Struct, array_like=True, dict=True):
         return (WHOLE_RUN, outlet.write) if is_append else (WHOLE_RUN,)
 
     def outlets_of(self, part: int) -> list[Outlet]:
-        return self.outlets if part == WHOLE_RUN else self._by_write.get(part, [])
+        if part == WHOLE_RUN:
+            return self.outlets
+        if len(self.outlets) <= _FEW:
+            return [outlet for outlet in self.outlets if outlet.write == part]
+        return self._by_write.get(part, [])
 
     def outlets_on(self, channel: bytes, position: int) -> list[Outlet]:
+        if len(self.outlets) <= _FEW:
+            return [each for each in self.outlets if each.channel == channel and each.position == position]
         return self._by_place.get((channel, position), [])
 
     def inlets(self) -> Iterator[tuple[int, Inlet]]:
         return ((number, inlet) for number, part in self.parts.items() for inlet in part.inlets)
 
     def inlets_on(self, channel: bytes) -> list[tuple[int, Inlet]]:
+        parts = self.parts
+        if len(parts) <= _FEW and len(parts[WHOLE_RUN].inlets) <= _FEW:
+            return [(n, each) for n, part in parts.items() for each in part.inlets if each.channel == channel]
         return self._inlets_by_channel.get(channel, [])
 
     def commit_of(self, write: int) -> str:
@@ -261,7 +273,7 @@ def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key,
     return groups
 
 
-class Front(Struct, array_like=True):
+class Front(Struct, array_like=True, gc=False):
     """The earliest departure of each mark from the outlets of a channel that no inlet can tell apart."""
 
     owner: str
@@ -272,7 +284,7 @@ class Front(Struct, array_like=True):
     marks: Marks
 
 
-class Channel(Struct, array_like=True):
+class Channel(Struct, array_like=True, gc=False):
     """Enough to tell what an inlet takes in, however many outlets there are."""
 
     count: int = 0
