@@ -12,7 +12,7 @@ _RETAINED_BYTES = 4 << 20
 def tune_memory() -> None:
     """For a server. Call it once everything is imported."""
     gc.freeze()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION, 2, 2)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION, 2, 10)
     # glibc returns freed memory to the system, to be faulted in again for the next batch, unless it has
     # seen a larger block freed: see M_MMAP_THRESHOLD in mallopt(3). So it is shown one.
     bytes(_RETAINED_BYTES)

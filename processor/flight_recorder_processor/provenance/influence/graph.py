@@ -13,6 +13,7 @@ They are a function of the records alone, whatever the order in which those were
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -24,6 +25,7 @@ from flight_recorder_processor.provenance.influence.rows import PAST_EVERY_KEY, 
 from flight_recorder_processor.provenance.influence.summaries import (
     DIRECT,
     ID_BYTES,
+    TURNS,
     Channel,
     GapKind,
     Inlet,
@@ -35,6 +37,7 @@ from flight_recorder_processor.records.index_terms import LAST_ORDINAL, ordinal
 RUNS, _CHANNELS, _OUTLETS, _INLETS = b"R", b"C", b"O", b"I"
 
 _CACHED = 20_000
+_TURNS_AT_A_TIME = 150
 _Row = TypeVar("_Row")
 _encode = msgspec.msgpack.Encoder().encode
 _SUMMARY, _CHANNEL = msgspec.msgpack.Decoder(Summary), msgspec.msgpack.Decoder(Channel)
@@ -90,6 +93,15 @@ class InfluenceGraph:
         self.fetch_channels(names)
         runs = [channel.runs_xor for name in names if (channel := self.channel(name)) and channel.count == 1]
         self.fetch_runs([*runs, *(inlet.channel[len(DIRECT) :] for inlet in inlets if inlet.outlet)])
+
+    def fetch_earlier_turns(self, wanted: bytes, later: Summary) -> None:
+        """A turn names only the one before it, so a conversation would otherwise be read turn by turn."""
+        for outlet in () if wanted in self._runs else later.outlets:
+            if outlet.channel[:1] == TURNS:
+                keys = self.rows.scan(
+                    _OUTLETS + outlet.channel, high=ordinal(outlet.position), descending=True
+                )
+                self.fetch_runs([key[8:] for key in islice(keys, _TURNS_AT_A_TIME)])
 
     def outlets(
         self, name: bytes, low: int = 0, high: int = LAST_ORDINAL, *, descending: bool = False

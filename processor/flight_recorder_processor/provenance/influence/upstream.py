@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, cast
 
 from flight_recorder_processor.provenance.answers import Via
 from flight_recorder_processor.provenance.influence.index import RunIndex
@@ -23,9 +24,10 @@ from flight_recorder_processor.store.tables.database import chunks
 
 # A channel with more outlets than this is gone through once, for whoever comes to it first.
 _FEW_OUTLETS = 8
-_BYTES_A_RUN = 1000
+_BYTES_A_RUN, _BYTES_AN_OUTLET = 1000, 500
 
-_Found = tuple[bytes, Summary, Outlet]
+_Found = tuple[bytes, Outlet, bool]
+"""A run, its outlet, and whether that is an append."""
 
 
 class Path(NamedTuple):
@@ -75,7 +77,9 @@ class UpstreamWalk:
         self._next: list[tuple[Path, int]] = []
         """Each with the cut-off up to which its run has been followed before."""
         self._appends: dict[tuple[bytes, int], int] = {}
-        self._crowded: dict[Hashable, tuple[int, list[tuple[bytes, Outlet]]]] = {}
+        self._sparse: dict[bytes, list[_Found]] = {}
+        """By channel, latest first. With these, a run's later readers seldom need its summary again."""
+        self._crowded: dict[Hashable, tuple[int, list[_Found]]] = {}
         self._horizons: dict[bytes, int] = {}
         for key, cutoff in starts:
             if summary := index.summary(key):
@@ -103,7 +107,7 @@ class UpstreamWalk:
             for inlet in summary.parts[WHOLE_RUN].inlets
             if inlet.time < path.cutoff and max(inlet.time, inlet.until) >= before
         ]
-        graph.fetch_feeding([inlet for inlet, _ in inlets])
+        graph.fetch_feeding([inlet for inlet, _ in inlets if inlet.channel not in self._sparse])
         for inlet, path in inlets:
             self._take(inlet, min(inlet.until + 1, path.cutoff), path)
 
@@ -114,44 +118,59 @@ class UpstreamWalk:
         pending: deque[tuple[Inlet, int, Via]] = deque([(first, limit, first.via)])
         while pending:
             inlet, limit, via = pending.popleft()
-            for run, summary, outlet in () if inlet.channel in stop_at else self._outlets(inlet, limit):
-                if (
-                    outlet.began >= limit
-                    or not self._index.sees(summary)
-                    or not inlet.takes(outlet, WHOLE_RUN)
-                ):
+            for run, outlet, is_append in () if inlet.channel in stop_at else self._outlets(inlet, limit):
+                if outlet.began >= limit or not inlet.takes(outlet, WHOLE_RUN):
                     continue
-                cutoff = min(outlet.cutoff, limit)
-                feeds = self._reach(run, summary, cutoff, reader).feeds
-                if reader and reader.run != run and len(feeds) < MAX_LINKS:
-                    feeds.append(Feed(summary.key, outlet.write, self.reached[reader.run].key, via))
-                for part in summary.parts_behind(outlet)[1:]:
-                    if inlet.takes(outlet, part) and cutoff > self._appends.get((run, part), 0):
-                        self._appends[run, part] = cutoff
-                        pending += (
-                            (each, min(each.until + 1, cutoff), "resource" if via == "resource" else "kept")
-                            for each in summary.parts[part].inlets
-                            if each.time < cutoff
-                        )
+                cutoff, known = min(outlet.cutoff, limit), self.reached.get(run)
+                if known is None or cutoff > known.cutoff:
+                    known = self._reach(run, self._summary(run), cutoff, reader)
+                if reader and reader.run != run and len(known.feeds) < MAX_LINKS:
+                    known.feeds.append(Feed(known.key, outlet.write, self.reached[reader.run].key, via))
+                part = outlet.write
+                if is_append and cutoff > self._appends.get((run, part), 0) and inlet.takes(outlet, part):
+                    self._appends[run, part] = cutoff
+                    pending += (
+                        (each, min(each.until + 1, cutoff), "resource" if via == "resource" else "kept")
+                        for each in self._summary(run).parts[part].inlets
+                        if each.time < cutoff
+                    )
 
-    def _outlets(self, inlet: Inlet, limit: int) -> Iterator[_Found]:
-        graph = self._graph
-        channel = None if inlet.channel[:1] == DIRECT else graph.channel(inlet.channel)
-        if channel is None or channel.count <= _FEW_OUTLETS:
-            yield from graph.feeding(inlet)
-            return
+    def _outlets(self, inlet: Inlet, limit: int) -> Iterable[_Found]:
+        graph, found = self._graph, self._sparse.get(inlet.channel)
+        if found is None:
+            if inlet.outlet:
+                return self._visible(graph.feeding(inlet))
+            if (channel := graph.channel(inlet.channel)) is None:
+                return ()
+            if channel.count > _FEW_OUTLETS:
+                return self._crowded_outlets(inlet, limit)
+            found = self._sparse[inlet.channel] = [
+                *self._visible(graph.outlets(inlet.channel, descending=True))
+            ]
+            graph.budget.hold(_BYTES_AN_OUTLET * len(found))
+        return [each for each in found if each[1].position <= inlet.until]
+
+    def _crowded_outlets(self, inlet: Inlet, limit: int) -> Iterator[_Found]:
         alike = inlet.channel, inlet.repo, inlet.identity, inlet.moves, inlet.via
         done, unfinished = self._crowded.get(alike, (0, []))
         if limit <= done:
             return
-        later: list[tuple[bytes, Outlet]] = []
+        later: list[_Found] = []
         self._crowded[alike] = limit, later
-        again = [(run, summary, outlet) for run, outlet in unfinished if (summary := graph.run(run))]
-        for found in (graph.outlets(inlet.channel, done, limit - 1, descending=True), again):
-            for run, summary, outlet in found:
-                if outlet.cutoff > limit:
-                    later.append((run, outlet))
-                yield run, summary, outlet
+        new = self._visible(self._graph.outlets(inlet.channel, done, limit - 1, descending=True))
+        for found in chain(new, unfinished):
+            if found[1].cutoff > limit:
+                later.append(found)
+            yield found
+
+    def _visible(self, outlets: Iterable[tuple[bytes, Summary, Outlet]]) -> Iterator[_Found]:
+        for run, summary, outlet in outlets:
+            if self._index.sees(summary):
+                yield run, outlet, len(summary.parts_behind(outlet)) > 1
+
+    def _summary(self, run: bytes) -> Summary:
+        """Of a run that has an outlet."""
+        return cast(Summary, self._graph.run(run))
 
     def _reach(self, run: bytes, summary: Summary, cutoff: int, reader: Path | None) -> Reached:
         depth = reader.depth + 1 if reader else 0
@@ -179,7 +198,8 @@ class UpstreamWalk:
             summary = self._graph.run(pending[-1])
             inlets = summary.parts[WHOLE_RUN].inlets if summary else []
             turns = [inlet.channel[len(DIRECT) :] for inlet in inlets if inlet.via == "conversation"]
-            if unknown := [turn for turn in turns if turn not in self._horizons]:
+            if summary and (unknown := [turn for turn in turns if turn not in self._horizons]):
+                self._graph.fetch_earlier_turns(unknown[-1], summary)
                 self._graph.budget.hold(len(unknown))
                 pending += unknown
                 continue

@@ -45,6 +45,8 @@ def sources_behind(index: RunIndex, walk: UpstreamWalk) -> list[Source]:
 
 def _suspects_behind(index: RunIndex, walk: UpstreamWalk) -> dict[str, str]:
     """The mark of each that had reached a run behind the change, with such a run."""
+    if not index.catalog.responses.ever_marked:
+        return {}
     nearest = ((index.summary(each.key), each.cutoff) for each in walk.reached.values() if not each.depth)
     return {mark: run.name for run, cutoff in nearest if run for mark in suspects_held(run, cutoff)}
 
