@@ -61,9 +61,11 @@ class WatchedTree:
             threading.Thread(target=self._follow, name="flight-recorder-tree", daemon=True).start()
 
     def close(self) -> None:
-        self.is_closed = True
-        self._python.close()
-        self.folders.close()
+        # Or its thread could read from a descriptor that is closed, or is by then one of the agent's.
+        with self.lock:
+            self.is_closed = True
+            self._python.close()
+            self.folders.close()
 
     def is_in_place(self) -> bool:
         """False once its root has been removed or moved, even if another folder has taken the name."""

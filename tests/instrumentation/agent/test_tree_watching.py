@@ -498,3 +498,21 @@ def test_a_program_can_be_watched_with_no_patching(recording, work):
     call.end()
     run.close()
     assert recording.read_paths == {"docs/plan.md"}
+
+
+def test_a_tree_is_not_closed_while_its_events_are_being_read(tmp_path, monkeypatch):
+    tree, seen = trees.WatchedTree(str(tmp_path), None, 10), []
+    closing, read = threading.Thread(target=tree.close), tree.folders.events.read
+
+    def read_while_closing():
+        closing.start()
+        closing.join(0.1)
+        seen.extend(read())
+        return seen
+
+    monkeypatch.setattr(tree.folders.events, "read", read_while_closing)
+    with tree.lock:
+        (tmp_path / "new.md").touch()
+        tree.catch_up()
+    closing.join()
+    assert {name for *_, name in seen} == {"new.md"} and tree.is_closed
