@@ -1,6 +1,7 @@
 """Runs one case for each line of its input, because importing a framework takes seconds."""
 
 import asyncio
+import contextvars
 import importlib
 import inspect
 import json
@@ -28,4 +29,6 @@ if __name__ == "__main__":
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     for line in sys.stdin:
-        print(json.dumps(answer(**json.loads(line)), default=str), file=answers)
+        # A plain loop's run stays current where it ran, and would take in the next case's work.
+        reply = contextvars.copy_context().run(answer, **json.loads(line))
+        print(json.dumps(reply, default=str), file=answers)
