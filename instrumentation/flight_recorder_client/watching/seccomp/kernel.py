@@ -98,9 +98,13 @@ def install_filter(*, may_drop_privileges: bool = True) -> int:
             errno.EINVAL: "this kernel lacks seccomp user notification (Linux 5.19 has it, gVisor does not)",
         }
         raise CannotFilter(reasons.get(error.errno or 0, f"seccomp is refused: {error.strerror}")) from None
-    with suppress(OSError):  # Linux 6.6 and later wake the sidecar on the same core
-        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
     return listener
+
+
+def share_a_core(listener: int, is_shared: bool) -> None:
+    """Whether a stopped process and the sidecar wake each other on the waker's core."""
+    with suppress(OSError):  # before Linux 6.6
+        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP if is_shared else 0)
 
 
 def set_process_option(option: int, value: int) -> None:

@@ -25,6 +25,7 @@ EVENTS_PER_MESSAGE = 200
 MAX_REMEMBERED_EVENTS = 200_000
 MAX_UNSENT_MESSAGES = 5000
 BORROW_SECONDS = 2.0
+CALLS_ALONE = 64
 _FORKED_WITHOUT_EXEC = 0x40
 _EMPTY_SLOT = bytes(kernel.NOTIFICATION.size)
 
@@ -46,6 +47,17 @@ class _Tree:
         self.allowed: set[str] = set()
         self.held: list[tuple[Slot, list[FileChanging], set[str]]] = []
         """Each waiting call, its changes, and the paths that have no verdict yet."""
+        self._caller, self._calls_in_a_row = 0, 0
+
+    def note_caller(self, thread: int) -> None:
+        """A lone thread is answered soonest on one core. A parallel build would lose its other cores."""
+        if thread != self._caller:
+            if self._calls_in_a_row >= CALLS_ALONE:
+                kernel.share_a_core(self.listener, False)
+            self._caller, self._calls_in_a_row = thread, 0
+        self._calls_in_a_row += 1
+        if self._calls_in_a_row == CALLS_ALONE:
+            kernel.share_a_core(self.listener, True)
 
     def report(self, event: Event) -> None:
         self.active_at = time.time_ns()
@@ -104,6 +116,7 @@ class Sidecar:
 
     def _look_at(self, tree: _Tree, slot: Slot) -> None:
         _, thread, _, number, architecture, _, *arguments = kernel.NOTIFICATION.unpack(slot)
+        tree.note_caller(thread)
         changes = []
         if self._agent and thread != tree.watch.spawner:
             self._current = tree
