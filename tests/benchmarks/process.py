@@ -17,11 +17,11 @@ def measure(folder):
 
         bare, watched = compare(21, "true")
         row("Added to a shell call under `process`", duration(watched - bare))
-        for name, command, limit in (
-            ("pytest with 50 tests", "python -m pytest -q -p no:cacheprovider tests", 1.3),
-            ("`make -j2` with 10 C files", "make -B -j2", 1.7),
+        for name, command, rounds, limit in (
+            ("pytest with 50 tests", "python -m pytest -q -p no:cacheprovider tests", 5, 1.3),
+            ("`make -j2` with 10 C files", "make -B -j2", 41, 1.7),
         ):
-            bare, watched = compare(5, command)
+            bare, watched = compare(rounds, command)
             row(
                 f"{name}, under `process`",
                 duration(watched),
