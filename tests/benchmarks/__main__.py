@@ -1,4 +1,4 @@
-"""`python -m tests.benchmarks [PART...]` prints the table in docs/performance.md."""
+"""`python -m tests.benchmarks [PART...]` prints the figures for docs/performance.md."""
 
 import sys
 import tempfile
