@@ -23,7 +23,8 @@ def make_work_tree(root):
     (root / "later.md").write_text("read after the write\n")
     git(root, "init", "-q")
     git(root, "add", ".")
-    git(root, "commit", "-qm", "Start")
+    # Or two that are made in one second would share their commit, and pass for clones of one repository.
+    git(root, "commit", "-qm", "Start", "-m", sha256_of(str(root)))
     return root.resolve()
 
 
