@@ -1,8 +1,11 @@
 """Influence followed downstream through the run index. `linking` defines the edges."""
 
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import islice
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from flight_recorder_processor.provenance.influence.index import RunIndex
 from flight_recorder_processor.provenance.influence.links import MAX_LINKS, Feed
@@ -24,26 +27,22 @@ from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL
 from flight_recorder_processor.store.tables.database import chunks
 
-# Past so many alike outlets of a channel, one is followed only if it is earlier than them all.
+# Past so many outlets of a channel, one is followed only if it is earlier than all that are like it.
 _FEW_OUTLETS = 4
+_FEW_INLETS = 8
 _BYTES_A_RUN = 1500
 
 
-@dataclass(slots=True)
-class Affected:
+class Affected(Struct, gc=False):
     key: RunKey
     user: str
     depth: int
     since: int = LAST_ORDINAL
     """A change is affected if its cut-off is later than this."""
-    feeds: list[Feed] = field(default_factory=list)
-    kept_in: list[tuple[RunKey, int]] = field(default_factory=list)
-    """Other runs' appends that kept its text, each by its position among that run's writes."""
-    commits_keeping: list[str] = field(default_factory=list)
-    """Where its text was first committed as part of a later version."""
+    followed_since: int = LAST_ORDINAL
 
 
-class _Offer(NamedTuple):
+class _Offer(Struct, gc=False):
     """One part of a run holds the influence, and puts it out on a channel."""
 
     origin: Affected
@@ -52,8 +51,9 @@ class _Offer(NamedTuple):
     """In that second case, the origin's write."""
     part: int
     since: int
-    outlet: Outlet | None
+    outlet: Outlet | None = None
     """None for the run's DIRECT channel."""
+    round: int = 0
 
 
 class DownstreamWalk:
@@ -66,18 +66,28 @@ class DownstreamWalk:
         self._mark = mark
         self._index, self._graph, self._max_depth = index, index.graph, max_depth
         self.affected: dict[bytes, Affected] = {}
+        self.kept_in: dict[RunKey, list[tuple[RunKey, int]]] = defaultdict(list)
+        """Other runs' appends that kept a run's text, each by its position among their writes."""
+        self.commits_keeping: dict[RunKey, list[str]] = defaultdict(list)
+        """Where a run's text was first committed as part of a later version."""
         self.goes_deeper = False
         self._next: dict[bytes, None] = {}
         self._offers: dict[bytes, list[_Offer]] = {}
-        self._alike: dict[Hashable, tuple[int, int]] = {}
+        self._met: dict[bytes, list[_Offer]] = {}
+        """The offers of earlier rounds, on the channels that had readers."""
+        self._open: dict[bytes, tuple[bytes, ...]] = {}
+        """The only channels by which a run could be reached earlier than it has been, if they are few."""
+        self._outlet_counts: Counter[bytes] = Counter()
+        self._earliest_alike: dict[Hashable, int] = {}
         self._appends: dict[tuple[bytes, int], int] = {}
         self._committed: dict[tuple[RunKey, int], bool] = {}
-        self._depth = 0
+        self._depth = self._round = 0
         for chunk in chunks(list(readers)):
             self._graph.fetch_runs(map(run_id, chunk))
             for key in chunk:
                 if summary := index.summary(key):
-                    self._reach(run_id(key), summary, min(readers[key], LAST_ORDINAL - 1))
+                    self._reach(run := run_id(key), summary, min(readers[key], LAST_ORDINAL - 1))
+                    self._note_open_channels(run, summary)
         while self._next:
             # As they are now: what this level finds belongs to the next.
             level = sorted((self.affected[run].since, run) for run in self._next)
@@ -85,60 +95,116 @@ class DownstreamWalk:
             for steps in chunks(level):
                 self._follow(steps)
 
+    def feeds(self, known: Affected) -> list[Feed]:
+        """The first that reached it. Only a page of runs shows them, so they are not noted on the way."""
+        summary = self._index.summary(known.key)
+        met = [
+            (offer, inlet)
+            for inlet in (summary.parts[WHOLE_RUN].inlets if summary else ())
+            for offer in self._met.get(inlet.channel, ())
+            if offer.origin is not known and self._arrival(offer, inlet) is not None
+        ]
+        feeds = (
+            Feed(
+                offer.origin.key,
+                _write_behind(offer, inlet),
+                known.key,
+                "kept" if offer.part != WHOLE_RUN and inlet.via != "resource" else inlet.via,
+            )
+            for offer, inlet in sorted(met, key=lambda each: (each[0].round, each[1].channel))
+        )
+        return list(dict.fromkeys(feeds))[:MAX_LINKS]
+
+    @property
+    def _is_too_deep(self) -> bool:
+        return self._max_depth is not None and self._depth > self._max_depth
+
     def _follow(self, steps: Sequence[tuple[int, bytes]]) -> None:
         graph = self._graph
         graph.fetch_runs(run for _, run in steps)
         for since, run in steps:
+            known = self.affected[run]
             if summary := graph.run(run):
-                self._offer(run, summary, _Offer(self.affected[run], WHOLE_RUN, WHOLE_RUN, since, None))
+                self._offer(run, summary, _Offer(known, WHOLE_RUN, WHOLE_RUN, since), known.followed_since)
+            known.followed_since = since
         while offers := self._offers:
-            self._offers = {}
+            self._offers, self._round = {}, self._round + 1
             ranges = [(name, min(each.since for each in some), LAST_ORDINAL) for name, some in offers.items()]
-            for chunk in chunks(sorted(set(graph.readers(ranges)))):
+            readers = set(graph.readers(ranges))
+            for name in () if self._is_too_deep else {name for name, _ in readers}:
+                self._met.setdefault(name, []).extend(offers[name])
+            unsettled = [(name, run) for name, run in readers if name in self._open.get(run, (name,))]
+            for chunk in chunks(sorted(unsettled)):
                 graph.fetch_runs(run for _, run in chunk)
                 for name, run in chunk:
                     if (summary := graph.run(run)) and self._index.sees(summary):
                         for part, inlet in summary.inlets_on(name):
                             for offer in offers[name]:
                                 self._pass(offer, run, summary, part, inlet)
+                        self._note_open_channels(run, summary)
 
-    def _offer(self, run: bytes, summary: Summary, offer: _Offer) -> None:
+    def _offer(self, run: bytes, summary: Summary, offer: _Offer, offered_since: int = LAST_ORDINAL) -> None:
+        """Leaves out the outlets that began only after the run's last offer."""
+        offer.round = self._round
         self._offers.setdefault(DIRECT + run, []).append(offer)
         for outlet in summary.outlets_of(offer.part):
             departed = departure(outlet, offer.since)
             if departed is None or outlet.channel[:1] in (APPENDS, TURNS):
                 continue
+            if departed == departure(outlet, offered_since):
+                continue
             if self._mark and summary.stops(self._mark, outlet.cutoff, offer.part):
                 continue
-            alike = outlet.channel, outlet.repo, outlet.identity, outlet.is_carried, offer.part == WHOLE_RUN
-            count, earliest = self._alike.get(alike, (0, LAST_ORDINAL))
-            if count < _FEW_OUTLETS or departed < earliest:
-                self._alike[alike] = count + 1, min(departed, earliest)
-                self._offers.setdefault(outlet.channel, []).append(
-                    offer._replace(since=departed, outlet=outlet)
+            self._outlet_counts[outlet.channel] += 1
+            if self._outlet_counts[outlet.channel] > _FEW_OUTLETS:
+                alike = (
+                    outlet.channel,
+                    outlet.repo,
+                    outlet.identity,
+                    outlet.is_carried,
+                    offer.part == WHOLE_RUN,
                 )
+                if departed >= self._earliest_alike.get(alike, LAST_ORDINAL):
+                    continue
+                self._earliest_alike[alike] = departed
+            self._offers.setdefault(outlet.channel, []).append(replace(offer, since=departed, outlet=outlet))
 
-    def _pass(self, offer: _Offer, run: bytes, summary: Summary, part: int, inlet: Inlet) -> None:
+    def _arrival(self, offer: _Offer, inlet: Inlet) -> int | None:
         outlet, is_kept = offer.outlet or inlet.outlet, offer.part != WHOLE_RUN
         if outlet is None or not inlet.takes(outlet, offer.part) or (is_kept and outlet.write != offer.part):
-            return
+            return None
         if self._mark and self._is_stopped(self._mark, inlet, offer.part):
-            return
+            return None
         departed = offer.since if offer.outlet else departure(outlet, offer.since)
-        if departed is None or (time := arrival(inlet, departed)) is None:
+        return None if departed is None else arrival(inlet, departed)
+
+    def _pass(self, offer: _Offer, run: bytes, summary: Summary, part: int, inlet: Inlet) -> None:
+        if (time := self._arrival(offer, inlet)) is None:
             return
-        origin, write = offer.origin, offer.write if is_kept else outlet.write
         if part == WHOLE_RUN:
-            known = self._reach(run, summary, time)
-            if known and known is not origin and len(known.feeds) < MAX_LINKS:
-                via = "kept" if is_kept and inlet.via != "resource" else inlet.via
-                known.feeds.append(Feed(origin.key, write, known.key, via))
+            self._reach(run, summary, time)
         # Each append is followed once, from the nearest affected run, which keeps the work linear.
         elif time < self._appends.get((run, part), LAST_ORDINAL):
+            write = _write_behind(offer, inlet)
             if (run, part) not in self._appends:
-                self._note_append(origin, write, summary, part)
+                self._note_append(offer.origin.key, write, summary, part)
             self._appends[run, part] = time
-            self._offer(run, summary, _Offer(origin, write, part, time, None))
+            self._offer(run, summary, _Offer(offer.origin, write, part, time))
+
+    def _note_open_channels(self, run: bytes, summary: Summary) -> None:
+        if (known := self.affected.get(run)) is None:
+            return
+        earlier = (
+            inlet.channel
+            for number, part in summary.parts.items()
+            for since in [
+                known.since if number == WHOLE_RUN else self._appends.get((run, number), LAST_ORDINAL)
+            ]
+            for inlet in part.inlets
+            if inlet.time < since
+        )
+        if len(channels := tuple(islice(earlier, _FEW_INLETS + 1))) <= _FEW_INLETS:
+            self._open[run] = channels
 
     def _is_stopped(self, mark: str, inlet: Inlet, part: int) -> bool:
         named = self._graph.feeding(inlet) if inlet.outlet else ()
@@ -146,15 +212,15 @@ class DownstreamWalk:
             source.stops(mark, outlet.cutoff, part) for _, source, outlet in named
         )
 
-    def _note_append(self, origin: Affected, write: int, appender: Summary, part: int) -> None:
-        if appender.key != origin.key:
-            origin.kept_in.append((appender.key, part))
-        if (origin.key, write) not in self._committed:
-            own = self._index.summary(origin.key)
-            self._committed[origin.key, write] = bool(own and any(self._commits_of(own, write)))
-        if not self._committed[origin.key, write] and (commits := list(self._commits_of(appender, part))):
-            origin.commits_keeping += commits
-            self._committed[origin.key, write] = True
+    def _note_append(self, origin: RunKey, write: int, appender: Summary, part: int) -> None:
+        if appender.key != origin:
+            self.kept_in[origin].append((appender.key, part))
+        if (origin, write) not in self._committed:
+            own = self._index.summary(origin)
+            self._committed[origin, write] = bool(own and any(self._commits_of(own, write)))
+        if not self._committed[origin, write] and (commits := list(self._commits_of(appender, part))):
+            self.commits_keeping[origin] += commits
+            self._committed[origin, write] = True
 
     def _commits_of(self, summary: Summary, write: int) -> Iterator[str]:
         for own in summary.outlets_of(write):
@@ -164,14 +230,19 @@ class DownstreamWalk:
                 if outlet.is_carried and is_here and self._index.sees(other):
                     yield from filter(None, [other.commit_of(outlet.write)])
 
-    def _reach(self, run: bytes, summary: Summary, time: int) -> Affected | None:
+    def _reach(self, run: bytes, summary: Summary, time: int) -> None:
         known = self.affected.get(run)
-        if self._max_depth is not None and self._depth > self._max_depth:
+        if self._is_too_deep:
             self.goes_deeper |= known is None
-            return None
+            return
         if known is None:
             self._graph.budget.hold(_BYTES_A_RUN)
             known = self.affected[run] = Affected(summary.key, summary.user, self._depth)
         if time < known.since:
             known.since, self._next[run] = time, None
-        return known
+
+
+def _write_behind(offer: _Offer, inlet: Inlet) -> int:
+    """The origin's write that the inlet takes in."""
+    outlet = offer.outlet or inlet.outlet
+    return outlet.write if outlet and offer.part == WHOLE_RUN else offer.write

@@ -36,7 +36,9 @@ from flight_recorder_processor.records.index_terms import LAST_ORDINAL, ordinal
 
 RUNS, _CHANNELS, _OUTLETS, _INLETS = b"R", b"C", b"O", b"I"
 
-_CACHED = 20_000
+# A long walk comes back to each run a few times. Stored, a summary takes an eighth of the memory.
+_DECODED_RUNS, _STORED_BYTES, _CHANNELS_KEPT = 1000, 64_000_000, 20_000
+_BYTES_A_ROW = 120
 _TURNS_AT_A_TIME = 150
 _Row = TypeVar("_Row")
 _encode = msgspec.msgpack.Encoder().encode
@@ -49,6 +51,8 @@ class InfluenceGraph:
     def __init__(self, rows: Rows, budget: Budget) -> None:
         self.rows, self.budget = rows, budget
         self._runs: dict[bytes, Summary | None] = {}
+        self._stored_runs: dict[bytes, bytes | None] = {}
+        self._stored_bytes = 0
         self._channels: dict[bytes, Channel | None] = {}
         self._listings: dict[bytes, set[tuple[bytes, bytes]]] = {}
         """For each changed run, its listing keys as they are in the rows."""
@@ -56,7 +60,12 @@ class InfluenceGraph:
 
     def run(self, run: bytes) -> Summary | None:
         if run not in self._runs:
-            self.fetch_runs([run])
+            if run not in self._stored_runs:
+                self.fetch_runs([run])
+            if len(self._runs) > _DECODED_RUNS and not self._listings:
+                self._runs = {}
+            value = self._stored_runs[run]
+            self._runs[run] = None if value is None else read_summary(value)
         return self._runs[run]
 
     def channel(self, name: bytes) -> Channel | None:
@@ -73,15 +82,18 @@ class InfluenceGraph:
 
     def fetch_runs(self, runs: Iterable[bytes]) -> None:
         """Looks up in one query what is about to be asked for one by one."""
-        if len(self._runs) > _CACHED and not self._listings:
-            self._runs = {}
-        if wanted := {run: None for run in runs if run not in self._runs}:
-            self._runs |= wanted
-            for key, value in self.rows.get([RUNS + run for run in wanted]).items():
-                self._runs[key[1:]] = read_summary(value)
+        if self._stored_bytes > _STORED_BYTES:
+            self.budget.hold(-self._stored_bytes)
+            self._stored_runs, self._stored_bytes = {}, 0
+        if wanted := [run for run in runs if run not in self._stored_runs]:
+            found = self.rows.get([RUNS + run for run in wanted])
+            self._stored_runs.update((run, found.get(RUNS + run)) for run in wanted)
+            size = _BYTES_A_ROW * len(found) + sum(map(len, found.values()))
+            self._stored_bytes += size
+            self.budget.hold(size)
 
     def fetch_channels(self, names: Iterable[bytes]) -> None:
-        if len(self._channels) > 4 * _CACHED and not self._listings:
+        if len(self._channels) > _CHANNELS_KEPT and not self._listings:
             self._channels = {}
         if wanted := set(names).difference(self._channels):
             self._channels |= dict.fromkeys(wanted)
@@ -96,7 +108,7 @@ class InfluenceGraph:
 
     def fetch_earlier_turns(self, wanted: bytes, later: Summary) -> None:
         """A turn names only the one before it, so a conversation would otherwise be read turn by turn."""
-        for outlet in () if wanted in self._runs else later.outlets:
+        for outlet in () if wanted in self._stored_runs else later.outlets:
             if outlet.channel[:1] == TURNS:
                 keys = self.rows.scan(
                     _OUTLETS + outlet.channel, high=ordinal(outlet.position), descending=True
@@ -193,6 +205,7 @@ class InfluenceGraph:
         for run, summary in touched.items():
             value = zlib.compress(_encode(summary), 1, -zlib.MAX_WBITS) if summary else None
             self.rows.put(RUNS + run, value, existed=bool(self._listings[run]))
+            self._stored_runs.pop(run, None)
             self.rows.change_keys(self._listings[run], listing_keys(run, summary))
         self._listings, self._channels_existed = {}, {}
         return touched

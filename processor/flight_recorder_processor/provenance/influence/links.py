@@ -1,7 +1,8 @@
 """One step of influence, and how an answer shows it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from flight_recorder_processor.provenance.answers import Link, Via
 from flight_recorder_processor.provenance.influence.summaries import WHOLE_RUN
@@ -16,7 +17,7 @@ MAX_LINKS = 10
 """Of one run, in one direction. Everyone reads what the author of a rules file wrote."""
 
 
-class Feed(NamedTuple):
+class Feed(Struct, frozen=True, gc=False):
     source: RunKey
     write: int
     """The position, among the source's writes, of what it passed on."""

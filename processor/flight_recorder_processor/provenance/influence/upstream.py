@@ -1,10 +1,10 @@
 """Influence followed upstream through the run index, to any depth. `linking` defines the edges."""
 
-from collections import deque
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple, cast
+
+from msgspec import Struct
 
 from flight_recorder_processor.provenance.answers import Via
 from flight_recorder_processor.provenance.influence.index import RunIndex
@@ -24,17 +24,17 @@ from flight_recorder_processor.store.tables.database import chunks
 
 # A channel with more outlets than this is gone through once, for whoever comes to it first.
 _FEW_OUTLETS = 8
-_BYTES_A_RUN, _BYTES_AN_OUTLET = 1000, 500
+_BYTES_A_RUN, _BYTES_AN_OUTLET, _BYTES_AN_INLET = 1000, 500, 250
 
 _Found = tuple[bytes, Outlet, bool]
 """A run, its outlet, and whether that is an append."""
 
 
-class Path(NamedTuple):
+class Path(Struct, gc=False):
     """A run as of a cut-off, and the way from it to a run at which the walk began."""
 
     run: bytes
-    name: str
+    key: RunKey
     cutoff: int
     depth: int
     onward: "Path | None"
@@ -42,7 +42,7 @@ class Path(NamedTuple):
     def names(self) -> Iterator[str]:
         step: Path | None = self
         while step:
-            yield step.name
+            yield step.key.name
             step = step.onward
 
 
@@ -54,13 +54,19 @@ class KeptStart(NamedTuple):
     stop_at: frozenset[bytes]
 
 
-@dataclass(slots=True)
-class Reached:
+class Reached(Struct, gc=False):
     key: RunKey
     depth: int
     has_gaps: bool
     cutoff: int = 0
-    feeds: list[Feed] = field(default_factory=list)
+    feeds: list[Feed] = []
+
+
+class _Horizon(Struct, gc=False):
+    last_input: int
+    """Nothing reaches the run after this time."""
+    end: int
+    """Nor does it do anything after this one."""
 
 
 class UpstreamWalk:
@@ -74,16 +80,15 @@ class UpstreamWalk:
         """Nearest first."""
         self.sources: dict[tuple[str, str], tuple[SourceRead, Path]] = {}
         """Each with a shortest path."""
-        self._next: list[tuple[Path, int]] = []
-        """Each with the cut-off up to which its run has been followed before."""
+        self._next: list[tuple[Inlet, Path]] = []
         self._appends: dict[tuple[bytes, int], int] = {}
         self._sparse: dict[bytes, list[_Found]] = {}
         """By channel, latest first. With these, a run's later readers seldom need its summary again."""
         self._crowded: dict[Hashable, tuple[int, list[_Found]]] = {}
-        self._horizons: dict[bytes, int] = {}
+        self._horizons: dict[bytes, _Horizon] = {}
         for key, cutoff in starts:
-            if summary := index.summary(key):
-                self._reach(run_id(key), summary, cutoff, None)
+            if index.summary(key):
+                self._reach(run_id(key), cutoff, None)
         for start in kept:
             summary = index.summary(start.run)
             for inlet in (
@@ -92,40 +97,33 @@ class UpstreamWalk:
                 self._take(inlet, inlet.until + 1, None, start.stop_at)
         # What a reader took in is not bounded by the versions at which the change itself began.
         self._appends, self._crowded = {}, {}
-        while level := self._next:
+        while level := list(chunks(self._next))[::-1]:
             self._next = []
-            for chunk in chunks(level):
-                self._follow(chunk)
+            while level:
+                self._follow(level.pop())
 
-    def _follow(self, steps: Iterable[tuple[Path, int]]) -> None:
-        graph, steps = self._graph, list(steps)
-        graph.fetch_runs(path.run for path, _ in steps)
-        inlets = [
-            (inlet, path)
-            for path, before in steps
-            if (summary := graph.run(path.run))
-            for inlet in summary.parts[WHOLE_RUN].inlets
-            if inlet.time < path.cutoff and max(inlet.time, inlet.until) >= before
-        ]
-        graph.fetch_feeding([inlet for inlet, _ in inlets if inlet.channel not in self._sparse])
-        for inlet, path in inlets:
+    def _follow(self, steps: Sequence[tuple[Inlet, Path]]) -> None:
+        self._graph.fetch_feeding([inlet for inlet, _ in steps if not self._has_outlets_of(inlet)])
+        for inlet, path in steps:
             self._take(inlet, min(inlet.until + 1, path.cutoff), path)
+        self._graph.budget.hold(-_BYTES_AN_INLET * len(steps))
 
     def _take(
         self, first: Inlet, limit: int, reader: Path | None, stop_at: frozenset[bytes] = frozenset()
     ) -> None:
         """Follows one inlet, and the appends behind it. What went out before `limit` counts."""
-        pending: deque[tuple[Inlet, int, Via]] = deque([(first, limit, first.via)])
-        while pending:
-            inlet, limit, via = pending.popleft()
-            for run, outlet, is_append in () if inlet.channel in stop_at else self._outlets(inlet, limit):
+        pending: list[tuple[Inlet, int, Via]] = [(first, limit, first.via)]
+        for inlet, limit, via in pending:
+            if inlet.channel in stop_at:
+                continue
+            for run, outlet, is_append in self._sparse.get(inlet.channel) or self._outlets(inlet, limit):
                 if outlet.began >= limit or not inlet.takes(outlet, WHOLE_RUN):
                     continue
                 cutoff, known = min(outlet.cutoff, limit), self.reached.get(run)
                 if known is None or cutoff > known.cutoff:
-                    known = self._reach(run, self._summary(run), cutoff, reader)
+                    known = self._reach(run, cutoff, reader)
                 if reader and reader.run != run and len(known.feeds) < MAX_LINKS:
-                    known.feeds.append(Feed(known.key, outlet.write, self.reached[reader.run].key, via))
+                    known.feeds.append(Feed(known.key, outlet.write, reader.key, via))
                 part = outlet.write
                 if is_append and cutoff > self._appends.get((run, part), 0) and inlet.takes(outlet, part):
                     self._appends[run, part] = cutoff
@@ -135,20 +133,24 @@ class UpstreamWalk:
                         if each.time < cutoff
                     )
 
+    def _has_outlets_of(self, inlet: Inlet) -> bool:
+        if inlet.outlet is None:
+            return inlet.channel in self._sparse
+        return inlet.outlet.write == WHOLE_RUN and inlet.channel[len(DIRECT) :] in self.reached
+
     def _outlets(self, inlet: Inlet, limit: int) -> Iterable[_Found]:
-        graph, found = self._graph, self._sparse.get(inlet.channel)
-        if found is None:
-            if inlet.outlet:
-                return self._visible(graph.feeding(inlet))
-            if (channel := graph.channel(inlet.channel)) is None:
-                return ()
-            if channel.count > _FEW_OUTLETS:
-                return self._crowded_outlets(inlet, limit)
-            found = self._sparse[inlet.channel] = [
-                *self._visible(graph.outlets(inlet.channel, descending=True))
-            ]
-            graph.budget.hold(_BYTES_AN_OUTLET * len(found))
-        return [each for each in found if each[1].position <= inlet.until]
+        graph = self._graph
+        if inlet.outlet and self._has_outlets_of(inlet):
+            return [(inlet.channel[len(DIRECT) :], inlet.outlet, False)]
+        if inlet.outlet:
+            return self._visible(graph.feeding(inlet))
+        if (channel := graph.channel(inlet.channel)) is None:
+            return ()
+        if channel.count > _FEW_OUTLETS:
+            return self._crowded_outlets(inlet, limit)
+        found = self._sparse[inlet.channel] = [*self._visible(graph.outlets(inlet.channel, descending=True))]
+        graph.budget.hold(_BYTES_AN_OUTLET * len(found))
+        return found
 
     def _crowded_outlets(self, inlet: Inlet, limit: int) -> Iterator[_Found]:
         alike = inlet.channel, inlet.repo, inlet.identity, inlet.moves, inlet.via
@@ -169,32 +171,44 @@ class UpstreamWalk:
                 yield run, outlet, len(summary.parts_behind(outlet)) > 1
 
     def _summary(self, run: bytes) -> Summary:
-        """Of a run that has an outlet."""
+        """Of a run that is known to have one."""
         return cast(Summary, self._graph.run(run))
 
-    def _reach(self, run: bytes, summary: Summary, cutoff: int, reader: Path | None) -> Reached:
+    def _reach(self, run: bytes, cutoff: int, reader: Path | None) -> Reached:
         depth = reader.depth + 1 if reader else 0
         known = self.reached.get(run)
         if known is None:
             self._graph.budget.hold(_BYTES_A_RUN)
+            summary = self._summary(run)
             known = self.reached[run] = Reached(summary.key, depth, "incomplete" in summary.flags)
-        if cutoff > known.cutoff:
+        if cutoff > (before := known.cutoff):
+            horizon = self._horizon(run)
             # Or every later reader of a turn would have its whole conversation followed again.
-            cutoff = LAST_ORDINAL if cutoff > self._horizon(run) else cutoff
-            path = Path(run, summary.name, cutoff, depth, reader)
-            self._next.append((path, known.cutoff))
-            known.cutoff = cutoff
-            for read in summary.sources:
-                if read.time < cutoff:
-                    other = self.sources.get((read.path, read.repo))
-                    if other is None or _standing(read) > _standing(other[0]):
-                        self.sources[read.path, read.repo] = read, path
+            known.cutoff = LAST_ORDINAL if cutoff > horizon.end else cutoff
+            if before <= horizon.last_input:
+                self._add_inputs(Path(run, known.key, known.cutoff, depth, reader), before)
         return known
 
-    def _horizon(self, first: bytes) -> int:
-        """Nothing reaches the run after this time."""
+    def _add_inputs(self, path: Path, since: int) -> None:
+        summary = self._summary(path.run)
+        steps = [
+            (inlet, path)
+            for inlet in summary.parts[WHOLE_RUN].inlets
+            if inlet.time < path.cutoff and (inlet.time >= since or inlet.until >= since)
+        ]
+        self._graph.budget.hold(_BYTES_AN_INLET * len(steps))
+        self._next += steps
+        for read in summary.sources:
+            if read.time < path.cutoff:
+                other = self.sources.get((read.path, read.repo))
+                if other is None or _standing(read) > _standing(other[0]):
+                    self.sources[read.path, read.repo] = read, path
+
+    def _horizon(self, first: bytes) -> _Horizon:
+        if first in self._horizons:
+            return self._horizons[first]
         pending = [first]
-        while first not in self._horizons:
+        while pending:
             summary = self._graph.run(pending[-1])
             inlets = summary.parts[WHOLE_RUN].inlets if summary else []
             turns = [inlet.channel[len(DIRECT) :] for inlet in inlets if inlet.via == "conversation"]
@@ -203,9 +217,13 @@ class UpstreamWalk:
                 self._graph.budget.hold(len(unknown))
                 pending += unknown
                 continue
-            times = [max(inlet.time, inlet.until) for inlet in inlets if inlet.via != "conversation"]
-            times += (self._horizons[turn] for turn in turns)
-            self._horizons[pending.pop()] = max([summary.cutoff if summary else 0, *times])
+            times = [max(each.time, 0 if each.via == "conversation" else each.until) for each in inlets]
+            times += (self._horizons[turn].end for turn in turns)
+            times += (read.time for read in (summary.sources if summary else ()))
+            last_input = max(times, default=0)
+            self._horizons[pending.pop()] = _Horizon(
+                last_input, max(last_input, summary.cutoff if summary else 0)
+            )
         return self._horizons[first]
 
 

@@ -88,7 +88,7 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
     rest = positions[bisect_right(positions, after) :]
     page = [by_position[position] for position in rest[: question.limit]]
     is_reviewed = reviewed_test(index, sources, readers)
-    runs = [_affected_run(catalog, each, is_reviewed=is_reviewed(each.key)) for each in page]
+    runs = [_affected_run(catalog, walk, each, is_reviewed=is_reviewed(each.key)) for each in page]
     for run in runs if is_name and (place.repos or place.absolute) else ():
         if run.depth == 0:
             run.weak = _read_in_unknown_folder(catalog.run(RunKey(run.owner, run.run)), sources, place)
@@ -113,7 +113,7 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
     cuts["unknown"] |= has_more_masked
     is_complete = not unknown and not any(cuts.values())
     cuts["versions"] = len(seen) > _MAX_VERSIONS
-    cuts["kept_in"] = any(len(each.kept_in) > MAX_KEPT_IN for each in page)
+    cuts["kept_in"] = any(len(walk.kept_in[each.key]) > MAX_KEPT_IN for each in page)
     versions = [each.described(question.limit) for each in seen[:_MAX_VERSIONS]]
     near = (
         {}
@@ -219,7 +219,7 @@ def _position(affected: Affected) -> bytes:
 def _totals(index: RunIndex, walk: DownstreamWalk) -> Totals:
     totals = Totals(runs=len(walk.affected))
     files: set[int] = set()
-    commits: set[str] = set()
+    commits = {commit for some in walk.commits_keeping.values() for commit in some}
     for chunk in chunks(list(walk.affected)):
         index.graph.fetch_runs(chunk)
         for run in chunk:
@@ -227,7 +227,6 @@ def _totals(index: RunIndex, walk: DownstreamWalk) -> Totals:
             totals.readers += affected.depth == 0
             kinds = [kind for kind, _ in summary.gaps] if summary else []
             totals.with_gaps += any(_ANY_WRITE.chance(kind.scope, kind.hides_writes) for kind in kinds)
-            commits.update(affected.commits_keeping)
             for act in summary.acts if summary else ():
                 if act.cutoff > affected.since:
                     files.update(act.files)
@@ -258,13 +257,15 @@ def _later_readers(catalog: RunCatalog, affected: list[Affected]) -> list[Unknow
     return unhashed_edits.later_readers(catalog, writes, {each.key for each in affected})
 
 
-def _affected_run(catalog: RunCatalog, affected: Affected, *, is_reviewed: bool) -> AffectedRun:
+def _affected_run(
+    catalog: RunCatalog, walk: DownstreamWalk, affected: Affected, *, is_reviewed: bool
+) -> AffectedRun:
     catalog.release_if_full()
     run = catalog.run(affected.key)
     changes = [change for change in run.changes if change.cutoff > affected.since]
-    links = links_of(catalog, affected.feeds, naming_source=True)
+    links = links_of(catalog, walk.feeds(affected), naming_source=True)
     via = links[0].via if affected.depth else "source"
-    appenders = ((catalog.run(key), position) for key, position in affected.kept_in[:MAX_KEPT_IN])
+    appenders = ((catalog.run(key), position) for key, position in walk.kept_in[run.key][:MAX_KEPT_IN])
     return AffectedRun(
         **actor_fields(catalog, run),
         depth=affected.depth,
@@ -275,7 +276,7 @@ def _affected_run(catalog: RunCatalog, affected: Affected, *, is_reviewed: bool)
         reviewed=is_reviewed,
         fed_by=links,
         writes=describe_writes(run, (written for change in changes for written in change.writes)),
-        commits=list(dict.fromkeys(commit_ids(changes) + affected.commits_keeping)),
+        commits=list(dict.fromkeys(commit_ids(changes) + walk.commits_keeping[run.key])),
         actions=describe_actions(changes),
         kept_in=describe_other_writes(
             (other, written) for other, at in appenders for written in other.writes[at : at + 1]
