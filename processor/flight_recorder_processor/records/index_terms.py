@@ -6,7 +6,8 @@ or shared by accident.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from zlib import crc32
 
@@ -15,7 +16,7 @@ from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import KIND_LOG, KIND_LOG_START, KIND_SPAN, KIND_STATUS, Access, Record
 
 # Raise this when the terms of any record change: indexes made by other rules are then rebuilt.
-INDEX_VERSION = 9
+INDEX_VERSION = 10
 # These have the same `kind_term` and `resend_term` as this one, which is all that the writer looks up.
 WRITABLE_INDEX_VERSIONS = range(6, INDEX_VERSION + 1)
 
@@ -48,7 +49,9 @@ _NAME_BYTES = 300
 # Reads are told apart by a time of about 73 minutes, so that a much-read file has few terms.
 _READ_TIME_SHIFT = 42
 _READ_TIME_BYTES = 3
-_NO_TIME = bytes(1 + _READ_TIME_BYTES)
+_REPO_TAG_BYTES = 2
+# What follows the name in a read's term: a NUL, the time and the repository's tag.
+_AFTER_NAME = bytes(1 + _READ_TIME_BYTES + _REPO_TAG_BYTES)
 
 
 def kind_term(kind: int) -> bytes:
@@ -127,7 +130,21 @@ def reads_since(prefix: bytes, name: str, time: int) -> tuple[bytes, bytes]:
 
 
 def name_in(read_term: bytes) -> bytes:
-    return read_term[1 : -1 - _READ_TIME_BYTES]
+    return read_term[1 : -len(_AFTER_NAME)]
+
+
+@lru_cache(maxsize=1024)
+def repo_tag(repo: str) -> bytes:
+    """Every repository has a README, so a name's terms tell whose it is."""
+    return tag(repo)[:_REPO_TAG_BYTES]
+
+
+def may_be_read(term: bytes, repos: Collection[str], since: int) -> bool:
+    """Whether a read with this term may be in one of these repositories, if there are any, and that late."""
+    if term[:1] not in READ_PREFIXES:
+        return True
+    time = int.from_bytes(term[-_READ_TIME_BYTES - _REPO_TAG_BYTES : -_REPO_TAG_BYTES])
+    return time >= since >> _READ_TIME_SHIFT and (not repos or term.endswith(tuple(map(repo_tag, repos))))
 
 
 def read_hash_term(sha256: bytes) -> bytes:
@@ -149,7 +166,8 @@ def read_terms(access: Access, record: Record) -> list[bytes]:
     latest = max(access.time_unix_nano, record.end_time_unix_nano, start_of(record))
     sha256, result_sha256 = access.sha256, access.result_sha256
     time = (latest >> _READ_TIME_SHIFT).to_bytes(_READ_TIME_BYTES)
-    terms = [b"%b%b\0%b" % (HASHED_READ if sha256 else UNHASHED_READ, name_text(access.path), time)]
+    prefix = HASHED_READ if sha256 else UNHASHED_READ
+    terms = [b"%b%b\0%b%b" % (prefix, name_text(access.path), time, repo_tag(access.repo))]
     if sha256:
         terms.append(read_hash_term(sha256))
     if result_sha256:
@@ -161,8 +179,12 @@ def read_terms(access: Access, record: Record) -> list[bytes]:
 
 
 def write_name_prefix(path: str, *, hashed: bool) -> bytes:
-    """The time at which a write began follows."""
+    """The `repo_tag` follows, and then the time at which a write began."""
     return (b"w" if hashed else b"x") + _short_hash(path)
+
+
+def renamed_to_term(path: str) -> bytes:
+    return b"R" + _short_hash(path)
 
 
 def write_hash_prefix(sha256: bytes) -> bytes:
@@ -178,7 +200,7 @@ def kept_prefix(sha256: bytes) -> bytes:
 def write_terms(access: Access, record: Record) -> list[bytes]:
     # What an intent expects to write is not known to be what the file then held.
     hashed = bool(access.sha256) and record.kind != record_pb2.KIND_INTENT
-    prefixes = {write_name_prefix(access.path, hashed=hashed)}
+    prefixes = {write_name_prefix(access.path, hashed=hashed) + repo_tag(access.repo)}
     prefixes.update(write_hash_prefix(sha256) for sha256 in (access.sha256, access.result_sha256) if sha256)
     if access.kept_sha256:
         prefixes.add(kept_prefix(access.kept_sha256))
@@ -269,7 +291,9 @@ def _add_activity_terms(record: Record, terms: list[bytes]) -> None:
         if access.commit:
             terms.append(repository_term(access))
     for access in written_by(record)[:]:
-        terms += (*write_terms(access, record), WRITTEN_NAME + name_text(access.path) + _NO_TIME)
+        terms += (*write_terms(access, record), WRITTEN_NAME + name_text(access.path) + _AFTER_NAME)
+        if access.renamed_from:
+            terms.append(renamed_to_term(access.path))
         if access.commit:
             terms.append(repository_term(access))
     if record.erasable_commitment and record.HasField("retrieval"):

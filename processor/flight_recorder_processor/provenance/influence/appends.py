@@ -16,6 +16,7 @@ from flight_recorder_processor.provenance.runs.identity import (
 )
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.records import index_terms
+from flight_recorder_processor.store.stored import Ref
 from flight_recorder_proto.record_pb2 import Access
 
 RunWrite = tuple[RecordedRun, Written]
@@ -47,22 +48,21 @@ class Kept:
                     if earlier is not written and not is_only_moved:
                         yield run, earlier
 
-    def after(self, written: Written, seen: set[int]) -> Iterator[RunWrite]:
-        """The later writes that keep this one's text, earliest first. `seen` is as for `before`."""
-        pending = deque([written])
-        while pending:
-            for run, later in self._step_on(pending.popleft()):
-                if id(later) not in seen and later is not written:
-                    seen.add(id(later))
-                    pending.append(later)
-                    yield run, later
-
     def versions_holding(self, digest: bytes) -> set[bytes]:
-        """The content itself, whoever wrote it, and every later version that kept it."""
-        seen: set[int] = set()
-        appends = [written for _, written in self._keeping(digest)]
-        appends += [later for written in appends for _, later in self.after(written, seen)]
-        return {digest}.union(*(telling_hashes(written.access) for written in appends))
+        """The content itself, whoever wrote it, and every later version that kept it.
+
+        There may be any number, so the catalog is released on the way.
+        """
+        versions, seen = {digest}, set[tuple[Ref, str, str]]()
+        pending = deque(self._keeping(digest))
+        while pending:
+            _, written = pending.popleft()
+            if (name := (written.stored.ref, written.access.repo, written.access.path)) not in seen:
+                seen.add(name)
+                versions |= telling_hashes(written.access)
+                self._catalog.release_if_full()
+                pending += self._step_on(written)
+        return versions
 
     def _keeping(self, digest: bytes, since: int = 0) -> list[RunWrite]:
         """The writes, ended after `since`, that kept exactly this content. Earliest first."""
@@ -103,8 +103,7 @@ class Kept:
         """Appends that overlap in time each miss the other's hash, and the file keeps both."""
         if not written.kept:
             return []
-        prefix = index_terms.write_name_prefix(written.access.path, hashed=True)
-        earlier = self._catalog.writes_under([prefix], until=written.cutoff - 1)
+        earlier = self._catalog.writes_like(written.access, written.cutoff - 1)
         return [
             (run, other)
             for run, other in takewhile(lambda item: item[1].cutoff > written.began, earlier)

@@ -39,7 +39,10 @@ def later_readers(
         scan = catalog.snapshot.terms(
             *index_terms.reads_since(index_terms.HASHED_READ, written.access.path, written.began)
         )
-        for run, read in catalog.reads_at(scan):
+        repos = [written.access.repo, ""] if written.access.repo else []
+        for run, read in catalog.reads_at(
+            each for each in scan if index_terms.may_be_read(each[0], repos, 0)
+        ):
             catalog.release_if_full()
             if run.key not in listed and run.key not in found and versions.may_keep(read, written):
                 detail = f"it read {read.access.path} after a further change, which may have kept the text"
@@ -74,7 +77,7 @@ class _Versions:
     def __init__(self, catalog: RunCatalog) -> None:
         self._catalog, self._kept = catalog, Kept(catalog)
         self._first_seen: dict[bytes, int] = {}
-        self._replaced: dict[bytes, int] = {}
+        self._replaced: dict[tuple[bytes, int], bool] = {}
 
     def may_keep(self, read: RecordedRead, written: Written) -> bool:
         """Whether nothing rules out that the version that was read holds the write's text."""
@@ -85,17 +88,16 @@ class _Versions:
             and digest not in (written.access.sha256, written.access.kept_sha256)
             and bool(telling_hashes(read.access))
             and self._known_since(digest) >= written.began
-            and self._replaced_at(read) <= written.began
+            and not self._was_replaced(read, written.began)
         )
 
     def possibly_kept_by(self, read: RecordedRead) -> Iterator[RunWrite]:
         """The last writes of the name that may be in the version that was read, while the file only grew."""
         if not read.access.sha256:
             return
-        prefix = index_terms.write_name_prefix(read.access.path, hashed=True)
         writes = (
             (run, written)
-            for run, written in self._catalog.writes_under([prefix], until=read.until)
+            for run, written in self._catalog.writes_like(read.access, read.until)
             if not written.change.commit and may_be_same_resource(written.access, read.access)
         )
         size = None
@@ -128,24 +130,25 @@ class _Versions:
             self._first_seen[digest] = min(times, default=index_terms.LAST_ORDINAL)
         return self._first_seen[digest]
 
-    def _replaced_at(self, read: RecordedRead) -> int:
-        """When the file was last seen to be written from nothing, on the way to this version; else 0."""
-        passed: list[bytes] = []
-        digest, until, time = read.access.sha256, read.until, 0
-        while digest not in self._replaced:
-            passed.append(digest)
-            self._replaced[digest] = 0
+    def _was_replaced(self, read: RecordedRead, after: int) -> bool:
+        """Whether, after that time and on the way to this version, the file was written from nothing."""
+        passed: list[tuple[bytes, int]] = []
+        digest, until, is_replaced = read.access.sha256, read.until, False
+        while until > after:
+            if (digest, after) in self._replaced:
+                is_replaced = self._replaced[digest, after]
+                break
+            passed.append((digest, after))
+            self._replaced[digest, after] = False
             if (maker := self._kept.maker(digest, read.access, until)) is None:
                 break
             run, written = maker
             digest, until = written.kept, written.cutoff - 1
             if not digest or is_trivial(digest):
-                time = written.began if digest or _was_watched(run, written) else 0
+                is_replaced = written.began > after and (bool(digest) or _was_watched(run, written))
                 break
-        else:
-            time = self._replaced[digest]
-        self._replaced.update(dict.fromkeys(passed, time))
-        return time
+        self._replaced.update(dict.fromkeys(passed, is_replaced))
+        return is_replaced
 
 
 def _was_watched(run: RecordedRun, written: Written) -> bool:

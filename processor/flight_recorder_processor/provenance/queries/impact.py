@@ -178,7 +178,7 @@ def _readers(
     tried: set[RunKey] = set()
     readers: dict[RunKey, int] = {}
     versions: dict[Hashable, _SeenVersion] = {}
-    for run in (run for source in sources for run in runs_that_read(catalog, source)):
+    for run in (run for source in sources for run in runs_that_read(catalog, source, since)):
         if run.key not in tried:
             tried.add(run.key)
             reads = [
@@ -190,7 +190,6 @@ def _readers(
                 readers[run.key] = max(since, reads[0].time)
             for same in group_versions(reads):
                 catalog.snapshot.budget.hold(_BYTES_A_VERSION * _note(versions, run.key, same))
-            catalog.release_if_full()
     return readers, sorted(versions.values(), key=lambda each: min(each.reads))
 
 

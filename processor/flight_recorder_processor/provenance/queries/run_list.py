@@ -4,6 +4,7 @@ import heapq
 import time
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from operator import itemgetter
 
 from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.base.times import format_time, parse_time
@@ -137,13 +138,15 @@ class _Listing:
         for keys in streams:
             if len(first := list(islice(keys, FEW_KEYS + 1))) <= FEW_KEYS:
                 return first
-            crowded.append(chain(first, keys))
-        return crowded[0]
+            crowded.append((first[-1], chain(first, keys)))
+        # The sparsest, whose first keys go furthest back.
+        return min(crowded, key=itemgetter(0))[1]
 
     def _holding(self, text: str) -> Iterator[bytes]:
-        positions = positions_holding(self._index.graph.rows, text.encode())
+        sought = text.encode()
+        positions = positions_holding(self._index.graph.rows, sought)
         if positions is None:
-            return self._scan(ALL, text.encode())
+            return (key for key in self._scan(ALL, sought) if sought in key[8 + ID_BYTES :])
         return iter(sorted((each for each in positions if self._low <= each < self._high), reverse=True))
 
     def _scan(self, label: str, containing: bytes = b"") -> Iterator[bytes]:

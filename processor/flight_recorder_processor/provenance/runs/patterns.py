@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Generic, TypeVar
 
@@ -21,7 +22,7 @@ def without_tracking(url: str) -> str:
     return f"{base}?{'&'.join(kept)}" if any(kept) else base
 
 
-def name_prefixes(name: str, ending: bytes = b"") -> list[bytes]:
+def _name_prefixes(name: str, ending: bytes) -> list[bytes]:
     """Of the index terms of the reads whose names start so."""
     text = index_terms.name_text(name)
     # A long name is cut short in its term, so nothing is known to follow it.
@@ -29,14 +30,20 @@ def name_prefixes(name: str, ending: bytes = b"") -> list[bytes]:
     return [prefix + whole for prefix in index_terms.READ_PREFIXES]
 
 
-def term_prefixes(patterns: Iterable[SourcePattern]) -> list[bytes]:
-    prefixes: list[bytes] = []
+def term_prefixes(patterns: Iterable[SourcePattern]) -> dict[bytes, list[str]]:
+    """Each with the repositories in which it counts, or with none if it counts anywhere."""
+    wanted: dict[bytes, list[SourcePattern]] = defaultdict(list)
     for pattern in patterns:
         if pattern.fit == SourcePattern.FIT_CONTENT:
-            prefixes.append(index_terms.read_hash_term(pattern.sha256))
+            prefixes = [index_terms.read_hash_term(pattern.sha256)]
         else:
-            prefixes += name_prefixes(_start(pattern), b"\0" * (pattern.fit == SourcePattern.FIT_WHOLE))
-    return list(dict.fromkeys(prefixes))
+            prefixes = _name_prefixes(_start(pattern), b"\0" * (pattern.fit == SourcePattern.FIT_WHOLE))
+        for prefix in prefixes:
+            wanted[prefix].append(pattern)
+    return {
+        prefix: [repo for each in some for repo in each.repos] if all(each.repos for each in some) else []
+        for prefix, some in wanted.items()
+    }
 
 
 class PatternSet(Generic[_Label]):

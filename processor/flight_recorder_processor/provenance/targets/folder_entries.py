@@ -12,7 +12,6 @@ from flight_recorder_processor.provenance.runs.patterns import term_prefixes
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher
 from flight_recorder_processor.provenance.targets.sources import SourceSelector, runs_that_read
-from flight_recorder_processor.records import index_terms
 from flight_recorder_proto.record_pb2 import Access, SourcePattern
 from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.vocabulary.gap_scopes import WHOLE_FOLDER
@@ -29,7 +28,7 @@ def readers_around(
     source = SourceSelector(term_prefixes([SourcePattern(name=name) for name in folders.names]), folders.fit)
     found = (
         (run, read.access)
-        for run in runs_that_read(catalog, source)
+        for run in runs_that_read(catalog, source, since)
         if run.key not in listed
         for read in run.reads
         if read.until >= since and folders.fit(read.access)
@@ -39,7 +38,7 @@ def readers_around(
 
 def writers_around(catalog: RunCatalog, place: Place) -> list[Unknown]:
     folders = _Folders(place)
-    prefixes = [index_terms.write_name_prefix(name, hashed=False) for name in folders.names]
+    prefixes = catalog.write_prefixes(folders.names, place.repos, hashed=[False])
     found = ((run, each.access) for run, each in catalog.writes_under(prefixes) if folders.fit(each.access))
     return list(islice(_once_each(found, "changed"), MAX_FOLDER_RUNS))
 

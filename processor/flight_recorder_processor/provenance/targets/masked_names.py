@@ -27,7 +27,7 @@ def runs_with_masked_names(
     """Those that are not `listed` already, and whether there are more."""
     unknown: dict[RunKey, Unknown] = {}
     source = part_source(MARKER_PREFIX.encode())._replace(matches=_may_hide_words)
-    for run in runs_that_read(catalog, source):
+    for run in runs_that_read(catalog, source, since):
         names = (
             read.access.path for read in run.reads if read.until >= since and _may_hide_words(read.access)
         )
@@ -36,7 +36,6 @@ def runs_with_masked_names(
                 return list(unknown.values()), True
             detail = f"it read {name}, which only the whole name can find"
             unknown[run.key] = Unknown(run.key.name, "masked_name", detail, run.key.owner)
-        catalog.release_if_full()
     return list(unknown.values()), False
 
 

@@ -10,7 +10,7 @@ from flight_recorder_processor.provenance.influence.appends import Kept
 from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.gap_scopes import Sought
-from flight_recorder_processor.provenance.runs.patterns import PatternSet, name_prefixes, term_prefixes
+from flight_recorder_processor.provenance.runs.patterns import PatternSet, term_prefixes
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher, place_named
 from flight_recorder_processor.provenance.targets.spelling import (
@@ -35,8 +35,8 @@ _HOST = re.compile(r"(?i)(localhost|\[[0-9a-f:]+\]|[\w-]+(\.[\w-]+)+|[\w-]+(?=:\
 
 
 class SourceSelector(NamedTuple):
-    prefixes: list[bytes]
-    """Of the index terms of its reads."""
+    prefixes: dict[bytes, list[str]]
+    """Of the index terms of its reads, as `term_prefixes` gives them."""
     matches: Callable[[Access], bool]
     containing: bytes = b""
 
@@ -97,14 +97,15 @@ def sought_by(question: ImpactQuestion) -> list[Sought]:
     return [*sought, Sought(with_scheme(target))] if with_scheme(target) != target else sought
 
 
-def runs_that_read(catalog: RunCatalog, source: SourceSelector) -> Iterator[RecordedRun]:
-    """Candidates: a call that failed, for one, has read nothing."""
+def runs_that_read(catalog: RunCatalog, source: SourceSelector, since: int) -> Iterator[RecordedRun]:
+    """Candidates: a call that failed, for one, has read nothing. The catalog is released on the way."""
     seen: set[Ref] = set()
-    for prefix in source.prefixes:
-        for _, refs in catalog.snapshot.terms(prefix, descending=True, containing=source.containing):
-            for ref in reversed(refs):
+    for prefix, repos in source.prefixes.items():
+        for term, refs in catalog.snapshot.terms(prefix, descending=True, containing=source.containing):
+            for ref in reversed(refs) if index_terms.may_be_read(term, repos, since) else ():
                 if ref not in seen:
                     seen.add(ref)
+                    catalog.release_if_full()
                     if any(
                         source.matches(access)
                         for stored in catalog.load([ref])
@@ -119,7 +120,9 @@ def _selector(patterns: list[SourcePattern]) -> SourceSelector:
 
 
 def part_source(part: bytes) -> SourceSelector:
-    return SourceSelector(name_prefixes(""), lambda access: part in access.path.encode().lower(), part)
+    return SourceSelector(
+        term_prefixes([_starting("")]), lambda access: part in access.path.encode().lower(), part
+    )
 
 
 def _content(digest: bytes) -> SourcePattern:

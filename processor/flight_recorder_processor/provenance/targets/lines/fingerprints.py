@@ -67,10 +67,12 @@ _lock = threading.Lock()
 _known: WeakKeyDictionary[Store, dict[tuple[bytes, ...], _Known]] = WeakKeyDictionary()
 
 
-def writes_adding(snapshot: Snapshot, prefixes: tuple[bytes, ...], hashes: Iterable[bytes]) -> list[Ref]:
+def writes_adding(
+    snapshot: Snapshot, prefixes: tuple[bytes, ...], hashes: Iterable[bytes]
+) -> list[Ref] | None:
     """Those under the terms' prefixes that may have added a line with one of the hashes, latest first.
 
-    Empty if they have too many lines to remember.
+    None if they have too many lines to remember.
     """
     drop_expired()
     with _lock:
@@ -81,8 +83,10 @@ def writes_adding(snapshot: Snapshot, prefixes: tuple[bytes, ...], hashes: Itera
         files[prefixes] = known
         while sum(each.line_count for each in files.values()) > MAX_LINES:
             del files[next(name for name in files if name != prefixes)]
+    if known.parts is None:
+        return None
     fingerprints = set(map(_fingerprint, hashes))
-    found = {each for part in known.parts or () for each in part.adding(fingerprints)}
+    found = {each for part in known.parts for each in part.adding(fingerprints)}
     return [ref for _, ref in sorted(found, reverse=True) if ref.seq < snapshot.sizes.get(ref.log, 0)]
 
 

@@ -1,6 +1,7 @@
 """Finds the write behind each asked line of one file."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.answers import LineEvidence, Unknown
@@ -13,10 +14,10 @@ from flight_recorder_processor.provenance.targets.lines.claims import (
     LineClaims,
     is_older,
 )
+from flight_recorder_processor.provenance.targets.lines.fingerprints import writes_adding
 from flight_recorder_processor.provenance.targets.lines.matching import (
     MOVED_BYTES,
     PresentLines,
-    is_distinctive,
 )
 from flight_recorder_processor.provenance.targets.lines.stored_hunks import StoredHunks, pages
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher
@@ -62,7 +63,8 @@ class LineSearch:
         if self._may_hold_block(left):
             names = (name for place in self._text.others for name in PlaceMatcher(place).names)
             recent = self._hunks.recently_holding(self._present.anchors)
-            for page in pages([*self._hunks.writing(names, 0, self._until), *recent]):
+            prefixes = self._catalog.write_prefixes(names, self._file.place.repos)
+            for page in pages([*self._hunks.writing(prefixes, 0, self._until), *recent]):
                 self._match([ref for ref in page if ref not in self._tried])
         return self._claims.authors()
 
@@ -81,13 +83,13 @@ class LineSearch:
         numbers = {line.number for line in left}
         concluded, intents = set(), []
         for page in pages(self._own_records(since)):
-            records = self._catalog.load(page)
+            records = self._catalog.snapshot.load(page)
             stored_lines = self._stored_lines(records)
             for stored in records:
                 record = stored.record
                 concluded.add((record.intent.stream, record.intent.counter))
                 if record.kind == KIND_INTENT:
-                    intents.append(stored)
+                    intents.append(((record.fact_id.stream, record.fact_id.counter), stored.ref))
                     continue
                 for number in self._own_writes(stored):
                     lines = stored_lines.get(stored.ref, {}).get(number)
@@ -100,10 +102,10 @@ class LineSearch:
                         reason = "edited"
                     if reason and (write := self._hunks.write_of(stored, number)):
                         yield write, reason
-        for stored in intents:
-            if (stored.record.fact_id.stream, stored.record.fact_id.counter) not in concluded:
-                writes = (self._hunks.write_of(stored, number) for number in self._own_writes(stored))
-                yield from ((write, "no_lines") for write in writes if write)
+        unconcluded = [ref for fact, ref in intents if fact not in concluded]
+        for stored in self._catalog.load(unconcluded):
+            writes = (self._hunks.write_of(stored, number) for number in self._own_writes(stored))
+            yield from ((write, "no_lines") for write in writes if write)
 
     def _doubt(
         self,
@@ -143,36 +145,31 @@ class LineSearch:
 
     def _search_own_writes(self) -> None:
         is_last = False
-        likely: set[Ref] = set()
         for count, page in enumerate(pages(self._own_records(0))):
-            if count == _PAGES_IN_TURN and not is_last:
-                likely = self._match_likely_writes()
-                if likely and self._claims.are_settled():
-                    return
-            has_matched = self._match([ref for ref in page if ref not in likely])
+            if count == _PAGES_IN_TURN and not is_last and (likely := self._likely_writes()) is not None:
+                for some in pages(ref for ref in likely if ref not in self._tried):
+                    self._match(some)
+                return
+            has_matched = self._match(page)
             if is_last:
                 return
             # One page more has the calls that began earlier, and were still running.
             is_last = has_matched and self._claims.are_settled()
 
-    def _match_likely_writes(self) -> set[Ref]:
-        """A short cut for a few lines that no commit dates. Returns the writes that it tried."""
+    def _likely_writes(self) -> list[Ref] | None:
+        """All that may have added one of a few lines that no commit dates. None where that cannot be told."""
         assert self._present
         wanted = self._claims.wanted
-        can_settle = len(wanted) <= _FEW_LINES and all(map(is_distinctive, wanted.values()))
-        if self._until < LAST_ORDINAL or not can_settle:
-            return set()
-        found = self._hunks.adding(self._own_names(), self._present.hashes_with(wanted))
-        likely = [ref for ref in found if ref not in self._tried]
-        for page in pages(likely):
-            self._match(page)
-        return set(likely)
+        if self._until < LAST_ORDINAL or len(wanted) > _FEW_LINES:
+            return None
+        return writes_adding(self._catalog.snapshot, self._own_prefixes(), self._present.hashes_with(wanted))
 
-    def _own_names(self) -> Iterable[str]:
-        return dict.fromkeys(name for place in self._places for name in place.names)
+    def _own_prefixes(self) -> tuple[bytes, ...]:
+        each_place = (self._catalog.write_prefixes(place.names, place.repos) for place in self._places)
+        return tuple(dict.fromkeys(chain.from_iterable(each_place)))
 
     def _own_records(self, since: int) -> Iterator[Ref]:
-        return self._hunks.writing(self._own_names(), since, self._until)
+        return self._hunks.writing(self._own_prefixes(), since, self._until)
 
     def _own_writes(self, stored: Stored) -> list[int]:
         return [
@@ -190,8 +187,9 @@ class LineSearch:
     def _follow_renames(self) -> bool:
         """Adds the names from which runs renamed it. Returns whether there were new ones."""
         count = len(self._places)
-        for page in pages(self._own_records(0)):
-            for access in (each for stored in self._catalog.load(page) for each in stored.record.writes):
+        names = [name for place in self._places for name in place.names]
+        for stored in self._hunks.renaming_to(names, self._until):
+            for access in stored.record.writes:
                 old = Access(path=access.renamed_from, repo=access.repo)
                 if old.path and self._is_here(access) and not self._is_here(old):
                     self._places.append(PlaceMatcher(Place(path=old.path, repos=self._file.place.repos)))

@@ -8,8 +8,7 @@ from itertools import islice
 
 from flight_recorder_processor.provenance.influence.appends import RunWrite
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
-from flight_recorder_processor.provenance.targets.lines.fingerprints import writes_adding
-from flight_recorder_processor.records.index_terms import ordinal, write_name_prefix
+from flight_recorder_processor.records.index_terms import ordinal, renamed_to_term, start_of
 from flight_recorder_processor.store.stored import Ref, Stored
 from flight_recorder_proto.lines.hashing import split_hashes
 
@@ -25,10 +24,6 @@ def pages(refs: Iterable[Ref]) -> Iterator[list[Ref]]:
         yield page
 
 
-def _prefixes(names: Iterable[str]) -> tuple[bytes, ...]:
-    return tuple(write_name_prefix(name, hashed=hashed) for name in names for hashed in (True, False))
-
-
 class StoredHunks:
     """For the length of one query."""
 
@@ -36,18 +31,18 @@ class StoredHunks:
         self.catalog = catalog
         self._writes: dict[tuple[Ref, int], RunWrite | None] = {}
 
-    def writing(self, names: Iterable[str], since: int, until: int) -> Iterator[Ref]:
-        """The records that write or announce any of the names, latest first."""
+    def writing(self, prefixes: Iterable[bytes], since: int, until: int) -> Iterator[Ref]:
+        """The records that write or announce a name with one of these `write_prefixes`, latest first."""
         scans = [
             self.catalog.snapshot.terms(each + ordinal(since), each + ordinal(until) + b"\0", descending=True)
-            for each in _prefixes(names)
+            for each in prefixes
         ]
         for _, refs in heapq.merge(*scans, key=lambda each: each[0][-8:], reverse=True):
             yield from reversed(refs)
 
-    def adding(self, names: Iterable[str], hashes: Iterable[bytes]) -> list[Ref]:
-        """Those of `writing` that are remembered as adding a line with one of the hashes, latest first."""
-        return writes_adding(self.catalog.snapshot, _prefixes(names), hashes)
+    def renaming_to(self, names: Iterable[str], until: int) -> list[Stored]:
+        found = self.catalog.find(*map(renamed_to_term, names))
+        return [stored for stored in found if start_of(stored.record) <= until]
 
     def recently_holding(self, hashes: Iterable[bytes]) -> list[Ref]:
         """For text that went from one file to another before git knew of either."""
