@@ -8,7 +8,6 @@ import heapq
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import chain, groupby, repeat
 from operator import itemgetter
@@ -133,23 +132,14 @@ class Snapshot:
             if refs := sorted(ref for _, part in parts for ref in part):
                 yield term, refs
 
-    def terms_since(self, prefix: bytes, sizes: Mapping[Log, int]) -> Iterator[tuple[bytes, Ref]]:
-        """The terms that start with `prefix`, of the records beyond so many of each log, in no order."""
-        high = prefix + b"\xff" * MAX_TERM_BYTES
-        in_tail = self._tail_terms[
-            bisect_left(self._tail_terms, prefix) : bisect_left(self._tail_terms, high)
-        ]
-        tail = ((term, ref) for term in in_tail for ref in self._tail[term])
-        indexed = (
-            (posting.term, ref)
-            for log in self.logs
-            if sizes.get(log, 0) < self._indexed[log.id]
-            for posting in self.store.index.reaching(prefix, high, log, sizes.get(log, 0))
-            for ref in self._refs_of(posting)
-        )
-        for term, ref in chain(indexed, tail):
-            if sizes.get(ref.log, 0) <= ref.seq < self.sizes.get(ref.log, 0):
-                yield term, ref
+    def seqs_since(self, prefix: bytes, log: Log, start: int) -> list[int]:
+        """Of one log's records from `start` on that have a term with this prefix, in no order."""
+        high, indexed = prefix + b"\xff" * MAX_TERM_BYTES, self._indexed[log.id]
+        postings = self.store.index.reaching(prefix, high, log, start) if start < indexed else ()
+        seqs = [seq for posting in postings if posting.first_seq < indexed for seq in posting.seqs()]
+        terms = self._tail_terms[bisect_left(self._tail_terms, prefix) : bisect_left(self._tail_terms, high)]
+        seqs += (ref.seq for term in terms for ref in self._tail[term] if ref.log == log)
+        return [seq for seq in seqs if start <= seq < self.sizes[log]]
 
     def load(self, refs: Iterable[Ref]) -> list[Stored]:
         """Those of the records that exist, are visible and have not been pruned, in the order given."""
@@ -185,14 +175,21 @@ class Snapshot:
 
         Each comes with the commitment that its record must have.
         """
-        self.budget.hold()
         for log, in_log in groupby(refs, itemgetter(0)):
-            seqs = [ref.seq for ref in in_log]
-            values = self.store.erasable.get(log, seqs)
-            for seq in filter(values.__contains__, seqs):
-                with suppress(DecodeError):
-                    if lines := Erasable.FromString(values[seq]).lines:
-                        yield Ref(log, seq), lines, commit_to_erasable(values[seq])
+            for seq, lines, value in self.added_lines(log, [ref.seq for ref in in_log]):
+                yield Ref(log, seq), lines, commit_to_erasable(value)
+
+    def added_lines(self, log: Log, seqs: Sequence[int]) -> Iterator[tuple[int, Sequence[AddedLines], bytes]]:
+        """As `line_hashes`, but each with the whole stored value. Only to narrow a search."""
+        self.budget.hold()
+        values = self.store.erasable.get(log, seqs)
+        for seq in filter(values.__contains__, seqs):
+            try:
+                lines = Erasable.FromString(values[seq]).lines[:]
+            except DecodeError:
+                continue
+            if lines:
+                yield seq, lines, values[seq]
 
     @cached_property
     def _tail(self) -> dict[bytes, list[Ref]]:

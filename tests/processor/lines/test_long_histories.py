@@ -84,6 +84,21 @@ def test_only_the_first_question_reads_every_write(memory):
     assert memory.authors(9, split) == []
 
 
+def test_a_line_that_no_run_added_costs_one_pass_over_the_writes(memory, monkeypatch):
+    monkeypatch.setattr(stored_hunks, "RECENT_RECORDS", 0)
+    assert memory.authors(3) == ["run_3"]
+    answer = memory.explain(30, [*NOTES[:30], "- a line that some person has typed\n", *NOTES[30:]])
+    assert answer.runs == [] and len(NOTES) <= len(memory.read) < len(NOTES) + 15
+
+
+def test_a_short_line_is_found_by_the_lines_around_it(memory):
+    notes = ["- a heading that is long enough to be told\n", "- ok\n"]
+    memory.add("of_both", 105, "".join(notes))
+    memory.add("of_another", 205, "- a line that is no longer in the file\n- ok\n")
+    assert memory.authors(3) == ["run_3"]
+    assert memory.authors(1, notes) == ["of_both"] and len(memory.read) < 15
+
+
 def test_a_late_write_is_found_before_and_after_it_is_indexed(memory):
     assert memory.authors(3) == ["run_3"]
     memory.add("in_the_tail", 105, NOTES[3], node=-1)

@@ -41,6 +41,8 @@ class Posting(NamedTuple):
     offsets: bytes
 
     def seqs(self) -> list[int]:
+        if len(self.offsets) == 2:
+            return [self.first_seq + int.from_bytes(self.offsets, "little")]
         offsets = struct.unpack_from(f"<{len(self.offsets) // 2}H", self.offsets)
         return [self.first_seq + offset for offset in offsets]
 

@@ -8,9 +8,7 @@ import threading
 import time
 from array import array
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -20,15 +18,15 @@ from flight_recorder_processor.store.store import Store
 from flight_recorder_processor.store.stored import Ref
 from flight_recorder_processor.store.tables.database import chunks
 from flight_recorder_processor.store.tables.records import Log
-from flight_recorder_proto.lines.hashing import HASH_BYTES, split_hashes
+from flight_recorder_proto.lines.hashing import HASH_BYTES
 
 KEPT_SECONDS = 600
 """From a file's first reading, so that nothing long outlasts an erasure, whichever process made it."""
 MAX_LINES = 500_000
 """Of one store's files together."""
 
-_FINGERPRINT_BYTES = 4
-_POSITION_BITS = 32
+_FINGERPRINT_BYTES = 3
+_SEQ_BITS = 40
 _SWEEP_SECONDS = 30
 
 
@@ -36,17 +34,13 @@ class _Part(NamedTuple):
     """Writes of one log that were read together."""
 
     log: Log
-    began: Sequence[int]
-    seqs: Sequence[int]
     lines: Sequence[int]
-    """Sorted. Each is an added line's fingerprint, and then its write's position in the other two."""
+    """Sorted. Each is an added line's fingerprint, and then its record's seq."""
 
-    def adding(self, fingerprints: Iterable[int]) -> Iterator[tuple[int, Ref]]:
+    def adding(self, fingerprints: Iterable[int]) -> Iterator[Ref]:
         for each in fingerprints:
-            start, end = (bisect_left(self.lines, value << _POSITION_BITS) for value in (each, each + 1))
-            for line in self.lines[start:end]:
-                position = line - (each << _POSITION_BITS)
-                yield self.began[position], Ref(self.log, self.seqs[position])
+            start, end = (bisect_left(self.lines, value << _SEQ_BITS) for value in (each, each + 1))
+            yield from (Ref(self.log, line - (each << _SEQ_BITS)) for line in self.lines[start:end])
 
 
 class _Known(NamedTuple):
@@ -70,7 +64,7 @@ _known: WeakKeyDictionary[Store, dict[tuple[bytes, ...], _Known]] = WeakKeyDicti
 def writes_adding(
     snapshot: Snapshot, prefixes: tuple[bytes, ...], hashes: Iterable[bytes]
 ) -> list[Ref] | None:
-    """Those under the terms' prefixes that may have added a line with one of the hashes, latest first.
+    """Those under the terms' prefixes that may have added a line with one of the hashes.
 
     None if they have too many lines to remember.
     """
@@ -85,9 +79,9 @@ def writes_adding(
             del files[next(name for name in files if name != prefixes)]
     if known.parts is None:
         return None
-    fingerprints = set(map(_fingerprint, hashes))
-    found = {each for part in known.parts for each in part.adding(fingerprints)}
-    return [ref for _, ref in sorted(found, reverse=True) if ref.seq < snapshot.sizes.get(ref.log, 0)]
+    fingerprints = {int.from_bytes(digest[:_FINGERPRINT_BYTES]) for digest in hashes}
+    found = {ref for part in known.parts for ref in part.adding(fingerprints)}
+    return sorted((ref for ref in found if ref.seq < snapshot.sizes.get(ref.log, 0)), reverse=True)
 
 
 def drop_expired() -> None:
@@ -101,36 +95,32 @@ def expiry_job() -> Job:
     return Job("line fingerprints", drop_expired, _SWEEP_SECONDS)
 
 
-def _brought_up(known: _Known, snapshot: Snapshot, prefixes: Iterable[bytes]) -> _Known:
+def _brought_up(known: _Known, snapshot: Snapshot, prefixes: Sequence[bytes]) -> _Known:
     if known.parts is None:
         return known
-    new: dict[Log, dict[int, int]] = defaultdict(dict)
-    for term, ref in chain.from_iterable(snapshot.terms_since(each, known.sizes) for each in prefixes):
-        new[ref.log][ref.seq] = int.from_bytes(term[-8:])
     parts, room = list(known.parts), MAX_LINES - known.line_count
-    for log, began in new.items():
-        if (part := _read(snapshot, log, began, room)) is None:
+    for log in snapshot.sizes:
+        seqs = {seq for each in prefixes for seq in snapshot.seqs_since(each, log, known.sizes.get(log, 0))}
+        if (lines := _read(snapshot, log, sorted(seqs), room)) is None:
             return known._replace(parts=None)
-        parts.append(part)
-        room -= len(part.lines)
+        parts += [_Part(log, array("Q", sorted(lines)))] * bool(lines)
+        room -= len(lines)
     sizes = {log: max(size, known.sizes.get(log, 0)) for log, size in snapshot.sizes.items()}
     return _Known(known.expires, {**known.sizes, **sizes}, parts)
 
 
-def _read(snapshot: Snapshot, log: Log, began: Mapping[int, int], room: int) -> _Part | None:
-    """`began` has each write's time by its seq. None if they added more lines than there is room for."""
-    seqs: list[int] = []
+def _read(snapshot: Snapshot, log: Log, seqs: Sequence[int], room: int) -> list[int] | None:
+    """None if they added more lines than there is room for."""
     lines: list[int] = []
-    for page in chunks(sorted(began)):
-        for ref, added, _ in snapshot.line_hashes(Ref(log, seq) for seq in page):
+    for page in chunks(seqs):
+        lines += [
+            int.from_bytes(hunk[start : start + _FINGERPRINT_BYTES]) << _SEQ_BITS | seq
+            for seq, added, _ in snapshot.added_lines(log, page)
+            for each in added
+            for hunk in each.hunks[:]
             # The first and last hash of a hunk are of lines that the write left alone.
-            hashes = split_hashes(b"".join(hunk[HASH_BYTES:-HASH_BYTES] for of in added for hunk in of.hunks))
-            lines += [_fingerprint(each) << _POSITION_BITS | len(seqs) for each in hashes]
-            seqs.append(ref.seq)
-            if len(lines) > room:
-                return None
-    return _Part(log, array("Q", map(began.__getitem__, seqs)), array("Q", seqs), array("Q", sorted(lines)))
-
-
-def _fingerprint(digest: bytes) -> int:
-    return int.from_bytes(digest[:_FINGERPRINT_BYTES])
+            for start in range(HASH_BYTES, len(hunk) - HASH_BYTES, HASH_BYTES)
+        ]
+        if len(lines) > room:
+            return None
+    return lines
