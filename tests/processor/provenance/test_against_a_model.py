@@ -10,6 +10,7 @@ from flight_recorder_processor.base.times import format_time
 from flight_recorder_processor.control.opening import open_recorder
 from flight_recorder_processor.evidence.verify.summary_check import check_summaries
 from flight_recorder_processor.ledger.findings import Findings
+from flight_recorder_processor.provenance.influence import graph
 from flight_recorder_processor.provenance.influence.index import Summariser
 from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_proto.record_pb2 import KIND_OUTCOME
@@ -18,7 +19,10 @@ from tests.support.histories import History, names
 
 
 @pytest.mark.parametrize("seed", [0, 1, 11])
-def test_every_answer_is_the_models(any_config, tmp_path, seed):
+def test_every_answer_is_the_models(any_config, tmp_path, monkeypatch, seed):
+    # As in a long history, where little that was read is still at hand.
+    for limit in ("_DECODED_RUNS", "_STORED_BYTES", "_CHANNELS_KEPT") if seed % 2 else ():
+        monkeypatch.setattr(graph, limit, 2)
     chance = random.Random(f"{seed} {bool(any_config.store)}")
     runs = random_history(chance, 160)
     configs = [any_config]
@@ -83,6 +87,9 @@ def compare(history, model, caller, targets):
         rest = history.impact(page, caller=caller, cursor=first.next).runs if first.next else []
         assert {run.run: (run.depth, run.since) for run in first.runs + rest} == expected
         assert first.totals.runs == len(first.runs + rest) == len(expected)
+        for run in first.runs + rest:
+            nearest = min((expected[link.run][0] for link in run.fed_by), default=run.depth)
+            assert nearest < run.depth or run.depth == 0
         assert first.users == sorted({run.owner for run in levels[-1]})
 
     for target, run, cutoff in targets:

@@ -1,6 +1,6 @@
 """Influence followed downstream through the run index. `linking` defines the edges."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 
@@ -27,9 +27,7 @@ from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.records.index_terms import LAST_ORDINAL
 from flight_recorder_processor.store.tables.database import chunks
 
-# Past so many outlets of a channel, one is followed only if it is earlier than all that are like it.
-_FEW_OUTLETS = 4
-_FEW_INLETS = 8
+_FEW_OUTLETS, _FEW_INLETS = 4, 8
 _BYTES_A_RUN = 1500
 
 
@@ -77,8 +75,8 @@ class DownstreamWalk:
         """The offers of earlier rounds, on the channels that had readers."""
         self._open: dict[bytes, tuple[bytes, ...]] = {}
         """The only channels by which a run could be reached earlier than it has been, if they are few."""
-        self._outlet_counts: Counter[bytes] = Counter()
-        self._earliest_alike: dict[Hashable, int] = {}
+        self._offered: set[bytes] = set()
+        self._alike: dict[Hashable, tuple[int, int]] = {}
         self._appends: dict[tuple[bytes, int], int] = {}
         self._committed: dict[tuple[RunKey, int], bool] = {}
         self._depth = self._round = 0
@@ -155,19 +153,21 @@ class DownstreamWalk:
                 continue
             if self._mark and summary.stops(self._mark, outlet.cutoff, offer.part):
                 continue
-            self._outlet_counts[outlet.channel] += 1
-            if self._outlet_counts[outlet.channel] > _FEW_OUTLETS:
-                alike = (
-                    outlet.channel,
-                    outlet.repo,
-                    outlet.identity,
-                    outlet.is_carried,
-                    offer.part == WHOLE_RUN,
+            if self._is_worth_following(outlet, offer.part, departed):
+                self._offers.setdefault(outlet.channel, []).append(
+                    replace(offer, since=departed, outlet=outlet)
                 )
-                if departed >= self._earliest_alike.get(alike, LAST_ORDINAL):
-                    continue
-                self._earliest_alike[alike] = departed
-            self._offers.setdefault(outlet.channel, []).append(replace(offer, since=departed, outlet=outlet))
+
+    def _is_worth_following(self, outlet: Outlet, part: int, departed: int) -> bool:
+        """Of the alike outlets of a channel, only a few are, and those that are earlier than them all."""
+        # Most channels have only one, and are not worth an entry.
+        if outlet.channel not in self._offered:
+            self._offered.add(outlet.channel)
+            return True
+        alike = outlet.channel, outlet.repo, outlet.identity, outlet.is_carried, part == WHOLE_RUN
+        count, earliest = self._alike.get(alike, (0, LAST_ORDINAL))
+        self._alike[alike] = count + 1, min(departed, earliest)
+        return count < _FEW_OUTLETS or departed < earliest
 
     def _arrival(self, offer: _Offer, inlet: Inlet) -> int | None:
         outlet, is_kept = offer.outlet or inlet.outlet, offer.part != WHOLE_RUN
