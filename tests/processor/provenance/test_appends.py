@@ -178,6 +178,17 @@ def test_a_version_that_cannot_hold_the_text_raises_no_doubt(history, version):
     assert "fetcher" not in names(explained.upstream)
 
 
+def test_a_version_written_anew_clears_only_those_who_read_it_afterwards(history):
+    poison(history)
+    text = POISON + "a person's line\n"
+    read(history, text)
+    with history.run("replacer") as run:
+        run.write("memory.md", text)
+    with history.run("later_reader") as run:
+        run.read("memory.md", text)
+    assert reasons(history.impact(PAGE)) == [("reader", "later_version")]
+
+
 def test_edits_that_left_no_hash_all_account_for_the_file(history):
     with history.run("replaced") as run:
         run.write("memory.md", "gone")

@@ -3,7 +3,7 @@
 These are not edges, so the runs are listed as unknown and are not followed.
 """
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from itertools import islice
 
 from flight_recorder_processor.provenance.answers import Unknown
@@ -36,13 +36,7 @@ def later_readers(
             first_writes.setdefault((written.access.repo, written.access.path), written)
     found: dict[RunKey, Unknown] = {}
     for written in first_writes.values():
-        scan = catalog.snapshot.terms(
-            *index_terms.reads_since(index_terms.HASHED_READ, written.access.path, written.began)
-        )
-        repos = [written.access.repo, ""] if written.access.repo else []
-        for run, read in catalog.reads_at(
-            each for each in scan if index_terms.may_be_read(each[0], repos, 0)
-        ):
+        for run, read in catalog.reads_like(written.access, written.began):
             catalog.release_if_full()
             if run.key not in listed and run.key not in found and versions.may_keep(read, written):
                 detail = f"it read {read.access.path} after a further change, which may have kept the text"
@@ -77,7 +71,7 @@ class _Versions:
     def __init__(self, catalog: RunCatalog) -> None:
         self._catalog, self._kept = catalog, Kept(catalog)
         self._first_seen: dict[bytes, int] = {}
-        self._replaced: dict[tuple[bytes, int], bool] = {}
+        self._replaced: dict[Hashable, bool] = {}
 
     def may_keep(self, read: RecordedRead, written: Written) -> bool:
         """Whether nothing rules out that the version that was read holds the write's text."""
@@ -132,15 +126,16 @@ class _Versions:
 
     def _was_replaced(self, read: RecordedRead, after: int) -> bool:
         """Whether, after that time and on the way to this version, the file was written from nothing."""
-        passed: list[tuple[bytes, int]] = []
-        digest, until, is_replaced = read.access.sha256, read.until, False
+        passed: list[Hashable] = []
+        access, digest, until, is_replaced = read.access, read.access.sha256, read.until, False
         while until > after:
-            if (digest, after) in self._replaced:
-                is_replaced = self._replaced[digest, after]
+            # The same content may have been made again, or in another file.
+            if (step := (digest, until, after, access.repo, access.path)) in self._replaced:
+                is_replaced = self._replaced[step]
                 break
-            passed.append((digest, after))
-            self._replaced[digest, after] = False
-            if (maker := self._kept.maker(digest, read.access, until)) is None:
+            passed.append(step)
+            self._replaced[step] = False
+            if (maker := self._kept.maker(digest, access, until)) is None:
                 break
             run, written = maker
             digest, until = written.kept, written.cutoff - 1

@@ -42,7 +42,7 @@ from flight_recorder_processor.provenance.influence.suspicion import (
     review_of,
     suspect_reads,
 )
-from flight_recorder_processor.provenance.runs.calls import end_of
+from flight_recorder_processor.provenance.runs.calls import last_read_time
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.flags import last_act, recorded_flags
 from flight_recorder_processor.provenance.runs.membership import RunKey, trace_run_name
@@ -181,9 +181,7 @@ class Update:
 
 
 def _may_take_in(stored: Stored, began: int) -> bool:
-    record = stored.record
-    times = (end_of(record), *(access.time_unix_nano for access in record.reads))
-    return bool(index_terms.written_by(record)) or max(times) >= began
+    return bool(index_terms.written_by(stored.record)) or last_read_time(stored.record) >= began
 
 
 def _summary_of(run: RecordedRun, responses: Responses) -> Summary:

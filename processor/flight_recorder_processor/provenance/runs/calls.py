@@ -27,6 +27,11 @@ def end_of(record: Record) -> int:
     return max(record.end_time_unix_nano, start_of(record))
 
 
+def last_read_time(record: Record) -> int:
+    """None of its reads saw anything later. It tells without the rest of the run."""
+    return max([end_of(record), *(access.time_unix_nano for access in record.reads)])
+
+
 def distinct_reports(records: Sequence[Stored], *, may_be_covered: bool = True) -> list[ReportedStep]:
     """Takes one owner's records, in any order. A caller that has seen no facts among them may say so."""
     reports: list[ReportedStep] = []

@@ -12,14 +12,18 @@ from flight_recorder_processor.base.errors import BadInput, NotFound
 from flight_recorder_processor.base.times import parse_time
 from flight_recorder_processor.ledger.day_names import date_of
 from flight_recorder_processor.privacy.digest_key import PSEUDONYM_PREFIX
+from flight_recorder_processor.provenance.runs.calls import last_read_time
 from flight_recorder_processor.provenance.runs.changes import Written
 from flight_recorder_processor.provenance.runs.membership import RunKey, Trace, trace_named_by
 from flight_recorder_processor.provenance.runs.responses import Responses, responses_in
 from flight_recorder_processor.provenance.runs.run import RecordedRead, RecordedRun
 from flight_recorder_processor.records.index_terms import (
+    HASHED_READ,
     LAST_ORDINAL,
     kind_term,
+    may_be_read,
     ordinal,
+    reads_since,
     repo_tag,
     run_term,
     trace_term,
@@ -27,6 +31,7 @@ from flight_recorder_processor.records.index_terms import (
 )
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Ref, Stored, make_ref
+from flight_recorder_processor.store.tables.database import chunks
 from flight_recorder_processor.store.tables.records import Log
 from flight_recorder_proto.record_pb2 import KIND_FINDING, KIND_PRUNE, KIND_REVIEW, Access
 
@@ -174,9 +179,15 @@ class RunCatalog:
             raise BadInput(f"Several owners have a run {name!r}: {owners}. Choose one with --owner.")
         return runs[0]
 
-    def reads_at(self, postings: Postings) -> Iterator[tuple[RecordedRun, RecordedRead]]:
-        for term, refs in postings:
-            for run in self.runs_at(refs[::-1]):
+    def reads_like(self, access: Access, since: int) -> Iterator[tuple[RecordedRun, RecordedRead]]:
+        """The hashed reads of its name that may be in its repository, and that late."""
+        repos = [access.repo, ""] if access.repo else []
+        for term, refs in self.snapshot.terms(*reads_since(HASHED_READ, access.path, since)):
+            if not may_be_read(term, repos, since):
+                continue
+            records = (stored for some in chunks(refs) for stored in self.snapshot.load(some))
+            late = [stored.ref for stored in records if last_read_time(stored.record) >= since]
+            for run in self.runs_at(late[::-1]):
                 yield from ((run, read) for read in run.reads_by_term.get(term, ()))
 
     def write_prefixes(

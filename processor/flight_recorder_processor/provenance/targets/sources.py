@@ -8,6 +8,7 @@ from flight_recorder_processor.base.errors import BadInput
 from flight_recorder_processor.privacy.digest_key import DigestKey
 from flight_recorder_processor.provenance.influence.appends import Kept
 from flight_recorder_processor.provenance.questions import ImpactQuestion, Place
+from flight_recorder_processor.provenance.runs.calls import last_read_time
 from flight_recorder_processor.provenance.runs.catalog import RunCatalog
 from flight_recorder_processor.provenance.runs.gap_scopes import Sought
 from flight_recorder_processor.provenance.runs.patterns import PatternSet, term_prefixes
@@ -109,6 +110,7 @@ def runs_that_read(catalog: RunCatalog, source: SourceSelector, since: int) -> I
                     if any(
                         source.matches(access)
                         for stored in catalog.load([ref])
+                        if last_read_time(stored.record) >= since
                         for access in stored.record.reads
                     ):
                         yield from catalog.runs_at([ref])
