@@ -1,6 +1,5 @@
 """The CPU of a short command beside the latest release's, each on its own log of the same 64 runs."""
 
-import compileall
 import resource
 import statistics
 import subprocess
@@ -8,7 +7,7 @@ import sys
 
 from tests.benchmarks.report import duration, row
 from tests.benchmarks.subjects import FlightRecorder
-from tests.support.environment import ROOT, clean_environment
+from tests.support.environment import clean_environment
 from tests.support.release import RELEASE, Release
 from tests.support.workload import Workload
 
@@ -18,8 +17,6 @@ ROUNDS = 21
 
 def measure(folder):
     release = Release(folder / "release").compiled()
-    for package in ("proto", "instrumentation", "processor"):
-        compileall.compile_dir(ROOT / package, quiet=1)
     body = Workload().batch(RUNS).SerializeToString()
     with FlightRecorder(folder / "ours") as ours, FlightRecorder(folder / "old", release=release) as old:
         for server in (ours, old):

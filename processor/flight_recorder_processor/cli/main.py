@@ -1,8 +1,8 @@
 """The entry point. A command's module is imported only when it is used, so each starts quickly."""
 
-import importlib
 import os
 import sys
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
@@ -83,8 +83,7 @@ class _LazyGroup(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
-        module, _, attribute = COMMANDS[cmd_name].partition(":")
-        target = getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
+        target = resolve_name(f"{__package__}.{COMMANDS[cmd_name]}")
         parent = typer.Typer(rich_markup_mode=None)
         if isinstance(target, typer.Typer):
             parent.add_typer(target, name=cmd_name, no_args_is_help=not target.registered_callback)

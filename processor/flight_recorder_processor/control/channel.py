@@ -5,7 +5,6 @@ So whoever can read the folder, and could have taken its lock, may ask the serve
 """
 
 import hmac
-import importlib
 import json
 import logging
 import secrets
@@ -16,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from flight_recorder_processor.base.errors import (
@@ -124,10 +124,7 @@ def serving_operations(
 
 
 def _operate(recorder: Recorder, operation: str, /, **arguments: Any) -> Any:
-    module, _, function = OPERATIONS[operation].partition(":")
-    return getattr(importlib.import_module(f"flight_recorder_processor.{module}"), function)(
-        recorder, **arguments
-    )
+    return resolve_name(f"flight_recorder_processor.{OPERATIONS[operation]}")(recorder, **arguments)
 
 
 def _handler(operate: Callable[..., Any], secret: str) -> type[BaseHTTPRequestHandler]:

@@ -1,8 +1,8 @@
 """The queries by name, so that the Python API, the HTTP routes and the remote client cannot drift apart."""
 
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
 from flight_recorder_processor.privacy.digest_key import DigestKey
@@ -31,10 +31,7 @@ class Query(Generic[QuestionType, AnswerType]):
 
 def _later(name: str) -> Callable[..., Any]:
     """A function of this package, imported when it is first called: a command asks only one or two."""
-    module, _, function = name.partition(":")
-    return lambda *arguments: getattr(importlib.import_module(f"{__package__}.{module}"), function)(
-        *arguments
-    )
+    return lambda *arguments: resolve_name(f"{__package__}.{name}")(*arguments)
 
 
 RUNS = Query("runs", questions.RunFilter, answers.RunPage, _later("run_list:list_runs"))
