@@ -1,7 +1,7 @@
 """Influence followed upstream through the run index, to any depth. `linking` defines the edges."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple, cast
 
 from msgspec import Struct
@@ -24,13 +24,15 @@ from flight_recorder_processor.store.tables.database import chunks
 
 # A channel with more outlets than this is gone through once, for whoever comes to it first.
 _FEW_OUTLETS = 8
+_STEPS_AT_EACH_END = 10
 _BYTES_A_RUN, _BYTES_AN_OUTLET, _BYTES_AN_INLET = 1000, 500, 250
 
 _Found = tuple[bytes, Outlet, bool]
 """A run, its outlet, and whether that is an append."""
 
 
-class Path(Struct, gc=False):
+# Not `gc=False`: freeing a long chain of those overflows the C stack.
+class Path(Struct):
     """A run as of a cut-off, and the way from it to a run at which the walk began."""
 
     run: bytes
@@ -38,12 +40,23 @@ class Path(Struct, gc=False):
     cutoff: int
     depth: int
     onward: "Path | None"
+    far_end: "Path | None" = None
+    """The last steps of a longer way."""
+
+    def __post_init__(self) -> None:
+        if self.onward:
+            self.far_end = self.onward if self.depth == _STEPS_AT_EACH_END else self.onward.far_end
 
     def names(self) -> Iterator[str]:
         step: Path | None = self
         while step:
             yield step.key.name
             step = step.onward
+
+    def names_at_ends(self) -> list[str]:
+        if self.far_end is None or self.depth < 2 * _STEPS_AT_EACH_END:
+            return list(self.names())
+        return [*islice(self.names(), _STEPS_AT_EACH_END), *self.far_end.names()]
 
 
 class KeptStart(NamedTuple):

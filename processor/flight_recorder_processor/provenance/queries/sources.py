@@ -9,16 +9,11 @@ from flight_recorder_processor.provenance.influence.summaries import suspect_of
 from flight_recorder_processor.provenance.influence.upstream import UpstreamWalk
 from flight_recorder_proto.resources import is_url
 
-# Of a longer path, both ends are kept.
-_LONGEST_PATH = 20
-
 
 def sources_behind(index: RunIndex, walk: UpstreamWalk) -> list[Source]:
     """Suspect, then direct, then inherited; within each by host, with the rarest host first."""
     sources, held = [], _suspects_behind(index, walk)
     for read, path in walk.sources.values():
-        via = list(path.names())
-        del via[_LONGEST_PATH // 2 : -_LONGEST_PATH // 2]
         is_suspect = any(mark in held for mark in read.suspects)
         sources.append(
             Source(
@@ -28,7 +23,7 @@ def sources_behind(index: RunIndex, walk: UpstreamWalk) -> list[Source]:
                 suspect=is_suspect,
                 reviewed=bool(read.suspects) and not is_suspect,
                 depth=path.depth,
-                via=via,
+                via=path.names_at_ends(),
             )
         )
     # No run that the caller sees has read these: they came by another owner's, or in an append's text.
