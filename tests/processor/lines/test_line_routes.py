@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,7 @@ def test_a_subprocess_owns_its_edits_and_nothing_that_git_moved(data, work, monk
         shop.does("run_sed", shell, f"sed -i '2s/.*/{NEW.strip()}/' b && git commit -qm edit b")
         shop.does("run_new", shell, f"echo {NEW.strip()} > e")
         shop.does("run_stash", shell, "git stash -q")
+        time.sleep(0.02)  # what git stored within a tick of the file clock may be the next call's own
         shop.does("run_pop", shell, "git stash pop -q && sleep 0")
         shop.does("run_merge", shell, "git merge -q --no-edit side")
         shop.does("run_mixed", shell, f"git checkout -q side -- d; git reset -q; echo ' {NEW.strip()}' >> c")
