@@ -134,8 +134,8 @@ def name_in(read_term: bytes) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def repo_tag(repo: str) -> bytes:
-    """Every repository has a README, so a name's terms tell whose it is."""
+def _repo_tag(repo: str) -> bytes:
+    """Every repository has a README, so a read's term tells whose it is."""
     return tag(repo)[:_REPO_TAG_BYTES]
 
 
@@ -144,7 +144,7 @@ def may_be_read(term: bytes, repos: Collection[str], since: int) -> bool:
     if term[:1] not in READ_PREFIXES:
         return True
     time = int.from_bytes(term[-_READ_TIME_BYTES - _REPO_TAG_BYTES : -_REPO_TAG_BYTES])
-    return time >= since >> _READ_TIME_SHIFT and (not repos or term.endswith(tuple(map(repo_tag, repos))))
+    return time >= since >> _READ_TIME_SHIFT and (not repos or term.endswith(tuple(map(_repo_tag, repos))))
 
 
 def read_hash_term(sha256: bytes) -> bytes:
@@ -167,7 +167,7 @@ def read_terms(access: Access, record: Record) -> list[bytes]:
     sha256, result_sha256 = access.sha256, access.result_sha256
     time = (latest >> _READ_TIME_SHIFT).to_bytes(_READ_TIME_BYTES)
     prefix = HASHED_READ if sha256 else UNHASHED_READ
-    terms = [b"%b%b\0%b%b" % (prefix, name_text(access.path), time, repo_tag(access.repo))]
+    terms = [b"%b%b\0%b%b" % (prefix, name_text(access.path), time, _repo_tag(access.repo))]
     if sha256:
         terms.append(read_hash_term(sha256))
     if result_sha256:
@@ -178,9 +178,19 @@ def read_terms(access: Access, record: Record) -> list[bytes]:
     return terms
 
 
-def write_name_prefix(path: str, *, hashed: bool) -> bytes:
-    """The `repo_tag` follows, and then the time at which a write began."""
-    return (b"w" if hashed else b"x") + _short_hash(path)
+def write_name_prefixes(
+    names: Iterable[str], repos: Collection[str], *, hashed: Collection[bool] = (True, False)
+) -> list[bytes]:
+    """For the writes of these names in those repositories or in none; with no `repos`, for all of them.
+
+    The time at which a write began follows.
+    """
+    places = dict.fromkeys([*repos, ""]) if repos else [None]
+    return [_write_name_prefix(name, repo, each) for name in names for repo in places for each in hashed]
+
+
+def _write_name_prefix(path: str, repo: str | None, hashed: bool) -> bytes:
+    return (b"w" if hashed else b"x") + _short_hash(path if repo is None else f"{repo}\0{path}")
 
 
 def renamed_to_term(path: str) -> bytes:
@@ -200,7 +210,7 @@ def kept_prefix(sha256: bytes) -> bytes:
 def write_terms(access: Access, record: Record) -> list[bytes]:
     # What an intent expects to write is not known to be what the file then held.
     hashed = bool(access.sha256) and record.kind != record_pb2.KIND_INTENT
-    prefixes = {write_name_prefix(access.path, hashed=hashed) + repo_tag(access.repo)}
+    prefixes = {_write_name_prefix(access.path, repo, hashed) for repo in (None, access.repo)}
     prefixes.update(write_hash_prefix(sha256) for sha256 in (access.sha256, access.result_sha256) if sha256)
     if access.kept_sha256:
         prefixes.add(kept_prefix(access.kept_sha256))

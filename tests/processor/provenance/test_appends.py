@@ -1,5 +1,7 @@
 """A memory file that runs append to: what is kept is followed, and what cannot be seen is unknown."""
 
+from itertools import pairwise
+
 import pytest
 
 from flight_recorder_processor.base.times import DAY
@@ -148,6 +150,15 @@ def test_a_change_that_nobody_watched_gives_no_all_clear(history, changer):
     assert "fetcher" not in names(explained.upstream)
     assert reasons(explained) == [("fetcher", "earlier_version")]
     assert not reached.complete and not explained.complete
+
+
+def test_every_version_counts_where_one_call_appended_twice(history):
+    texts = [POISON + "a note\n" * count for count in range(3)]
+    with history.run("appender") as run:
+        appends = (access("memory.md", new, kept_sha256=sha(old)) for old, new in pairwise(texts))
+        run.conclude(run.intend("memory.md"), *appends)
+    read(history, texts[-1])
+    assert names(history.impact(f"sha256:{sha(POISON).hex()}").runs) == ["reader"]
 
 
 def test_a_short_page_hides_no_reader_of_a_later_version(history, monkeypatch):

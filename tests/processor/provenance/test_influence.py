@@ -8,7 +8,9 @@ import pytest
 from flight_recorder_processor.base.errors import NotFound
 from flight_recorder_processor.base.times import SECOND, format_time
 from flight_recorder_processor.provenance.answers import RunPage
+from flight_recorder_processor.provenance.influence.upstream import Path
 from flight_recorder_processor.provenance.queries import registry
+from flight_recorder_processor.provenance.runs.membership import RunKey
 from flight_recorder_processor.records.entries import NewRecord
 from flight_recorder_proto import record_pb2
 from flight_recorder_proto.record_pb2 import Call, Decision, Digest, Lease, Record
@@ -48,6 +50,22 @@ def test_a_list_that_is_cut_says_so(history):
     assert (short.runs[0].taint.origin, short.runs[0].taint.partial) == ("inherited", False)
     assert [(each.path, each.via) for each in short.sources] == [(PAGE, [f"step_{n}" for n in range(5)])]
     assert history.impact(PAGE, depth=4).complete
+
+
+def test_a_long_path_keeps_both_of_its_ends(history):
+    chain(history, 25)
+    for length in (10, 11, 20, 21, 25):
+        steps = [f"step_{number}" for number in range(length)]
+        [source] = history.explain(f"{length - 1}.md", limit=1).sources
+        assert (source.depth, source.via) == (length - 1, steps if length <= 20 else steps[:10] + steps[-10:])
+
+
+def test_a_path_through_any_number_of_runs_can_be_freed():
+    path = None
+    for depth in range(300_000):
+        path = Path(b"", RunKey("ann", str(depth)), 0, depth, path)
+    assert path.names_at_ends()[9:11] == ["299990", "9"]
+    del path
 
 
 def test_what_a_run_wrote_before_it_read_the_source_is_not_affected(history):

@@ -20,6 +20,7 @@ from tests.support.team_history import MEMORY, POISON, TeamHistory
 
 RUNS = 400
 OTHER_REPO = "example.com/acme/quiet"
+AT_HOME = "/srv/agent/memory.md"
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +31,7 @@ def team(tmp_path_factory):
         with history.run("quiet") as run:
             run.read("AGENTS.md", "the quiet rules", repo=OTHER_REPO)
             run.write(MEMORY, "the quiet notes", repo=OTHER_REPO)
+            run.write(AT_HOME, "the notes at home", repo="")
         busy.record(recorder, RUNS)
         history.summarise()
         history.notes = busy.notes
@@ -63,6 +65,12 @@ def test_another_repositorys_files_of_the_same_name_cost_nothing(team, runs_read
     assert runs_read == {"quiet", *(each.run for answer in answers for each in answer.unknown)}
 
 
+def test_a_file_outside_every_repository_costs_nothing_for_its_namesakes(team, runs_read):
+    outside = Place(path=AT_HOME, absolute=[AT_HOME], relative=[MEMORY])
+    answer = team.explain(AT_HOME, file=FileState(place=outside))
+    assert names(answer.runs) == ["quiet"] and runs_read == {"quiet"}
+
+
 def test_a_name_with_no_repository_is_found_in_each(history):
     for name, repo in (("first", REPO), ("second", OTHER_REPO), ("third", "")):
         with history.run(name) as run:
@@ -75,6 +83,22 @@ def test_a_name_with_no_repository_is_found_in_each(history):
         "first",
         "third",
     ]
+
+
+def test_a_name_with_no_repository_costs_the_same_however_many_have_it(history, monkeypatch):
+    scans, terms = [], Snapshot.terms
+    monkeypatch.setattr(Snapshot, "terms", lambda *a, **k: scans.append(a) or terms(*a, **k))
+    counts = []
+    for batch in range(2):
+        with history.run(f"run_{batch}") as run:
+            for number in range(10):
+                run.write(MEMORY, f"notes {batch} {number}", repo=f"example.com/{batch}/{number}")
+            run.write(MEMORY, f"more notes {batch}", repo="", kept_sha256=sha("the first notes"))
+        history.summarise()
+        scans.clear()
+        assert names(history.explain(MEMORY).runs) == [f"run_{batch}"]
+        counts.append(len(scans))
+    assert counts[0] == counts[1]
 
 
 def test_impact_passes_over_the_reads_before_its_time(history, runs_read):

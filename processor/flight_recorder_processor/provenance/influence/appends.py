@@ -53,11 +53,11 @@ class Kept:
 
         There may be any number, so the catalog is released on the way.
         """
-        versions, seen = {digest}, set[tuple[Ref, str, str]]()
+        versions, seen = {digest}, set[tuple[Ref, bytes]]()
         pending = deque(self._keeping(digest))
         while pending:
             _, written = pending.popleft()
-            if (name := (written.stored.ref, written.access.repo, written.access.path)) not in seen:
+            if (name := (written.stored.ref, written.access.SerializeToString())) not in seen:
                 seen.add(name)
                 versions |= telling_hashes(written.access)
                 self._catalog.release_if_full()

@@ -1,7 +1,7 @@
 """Finds runs through the index, and remembers them for the length of one query."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -24,10 +24,9 @@ from flight_recorder_processor.records.index_terms import (
     may_be_read,
     ordinal,
     reads_since,
-    repo_tag,
     run_term,
     trace_term,
-    write_name_prefix,
+    write_name_prefixes,
 )
 from flight_recorder_processor.store.snapshot import Snapshot
 from flight_recorder_processor.store.stored import Ref, Stored, make_ref
@@ -43,7 +42,6 @@ _ABOUT_A_RUN = KIND_REVIEW, KIND_FINDING
 # Parsed, and with what a run makes of it.
 _BYTES_A_RECORD = 2500
 _BYTES_WORTH_KEEPING = 40_000_000
-_PAST_EVERY_TIME = b"\xff" * 16
 
 
 class RunCatalog:
@@ -56,7 +54,6 @@ class RunCatalog:
         self._traces: dict[tuple[str, bytes], Trace] = {}
         self._runs: dict[RunKey, RecordedRun] = {}
         self._unwritten_until: dict[bytes, int] = {}
-        self._write_prefixes: dict[bytes, list[bytes]] = {}
 
     @cached_property
     def scoped_to(self) -> str | None:
@@ -190,29 +187,10 @@ class RunCatalog:
             for run in self.runs_at(late[::-1]):
                 yield from ((run, read) for read in run.reads_by_term.get(term, ()))
 
-    def write_prefixes(
-        self, names: Iterable[str], repos: Collection[str], *, hashed: Collection[bool] = (True, False)
-    ) -> list[bytes]:
-        """Of the writes of these names in those repositories or in none. With no `repos`, in any."""
-        starts = [write_name_prefix(name, hashed=each) for name in names for each in hashed]
-        if repos:
-            return list(dict.fromkeys(start + repo_tag(repo) for start in starts for repo in (*repos, "")))
-        return [prefix for start in starts for prefix in self._in_each_repository(start)]
-
-    def _in_each_repository(self, start: bytes) -> list[bytes]:
-        """Found by skipping from one to the next."""
-        if start not in self._write_prefixes:
-            found, low = [], start
-            while term := next(self.snapshot.terms(low, start + _PAST_EVERY_TIME), (b"", []))[0]:
-                found.append(term[:-8])
-                low = found[-1] + _PAST_EVERY_TIME
-            self._write_prefixes[start] = found
-        return self._write_prefixes[start]
-
     def writes_like(self, access: Access, until: int) -> Iterator[tuple[RecordedRun, Written]]:
         """The hashed writes of its name, in any repository that it may be in, latest first."""
         repos = [access.repo] if access.repo else []
-        return self.writes_under(self.write_prefixes([access.path], repos, hashed=[True]), until)
+        return self.writes_under(write_name_prefixes([access.path], repos, hashed=[True]), until)
 
     def writes_under(
         self, prefixes: Iterable[bytes], until: int = LAST_ORDINAL

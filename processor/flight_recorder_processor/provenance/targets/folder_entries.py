@@ -12,6 +12,7 @@ from flight_recorder_processor.provenance.runs.patterns import term_prefixes
 from flight_recorder_processor.provenance.runs.run import RecordedRun
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher
 from flight_recorder_processor.provenance.targets.sources import SourceSelector, runs_that_read
+from flight_recorder_processor.records.index_terms import write_name_prefixes
 from flight_recorder_proto.record_pb2 import Access, SourcePattern
 from flight_recorder_proto.resources import is_url
 from flight_recorder_proto.vocabulary.gap_scopes import WHOLE_FOLDER
@@ -38,7 +39,7 @@ def readers_around(
 
 def writers_around(catalog: RunCatalog, place: Place) -> list[Unknown]:
     folders = _Folders(place)
-    prefixes = catalog.write_prefixes(folders.names, place.repos, hashed=[False])
+    prefixes = write_name_prefixes(folders.names, place.repos, hashed=[False])
     found = ((run, each.access) for run, each in catalog.writes_under(prefixes) if folders.fit(each.access))
     return list(islice(_once_each(found, "changed"), MAX_FOLDER_RUNS))
 

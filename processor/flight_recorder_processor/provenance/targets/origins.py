@@ -117,7 +117,7 @@ def writes_at(
     until: int = index_terms.LAST_ORDINAL,
 ) -> tuple[list[tuple[RecordedRun, Written]], bool]:
     """The latest writes in that time, and whether there are more. `limit` bounds those with no hash."""
-    prefixes = catalog.write_prefixes(matcher.names, matcher.repos)
+    prefixes = index_terms.write_name_prefixes(matcher.names, matcher.repos)
     found: list[tuple[RecordedRun, Written]] = []
     settled, cut = 0, False
     for run, written in catalog.writes_under(prefixes, until=until):

@@ -34,7 +34,7 @@ class PlaceMatcher:
     def __init__(self, place: Place, *, folder: bool = False) -> None:
         """With `folder`, whatever is inside the place matches too."""
         self._folder = folder
-        self.repos = place.repos
+        self._identities = place.repos
         self._anywhere = not place.repos and not place.absolute
         self._paths = _stored_forms([place.path if is_url(place.path) else normalise_path(place.path)])
         self._absolute = _stored_forms(place.absolute)
@@ -42,6 +42,8 @@ class PlaceMatcher:
             self._absolute += self._paths
         self.names = list(dict.fromkeys([*self._paths, *self._absolute, *_stored_forms(place.relative)]))
         """Every path under which it may have been recorded."""
+        self.repos = [] if self._anywhere else [*place.repos, ""]
+        """Every repository in which it may have been, with "" for none. Empty if any will do."""
 
     def fit(self, access: Access) -> Fit | None:
         if access.repo:
@@ -56,9 +58,7 @@ class PlaceMatcher:
 
     def repositories_of(self, name: str) -> list[str]:
         """Where one of its `names` counts, as a `SourcePattern` says it."""
-        if name not in self._paths:
-            return [""]
-        return [] if self._anywhere else [*self.repos, ""]
+        return self.repos if name in self._paths else [""]
 
     def is_sure_of(self, access: Access, run: RecordedRun) -> bool:
         """A relative path with no repository will do, if the run also named something in this work tree."""
@@ -70,7 +70,7 @@ class PlaceMatcher:
         ending = "/" + self._paths[0]
         roots = tuple(name.removesuffix(ending) + "/" for name in self._absolute if name.endswith(ending))
         named = (each.access.path for accesses in (run.reads, run.writes) for each in accesses)
-        return bool(self.repos) and any(path.startswith(roots) for path in named)
+        return bool(self._identities) and any(path.startswith(roots) for path in named)
 
     def was_read_by(self, run: RecordedRun, cutoff: int, versions: Container[bytes]) -> bool:
         """Then what the run wrote elsewhere is a copy of this file, such as a backup, and not its origin."""
@@ -78,7 +78,7 @@ class PlaceMatcher:
         return any(access.sha256 and access.sha256 in versions and self.fit(access) for access in reads)
 
     def is_in_repository(self, repo: str) -> bool:
-        return self._anywhere or repo in self.repos
+        return self._anywhere or repo in self._identities
 
     def _covers(self, name: str, path: str) -> bool:
         return path == name or (self._folder and (name == "." or path.startswith(name.rstrip("/") + "/")))

@@ -21,7 +21,7 @@ from flight_recorder_processor.provenance.targets.lines.matching import (
 )
 from flight_recorder_processor.provenance.targets.lines.stored_hunks import StoredHunks, pages
 from flight_recorder_processor.provenance.targets.places import PlaceMatcher
-from flight_recorder_processor.records.index_terms import LAST_ORDINAL, start_of
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL, start_of, write_name_prefixes
 from flight_recorder_processor.store.stored import Ref, Stored
 from flight_recorder_proto.lines.hashing import HASH_BYTES, WITHHELD, split_hashes
 from flight_recorder_proto.record_pb2 import KIND_COMMIT, KIND_INTENT, Access, AddedLines
@@ -63,7 +63,7 @@ class LineSearch:
         if self._may_hold_block(left):
             names = (name for place in self._text.others for name in PlaceMatcher(place).names)
             recent = self._hunks.recently_holding(self._present.anchors)
-            prefixes = self._catalog.write_prefixes(names, self._file.place.repos)
+            prefixes = write_name_prefixes(names, self._file.place.repos)
             for page in pages([*self._hunks.writing(prefixes, 0, self._until), *recent]):
                 self._match([ref for ref in page if ref not in self._tried])
         return self._claims.authors()
@@ -165,7 +165,7 @@ class LineSearch:
         return writes_adding(self._catalog.snapshot, self._own_prefixes(), self._present.hashes_with(wanted))
 
     def _own_prefixes(self) -> tuple[bytes, ...]:
-        each_place = (self._catalog.write_prefixes(place.names, place.repos) for place in self._places)
+        each_place = (write_name_prefixes(place.names, place.repos) for place in self._places)
         return tuple(dict.fromkeys(chain.from_iterable(each_place)))
 
     def _own_records(self, since: int) -> Iterator[Ref]:

@@ -32,7 +32,7 @@ class StoredHunks:
         self._writes: dict[tuple[Ref, int], RunWrite | None] = {}
 
     def writing(self, prefixes: Iterable[bytes], since: int, until: int) -> Iterator[Ref]:
-        """The records that write or announce a name with one of these `write_prefixes`, latest first."""
+        """The records that write or announce a name with one of these prefixes, latest first."""
         scans = [
             self.catalog.snapshot.terms(each + ordinal(since), each + ordinal(until) + b"\0", descending=True)
             for each in prefixes
