@@ -1,7 +1,7 @@
 """Influence followed downstream through the run index. `linking` defines the edges."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -58,10 +58,18 @@ class DownstreamWalk:
     """Breadth first. A run is followed again only when influence reached it earlier, so cycles end."""
 
     def __init__(
-        self, index: RunIndex, readers: dict[RunKey, int], max_depth: int | None, mark: str | None = None
+        self,
+        index: RunIndex,
+        readers: dict[RunKey, int],
+        max_depth: int | None,
+        mark: str | None = None,
+        listener: Callable[[Summary, int, int], None] = lambda *_: None,
     ) -> None:
-        """With a `mark`, it stops at the reviews that cover that mark."""
-        self._mark = mark
+        """With a `mark`, it stops at the reviews that cover that mark.
+
+        `listener` hears of each run, since when it is affected, and since when it was thought to be.
+        """
+        self._mark, self._listener = mark, listener
         self._index, self._graph, self._max_depth = index, index.graph, max_depth
         self.affected: dict[bytes, Affected] = {}
         self.kept_in: dict[RunKey, list[tuple[RunKey, int]]] = defaultdict(list)
@@ -124,6 +132,7 @@ class DownstreamWalk:
             known = self.affected[run]
             if summary := graph.run(run):
                 self._offer(run, summary, _Offer(known, WHOLE_RUN, WHOLE_RUN, since), known.followed_since)
+                self._listener(summary, since, known.followed_since)
             known.followed_since = since
         while offers := self._offers:
             self._offers, self._round = {}, self._round + 1

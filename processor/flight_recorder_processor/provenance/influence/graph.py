@@ -141,10 +141,10 @@ class InfluenceGraph:
         elif summary := self.run(inlet.channel[len(DIRECT) :]):
             yield inlet.channel[len(DIRECT) :], summary, inlet.outlet
 
-    def readers(self, ranges: Sequence[tuple[bytes, int, int]]) -> Iterator[tuple[bytes, bytes]]:
+    def readers(self, ranges: Sequence[tuple[bytes, int, int]]) -> list[tuple[bytes, bytes]]:
         """Each channel, and a run with an inlet on it whose `until` is from a low time to a high one."""
         scans = [(_INLETS + name, ordinal(low), ordinal(high) + PAST_EVERY_KEY) for name, low, high in ranges]
-        return ((key[1 : -8 - ID_BYTES], key[-ID_BYTES:]) for key in self.rows.scan_many(scans))
+        return [(key[1 : -8 - ID_BYTES], key[-ID_BYTES:]) for key in self.rows.scan_many(scans)]
 
     def touch(self, run: bytes) -> None:
         """Call it before a change."""

@@ -71,14 +71,14 @@ class Rows:
             keys = heapq.merge(keys, added[::-1] if descending else added, reverse=descending)
         return (key[len(group) :] for key in keys)
 
-    def scan_many(self, ranges: Sequence[tuple[bytes, bytes, bytes]]) -> Iterator[bytes]:
+    def scan_many(self, ranges: Sequence[tuple[bytes, bytes, bytes]]) -> list[bytes]:
         """The whole keys, in no order. Each range is a group, a low and a high."""
         self._budget.hold()
-        if self._stored:
-            keys = self._stored.keys_in([(group + low, group + high) for group, low, high in ranges])
-            yield from (key for key in keys if key not in self.dropped)
-        for group, low, high in ranges:
-            yield from self._added_in(group, group + low, group + high)
+        whole = [(group + low, group + high) for group, low, high in ranges]
+        keys = [key for key in self._stored.keys_in(whole) if key not in self.dropped] if self._stored else []
+        for (group, _, _), (low, high) in zip(ranges, whole, strict=True) if self._groups else ():
+            keys += self._added_in(group, low, high)
+        return keys
 
     def _added_in(self, group: bytes, low: bytes, high: bytes) -> list[bytes]:
         keys = self._groups.get(group)

@@ -4,6 +4,9 @@ import time
 from bisect import bisect_right
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from flight_recorder_processor.base.text import counted
 from flight_recorder_processor.base.times import format_time, parse_time
@@ -14,7 +17,7 @@ from flight_recorder_processor.provenance.influence.downstream import Affected, 
 from flight_recorder_processor.provenance.influence.hiding_gaps import Hideable, hiding_runs
 from flight_recorder_processor.provenance.influence.index import RunIndex, open_index
 from flight_recorder_processor.provenance.influence.links import links_of
-from flight_recorder_processor.provenance.influence.summaries import run_id
+from flight_recorder_processor.provenance.influence.summaries import GapKind, Summary, run_id
 from flight_recorder_processor.provenance.queries.graph import impact_graph
 from flight_recorder_processor.provenance.queries.reviewed_reach import reviewed_test
 from flight_recorder_processor.provenance.queries.run_list import parse_cursor
@@ -45,16 +48,14 @@ from flight_recorder_processor.provenance.targets.sources import (
     sought_by,
     sources_of,
 )
-from flight_recorder_processor.records.index_terms import ordinal
+from flight_recorder_processor.records.index_terms import LAST_ORDINAL, ordinal
 from flight_recorder_processor.store.snapshot import Snapshot
-from flight_recorder_processor.store.tables.database import chunks
 from flight_recorder_proto.resources import is_url
 
 _MAX_VERSIONS = 200
 MAX_KEPT_IN = 200
 _MAX_RUNS_FOR_LATER_VERSIONS = 1000
 _CURSOR = b"i"
-_ANY_WRITE = Hideable(is_write=True)
 _BYTES_A_VERSION = 1000
 
 
@@ -82,7 +83,8 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
         )
         sources += (path_source(each, digest_key) for each in places)
         readers, seen = _readers(catalog, sources, since)
-    walk = DownstreamWalk(index, readers, question.depth)
+    tally = _Tally()
+    walk = DownstreamWalk(index, readers, question.depth, listener=tally.add)
     by_position = {_position(each): each for each in walk.affected.values()}
     positions = sorted(by_position)
     rest = positions[bisect_right(positions, after) :]
@@ -92,7 +94,7 @@ def _impact(index: RunIndex, question: ImpactQuestion, digest_key: DigestKey | N
     for run in runs if is_name and (place.repos or place.absolute) else ():
         if run.depth == 0:
             run.weak = _read_in_unknown_folder(catalog.run(RunKey(run.owner, run.run)), sources, place)
-    totals = _totals(index, walk)
+    totals = tally.totals(walk)
     cuts = {"depth": walk.goes_deeper, "runs": len(page) < len(positions)}
     doubtful = [] if walk.goes_deeper else _later_readers(catalog, list(walk.affected.values()))
     affected = {each.key for each in walk.affected.values()}
@@ -215,24 +217,36 @@ def _position(affected: Affected) -> bytes:
     return _CURSOR + ordinal(affected.depth) + ordinal(affected.since) + run_id(affected.key)
 
 
-def _totals(index: RunIndex, walk: DownstreamWalk) -> Totals:
-    totals = Totals(runs=len(walk.affected))
-    files: set[int] = set()
-    commits = {commit for some in walk.commits_keeping.values() for commit in some}
-    for chunk in chunks(list(walk.affected)):
-        index.graph.fetch_runs(chunk)
-        for run in chunk:
-            affected, summary = walk.affected[run], index.graph.run(run)
-            totals.readers += affected.depth == 0
-            kinds = [kind for kind, _ in summary.gaps] if summary else []
-            totals.with_gaps += any(_ANY_WRITE.chance(kind.scope, kind.hides_writes) for kind in kinds)
-            for act in summary.acts if summary else ():
-                if act.cutoff > affected.since:
-                    files.update(act.files)
-                    commits.add(act.commit)
-                    totals.actions += not act.files and not act.commit
-    totals.files, totals.commits = len(files), len(commits - {""})
-    return totals
+class _Tally:
+    """Counts what affected runs did, while the walk has their summaries at hand."""
+
+    def __init__(self) -> None:
+        self._totals = Totals()
+        self._files: set[int] = set()
+        self._commits: set[str] = set()
+
+    def add(self, summary: Summary, since: int, counted_since: int) -> None:
+        if counted_since == LAST_ORDINAL:
+            self._totals.with_gaps += any(_could_hide_a_write(kind) for kind, _ in summary.gaps)
+        for act in summary.acts:
+            if since < act.cutoff <= counted_since:
+                self._files.update(act.files)
+                self._commits.add(act.commit)
+                self._totals.actions += not act.files and not act.commit
+
+    def totals(self, walk: DownstreamWalk) -> Totals:
+        return replace(
+            self._totals,
+            runs=len(walk.affected),
+            readers=sum(each.depth == 0 for each in walk.affected.values()),
+            files=len(self._files),
+            commits=len(self._commits.union(*walk.commits_keeping.values()) - {""}),
+        )
+
+
+@lru_cache(maxsize=1024)
+def _could_hide_a_write(kind: GapKind) -> bool:
+    return bool(Hideable(is_write=True).chance(kind.scope, kind.hides_writes))
 
 
 def _users(catalog: RunCatalog, affected: Iterable[Affected]) -> list[str]:

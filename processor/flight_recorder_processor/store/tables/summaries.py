@@ -56,12 +56,14 @@ class SummaryReader:
             low, high = (low, rows[-1][0]) if descending else (rows[-1][0] + b"\0", high)
             page = min(4 * page, _LARGEST_PAGE)
 
-    def keys_in(self, ranges: Sequence[tuple[bytes, bytes]]) -> Iterator[bytes]:
+    def keys_in(self, ranges: Sequence[tuple[bytes, bytes]]) -> list[bytes]:
         """Many short scans at once, in no order."""
+        keys: list[bytes] = []
         for chunk in chunks(ranges, _RANGES_PER_STATEMENT):
             sql = " UNION ALL ".join([f"{_SELECT} term >= ? AND term < ?"] * len(chunk))
             rows = self._reader.query(sql, [_PREFIX + key for key in chain.from_iterable(chunk)])
-            yield from (term[1:] for term, _ in rows)
+            keys += [term[1:] for term, _ in rows]
+        return keys
 
 
 class SummaryTable(SummaryReader):
