@@ -130,7 +130,7 @@ def _queries(ours, line):
     yield "`explain` of a line that no run added, never committed,", ask(EXPLAIN, question), 3, LEVEL
     elsewhere = FileState(place=Place(path=MEMORY, repos=["example.com/acme/quiet"]))
     question = msgspec.json.encode(ExplainQuestion(target=MEMORY, file=elsewhere))
-    yield f"`explain {MEMORY}` in another repository", ask(EXPLAIN, question), 9, LEVEL
+    yield f"`explain {MEMORY}` in another repository, which finds nothing,", ask(EXPLAIN, question), 9, LEVEL
     yield f"`explain {MEMORY}`", ask(f"{EXPLAIN}?target={MEMORY}"), 3, LINEAR
     yield "`impact` of the poisoned page", ask(f"/api/v1/impact?target={quote(POISON)}"), 3, LINEAR
     yield "`impact` of the rules file", ask("/api/v1/impact?target=AGENTS.md"), 1, LINEAR
