@@ -3,6 +3,8 @@ TOOLS ?= $(CURDIR)/.tools
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 OLDEST_TESTS ?= tests/proto tests/client tests/processor tests/instrumentation/agent tests/instrumentation/git
+# httpx2 needs a later anyio than we do, and this file makes its input with a later SDK.
+NEEDS_NEWER := -k "not (async and httpx2)" --ignore tests/processor/ingest/test_import_downloads.py
 PROTO := proto/flight_recorder_proto/record.proto
 
 .PHONY: demo test bench soak oldest lint proto pins compiled
@@ -30,8 +32,9 @@ oldest: $(TOOLS)/uv/bin/uv
 		pyproject.toml -o .venv-oldest/floors.txt
 	$< pip install --quiet --compile-bytecode --python .venv-oldest -r .venv-oldest/floors.txt -e . \
 		pytest pytest-xdist pytest-timeout hypothesis psutil requests aiohttp httpx2 gunicorn pyyaml \
-		jsonschema ocsf-json-schema playwright uvloop
-	.venv-oldest/bin/pytest -q -n auto --dist loadfile $(OLDEST_TESTS)
+		jsonschema ocsf-json-schema playwright uvloop ruff gevent eventlet cachetools diskcache requests-cache \
+		websockets
+	.venv-oldest/bin/pytest -q -n auto --dist loadfile $(NEEDS_NEWER) $(OLDEST_TESTS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -91,6 +91,8 @@ def _under_strace(strace, command, tree):
 
 
 def _main(strace):
+    import platformdirs  # noqa: F401  Python's own modules may be unreadable later
+
     import flight_recorder as fr
     from flight_recorder.testing import capture
 

@@ -113,6 +113,7 @@ def test_a_page_from_an_http_cache_is_a_read(recording, site):
 
 @pytest.mark.parametrize("style", ["invoke", "ainvoke"])
 def test_a_node_that_langgraph_cached_in_another_run_is_a_gap(recording, style):
+    pytest.importorskip("langgraph")
     from langgraph.cache.memory import InMemoryCache
     from langgraph.graph import StateGraph
     from langgraph.types import CachePolicy
