@@ -129,7 +129,7 @@ class UpstreamWalk:
         for inlet, limit, via in pending:
             if inlet.channel in stop_at:
                 continue
-            for run, outlet, is_append in self._sparse.get(inlet.channel) or self._outlets(inlet, limit):
+            for run, outlet, is_append in self._outlets(inlet, limit):
                 if outlet.began >= limit or not inlet.takes(outlet, WHOLE_RUN):
                     continue
                 cutoff, known = min(outlet.cutoff, limit), self.reached.get(run)
@@ -152,6 +152,8 @@ class UpstreamWalk:
         return inlet.outlet.write == WHOLE_RUN and inlet.channel[len(DIRECT) :] in self.reached
 
     def _outlets(self, inlet: Inlet, limit: int) -> Iterable[_Found]:
+        if (found := self._sparse.get(inlet.channel)) is not None:
+            return found
         graph = self._graph
         if inlet.outlet and self._has_outlets_of(inlet):
             return [(inlet.channel[len(DIRECT) :], inlet.outlet, False)]
