@@ -113,14 +113,14 @@ def _read(snapshot: Snapshot, log: Log, seqs: Sequence[int], room: int) -> list[
     """None if they added more lines than there is room for."""
     lines: list[int] = []
     for page in chunks(seqs):
-        lines += [
-            int.from_bytes(hunk[start : start + _FINGERPRINT_BYTES]) << _SEQ_BITS | seq
-            for seq, added, _ in snapshot.added_lines(log, page)
-            for each in added
-            for hunk in each.hunks[:]
-            # The first and last hash of a hunk are of lines that the write left alone.
-            for start in range(HASH_BYTES, len(hunk) - HASH_BYTES, HASH_BYTES)
-        ]
-        if len(lines) > room:
-            return None
+        for seq, added, _ in snapshot.added_lines(log, page):
+            lines += [
+                int.from_bytes(hunk[start : start + _FINGERPRINT_BYTES]) << _SEQ_BITS | seq
+                for each in added
+                for hunk in each.hunks[:]
+                # The first and last hash of a hunk are of lines that the write left alone.
+                for start in range(HASH_BYTES, len(hunk) - HASH_BYTES, HASH_BYTES)
+            ]
+            if len(lines) > room:
+                return None
     return lines
